@@ -1,0 +1,1 @@
+"""Choosing what to ask: arrays in, row indices out."""

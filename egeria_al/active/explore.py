@@ -1,0 +1,35 @@
+"""Asking without a model: for unlike tiles, or for more like one."""
+
+import warnings
+
+import numpy as np
+
+from egeria_al.active.space import nearest, squared_distances
+from egeria_al.tiles import Array
+
+KINDS = 200
+
+
+def typical_rows(points: Array, seed: int) -> Array:
+    """The row nearest to each k-means centre: one of each kind of tile, and no freak."""
+    from sklearn.cluster import KMeans
+
+    if len(points) <= KINDS:
+        return np.arange(len(points))
+    with warnings.catch_warnings(action="ignore"):  # identical tiles make fewer kinds, which is fine
+        centres = KMeans(KINDS, n_init=1, max_iter=10, random_state=seed).fit(points).cluster_centers_
+    return np.unique(squared_distances(centres, points).argmin(axis=1))
+
+
+def farthest_first(points: Array, answered: Array, priority: Array, count: int) -> Array:
+    """Rows that are each as far as can be from the answered points and from the rows before."""
+    distance = nearest(points, answered)
+    if len(answered) == 0:
+        distance = 1e6 - (points * points).sum(axis=1, dtype=float)  # begin with the most ordinary
+    chosen: list[int] = []
+    for _ in range(min(count, len(points))):
+        merit = distance * priority
+        merit[chosen] = -1
+        chosen.append(int(merit.argmax()))
+        distance = np.minimum(distance, nearest(points, points[chosen[-1:]]))
+    return np.array(chosen, np.intp)

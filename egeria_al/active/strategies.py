@@ -1,0 +1,92 @@
+"""Query strategies: each takes candidates, a count and a generator, and returns distinct row indices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from egeria_al.active.space import nearest, squared_distances
+from egeria_al.tiles import Array
+
+SHORTLIST = 600
+CONFLICT_SHARE = 0.1
+# Within this squared distance, tiles look alike.
+ALIKE = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    points: Array  # (rows, dimensions), in a `Space`
+    scores: Array  # (rows, classes)
+    conflict: Callable[[Array], Array]  # for some rows, whether the committees contradict each other
+    answered: Array  # the points of what was labelled or skipped
+    priority: Array  # (rows), above 0; usually 1
+
+
+Strategy = Callable[[Candidates, int, np.random.Generator], Array]
+
+
+def committees_conflict(votes: Array, committees: list[Array]) -> Array:
+    """Whether no committee, or more than one, claims a row for its class. Votes are (members, rows)."""
+    claims = sum((votes[seats] == code).mean(axis=0) > 0.5 for code, seats in enumerate(committees))
+    return np.asarray(claims != 1)
+
+
+def doubt(scores: Array) -> Array:
+    """1 where the two best classes tie, 0 where one has the whole score."""
+    best, second = np.zeros((2, len(scores)), np.float32)
+    for column in scores.T:
+        best, second = np.maximum(best, column), np.maximum(second, np.minimum(best, column))
+    return np.asarray(1 - best + second)
+
+
+def draw(weight: Array, count: int, rng: np.random.Generator) -> Array:
+    """Distinct rows, drawn with chances in proportion to `weight`."""
+    keys = rng.exponential(size=len(weight)) / np.maximum(weight, 1e-30)
+    return np.arange(len(weight)) if count >= len(weight) else np.argpartition(keys, count)[:count]
+
+
+def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """Tiles on which the committees conflict or are unsure, each covering the most doubt not yet near an answer."""
+    scores = candidates.scores
+    unsure = doubt(scores) + 1e-3
+    # A rare class's border is short, and would otherwise seldom be drawn.
+    rarity = scores @ (scores.mean(axis=0) + 0.002) ** -0.5
+    rows = draw(unsure**5 * rarity * candidates.priority, max(SHORTLIST, count), rng)
+    worth = ((1 - CONFLICT_SHARE) * unsure[rows] + CONFLICT_SHARE * candidates.conflict(rows)) * candidates.priority[rows]
+    if count >= SHORTLIST:
+        return rows[np.argsort(-worth)]
+    points = candidates.points[rows]
+    distances = squared_distances(points, points)
+    width = max(0.1 * float(np.median(distances)), 1e-6)
+    alike, covered = np.exp(-distances / width), np.exp(-nearest(points, candidates.answered) / width)
+    worth, chosen = worth.astype(np.float32), list[int]()
+    for _ in range(min(count, len(rows))):
+        gain = np.maximum(alike - covered, 0) @ worth * worth
+        gain[chosen] = -1
+        chosen.append(int(gain.argmax()))
+        covered = np.maximum(covered, alike[chosen[-1]])
+    return rows[chosen]
+
+
+def margin(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """The tiles whose two best classes are closest."""
+    order = rng.permutation(len(candidates.scores))
+    return order[np.argsort(-(doubt(candidates.scores) * candidates.priority)[order], kind="stable")[:count]]
+
+
+def random(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """Any tiles: what a strategy has to beat."""
+    return rng.permutation(len(candidates.scores))[:count]
+
+
+STRATEGIES: dict[str, Strategy] = {"disagreement": disagreement, "margin": margin, "random": random}
+
+
+def after_skips(points: Array, skipped: Array, labelled: Array) -> Array:
+    """A priority near 0 for tiles much more like a skipped tile than a labelled one, else 1."""
+    priority, to_skip = np.ones(len(points), np.float32), nearest(points, skipped)
+    near = np.flatnonzero(to_skip < 3 * ALIKE)
+    to_label = np.minimum(nearest(points[near], labelled), 3 * ALIKE)
+    priority[near] = np.clip(to_skip[near] / np.maximum(to_label, 1e-6), 0.1, 1) ** 3
+    return priority

@@ -1,0 +1,225 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_consistent_length, check_is_fitted, validate_data
+
+from egeria_al.ensemble.committees import blend_rows, choose_committees, default_budget, tally
+from egeria_al.ensemble.diversity import vote_diversity
+from egeria_al.ensemble.members import cast_votes, fit_members
+from egeria_al.ensemble.pruners import PRUNERS
+from egeria_al.tiles import Array
+
+if TYPE_CHECKING:
+    from egeria_al.ensemble.forest import Forest
+
+MADE_UP_ROWS = 2000
+FLOATS = (np.float64, np.float32)
+
+
+class CompactEnsembleClassifier(ClassifierMixin, BaseEstimator):
+    """A bag of classifiers, pruned to one small committee per class.
+
+    Predictions are the pooled vote of all members that sit on a committee.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        What each member is a clone of. None means a `DecisionTreeClassifier`.
+    n_estimators : int, default=100
+        The size of the bag before pruning.
+    pruner : str, callable or None, default="drep"
+        "drep", "lvfd", "best-individual", "reduce-error", "kappa", "complementarity",
+        "margin-distance", "random", or a function like `egeria_al.ensemble.drep`. None keeps the whole bag.
+    max_members : int, default=None
+        The most distinct members over all committees. None means 33, or 50 with more than three classes.
+    bootstrap : bool, default=True
+        Whether each member trains on a bootstrap sample. Turn it off only for a randomised `estimator`.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members that were kept. They predict indices into `classes_`.
+    committees_ : list of arrays
+        For each class, indices into `estimators_`.
+    diversity_, bag_diversity_ : arrays, one value a class
+        `vote_diversity` of the class's committee, and of the whole bag, on the class's own selection rows.
+    classes_, n_features_in_, feature_names_in_
+        As for any scikit-learn classifier.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "estimator": [HasMethods(["fit", "predict"]), None],
+        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "pruner": [StrOptions(set(PRUNERS)), callable, None],
+        "max_members": [Interval(Integral, 1, None, closed="left"), None],
+        "bootstrap": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 100,
+        pruner: str | Callable[..., Array] | None = "drep",
+        max_members: int | None = None,
+        bootstrap: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.pruner = pruner
+        self.max_members = max_members
+        self.bootstrap = bootstrap
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_select: ArrayLike | None = None,
+        y_select: ArrayLike | None = None,
+    ) -> Self:
+        """Grow the bag and choose the committees.
+
+        Members are chosen by how they vote on `X_select`, by default rows blended from those of `X`.
+        Without `y_select`, the whole bag's vote stands in for the labels, so no label is held out.
+        """
+        self._validate_params()
+        rows, names, weight = self._training_data(X, y, sample_weight, reset=True)
+        self.classes_, codes = np.unique(names, return_inverse=True)
+        rng = self._draw_seeds(self.n_estimators)
+        self.estimators_ = fit_members(self._template(), self._seeds, rows, codes, weight, self.bootstrap)
+        self._columns: list[Array | None] = [None] * self.n_estimators
+        if X_select is not None:
+            return self._prune(self._rows(X_select), y_select, rng)
+        if y_select is not None:
+            raise ValueError("y_select needs X_select.")
+        return self._prune(blend_rows(rows if weight is None else rows[weight > 0], MADE_UP_ROWS, rng), None, rng)
+
+    def refit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train only the chosen members on these rows, keeping the committees. New classes need `fit`."""
+        check_is_fitted(self)
+        rows, names, weight = self._training_data(X, y, sample_weight, reset=False)
+        self.estimators_ = fit_members(self._template(), self._seeds, rows, self._codes(names), weight, self.bootstrap)
+        self._columns = [None] * len(self.estimators_)
+        return self
+
+    @classmethod
+    def from_ensemble(cls, ensemble: Any, X: ArrayLike, y: ArrayLike | None = None, **params: Any) -> Self:
+        """Prune a fitted bagging, random forest or extra-trees classifier, which is left unchanged.
+
+        `X` should be rows that it was not trained on. Without `y`, its own vote stands in for the labels.
+        """
+        if not isinstance(ensemble, BaggingClassifier | RandomForestClassifier | ExtraTreesClassifier):
+            raise TypeError(f"Expected a bagging, random forest or extra-trees classifier, got {ensemble!r}.")
+        check_is_fitted(ensemble)
+        if getattr(ensemble, "n_outputs_", 1) != 1:
+            raise ValueError("An ensemble with several outputs cannot be pruned.")
+        members = ensemble.estimators_
+        inherited = {"estimator": clone(members[0]), "n_estimators": len(members), "bootstrap": ensemble.bootstrap}
+        self = cls(**inherited | params)
+        self._validate_params()
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(ensemble, name):
+                setattr(self, name, getattr(ensemble, name))
+        self.estimators_ = members
+        self._columns = list(getattr(ensemble, "estimators_features_", [None] * len(members)))
+        self._prune(self._rows(X), y, self._draw_seeds(len(members)))
+        self.estimators_ = deepcopy(self.estimators_)
+        return self
+
+    def votes(self, X: ArrayLike) -> Array:
+        """Each member's vote as an index into `classes_`, shaped (members, rows)."""
+        check_is_fitted(self)
+        return cast_votes(self.estimators_, self._columns, self._rows(X))
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The share of the members that vote for each class."""
+        return tally(self.votes(X), len(self.classes_))
+
+    def predict(self, X: ArrayLike) -> Array:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+    def to_forest(self) -> "Forest":
+        """Tree members as plain arrays that vote in a compiled kernel and need no pickle."""
+        from egeria_al.ensemble.forest import Forest
+
+        check_is_fitted(self)
+        if not all(isinstance(member, DecisionTreeClassifier) for member in self.estimators_):
+            raise TypeError("Only an ensemble of scikit-learn trees can be exported as a forest.")
+        return Forest.from_trees(self.estimators_, self._columns, self.n_features_in_, len(self.classes_))
+
+    def _prune(self, X: Array, names: ArrayLike | None, rng: np.random.Generator) -> Self:
+        classes = len(self.classes_)
+        votes = cast_votes(self.estimators_, self._columns, X)
+        y = tally(votes, classes).argmax(axis=1) if names is None else self._codes(np.ravel(names))
+        check_consistent_length(X, y)
+        if self.pruner is None:
+            committees = [np.arange(len(votes))] * classes
+        else:
+            pruner = PRUNERS[self.pruner] if isinstance(self.pruner, str) else self.pruner
+            budget = self.max_members or default_budget(classes)
+            committees = choose_committees(votes, y, classes, pruner, budget, rng)
+        self.diversity_ = np.array([vote_diversity(votes[seats][:, y == k]) for k, seats in enumerate(committees)])
+        self.bag_diversity_ = np.array([vote_diversity(votes[:, y == k]) for k in range(classes)])
+        kept = np.unique(np.concatenate(committees))
+        self.committees_ = [np.searchsorted(kept, seats) for seats in committees]
+        self.estimators_ = [self.estimators_[i] for i in kept]
+        self._columns = [self._columns[i] for i in kept]
+        self._seeds: Array = self._seeds[kept]
+        return self
+
+    def _draw_seeds(self, count: int) -> np.random.Generator:
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=count + 1)
+        self._seeds = seeds[1:]
+        return np.random.default_rng(seeds[0])
+
+    def _template(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _finite(self) -> bool | str:
+        return "allow-nan" if get_tags(self).input_tags.allow_nan else True
+
+    def _rows(self, X: ArrayLike) -> Array:
+        return np.asarray(validate_data(self, X, reset=False, dtype=FLOATS, ensure_all_finite=self._finite()))
+
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, weight: ArrayLike | None, reset: bool
+    ) -> tuple[Array, Array, Array | None]:
+        rows, names = validate_data(self, X, y, reset=reset, dtype=FLOATS, ensure_all_finite=self._finite())
+        check_classification_targets(names)
+        if weight is None:
+            return rows, names, None
+        checked = _check_sample_weight(weight, rows, dtype=np.float64, ensure_non_negative=True)
+        if not checked.any():
+            raise ValueError("Sample weights must not all be zero.")
+        return rows, names, checked
+
+    def _codes(self, names: Array) -> Array:
+        if unknown := set(names.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"The classes {sorted(unknown)} are new to this ensemble. Call fit instead.")
+        return np.asarray(np.searchsorted(self.classes_, names))
+
+    def __sklearn_tags__(self) -> Any:
+        tags, template = super().__sklearn_tags__(), self._template()
+        # A pipeline does not say whether it imputes, so its own steps are left to object.
+        tags.input_tags.allow_nan = isinstance(template, Pipeline) or get_tags(template).input_tags.allow_nan
+        return tags

@@ -1,0 +1,71 @@
+"""Fitting single members without the overhead of a scikit-learn meta-estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import clone, config_context
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from egeria_al.tiles import Array
+
+
+def fit_members(template: Any, seeds: Array, X: Array, y: Array, weight: Array | None, bootstrap: bool) -> list[Any]:
+    """One fitted clone of `template` for each seed. `y` holds class indices."""
+    seeded = [name for name in template.get_params() if name.rpartition("__")[2] == "random_state"]
+    takes_weights = has_fit_parameter(template, "sample_weight")
+    if weight is not None and not takes_weights and not bootstrap:
+        raise ValueError(f"{type(template).__name__} takes no sample weights. Set bootstrap=True to resample by them.")
+    options = {}
+    if isinstance(template, DecisionTreeClassifier) and not np.isnan(X).any():
+        X, options = np.asfortranarray(X, np.float32), {"check_input": False}
+    members: list[Any] = []
+    for seed in seeds:
+        member = clone(template)
+        if seeded:
+            member.set_params(**dict.fromkeys(seeded, int(seed)))
+        counts = draw_counts(y, weight, np.random.default_rng(seed)) if bootstrap else weight
+        with config_context(skip_parameter_validation=bool(members)):
+            if counts is None or takes_weights:
+                member.fit(X, y, **options, **({} if counts is None else {"sample_weight": counts}))
+            else:
+                rows = np.repeat(np.arange(len(y)), counts)
+                member.fit(X[rows], y[rows])
+        members.append(member)
+    return members
+
+
+def draw_counts(y: Array, weight: Array | None, rng: np.random.Generator) -> Array:
+    """How often each row enters a bootstrap sample. No class is left out, however rare."""
+    chance = np.ones(len(y)) if weight is None else weight
+    counts = rng.multinomial(len(y), chance / chance.sum())
+    for code in np.flatnonzero((np.bincount(y, counts) == 0) & (np.bincount(y, chance) > 0)):
+        counts[rng.choice(np.flatnonzero((y == code) & (chance > 0)))] = 1
+    return counts
+
+
+def cast_votes(members: list[Any], columns: list[Array | None], X: Array) -> Array:
+    """Each member's class index for each row, shaped (members, rows)."""
+    votes = np.empty((len(members), len(X)), np.intp)
+    single = None
+    for i, (member, subset) in enumerate(zip(members, columns, strict=True)):
+        if isinstance(member, DecisionTreeClassifier) and subset is None:
+            single = np.ascontiguousarray(X, np.float32) if single is None else single
+            votes[i] = node_classes(member)[member.tree_.apply(single)]
+        else:
+            votes[i] = member.predict(X if subset is None else X[:, subset])
+    return votes
+
+
+def node_classes(tree: Any) -> Array:
+    return np.asarray(tree.classes_[tree.tree_.value[:, 0].argmax(axis=1)], np.intp)
+
+
+def out_of_bag_shares(template: Any, X: Array, y: Array, classes: int, seeds: Array) -> Array:
+    """For each row, the vote of the members that did not train on it; all zero if there were none."""
+    members = fit_members(template, seeds, X, y, None, bootstrap=True)
+    votes = cast_votes(members, [None] * len(members), X)
+    unseen = np.array([draw_counts(y, None, np.random.default_rng(seed)) == 0 for seed in seeds])
+    counts = np.stack([((votes == code) & unseen).sum(axis=0) for code in range(classes)], axis=1)
+    shares: Array = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return shares

@@ -1,0 +1,43 @@
+"""LVFd: a Las Vegas search for a small ensemble as diverse as the whole (Liu, Mandvikar and Mody, 2004)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egeria_al.ensemble.pruners.greedy import Seed, Selection
+from egeria_al.tiles import Array
+
+
+def lvfd(
+    votes: ArrayLike,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    max_size: int | None = None,
+    seed: Seed = None,
+    tolerance: float = 0.01,
+    patience: int = 15,
+) -> Array:
+    """The smallest random subset whose diversity, on the rows where `y` is true, is that of all members.
+
+    The search ends after `patience` draws in a row without a smaller match within `tolerance`.
+    If no draw within `max_size` matches, the nearest one is returned.
+    """
+    selection, rng = Selection(votes, y, sample_weight), np.random.default_rng(seed)
+    own = selection.truth > 0 if (selection.truth > 0).any() else slice(None)
+    members, weight = selection.votes[:, own], selection.weight[own]
+
+    def diversity(subset: Array) -> float:
+        return float(np.average(1 - abs(members[subset].mean(axis=0)), weights=weight)) / 2
+
+    best = np.arange(len(members))
+    wanted, largest = diversity(best), min(max_size or len(members), len(members))
+    nearest, nearest_gap, idle = best[:largest], np.inf, 0
+    while idle < patience:
+        subset = np.sort(rng.choice(len(members), rng.integers(1, largest + 1), replace=False))
+        gap = abs(diversity(subset) - wanted)
+        idle += 1
+        if gap < nearest_gap:
+            nearest, nearest_gap = subset, gap
+        if gap < tolerance and len(subset) < len(best):
+            best, idle = subset, 0
+    return best if len(best) <= largest else nearest

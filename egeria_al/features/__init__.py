@@ -1,0 +1,1 @@
+"""Descriptions of tiles: arrays in, arrays out."""

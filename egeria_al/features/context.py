@@ -1,0 +1,50 @@
+"""A tile's surroundings: its neighbours' own features, blurred over ever wider squares."""
+
+import numpy as np
+
+from egeria_al.compiled import kernel
+from egeria_al.features.describe import STEP, Description
+from egeria_al.features.recipe import Recipe
+from egeria_al.tiles import Array
+
+
+def with_context(tiles: Description, recipe: Recipe) -> Array:
+    """All of the recipe's columns, shaped (columns, rows, cols), for the tiles inside a rim of `recipe.reach`.
+
+    Neighbours count by their surveyed part, so collars and image edges leave no trace.
+    """
+    own, reach = tiles.own, recipe.reach
+    rows, cols = (side - 2 * reach for side in tiles.cover.shape)
+    features = np.empty((1 + len(recipe.levels), len(own), rows, cols), np.float32)
+    np.multiply(own[:, reach : reach + rows, reach : reach + cols], np.float32(STEP), out=features[0])
+    cover = tiles.cover.astype(np.float32)
+    factors = [np.float32(STEP) / np.maximum(weight, np.float32(1e-6)) for weight in _blurs(cover, recipe)]
+    for column, values in enumerate(own if recipe.levels else ()):
+        for level, (total, factor) in enumerate(zip(_blurs(values * cover, recipe), factors, strict=True), 1):
+            np.multiply(total, factor, out=features[level, column])
+    return features.reshape(-1, rows, cols)
+
+
+def _blurs(grid: Array, recipe: Recipe) -> list[Array]:
+    kept = []
+    for level in range(1, max(recipe.levels, default=0) + 1):
+        grid = blur(grid, 2 ** (level - 1))
+        if level in recipe.levels:
+            rim = recipe.reach - (2**level - 1)
+            kept.append(grid[rim : grid.shape[0] - rim, rim : grid.shape[1] - rim])
+    return kept
+
+
+@kernel
+def blur(grid: Array, step: int) -> Array:
+    """Average with weights 1, 2, 1 at a distance of `step`, both ways. A rim of `step` is lost."""
+    rows, cols = grid.shape
+    out, line = np.empty((rows - 2 * step, cols - 2 * step), np.float32), np.empty(cols, np.float32)
+    middle, right = line[step:], line[2 * step :]
+    for y in range(len(out)):
+        above, here, below, target = grid[y], grid[y + step], grid[y + 2 * step], out[y]
+        for x in range(cols):
+            line[x] = (above[x] + below[x]) + (here[x] + here[x])
+        for x in range(len(target)):
+            target[x] = ((line[x] + right[x]) + (middle[x] + middle[x])) * np.float32(1 / 16)
+    return out

@@ -1,0 +1,130 @@
+"""From pixels to what is kept of them: each tile's own features and the colours of its cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egeria_al.compiled import kernel
+from egeria_al.features import sums
+from egeria_al.features.recipe import Recipe
+from egeria_al.tiles import CELLS, Array
+
+# Features are kept as 16-bit multiples of this step.
+STEP = 1 / 2048
+# Floors that keep ratios and logarithms calm in the dark, as shares of white.
+DARK, FLAT = 2 / 255, 1 / 512
+
+
+class Description(NamedTuple):
+    """A grid of tiles, described."""
+
+    own: Array  # int16 (tile columns, rows, cols), in STEPs
+    cover: Array  # uint8 (rows, cols): the surveyed part of each tile, from 0 for none to 255
+    colours: Array  # uint8 (3, rows * CELLS, cols * CELLS): brightness, 0 where unsurveyed, and two hues
+
+
+def describe(pixels: Array, valid: Array, recipe: Recipe, white: float, size: int) -> Description:
+    """Describe tiles of `size` pixels. Where that is not the recipe's, each tile is first resampled to it."""
+    height, width = valid.shape
+    if height % size or width % size:
+        padding = [(0, -height % size), (0, -width % size)]
+        pixels, valid = np.pad(pixels, [(0, 0), *padding]), np.pad(valid, padding)
+    if size != recipe.tile_size:
+        pixels, valid = _resample(pixels, valid, size, recipe.tile_size)
+    bands = len(pixels)
+    first = pixels[:3] if bands >= 3 else pixels[[0, bands - 1, bands - 1]]
+    cells, totals, moments = sums.tile_sums(first, valid, recipe.tile_size, 1 / white)
+    colours = np.empty((3, *cells.shape[1:]), np.uint8)
+    _encode_colours(cells, colours)
+    columns = _own_features(totals, moments, colour=bands > 1)
+    for band in range(3, bands):
+        _, band_totals, band_moments = sums.tile_sums(pixels[[band] * 3], valid, recipe.tile_size, 1 / white)
+        count = np.maximum(totals[3], 1)
+        mean, red, green = band_totals[0] / count, totals[0] / count, totals[1] / count
+        columns += [_ratio(mean, red), _ratio(mean, green), np.log(np.sqrt(band_moments[sums.GREY2] / count) + FLAT)]
+    cover = np.ceil(totals[3] * 255 / recipe.tile_size**2).clip(0, 255).astype(np.uint8)
+    own = np.empty((len(columns), *cover.shape), np.int16)
+    for column, steps in zip(columns, own, strict=True):
+        _round_to_steps(column.ravel(), cover.ravel(), steps.ravel())
+    return Description(own, cover, colours)
+
+
+def _own_features(totals: Array, moments: Array, colour: bool) -> list[Array]:
+    """In the order of `Recipe.tile_columns`."""
+    count = np.maximum(totals[3], 1)
+    red, green, blue = totals[:3] / count
+    grey = (red + green + blue) / 3
+    brightness, darkest, brightest = _log_level(grey), _log_level(totals[4]), _log_level(totals[5])
+    grey_spread, red_green_spread, green_blue_spread = (
+        np.sqrt(moments[moment] / count) + FLAT for moment in (sums.GREY2, sums.RED_GREEN2, sums.GREEN_BLUE2)
+    )
+    xx, yy, xy = moments[sums.XX : sums.PAIRS] / np.maximum(moments[sums.PAIRS], 1)
+    spread, gradient = np.log(grey_spread), np.log(np.sqrt(xx + yy) + FLAT)
+    laplacian = np.log(moments[sums.LAPLACIAN] / np.maximum(moments[sums.CROSSES], 1) + FLAT)
+    coherence = np.sqrt((xx - yy) ** 2 + 4 * xy * xy) / (xx + yy + 1e-5)
+    skew = np.tanh(moments[sums.GREY3] / count / (2 * grey_spread * grey_spread * grey_spread))
+    columns = [brightness, darkest, brightest, darkest - brightness, brightest - brightness]
+    columns += [spread, gradient, laplacian, spread - brightness, gradient - brightness, gradient - spread]
+    columns += [coherence, skew]
+    if colour:
+        red_green, green_blue = _ratio(red, green), _ratio(green, blue)
+        saturation = np.sqrt(red_green**2 + green_blue**2) + 0.02
+        excess_green = (2 * green - red - blue) / (3 * (abs(grey) + DARK))
+        chroma = [np.log(red_green_spread), np.log(green_blue_spread)]
+        columns += [red_green, _ratio(red, blue), green_blue, excess_green]
+        columns += [red_green / saturation, green_blue / saturation, *chroma, chroma[0] - spread, chroma[1] - spread]
+    return columns
+
+
+def _log_level(level: Array) -> Array:
+    """A logarithm that carries on below zero, where reflectances and indices can lie."""
+    return np.asarray(np.sign(level) * np.log(abs(level) / DARK + 1))
+
+
+def _ratio(a: Array, b: Array) -> Array:
+    return np.asarray((a - b) / (abs(a) + abs(b) + 2 * DARK))
+
+
+@kernel
+def _round_to_steps(values: Array, cover: Array, steps: Array) -> None:
+    for i in range(len(values)):
+        value = np.rint(values[i] * np.float32(1 / STEP))
+        steps[i] = np.int32(value if (cover[i] > 0) & (abs(value) < np.float32(32767)) else np.float32(0))
+
+
+@kernel
+def _encode_colours(cells: Array, colours: Array) -> None:
+    # Square roots spend the 256 levels where imagery lies: dark and near grey.
+    zero, one, half = np.float32(0), np.float32(1), np.float32(127)
+    for y in range(cells.shape[1]):
+        for x in range(cells.shape[2]):
+            n = cells[3, y, x]
+            r, g, b = max(cells[0, y, x], zero), max(cells[1, y, x], zero), max(cells[2, y, x], zero)
+            level = np.sqrt(min((r + g + b) / (np.float32(3) * max(n, one)), one))
+            colours[0, y, x] = np.int32(level * np.float32(254) + min(n, one))
+            floor = np.float32(2 * DARK) * max(n, one)
+            first, second = (r - g) / (r + g + floor), (g - b) / (g + b + floor)
+            colours[1, y, x] = np.int32(np.float32(128.5) + np.copysign(half * np.sqrt(abs(first)), first))
+            colours[2, y, x] = np.int32(np.float32(128.5) + np.copysign(half * np.sqrt(abs(second)), second))
+
+
+def decode_colours(colours: Array) -> Array:
+    """The first three bands that cell colours stand for, nearly, as shares of white."""
+    hues = (colours[1:].astype(np.float32) - 128) / 127
+    first, second = (hues * abs(hues)).clip(-0.95, 0.95)
+    relative = np.stack([(1 + first) / (1 - first), np.ones_like(first), (1 - second) / (1 + second)])
+    return np.asarray(relative / relative.mean(axis=0) * (np.maximum(colours[0] - 0.5, 0) / 254) ** 2, np.float32)
+
+
+def _resample(pixels: Array, valid: Array, size: int, wanted: int) -> tuple[Array, Array]:
+    """Each new pixel is the mean of the valid ground that it covers."""
+    planes = np.concatenate([np.where(valid, pixels, 0), valid[None]], dtype=np.float32)
+    edges = np.arange(wanted + 1) * size / wanted
+    for _ in range(2):
+        tiles = planes.reshape(len(planes), -1, size, planes.shape[2])
+        out = np.zeros((len(planes), tiles.shape[1], wanted, planes.shape[2]), np.float32)
+        for new in range(wanted):
+            for old in range(int(edges[new]), min(int(np.ceil(edges[new + 1])), size)):
+                out[:, :, new] += tiles[:, :, old] * np.float32(min(edges[new + 1], old + 1) - max(edges[new], old))
+        planes = np.ascontiguousarray(out.reshape(len(planes), -1, planes.shape[2]).swapaxes(1, 2))
+    return planes[:-1] / np.maximum(planes[-1], np.float32(1e-6)), planes[-1] > 0

@@ -1,0 +1,77 @@
+"""Which columns describe a tile."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from egeria_al.errors import EgeriaError
+
+BRIGHTNESS = ("brightness", "darkest_cell", "brightest_cell", "dip", "peak")
+TEXTURE = (
+    "spread",
+    "gradient",
+    "laplacian",
+    "relative_spread",
+    "relative_gradient",
+    "fineness",
+    "coherence",
+    "skew",
+)
+COLOUR = (
+    "red_green",
+    "red_blue",
+    "green_blue",
+    "excess_green",
+    "hue_cosine",
+    "hue_sine",
+    "red_green_spread",
+    "green_blue_spread",
+    "red_green_to_grey_spread",
+    "green_blue_to_grey_spread",
+)
+EXTRA_BAND = ("red", "green", "spread")
+
+# Each recipe's version, and after how many blurs the tile grid is read again as context.
+RECIPES: dict[str, tuple[int, tuple[int, ...]]] = {"context": (1, (1, 3, 5)), "tile-only": (1, ())}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A named, versioned way to turn square tiles of these bands into rows of features."""
+
+    name: str
+    version: int
+    tile_size: int
+    bands: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.name not in RECIPES:
+            raise EgeriaError(f"There is no feature recipe {self.name!r}. Choose from: {', '.join(RECIPES)}.")
+        if self.version != RECIPES[self.name][0]:
+            raise EgeriaError(f"Version {self.version} of the recipe {self.name!r} is unknown. Upgrade egeria-al.")
+
+    @classmethod
+    def named(cls, name: str, tile_size: int, bands: tuple[str, ...]) -> "Recipe":
+        return cls(name, RECIPES[name][0] if name in RECIPES else 0, tile_size, bands)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Recipe":
+        return cls(stored["name"], stored["version"], stored["tile_size"], tuple(stored["bands"]))
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return RECIPES[self.name][1]
+
+    @property
+    def reach(self) -> int:
+        """How many tiles away a pixel can lie and still shape a tile's features."""
+        return (1 << max(self.levels, default=0)) - 1
+
+    @property
+    def tile_columns(self) -> tuple[str, ...]:
+        extra = (f"{band}_{what}" for band in self.bands[3:] for what in EXTRA_BAND)
+        return (*BRIGHTNESS, *TEXTURE, *(COLOUR if len(self.bands) > 1 else ()), *extra)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        around = (f"{name}_within_{2**level - 1}" for level in self.levels for name in self.tile_columns)
+        return (*self.tile_columns, *around)

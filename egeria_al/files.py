@@ -1,0 +1,50 @@
+"""Writing files so that each is either whole or absent."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from egeria_al.errors import EgeriaError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a hidden name beside `path`; what was written there becomes `path` if the block succeeds.
+
+    A file that carries its own checksum need not be `durable`, which spares waiting for the disk.
+    """
+    draft = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        if durable:
+            flush(draft)
+        draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def cannot_write(path: Path, error: BaseException) -> EgeriaError:
+    cause = getattr(error, "strerror", None) or error
+    return EgeriaError(f"{path}: cannot be written ({cause}). Free some space or choose another place, then try again.")
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise EgeriaError(f"{path} exists. Pass --overwrite to replace it, or choose another place with -o.")

@@ -1,0 +1,82 @@
+"""Which of a file's bands is which."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from egeria_al.errors import EgeriaError
+from egeria_al.tiles import Array
+
+ORDER = ("grey", "red", "green", "blue", "nir")
+SYNONYMS = {"r": "red", "g": "green", "b": "blue", "n": "nir", "a": "alpha", "gray": "grey", "re": "rededge"}
+SYNONYMS |= {"nearinfrared": "nir", "nearir": "nir", "infrared": "nir", "ir": "nir"}
+KNOWN = {*ORDER, "alpha", "rededge"}
+IGNORED = "skip"
+
+
+def name_bands(path: Path, dataset: Any, last_band: Array, given: str | None) -> tuple[list[str], list[str]]:
+    """A name for each band in the file's order, and remarks on what had to be guessed."""
+    tags = [_tidy(interpretation.name) for interpretation in dataset.colorinterp]
+    if "cyan" in tags:
+        raise EgeriaError(f"{path}: holds printing inks (CMYK) that cannot be converted. Save it as RGB.")
+    if given and given != "auto":
+        names = _given_names(path, given, dataset.count, _is_alpha(last_band, tags[-1] == "alpha"))
+        return names, [f"bands read as {','.join(names)}, as was set with --bands"]
+    described = [_tidy(text or "") for text in dataset.descriptions]
+    names = [name if name in KNOWN else "" for name in (described if KNOWN & set(described) else tags)]
+    remarks = []
+    if dataset.count > 1 and described[-1] != "alpha" and names[-1] in ("alpha", "") and dataset.count != 3:
+        names[-1] = "alpha" if _is_alpha(last_band, tags[-1] == "alpha") else ""
+        if tags[-1] == "alpha" and not names[-1]:
+            remarks.append(f"band {dataset.count} is tagged as alpha but holds imagery (--bands overrides)")
+    colour = [i for i, name in enumerate(names) if name != "alpha"]
+    if len(colour) == 1:
+        names[colour[0]] = "grey"
+        return names, remarks
+    names = ["" if name == "grey" or (name != "alpha" and name in names[:i]) else name for i, name in enumerate(names)]
+    if unnamed := [i for i in colour if not names[i]]:
+        # Red, green, blue and near infrared are the usual order, unless the file's own names say otherwise.
+        usual = len(colour) > 2 and all(name in ("", guess) for name, guess in zip(names, ORDER[1:], strict=False))
+        for i in unnamed:
+            is_free = usual and i < 4 and ORDER[i + 1] not in names
+            names[i] = ORDER[i + 1] if is_free else f"band{i + 1}"
+        remarks.append(f"band order taken as {','.join(names)} (--bands overrides)")
+    return names, remarks
+
+
+def in_usual_order(names: list[str]) -> list[int]:
+    """The positions of the bands that carry imagery: red, green, blue, near infrared, then the rest."""
+    kept = [i for i, name in enumerate(names) if name not in ("alpha", IGNORED)]
+    return sorted(kept, key=lambda i: ORDER.index(names[i]) if names[i] in ORDER else len(ORDER))
+
+
+def _tidy(name: str) -> str:
+    word = re.sub(r"[\W_]+", "", name.casefold())
+    return SYNONYMS.get(word, word)
+
+
+def _is_alpha(values: Array, tagged: bool) -> bool:
+    shown = values[values > 0]
+    if shown.size == 0:
+        return tagged
+    is_flat = np.mean(shown == shown.max()) >= (0.7 if tagged else 0.95)
+    return bool(is_flat and (tagged or shown.max() in (1, 255, 65535)))
+
+
+def _given_names(path: Path, given: str, count: int, ends_in_alpha: bool) -> list[str]:
+    names = [_tidy(name) for name in given.split(",")]
+    # One list serves files with and without alpha.
+    if len(names) == count + 1 and names[-1] == "alpha":
+        names.pop()
+    if len(names) == count - 1 and ends_in_alpha:
+        names.append("alpha")
+    if len(names) != count:
+        raise EgeriaError(
+            f"{path}: has {count} bands, but --bands names {len(names)} ({given}). Name each, or give --bands auto."
+        )
+    used = [name for name in names if name != IGNORED]
+    if "" in used or len(set(used)) < len(used) or not set(used) - {"alpha"}:
+        raise EgeriaError(f"--bands {given} needs a different name for each band, such as blue,green,red,nir,alpha.")
+    return names

@@ -1,0 +1,158 @@
+"""Telling an undeclared black or white fill around the imagery from dark water, shadow and snow."""
+
+import base64
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from egeria_al.tiles import Array, Window
+
+# In levels of 255 from pure black or white: the fill itself, how far compression smears it,
+# and how far its bands may differ.
+EXACT, NEAR, NEUTRAL = 1, 10, 3
+# How far from plain fill its smeared fringe can lie, in pixels.
+FRINGE = 16
+MOST_CELLS = 4_000_000
+SMALLEST_PIXELS = 100
+
+
+@dataclass(frozen=True)
+class Collar:
+    """Pixels within `tolerance` levels of the colour are fill if they lie in a marked cell of a coarse grid."""
+
+    colour: str
+    white: float
+    tolerance: float
+    cell: int
+    columns: int
+    packed: str
+
+    @cached_property
+    def _marked(self) -> Array:
+        return np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), bool).reshape(-1, self.columns)
+
+    def covers(self, pixels: Array, window: Window) -> Array | None:
+        """Which of these pixels are fill; None if none can be."""
+        cells = window.covering(self.cell)
+        marked = self._marked[cells.slices]
+        if not marked.any():
+            return None
+        inside = marked.repeat(self.cell, 0).repeat(self.cell, 1)[window.relative_to(cells.scaled(self.cell)).slices]
+        return np.asarray(inside & is_near(pixels, self.colour, self.white, self.tolerance))
+
+
+def is_near(pixels: Array, colour: str, white: float, levels: float) -> Array:
+    step = (levels + 0.5) * white / 255
+    if pixels.dtype.kind == "u":  # whole numbers compare several times faster
+        step = math.floor(step)
+        white = min(math.floor(white), np.iinfo(pixels.dtype).max)
+    if colour == "white":
+        return np.asarray(pixels.min(axis=0) >= white - step)
+    return np.asarray((pixels if pixels.dtype.kind == "u" else abs(pixels)).max(axis=0) <= step)
+
+
+def cell_size(bounds: Window) -> int:
+    return 1 << max(math.ceil(math.log2(bounds.width * bounds.height / MOST_CELLS) / 2), 2)
+
+
+def could_be_fill(pixels: Array, valid: Array, colour: str, white: float) -> bool:
+    """Whether a sample holds any patch of fill, which makes a search of the whole image worth its time."""
+    exact = is_near(pixels, colour, white, EXACT) & valid
+    return bool(np.count_nonzero(exact) >= 32 and (_count(exact, 4) >= 12).any())
+
+
+def find_collar(
+    blocks: Iterable[tuple[Window, Array, Array]], bounds: Window, colour: str, white: float, insist: bool
+) -> Collar | None:
+    """Search an image, given as windows on the cell grid with their pixels and validity.
+
+    With `insist`, all near-black or near-white that joins the edge is fill, whatever it looks like.
+    """
+    from scipy import ndimage
+
+    cell = cell_size(bounds)
+    grid = bounds.covering(cell)
+    counts = np.zeros((4, grid.height, grid.width), np.int32)
+    for window, pixels, valid in blocks:
+        near = is_near(pixels, colour, white, NEAR) & valid
+        target = counts[:, *window.covering(cell).slices]
+        target[0] = _count(valid, cell)
+        if near.any():
+            with np.errstate(invalid="ignore", over="ignore"):
+                neutral = near & (np.ptp(pixels, axis=0) <= NEUTRAL * white / 255)
+            target[1:] = [_count(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))]
+    seen, near, neutral, exact = counts
+    fill = (seen > 0) & ((near == seen) if insist else (neutral == seen) & (exact > 0))
+    # Fill may join the edge through ground that alpha or nodata already hides.
+    regions, _ = ndimage.label(np.pad((near == seen) | (2 * exact > seen), 1, constant_values=True), np.ones((3, 3)))
+    fill &= regions[1:-1, 1:-1] == regions[0, 0]
+    if not insist:
+        fill = _judge(fill, seen, near, exact, colour, math.ceil(FRINGE / cell))
+    if not fill.any():
+        return None
+    rim = ndimage.maximum_filter(fill, 3) & ~fill & (seen > 0)
+    # Lossless fill has no fringe, so dark water beside it need lose nothing.
+    beside_land = rim & (near < seen)
+    is_smeared = (near > exact)[beside_land].sum() > 0.2 * beside_land.sum()
+    is_noisy = exact[fill].sum() < 0.98 * seen[fill].sum()
+    marked = ndimage.maximum_filter(fill, 2 * math.ceil(FRINGE / cell) + 1)
+    packed = base64.b64encode(zlib.compress(marked.tobytes())).decode()
+    return Collar(colour, white, NEAR if insist or is_smeared or is_noisy else EXACT, cell, grid.width, packed)
+
+
+def _count(mask: Array, cell: int) -> Array:
+    padded = np.pad(mask, [(0, -side % cell) for side in mask.shape]).view(np.uint8)
+    rows = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
+    return np.asarray(sum(rows[:, i::cell] for i in range(cell)))
+
+
+def _judge(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fringe: int) -> Array:
+    """Keep the regions that have one value and end at a sharp border of a collar's shape."""
+    from scipy import ndimage
+
+    regions, _ = ndimage.label(fill)
+    surveyed = seen.sum()
+    shaped, plain = np.zeros_like(fill), np.zeros_like(fill)
+    for number, (rows, cols) in enumerate(ndimage.find_objects(regions), 1):
+        box = tuple(slice(max(side.start - fringe - 1, 0), side.stop + fringe + 1) for side in (rows, cols))
+        region = regions[box] == number
+        pixels = seen[box][region].sum()
+        purity = exact[box][region].sum() / pixels
+        if pixels < SMALLEST_PIXELS or purity < (0.4 if pixels > 0.01 * surveyed else 0.85):
+            continue
+        inner, outer = (ndimage.maximum_filter(region, 2 * reach + 1) for reach in (fringe - 1, fringe))
+        ring = outer & ~inner & ~fill[box] & (seen[box] > 0)
+        is_sharp = near[box][ring].sum() <= 0.3 * seen[box][ring].sum()
+        straightness = _straightness(region | (seen[box] == 0))
+        if is_sharp and purity >= 0.85:
+            plain[box] |= region
+        if (is_sharp and straightness >= 0.25) or (purity >= 0.97 and straightness >= 0.8):
+            shaped[box] |= region
+    # Ragged outlines are fill too where they cut a corner off, or beside fill that is beyond doubt.
+    if shaped.any() or _corners(plain):
+        shaped |= plain
+    # Roofs, sand and glint burn out to pure white far more often than water reads pure black.
+    corners = _corners(shaped | (seen == 0))
+    if colour == "white" and not (corners >= 1 and shaped.mean() >= (0.005 if corners >= 2 else 0.05)):
+        shaped[:] = False
+    return shaped
+
+
+def _corners(region: Array) -> int:
+    return int(region[[0, 0, -1, -1], [0, -1, 0, -1]].sum())
+
+
+def _straightness(region: Array) -> float:
+    """The share of a region's border, away from the image's edge, that runs in long straight lines."""
+    from skimage.measure import approximate_polygon, find_contours
+
+    borders = find_contours(region, 0.5) if min(region.shape) > 1 else []
+    if not borders:
+        return 1.0
+    border = max(borders, key=len)
+    lines = np.hypot(*np.diff(approximate_polygon(border, max(1.5, 0.004 * len(border))), axis=0).T)
+    return float(lines[lines >= min(max(16, 0.05 * lines.sum()), 0.45 * lines.sum())].sum() / max(lines.sum(), 1))

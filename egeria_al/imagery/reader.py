@@ -1,0 +1,128 @@
+"""Reading windows of an image: pixels in the usual band order, and which of them were surveyed."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery.image import Image
+from egeria_al.tiles import Array, Window
+
+NO_DRIVER = {".ecw", ".sid", ".heic", ".heif", ".dng"}
+CACHE_BYTES = 64 << 20
+# No imagery goes this low or high, but -9999, -10000, -32768 and 3.4e38 are common fills.
+LOWEST, HIGHEST = -9999, 1e30
+# For each EXIF orientation: whether to swap the stored axes, then whether to flip rows and columns.
+TURNS = {1: (0, 0, 0), 2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
+
+# Plain photographs are ordinary input here. A filter around each call would not be safe between threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+@contextmanager
+def open_raster(path: Path) -> Iterator[Any]:
+    """A rasterio dataset whose failures, on opening or reading, become our own errors."""
+    if not path.is_file():
+        raise EgeriaError(f"{path}: no such file. Check the name and that its drive is connected.")
+    # Without the second option, a truncated PNG gives wrong pixels and no error.
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
+        try:
+            dataset = rasterio.open(path.absolute())
+        except (RasterioError, UnicodeError) as error:
+            cause = "this format cannot be read" if path.suffix.lower() in NO_DRIVER else "not a readable image"
+            raise EgeriaError(f"{path}: {cause}. Convert it to GeoTIFF, JPEG or PNG, or copy it again.") from error
+        with dataset:
+            try:
+                yield dataset
+            except RasterioError as error:
+                cause = str(error.__cause__ or error).splitlines()[0][:200]
+                raise EgeriaError(f"{path}: damaged or cut short ({cause}). Copy or export it again.") from error
+
+
+def has_mask(dataset: Any) -> bool:
+    flags = dataset.mask_flag_enums[0]
+    return MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+
+
+class Reader:
+    """Reads one open image. Not for two threads."""
+
+    def __init__(self, image: Image, dataset: Any) -> None:
+        if image.has_mask and not has_mask(dataset):
+            raise EgeriaError(f"{image.path}: its mask is gone. Put its .msk file back beside it.")
+        self.image, self._dataset = image, dataset
+        self._whole: tuple[Array, Array] | None = None
+        self._palette = None
+        if image.has_palette:
+            self._palette = np.zeros((4, np.iinfo(dataset.dtypes[0]).max + 1), np.uint8)
+            for index, colour in dataset.colormap(1).items():
+                self._palette[:, index] = colour
+
+    def read(self, window: Window) -> tuple[Array, Array]:
+        """Pixels (bands, height, width) as uint8, uint16 or float32, and their validity. `window` lies inside."""
+        image = self.image
+        if image.orientation != 1 and image.sequential:
+            # Turned, its rows are the file's columns, and each would cost a decoding of the whole.
+            self._whole = self._whole or self._read_turned(image.bounds)
+            pixels, valid = self._whole[0][:, *window.slices], self._whole[1][window.slices].copy()
+        else:
+            pixels, valid = self._read_turned(window)
+        for collar in image.collars:
+            if (fill := collar.covers(pixels, window)) is not None:
+                valid &= ~fill
+        return pixels, valid
+
+    def _read_turned(self, window: Window) -> tuple[Array, Array]:
+        swap, flip_rows, flip_cols = TURNS[self.image.orientation]
+        col, row, width, height = window
+        col = self.image.width - col - width if flip_cols else col
+        row = self.image.height - row - height if flip_rows else row
+        stored = self._read_stored(Window(row, col, height, width) if swap else Window(col, row, width, height))
+        pixels, valid = (turn(array, self.image.orientation) for array in stored)
+        return pixels, valid
+
+    def _read_stored(self, window: Window) -> tuple[Array, Array]:
+        image, box = self.image, rasterio.windows.Window(*window)
+        planes = self._dataset.read([*image.indexes, *([image.alpha] if image.alpha else [])], window=box)
+        pixels = planes[: len(image.indexes)]
+        valid = planes[-1] > 0 if image.alpha else np.ones(planes.shape[1:], bool)
+        if image.has_mask:
+            valid &= self._dataset.read_masks(1, window=box) > 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            if image.nodata is not None:
+                whole = pixels.dtype.kind != "f" and image.nodata.is_integer()
+                valid &= (pixels != (int(image.nodata) if whole else image.nodata)).any(axis=0)
+            if self._palette is not None:
+                return self._palette[:3, pixels[0]], valid & (self._palette[3, pixels[0]] > 0)
+            if pixels.dtype in (np.uint8, np.uint16):
+                return pixels, valid
+            pixels = pixels.astype(np.float32, copy=False)
+            valid &= (pixels.min(axis=0) > (LOWEST if image.drops_fill else -HIGHEST)) & (pixels.max(axis=0) < HIGHEST)
+        return pixels, valid
+
+
+def turn(array: Array, orientation: int) -> Array:
+    """Stored pixels as they are displayed."""
+    swap, flip_rows, flip_cols = TURNS[orientation]
+    upright = array.swapaxes(-1, -2) if swap else array
+    return np.ascontiguousarray(upright[..., :: -1 if flip_rows else 1, :: -1 if flip_cols else 1])
+
+
+@contextmanager
+def open_image(image: Image) -> Iterator[Reader]:
+    with open_raster(image.path) as dataset:
+        # The cache must hold what one read touches, or a giant strip is decoded again for every window.
+        with rasterio.Env(GDAL_CACHEMAX=max(CACHE_BYTES, 2 * block_bytes(dataset))):
+            yield Reader(image, dataset)
+
+
+def block_bytes(dataset: Any) -> int:
+    height, width = dataset.block_shapes[0]
+    return int(height * width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)

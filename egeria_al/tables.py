@@ -1,0 +1,178 @@
+"""CSV as people and spreadsheets really save it, and as they can safely open it."""
+
+import codecs
+import csv
+import gzip
+import io
+import math
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from egeria_al import limits
+from egeria_al.errors import EgeriaError
+from egeria_al.files import replacing
+
+MISSING = {"", "?", "na", "n/a", "nan", "null", "#n/a", "-"}
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# For each decimal mark, a number with or without marks between its thousands.
+NUMBER = {
+    mark: re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?")
+    for mark, group in (".,", ",.")
+}
+
+
+def check_readable(path: Path) -> None:
+    if not path.is_file():
+        raise EgeriaError(f"{path}: no such file. Check the name.")
+    limits.check(path, "bytes", path.stat().st_size, limits.LABEL_FILE_BYTES, "Split the file.")
+    if path.stat().st_size == 0:
+        raise EgeriaError(f"{path}: the file is empty. Export it again.")
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16, else Windows-1252; gzipped or not."""
+    check_readable(path)
+    try:
+        data = path.read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.LABEL_FILE_BYTES + 1)
+            limits.check(path, "bytes unpacked", len(data), limits.LABEL_FILE_BYTES, "Split the file.")
+        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise EgeriaError(f"{path}: is a workbook or an archive, not text. Save the sheet as CSV.")
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return data.decode("utf-16")
+        if data[:200].count(0) > len(data[:200]) / 3:
+            return data.decode("utf-16-le" if data[0] else "utf-16-be")
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return data.removeprefix(codecs.BOM_UTF8).decode("cp1252")
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise EgeriaError(f"{path}: cannot be read as text ({error}). Save it again as UTF-8.") from error
+
+
+def tidy_name(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def name_key(text: str) -> str:
+    """Equal for `Weed`, `weed ` and `WEED`, and for `1` and `1.0`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", tidy_name(text)).casefold())
+
+
+def tidy_heading(text: str) -> str:
+    """Equal for `Lat`, `lat_` and `Lat (deg)`."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]\s*$", "", name_key(text)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of trimmed text, all as long as `headings`. `lines` are their line numbers in the file."""
+
+    path: Path
+    headings: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    separator: str
+
+    def find(self, names: Sequence[str]) -> int | None:
+        """The column with the first of these tidy headings that the table has."""
+        tidy = [tidy_heading(heading) for heading in self.headings]
+        for name in names:
+            if tidy.count(name) > 1:
+                raise EgeriaError(f"{self.path}: two columns are called {name!r}. Rename one.")
+            if name in tidy:
+                return tidy.index(name)
+        return None
+
+    def number(self, row: int, column: int) -> float | None:
+        """NaN for a missing value, None for other text."""
+        text = unicodedata.normalize("NFKC", self.rows[row][column]).replace("\N{MINUS SIGN}", "-")
+        if text.casefold() in MISSING:
+            return math.nan
+        marks = [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(text)]
+        if not marks:
+            return None
+        mark = marks[0] if len(marks) == 1 or not set(text) & set(NUMBER) else self._decimal_mark
+        if mark is None and "," in text:
+            raise self.fault(row, column, "could mean thousands or decimals. Write it without the comma")
+        mark = mark or "."
+        value = float(re.sub(rf"[^\d+\-eE{mark}]", "", text).replace(mark, "."))
+        return value if math.isfinite(value) else None
+
+    def fault(self, row: int, column: int, complaint: str) -> EgeriaError:
+        place = f"{self.path}, line {self.lines[row]}, column {self.headings[column]!r}"
+        return EgeriaError(f"{place}: {self.rows[row][column][:40]!r} {complaint}.")
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """What the numbers that can be read only one way say of those like 1,234."""
+        cells = (unicodedata.normalize("NFKC", cell) for row in self.rows[:2000] for cell in row)
+        fits = ([mark for mark, pattern in NUMBER.items() if pattern.fullmatch(cell)] for cell in cells)
+        certain = {marks[0] for marks in fits if len(marks) == 1}
+        if not certain and self.separator == ";" and not any("." in cell for row in self.rows for cell in row if NUMBER["."].fullmatch(cell)):
+            return ","
+        return certain.pop() if len(certain) == 1 else None
+
+
+def read_table(path: Path, is_header: Callable[[list[str], int], bool], wanted: str) -> Table:
+    """The table below the first row for which `is_header(cells, usual width)` holds. `wanted` describes that row."""
+    text = read_text(path).replace("\0", "").removesuffix("\x1a")
+    try:
+        separator = max(";\t,|", key=lambda mark: _regularity(list(islice(_records(text, mark, False), 200))))
+        records = list(_records(text, separator, True))
+    except csv.Error as error:
+        raise EgeriaError(f"{path}: not a table ({error}). Look for a stray quote, or save it again as CSV.") from None
+    widths = Counter(max(i for i, cell in enumerate(cells) if cell) + 1 for _, cells in records[:200])
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    start = next((i for i, (_, cells) in enumerate(records[:50]) if is_header(cells, usual)), None)
+    if start is None:
+        first = ", ".join(records[0][1])[:100] if records else ""
+        raise EgeriaError(f"{path}: found no header row with {wanted}. The first row is: {first!r}.")
+    headings = records[start][1]
+    body = [(line, cells) for line, cells in records[start + 1 :] if cells != headings]
+    for line, cells in body:
+        if any(cells[len(headings) :]):
+            raise EgeriaError(f"{path}, line {line}: has more cells than the header. Quote text that holds {separator!r}.")
+    if not body:
+        raise EgeriaError(f"{path}: has a header but no rows. Export it again.")
+    rows = [(cells + [""] * len(headings))[: len(headings)] for _, cells in body]
+    return Table(path, headings, rows, [line for line, _ in body], separator)
+
+
+def _records(text: str, separator: str, strict: bool) -> Iterable[tuple[int, list[str]]]:
+    # A strict reader refuses an unclosed quote, which would swallow the rows after it, but also a space after one.
+    text = re.sub(rf'" +(?=[{re.escape(separator)}\r\n]|$)', '"', text if strict else text[:500_000])
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        for raw in reader:
+            cells = [_unguarded(cell.strip()) for cell in raw]
+            if any(cells) and not cells[0].startswith("```"):
+                yield reader.line_num, cells
+    except csv.Error:
+        if strict:
+            raise
+
+
+def _regularity(records: list[tuple[int, list[str]]]) -> int:
+    """How many rows have the commonest number of cells, if that is more than one."""
+    return max(Counter(len(cells) for _, cells in records if len(cells) > 1).values(), default=0)
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def write_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        for row in (headings, *rows):
+            writer.writerow(f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row)
