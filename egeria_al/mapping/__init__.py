@@ -1,0 +1,1 @@
+"""Running a scoring function over an image block by block, and writing the result."""

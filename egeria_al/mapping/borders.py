@@ -1,0 +1,171 @@
+"""From the scores of tiles to a class for each pixel.
+
+Scores are interpolated between tile centres. Each cell then gains or loses by how much more its own
+colour speaks for a class than the colours around it do, as in pan-sharpening. Borders thereby follow
+the pixels, and a patch smaller than a tile can win its cells.
+"""
+
+import numpy as np
+
+from egeria_al.compiled import kernel
+from egeria_al.features.context import blur
+from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index
+from egeria_al.tiles import CELLS, Array, Window
+
+MARGIN = 2  # tiles around a window that shape its pixels
+DETAIL = 0.9
+# Colour evidence beyond this stands out from its surroundings, and counts several times over.
+STANDS_OUT, EMPHASIS = 0.25, 3.0
+
+
+def cell_scores(scores: Array, colours: Array, table: ColourTable) -> Array:
+    """Scores (classes, rows, cols) for each cell, less a rim of one cell."""
+    index = colour_index(np.ascontiguousarray(colours), table.bins)
+    out = np.empty((len(scores), index.shape[0] - 2, index.shape[1] - 2), np.float32)
+    for code in range(len(scores)):
+        cells, tiles, seen = _look_up(index, table.shares[code])
+        own = scores[code]
+        if not seen.all():
+            own, tiles = _fill_in(own, seen), _fill_in(tiles, seen)
+            cells = np.where((seen > 0).repeat(CELLS, 0).repeat(CELLS, 1), cells, tiles.repeat(CELLS, 0).repeat(CELLS, 1))
+        _sharpen(np.ascontiguousarray(own), tiles, blur(cells, 1), out[code])
+    return out
+
+
+def _fill_in(values: Array, seen: Array) -> Array:
+    """Unsurveyed tiles take their neighbours' mean, so that they pull no border towards a class."""
+    around = blur(np.pad(values * seen, 1), 1) / np.maximum(blur(np.pad(seen, 1), 1), np.float32(1e-6))
+    return np.where(seen > 0, values, around)
+
+
+@kernel
+def _look_up(index: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """A class's share for each cell, its mean for each tile, and 1 for tiles that have a surveyed cell."""
+    cells = np.empty(index.shape, np.float32)
+    tiles = np.empty((index.shape[0] // CELLS, index.shape[1] // CELLS), np.float32)
+    seen = np.empty_like(tiles)
+    for row in range(tiles.shape[0]):
+        for col in range(tiles.shape[1]):
+            total, count = np.float32(0), 0
+            for i in range(CELLS):
+                for j in range(CELLS):
+                    y, x = np.uint32(row * CELLS + i), np.uint32(col * CELLS + j)
+                    if index[y, x] != UNSURVEYED:
+                        cells[y, x] = shares[index[y, x]]
+                        total, count = total + cells[y, x], count + 1
+            tiles[row, col], seen[row, col] = total / np.float32(max(count, 1)), count > 0
+            if count < CELLS * CELLS:
+                for y in range(row * CELLS, (row + 1) * CELLS):
+                    for x in range(col * CELLS, (col + 1) * CELLS):
+                        if index[y, x] == UNSURVEYED:
+                            cells[y, x] = tiles[row, col]
+    return cells, tiles, seen
+
+
+@kernel
+def _between_tiles(tiles: int) -> tuple[Array, Array, Array]:
+    """For each cell but the outermost: the tile centres before and after it, and the weight of the latter."""
+    position = (np.arange(1, tiles * CELLS - 1) + 0.5) / CELLS - 0.5
+    before = np.floor(position)
+    part = position - before
+    # Eased, so that the middle of a tile keeps the tile's own score and a patch of one tile survives.
+    eased = (part * part * (3 - 2 * part)).astype(np.float32)
+    return np.maximum(before, 0).astype(np.uint32), np.minimum(before + 1, tiles - 1).astype(np.uint32), eased
+
+
+@kernel
+def _widen(values: Array) -> Array:
+    left, right, weight = _between_tiles(values.shape[1])
+    out = np.empty((len(values), len(weight)), np.float32)
+    for row in range(len(values)):
+        for x in range(len(weight)):
+            out[row, x] = values[row, left[x]] + weight[x] * (values[row, right[x]] - values[row, left[x]])
+    return out
+
+
+@kernel
+def _sharpen(scores: Array, tile_colour: Array, cell_colour: Array, out: Array) -> None:
+    above, below, weights = _between_tiles(len(scores))
+    scores, tile_colour = _widen(scores), _widen(tile_colour)
+    for y in range(len(out)):
+        top, bottom, weight = above[y], below[y], weights[y]
+        for x in range(out.shape[1]):
+            score = scores[top, x] + weight * (scores[bottom, x] - scores[top, x])
+            usual = tile_colour[top, x] + weight * (tile_colour[bottom, x] - tile_colour[top, x])
+            detail = cell_colour[y, x] - usual
+            excess = max(detail - np.float32(STANDS_OUT), np.float32(0))
+            out[y, x] = score + np.float32(DETAIL) * detail + np.float32(EMPHASIS) * excess
+
+
+def paint(cells: Array, tiles: Window, size: int, window: Window, codes: Array, planes: Array) -> None:
+    """Write the winning code of each pixel of `window` into planes[0], and its score in percent into planes[1].
+
+    `cells` are the `cell_scores` of `tiles`, which reach `MARGIN` beyond the window.
+    """
+    axes = []
+    for start, length, origin in ((window.row_off, window.height, tiles.row_off), (window.col_off, window.width, tiles.col_off)):
+        # In whole numbers, so that a pixel's weight is the same in every block.
+        before, rest = np.divmod((2 * np.arange(start, start + length) + 1) * CELLS - size, 2 * size)
+        axes.append(((before - origin * CELLS - 1).astype(np.uint32), (rest / (2 * size)).astype(np.float32)))
+    _paint(cells, axes[0], axes[1], codes, planes[0])
+    if len(planes) > 1:
+        places = np.zeros(256, np.uint8)
+        places[codes] = np.arange(len(codes))
+        rows, cols = (before + (weight >= 0.5) for before, weight in axes)
+        _paint_confidence(cells, rows, cols, places, planes[0], planes[1])
+
+
+@kernel
+def _winners(cells: Array, row: int, best: Array, winner: Array) -> None:
+    best[:] = -np.inf
+    for code in range(len(cells)):
+        for x in range(len(best)):
+            is_better = cells[code, row, x] > best[x]
+            winner[x] = np.int32(code) if is_better else winner[x]
+            best[x] = cells[code, row, x] if is_better else best[x]
+
+
+@kernel
+def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array], codes: Array, out: Array) -> None:
+    (rows, row_weights), (cols, col_weights) = down, across
+    best = np.empty(cells.shape[2], np.float32)
+    upper, lower, settled = np.zeros(len(best), np.int32), np.zeros(len(best), np.int32), np.empty(len(best), np.uint8)
+    line, mixed = np.empty(len(cols), np.uint8), np.empty(len(cols), np.uint32)
+    current, count, open_code = -2, 0, np.uint8(255)
+    for y in range(len(rows)):
+        row = np.int64(rows[y])
+        if row != current:
+            upper, lower = lower, upper
+            if row != current + 1:
+                _winners(cells, row, best, upper)
+            _winners(cells, row + 1, best, lower)
+            # Between four cells with one winner, every pixel has that winner.
+            for x in range(len(best) - 1):
+                agreed = (upper[x] == upper[x + 1]) & (upper[x] == lower[x]) & (upper[x] == lower[x + 1])
+                settled[x] = codes[np.uint32(upper[x])] if agreed else open_code
+            current, count = row, 0
+            for x in range(len(cols)):
+                line[x] = settled[cols[x]]
+                if line[x] == open_code:
+                    mixed[count] = x
+                    count += 1
+        target = out[y]
+        for x in range(len(line)):
+            target[x] = line[x]
+        for x in mixed[:count]:
+            col, top_score = cols[x], np.float32(-np.inf)
+            for code in range(len(cells)):
+                top = cells[code, row, col] + col_weights[x] * (cells[code, row, col + 1] - cells[code, row, col])
+                low = cells[code, row + 1, col]
+                low += col_weights[x] * (cells[code, row + 1, col + 1] - low)
+                score = top + row_weights[y] * (low - top)
+                if score > top_score:
+                    top_score, target[x] = score, codes[code]
+
+
+@kernel
+def _paint_confidence(cells: Array, rows: Array, cols: Array, places: Array, classes: Array, out: Array) -> None:
+    for y in range(len(rows)):
+        for x in range(len(cols)):
+            score = cells[places[classes[y, x]], rows[y], cols[x]]
+            out[y, x] = np.int32(min(max(score, np.float32(0)), np.float32(1)) * np.float32(100) + np.float32(0.5))

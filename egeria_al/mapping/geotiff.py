@@ -1,0 +1,152 @@
+"""Tiled, compressed GeoTIFFs with overviews, joined from blocks that were compressed elsewhere.
+
+GDAL would compress the map and build its overviews in the one thread that writes, which leaves
+further cores and machines idle. So it only supplies the georeferencing tags here.
+"""
+
+import io
+import math
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import tifffile
+
+from egeria_al.files import replacing
+from egeria_al.imagery.discover import MAP_TAG
+from egeria_al.imagery.ground import Ground
+from egeria_al.mapping.legend import Legend, class_colour
+from egeria_al.tiles import NO_DATA, Array, Window
+
+SIDE = 256
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
+
+Encoded = Callable[[str], Array]  # gives an array of `encode_block` by its name
+
+
+def encode_block(values: Array, block: int) -> dict[str, Array]:
+    """One block's TIFF tiles at each level at which it still fills whole ones, and its pixels at the next."""
+    encoded = {}
+    for level in range(_levels(block)):
+        tiles = list(_compress_tiles(values))
+        encoded[f"tiles{level}"] = np.frombuffer(b"".join(tiles), np.uint8)
+        encoded[f"ends{level}"] = np.cumsum([0, *map(len, tiles)])
+        values = np.ascontiguousarray(values[::2, ::2])
+    return encoded | {"coarse": values}
+
+
+def _levels(block: int) -> int:
+    return int(math.log2(block // SIDE)) + 1
+
+
+def _compress_tiles(values: Array) -> Iterator[bytes]:
+    for window in Window(0, 0, values.shape[1], values.shape[0]).split(SIDE, SIDE):
+        tile = np.ascontiguousarray(values[window.slices])
+        if tile.min() == tile.max():
+            yield _uniform_tile(int(tile[0, 0]))
+            continue
+        if tile.shape != (SIDE, SIDE):
+            tile = np.pad(tile, [(0, SIDE - side) for side in tile.shape], constant_values=NO_DATA)
+        yield zlib.compress(tile.data, 1)
+
+
+@cache
+def _uniform_tile(value: int) -> bytes:
+    return zlib.compress(bytes([value]) * SIDE**2)
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A one-band raster to be written. With class names it gets a colour table."""
+
+    bounds: Window
+    ground: Ground
+    legend: Legend
+    description: str
+    tags: Mapping[str, str]
+
+    def write(self, path: Path, block: int, blocks: Callable[[Window], Encoded]) -> None:
+        """`blocks` gives `encode_block` of each window of `bounds.split(block, block)`."""
+        geo_tags, keeps_crs = _geo_tags(self.ground, self.description, self._tags())
+        options: dict[str, Any] = {"dtype": np.uint8, "tile": (SIDE, SIDE), "compression": "zlib", "metadata": None}
+        options |= {"photometric": "palette", "colormap": self._colours()} if self.legend.names else {}
+        big = self.bounds.width * self.bounds.height > 3_000_000_000
+        with replacing(path) as draft:
+            with tifffile.TiffWriter(draft, bigtiff=big) as tiff:
+                for level, (size, tiles) in enumerate(self._pyramid(block, blocks)):
+                    extra = [] if level else geo_tags
+                    shape = (size.height, size.width)
+                    tiff.write(tiles, shape=shape, subfiletype=min(level, 1), extratags=extra, software="egeria-al", **options)
+            for stale in (".aux.xml", ".ovr"):
+                Path(f"{path}{stale}").unlink(missing_ok=True)
+            if self.legend.names or not keeps_crs:
+                self._write_sidecar(Path(f"{path}.aux.xml"), keeps_crs)
+
+    def _pyramid(self, block: int, blocks: Callable[[Window], Encoded]) -> Iterator[tuple[Window, Iterator[bytes]]]:
+        level, coarse = 0, None
+        while level == 0 or max(self.bounds.covering(1 << level - 1)[2:]) > SIDE:
+            if level < _levels(block):
+                tiles = self._tiles_in_order(block, level, blocks)
+            else:
+                rows = self._rows_of_blocks(block)
+                coarse = np.block([[blocks(w)("coarse") for w in row] for row in rows]) if coarse is None else coarse[::2, ::2]
+                tiles = _compress_tiles(coarse)
+            yield self.bounds.covering(1 << level), tiles
+            level += 1
+
+    def _rows_of_blocks(self, block: int) -> list[list[Window]]:
+        return [list(row.split(block, block)) for row in self.bounds.split(self.bounds.width, block)]
+
+    def _tiles_in_order(self, block: int, level: int, blocks: Callable[[Window], Encoded]) -> Iterator[bytes]:
+        for row in self._rows_of_blocks(block):
+            parts = [(part(f"tiles{level}"), part(f"ends{level}")) for part in map(blocks, row)]
+            count = row[0].covering(SIDE << level).height
+            for line in range(count):
+                for data, ends in parts:
+                    across = (len(ends) - 1) // count
+                    yield from (data[ends[i] : ends[i + 1]].tobytes() for i in range(line * across, (line + 1) * across))
+
+    def _tags(self) -> dict[str, str]:
+        names = {f"CLASS_{code}": name for code, name in self.legend.names.items()}
+        return {MAP_TAG: self.legend.model, **names, **self.tags}
+
+    def _colours(self) -> Array:
+        colours = np.zeros((3, 256), np.uint16)
+        for code in self.legend.names:
+            colours[:, code] = np.array(class_colour(code)) * 257
+        return colours
+
+    def _write_sidecar(self, path: Path, keeps_crs: bool) -> None:
+        """GeoTIFF has no place for class names; GDAL, QGIS and ArcGIS look for them here."""
+        root = ElementTree.Element("PAMDataset")
+        if not keeps_crs:
+            ElementTree.SubElement(root, "SRS").text = self.ground.crs
+        categories = ElementTree.SubElement(ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
+        for code in range(max(self.legend.names, default=-1) + 1):
+            ElementTree.SubElement(categories, "Category").text = self.legend.names.get(code, "")
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(ElementTree.tostring(root, "utf-8"))
+
+
+def _geo_tags(ground: Ground, description: str, tags: dict[str, str]) -> tuple[list[Any], bool]:
+    """The tags that GDAL writes for this place, and whether they can hold its coordinate system."""
+    place = {"transform": ground.affine if ground.transform else None, "crs": ground.crs and _gdal_crs(ground.crs)}
+    with rasterio.Env(GDAL_PAM_ENABLED="NO"), rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", 1, 1, 1, dtype="uint8", nodata=NO_DATA, **place) as template:
+            template.update_tags(**tags)
+            template.set_band_description(1, description)
+        with memory.open() as template:
+            keeps_crs = ground.crs is None or template.crs == place["crs"]
+        with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
+            return [tag.astuple() for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+
+
+@lru_cache(maxsize=16)
+def _gdal_crs(text: str) -> Any:
+    return rasterio.crs.CRS.from_wkt(text)

@@ -1,0 +1,185 @@
+"""Mapping one image into files, in steps that can be stopped and taken up again."""
+
+import hashlib
+import json
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from egeria_al.errors import EgeriaError
+from egeria_al.files import cannot_write, replacing
+from egeria_al.imagery.discover import stamp
+from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
+from egeria_al.mapping.areas import count_values
+from egeria_al.mapping.described import Described
+from egeria_al.mapping.geotiff import Encoded, Raster, encode_block
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.painter import Painter
+from egeria_al.mapping.tiling import Tiling
+from egeria_al.mapping.workers import Progress, Workers
+from egeria_al.tiles import Array, Window
+
+SUMMARY_TAG, SOURCE_TAG = "EGERIA_SUMMARY", "EGERIA_SOURCE"
+# An image this small is mapped in memory, in under a second.
+SMALL_PIXELS = 32_000_000
+DESCRIBING = 0.7  # its share of the time
+
+
+@dataclass(frozen=True)
+class Cover:
+    """How much of a map one class takes. Hectares are None without georeferencing."""
+
+    pixels: int
+    hectares: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a map holds. `unfamiliar_share` is the part that is unlike anything labelled."""
+
+    width: int
+    height: int
+    bands: int
+    valid_pixels: int
+    classes: dict[str, Cover]
+    unfamiliar_share: float
+
+    @classmethod
+    def from_json(cls, text: str) -> "Summary":
+        stored = json.loads(text)
+        return cls(**stored | {"classes": {name: Cover(**cover) for name, cover in stored["classes"].items()}})
+
+
+@dataclass(frozen=True, eq=False)
+class MapJob:
+    """Paints a described image part by part. Parts wait in `folder`, or in memory, until all are done."""
+
+    described: Described
+    painter: Painter
+    legend: Legend
+    with_confidence: bool
+    folder: Path | None = None
+    _memory: dict[Window, dict[str, Array]] = field(default_factory=dict)
+
+    @property
+    def _windows(self) -> list[Window]:
+        tiling = self.described.tiling
+        return list(tiling.image.bounds.split(tiling.block, tiling.block))
+
+    def paint(self, workers: Workers, progress: Progress) -> Summary:
+        """Progress adds up to the image's pixels."""
+        missing = [window for window in self._windows if not self._is_done(window)]
+        progress(sum(window.width * window.height for window in set(self._windows) - set(missing)))
+        for pixels in (workers if self.folder else Workers()).run(self._paint_part, missing):
+            progress(pixels)
+        image = self.described.tiling.image
+        pixels, areas = np.sum([self._part(window, "")("totals") for window in self._windows], axis=0)
+        tested, unfamiliar = np.sum([self._part(window, "")("novelty") for window in self._windows], axis=0).tolist()
+        classes = {
+            name: Cover(int(pixels[code]), _hectares(areas[code]) if image.ground.has_area else None)
+            for code, name in self.legend.names.items()
+        }
+        share = unfamiliar / max(tested, 1)
+        return Summary(image.width, image.height, len(image.bands), int(pixels.sum()), classes, share)
+
+    def write_classes(self, path: Path, summary: Summary, source: str) -> None:
+        self._write(path, "classes.", self.legend, "class", {SUMMARY_TAG: json.dumps(asdict(summary)), SOURCE_TAG: source})
+
+    def write_confidence(self, path: Path) -> None:
+        self._write(path, "confidence.", Legend({}, self.legend.model), "confidence, percent", {})
+
+    def _write(self, path: Path, layer: str, legend: Legend, description: str, tags: dict[str, str]) -> None:
+        tiling = self.described.tiling
+        raster = Raster(tiling.image.bounds, tiling.image.ground, legend, description, tags)
+        raster.write(path, tiling.block, lambda window: self._part(window, layer))
+
+    def _paint_part(self, window: Window) -> int:
+        tiling = self.described.tiling
+        planes, tested, unfamiliar = self.painter.paint(self.described, window, self.with_confidence)
+        part = {"totals": count_values(planes[0], window, tiling.image.ground), "novelty": np.array([tested, unfamiliar])}
+        for layer, plane in zip(("classes", "confidence"), planes, strict=False):
+            part |= {f"{layer}.{name}": array for name, array in encode_block(plane, tiling.block).items()}
+        if self.folder is None:
+            self._memory[window] = part
+        else:
+            with replacing(self._path(window), durable=False) as draft:
+                np.savez(draft, allow_pickle=False, **part)
+        return window.width * window.height
+
+    def _part(self, window: Window, layer: str) -> Encoded:
+        def read(name: str) -> Array:
+            if self.folder is None:
+                return self._memory[window][layer + name]
+            with np.load(self._path(window)) as part:
+                return np.asarray(part[layer + name])
+
+        return read
+
+    def _is_done(self, window: Window) -> bool:
+        if self.folder is None:
+            return window in self._memory
+        try:
+            with zipfile.ZipFile(self._path(window)) as part:
+                return part.testzip() is None and (not self.with_confidence or "confidence.coarse.npy" in part.namelist())
+        except (OSError, zipfile.BadZipFile):
+            return False
+
+    def _path(self, window: Window) -> Path:
+        assert self.folder is not None
+        return self.folder / f"{window.row_off}-{window.col_off}.npz"
+
+
+def _hectares(square_metres: float) -> float:
+    # Ten digits hide the order in which the blocks were added up.
+    return float(f"{square_metres / SQUARE_METRES_A_HECTARE:.10g}")
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def painted(
+    tiling: Tiling, painter: Painter, legend: Legend, path: Path, confidence: bool, workers: Workers, progress: Progress
+) -> Iterator[tuple[MapJob, Summary]]:
+    """Describe and paint an image. The work is kept beside `path` until the block has ended well."""
+    image = tiling.image
+    with _workspace(path, image.width * image.height > SMALL_PIXELS) as folder:
+        tiles = parts = None
+        if folder:
+            tiles = folder / digest(stamp(image.path), tiling.key)
+            parts = folder / digest(tiles.name, legend, image.ground)
+            for outdated in {entry for entry in folder.iterdir() if entry.is_dir()} - {tiles, parts}:
+                shutil.rmtree(outdated)
+        described = Described(tiling, tiles)
+        described.complete(workers, lambda pixels: progress(pixels * DESCRIBING))
+        job = MapJob(described, painter, legend, confidence, parts)
+        yield job, job.paint(workers, lambda pixels: progress(pixels * (1 - DESCRIBING)))
+
+
+@contextmanager
+def _workspace(path: Path, needed: bool) -> Iterator[Path | None]:
+    if not needed:
+        yield None
+        return
+    folder = path.absolute().with_name(f".{path.name}.unfinished")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / "lock", timeout=0)
+        lock.acquire()
+    except Timeout:
+        raise EgeriaError(f"{path} is being written by another run. Wait for it, or choose another place.") from None
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    try:
+        yield folder
+    finally:
+        lock.release()
+    with suppress(OSError):
+        shutil.rmtree(folder)

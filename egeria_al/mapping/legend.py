@@ -1,0 +1,40 @@
+"""The names and colours of a map's classes."""
+
+import colorsys
+from dataclasses import dataclass
+
+Colour = tuple[int, int, int]
+
+# The first seven stay apart under the common kinds of colour blindness.
+COLOURS: tuple[Colour, ...] = (
+    (0, 114, 178),
+    (196, 178, 140),
+    (213, 94, 0),
+    (0, 158, 115),
+    (240, 228, 66),
+    (204, 121, 167),
+    (86, 180, 233),
+    (120, 94, 240),
+    (153, 153, 51),
+    (136, 34, 85),
+    (140, 140, 140),
+)
+
+
+def class_colour(code: int) -> Colour:
+    if code < len(COLOURS):
+        return COLOURS[code]
+    red, green, blue = colorsys.hsv_to_rgb(code * 0.618 % 1, 0.45 + code % 3 * 0.2, 0.95 - code % 2 * 0.25)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def hex_colour(code: int) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*class_colour(code))
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Class names by code, and the identifier of the model that made the map."""
+
+    names: dict[int, str]
+    model: str

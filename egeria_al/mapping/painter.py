@@ -1,0 +1,60 @@
+"""The map of any window of a described image."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from egeria_al.mapping import borders
+from egeria_al.mapping.colours import ColourTable
+from egeria_al.mapping.described import Described
+from egeria_al.tiles import CELLS, NO_DATA, Array, Window
+
+STRIP_TILES = 64
+TILES_TESTED_FOR_NOVELTY = 4000
+
+
+class Painted(NamedTuple):
+    planes: Array  # uint8 (1 or 2, height, width): class codes, then confidence in percent
+    tested: int  # tiles that were compared with the labelled ones
+    unfamiliar: int
+
+
+@dataclass(frozen=True, eq=False)
+class Painter:
+    """What mapping needs of a model. Both functions take features shaped (columns, tiles)."""
+
+    score: Callable[[Array], Array]
+    is_unfamiliar: Callable[[Array], Array]
+    colours: ColourTable
+    codes: Array  # the map's code for each row of the scores
+
+    def paint(self, described: Described, window: Window, confidence: bool = False) -> Painted:
+        size = described.tiling.size
+        tiles = window.covering(size).grown(borders.MARGIN)
+        features, description = described.features(tiles), described.read(tiles)
+        scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
+        planes = np.empty((1 + confidence, window.height, window.width), np.uint8)
+        for strip in window.split(window.width, STRIP_TILES * size):
+            around = strip.covering(size).grown(borders.MARGIN)
+            inside = around.relative_to(tiles)
+            colours = description.colours[:, *inside.scaled(CELLS).slices]
+            cells = borders.cell_scores(scores[:, *inside.slices], colours, self.colours)
+            borders.paint(cells, around, size, strip, self.codes, planes[:, strip.relative_to(window).slices[0]])
+        if (valid := described.valid(window)) is not None:
+            np.copyto(planes, NO_DATA, where=~valid)
+        sample = features[:, _lattice(described, window, tiles) & (description.cover > 127)]
+        return Painted(planes, sample.shape[1], int(self.is_unfamiliar(sample).sum()))
+
+
+def _lattice(described: Described, window: Window, tiles: Window) -> Array:
+    """Which of `tiles` lie on the image's own coarse lattice and begin inside the window."""
+    grid, size = described.tiling.grid, described.tiling.size
+    step = math.ceil(math.sqrt(grid.width * grid.height / TILES_TESTED_FOR_NOVELTY))
+    rows, cols = (
+        (index % step == 0) & (index * size >= pixels.start) & (index * size < pixels.stop)
+        for index, pixels in zip((np.arange(side.start, side.stop) for side in tiles.slices), window.slices, strict=True)
+    )
+    return np.outer(rows, cols)

@@ -1,0 +1,143 @@
+"""Patches of a written map as polygons, joined across blocks in bounded memory."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import shapely
+from rasterio.features import shapes
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from skimage.measure import label
+
+from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE, Ground
+from egeria_al.imagery.reader import open_raster
+from egeria_al.imagery.vectors import Layer, layer_writer
+from egeria_al.mapping.areas import even_squares
+from egeria_al.mapping.legend import Legend
+from egeria_al.tiles import NO_DATA, Array, Window
+
+BLOCK = 2048
+# A patch with more corners is written as several features that share its number. No GIS draws it whole.
+MOST_CORNERS = 200_000
+BATCH_CORNERS = 200_000
+
+
+@dataclass(frozen=True)
+class PatchOptions:
+    """Which patches to keep. `smallest` is in square metres, or in pixels where the ground area is unknown."""
+
+    codes: tuple[int, ...]
+    smallest: float = 0.0
+
+
+def write_patches(
+    classes: Path, confidence: Path, ground: Ground, legend: Legend, path: Path, options: PatchOptions
+) -> None:
+    """Pixels that share a side and a class form one patch."""
+    # An unnamed SQLite database lives in a temporary file, so the outlines need not fit in memory.
+    with closing(sqlite3.connect("")) as pieces:
+        pieces.execute("CREATE TABLE pieces (id INTEGER PRIMARY KEY, patch, code, pixels, area, confidence, outline)")
+        pieces.execute("CREATE INDEX by_patch ON pieces (patch)")
+        _join(pieces, _trace(pieces, classes, confidence, ground, options.codes))
+        with layer_writer(path, "patches", "Polygon", ground.crs) as write:
+            batch: list[tuple[Any, ...]] = []
+            corners = 0
+            for feature in _features(pieces, options.smallest, ground.has_area):
+                batch.append(feature)
+                corners += shapely.get_num_coordinates(feature[0]) + 20
+                if corners > BATCH_CORNERS:
+                    write(_layer(batch, ground, legend))
+                    batch, corners = [], 0
+            write(_layer(batch, ground, legend))
+
+
+def _trace(pieces: sqlite3.Connection, classes: Path, confidence: Path, ground: Ground, codes: tuple[int, ...]) -> Array:
+    """Store each block's pieces, and return the pairs of pieces that meet at a block's edge."""
+    wanted = np.full(256, NO_DATA, np.uint8)
+    wanted[list(codes)] = codes
+    pairs, first = [np.zeros((2, 0), np.int64)], 0
+    with open_raster(classes) as class_map, open_raster(confidence) as confidence_map:
+        above, beside = np.full((2, class_map.width), NO_DATA, np.int64), np.zeros((2, 0), np.int64)
+        for window in Window(0, 0, class_map.width, class_map.height).split(BLOCK, BLOCK):
+            box = rasterio.windows.Window(*window)
+            values = wanted[class_map.read(1, window=box)]
+            numbers, count = label(values, background=NO_DATA, connectivity=1, return_num=True)
+            numbers = numbers.astype(np.int32)
+            rows = _pieces(values, numbers, count, confidence_map.read(1, window=box), window, ground)
+            pieces.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", ((first + n, first + n, *r) for n, r in rows))
+            top, bottom, left, right = (
+                np.stack([values[side], numbers[side].astype(np.int64) + first])
+                for side in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
+            )
+            for old, new in [(above[:, window.slices[1]], top), *([(beside, left)] if window.col_off else [])]:
+                pairs.append(np.unique(np.stack([old[1], new[1]])[:, (old[0] == new[0]) & (new[0] != NO_DATA)], axis=1))
+            above[:, window.slices[1]], beside, first = bottom, right, first + count
+    return np.concatenate(pairs, axis=1)
+
+
+def _pieces(
+    values: Array, numbers: Array, count: int, confidence: Array, window: Window, ground: Ground
+) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    pixels, areas, sure, codes = np.zeros(count + 1, np.int64), np.zeros(count + 1), np.zeros(count + 1), np.zeros(count + 1, int)
+    for square, area in even_squares(window, ground):
+        inside = numbers[square.slices].ravel().astype(np.intp)
+        counted = np.bincount(inside, minlength=count + 1)
+        pixels += counted
+        areas += counted * (area if ground.has_area else 1)
+        sure += np.bincount(inside, confidence[square.slices].ravel(), count + 1)
+        codes[inside] = values[square.slices].ravel()
+    corner = rasterio.Affine.translation(window.col_off, window.row_off)
+    for outline, number in shapes(numbers, numbers > 0, transform=corner):
+        n, (shell, *holes) = int(number), outline["coordinates"]
+        yield n, (int(codes[n]), int(pixels[n]), areas[n], sure[n], shapely.Polygon(shell, holes).wkb)
+
+
+def _join(pieces: sqlite3.Connection, pairs: Array) -> None:
+    ids, ends = np.unique(pairs, return_inverse=True)
+    if len(ids):
+        links = coo_array((np.ones(pairs.shape[1]), tuple(ends.reshape(2, -1))), shape=(len(ids), len(ids)))
+        groups = connected_components(links, directed=False)[1]
+        leaders = ids[np.unique(groups, return_index=True)[1]][groups]
+        pieces.executemany("UPDATE pieces SET patch = ? WHERE id = ?", zip(leaders.tolist(), ids.tolist(), strict=True))
+
+
+def _features(pieces: sqlite3.Connection, smallest: float, has_area: bool) -> Iterator[tuple[Any, ...]]:
+    """Outline, patch number, code, pixels, hectares, the whole patch's hectares, and its mean confidence."""
+    patches = pieces.execute(
+        "SELECT patch, code, sum(pixels), sum(area), sum(confidence), sum(length(outline)) FROM pieces"
+        " GROUP BY patch HAVING sum(area) >= ? ORDER BY patch",
+        (smallest,),
+    )
+    unit = 1 / SQUARE_METRES_A_HECTARE if has_area else np.nan
+    for number, (patch, code, pixels, area, sure, size) in enumerate(patches, 1):
+        parts = pieces.execute("SELECT outline, pixels, area FROM pieces WHERE patch = ? ORDER BY id", (patch,))
+        outlines: Any = ((shapely.from_wkb(outline), own_pixels, own_area) for outline, own_pixels, own_area in parts)
+        if size // 16 <= MOST_CORNERS:
+            whole = [outline for outline, _, _ in outlines]
+            outlines = [(whole[0] if len(whole) == 1 else shapely.union_all(whole), pixels, area)]
+        for outline, own_pixels, own_area in outlines:
+            yield outline, number, code, own_pixels, own_area * unit, area * unit, round(sure / pixels / 100, 3)
+
+
+def _layer(batch: list[tuple[Any, ...]], ground: Ground, legend: Legend) -> Layer:
+    outlines, number, code, pixels, hectares, patch_hectares, confidence = zip(*batch, strict=True) if batch else [()] * 7
+    # Without a grid, a GIS shows an image below the x axis.
+    place = ground if ground.transform else Ground((1, 0, 0, 0, -1, 0))
+    placed = shapely.transform(np.array(outlines, object), lambda xy: np.column_stack(place.to_map(*xy.T)))
+    fields = {
+        "patch": np.array(number, np.int64),
+        "class": np.array([legend.names[value] for value in code], object),
+        "code": np.array(code, np.int32),
+        "pixels": np.array(pixels, np.int64),
+        "hectares": np.array(hectares, float),
+        "patch_hectares": np.array(patch_hectares, float),
+        "confidence": np.array(confidence, float),
+        "model": np.full(len(batch), legend.model, object),
+    }
+    return Layer(placed, fields, ground.crs)

@@ -1,0 +1,89 @@
+"""Pictures of images and maps, for people to look at."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Picture
+from PIL.PngImagePlugin import PngInfo
+
+from egeria_al.features.describe import decode_colours
+from egeria_al.files import replacing
+from egeria_al.imagery.discover import MAP_TAG
+from egeria_al.imagery.reader import open_image, open_raster
+from egeria_al.mapping.described import Described
+from egeria_al.mapping.legend import class_colour
+from egeria_al.tiles import CELLS, NO_DATA, Array, Window
+
+PALETTE = np.array([class_colour(code) for code in range(256)], np.uint8)
+MOST_PIXELS_READ = 12_000_000
+
+
+def sample_positions(start: int, length: int, count: int) -> Array:
+    """The pixels under the centres of `count` equal steps across a span."""
+    return np.floor(start + (np.arange(count) + 0.5) * length / count).astype(np.int64)
+
+
+def overview(described: Described, window: Window, width: int, height: int) -> Array:
+    """A window as RGBA, at the detail of cells and without opening the image. It may reach beyond the edge."""
+    size = described.tiling.size
+    cols = sample_positions(window.col_off, window.width, width) * CELLS // size
+    rows = sample_positions(window.row_off, window.height, height) * CELLS // size
+    colours = described.sampled_colours(cols, rows)
+    return to_rgba(decode_colours(colours), colours[0] > 0)
+
+
+def to_rgba(levels: Array, valid: Array) -> Array:
+    """Bands from 0 to 1, shaped (bands, height, width), as an 8-bit picture."""
+    bands = levels[:3] if len(levels) >= 3 else levels[[0, -1, -1]]
+    colour = (np.where(valid, bands, 0).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    return np.dstack([*colour, valid.astype(np.uint8) * 255])
+
+
+def stretched(rgba: Array, low: float, high: float) -> Array:
+    """Spread the levels between two percentiles over the whole range, alike in all bands."""
+    seen = rgba[::2, ::2][rgba[::2, ::2, 3] > 0, :3]
+    if seen.size == 0:
+        return rgba
+    darkest, brightest = np.percentile(seen, [low, high])
+    levels = ((np.arange(256) - darkest) * 255 / max(brightest - darkest, 8)).clip(0, 255).astype(np.uint8)
+    return np.dstack([levels[rgba[..., :3]], rgba[..., 3]])
+
+
+def fitted(bounds: Window, longest: int) -> tuple[int, int]:
+    scale = min(longest / max(bounds.width, bounds.height), 1)
+    return math.ceil(bounds.width * scale), math.ceil(bounds.height * scale)
+
+
+def image_picture(described: Described, longest: int) -> Array:
+    """A whole image as RGBA, at most `longest` pixels on a side."""
+    image = described.tiling.image
+    width, height = fitted(image.bounds, longest)
+    if image.width * image.height > MOST_PIXELS_READ:
+        rgba = overview(described, image.bounds, width, height)
+    else:
+        with open_image(image) as reader:
+            pixels, valid = reader.read(image.bounds)
+        full = Picture.fromarray(to_rgba(pixels[:3] / np.float32(image.white), valid))
+        rgba = np.asarray(full.resize((width, height), Picture.Resampling.BOX))
+    return rgba if image.dtype == "uint8" else stretched(rgba, 0.5, 99.5)
+
+
+def map_picture(path: Path, width: int, height: int) -> Array:
+    """The codes of a written map, from its overviews."""
+    with open_raster(path) as dataset:
+        return np.asarray(dataset.read(1, out_shape=(height, width)))
+
+
+def tinted(rgba: Array, codes: Array, strength: float) -> Array:
+    """The classes' colours laid over a picture."""
+    mapped = (codes != NO_DATA)[..., None]
+    colour = np.where(mapped, rgba[..., :3] * (1 - strength) + PALETTE[codes] * strength, rgba[..., :3])
+    return np.dstack([colour.astype(np.uint8), rgba[..., 3]])
+
+
+def write_png(path: Path, rgba: Array, model: str) -> None:
+    notes = PngInfo()
+    notes.add_text(MAP_TAG, model)
+    with replacing(path) as draft:
+        Picture.fromarray(rgba).save(draft, "PNG", pnginfo=notes)

@@ -1,0 +1,1 @@
+"""`Project`, the only coordinator, and the steps that it takes."""

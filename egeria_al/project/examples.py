@@ -1,0 +1,121 @@
+"""The labels and skips in force, as rows of features."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from egeria_al.errors import EgeriaError
+from egeria_al.features.context import with_context
+from egeria_al.features.describe import describe
+from egeria_al.imagery.reader import open_image
+from egeria_al.mapping.described import Described
+from egeria_al.project.pool import Pool, cell_colours, tile_key
+from egeria_al.project.workspace import Workspace
+from egeria_al.store.labels import Answer, Place
+from egeria_al.tiles import CELLS, Array, Window
+
+SKIP = -1
+NEARBY_TILES = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """One row for each answered tile, oldest first."""
+
+    places: list[Place]
+    keys: Array
+    X: Array
+    colours: Array
+    y: Array  # class codes, or SKIP
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def subset(self, rows: Array) -> "Examples":
+        places = [self.places[row] for row in np.arange(len(self))[rows]]
+        return Examples(places, self.keys[rows], self.X[rows], self.colours[:, rows], self.y[rows])
+
+    @property
+    def labelled(self) -> "Examples":
+        return self.subset(self.y != SKIP)
+
+
+class Material:
+    """What learning draws on. Kept between calls, until the images or the recipe change."""
+
+    def __init__(self, work: Workspace) -> None:
+        self.work, self._lock = work, threading.RLock()
+        self._revision, self._basis = -1, object()
+        self._pool: Pool | None = None
+        self._images: dict[int, Described] = {}
+        self._rows: dict[int, tuple[Array, Array]] = {}
+
+    def _refresh(self) -> None:
+        if self._revision == (revision := self.work.catalog.now.revision):
+            return
+        usable = self.work.usable()
+        self._revision, self._images = revision, {entry.id: described for entry, described in usable}
+        basis = [(entry.id, described.folder, described.tiling.recipe) for entry, described in usable]
+        if basis != self._basis:
+            self._basis, self._pool, self._rows = basis, None, {}
+
+    @property
+    def pool(self) -> Pool:
+        with self._lock:
+            self._refresh()
+            if self._pool is None:
+                entries = self.work.catalog.now.entries
+                images = [(entries[number], described) for number, described in self._images.items()]
+                pool = Pool.draw(images, len(self.work.expected.recipe.columns), self.work.seed)
+                if len(pool) == 0:
+                    raise EgeriaError("The project has no imagery to work on. Use `egeria add` or `egeria images relink`.")
+                self._pool = pool
+            return self._pool
+
+    def examples(self, answers: dict[Place, Answer] | None = None) -> Examples:
+        """Each answer goes to the tile that now holds its centre; of several on one tile, the latest label counts."""
+        answers = self.work.log.in_force() if answers is None else answers
+        with self._lock:
+            self._refresh()
+            targets, latest = self.work.classes.targets, dict[int, tuple[Place, int]]()
+            tiles = {}
+            for place, answer in answers.items():
+                if described := self._images.get(place[0]):
+                    col, row = (position // described.tiling.size for position in place[1].centre)
+                    key = tile_key(place[0], col, row)
+                    if answer.code is not None or key not in latest:
+                        latest.pop(key, None)
+                        latest[key], tiles[key] = (place, SKIP if answer.code is None else targets[answer.code]), (place[0], col, row)
+            self._describe([tile for key, tile in tiles.items() if key not in self._rows])
+            rows = [self._rows[key] for key in latest]
+        X = np.array([row[0] for row in rows], np.float32).reshape(len(rows), len(self.work.expected.recipe.columns))
+        colours = np.array([row[1] for row in rows], np.uint8).reshape(-1, 3, CELLS**2).swapaxes(0, 1)
+        codes = np.array([code for _, code in latest.values()], np.int64)
+        return Examples([place for place, _ in latest.values()], np.array(list(latest), np.int64), X, colours, codes)
+
+    def _describe(self, tiles: list[tuple[int, int, int]]) -> None:
+        groups = defaultdict(list)
+        for image, col, row in tiles:
+            groups[image, col // NEARBY_TILES, row // NEARBY_TILES].append((col, row))
+        for (image, _, _), members in groups.items():
+            described, (cols, rows) = self._images[image], np.array(members).T
+            box = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 1, int(np.ptp(rows)) + 1)
+            features, own = described.features(box), described.read(box)
+            across, down = cols - box.col_off, rows - box.row_off
+            colours = cell_colours(own.colours, across, down)
+            for i, key in enumerate(tile_key(image, cols, rows).tolist()):
+                self._rows[key] = features[:, down[i], across[i]].copy(), colours[:, i]
+                if own.cover[down[i], across[i]] == 0 and self.work.problem(self.work.catalog.now.entries[image]) is None:
+                    self._rows[key] = _despite_collar(described, Window(*members[i], 1, 1))
+
+
+def _despite_collar(described: Described, tile: Window) -> tuple[Array, Array]:
+    """Someone who labels a tile knows better than the rule that left it out."""
+    tiling, reach = described.tiling, described.tiling.recipe.reach
+    with open_image(replace(tiling.image, collars=())) as reader:
+        own = describe(*reader.read(tiling.pixels_of(tile)), tiling.recipe, tiling.image.white, tiling.size)
+    around = described.read(tile.grown(reach), with_colours=False)
+    around.own[:, reach, reach], around.cover[reach, reach] = own.own[:, 0, 0], own.cover[0, 0]
+    return with_context(around, tiling.recipe)[:, 0, 0], own.colours.reshape(3, -1)

@@ -1,0 +1,195 @@
+"""Taking images into a project: all of them, or none."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from egeria_al.errors import EgeriaError, notify
+from egeria_al.features.recipe import Recipe
+from egeria_al.files import cannot_write, replacing
+from egeria_al.imagery.discover import fingerprint, glance, stamp
+from egeria_al.imagery.inspect import inspect_image, read_header
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.mapping.described import Described
+from egeria_al.mapping.job import SMALL_PIXELS
+from egeria_al.mapping.workers import Workers, no_progress
+from egeria_al.model.expected import Expected
+from egeria_al.project.workspace import CACHE, DATABASE, Workspace, cache_folder
+from egeria_al.store.catalog import Catalog, Entry, checked_name
+from egeria_al.store.database import Database
+from egeria_al.tables import name_key
+
+FIRST_SURVEY = "survey-1"
+Report = Callable[[float, float], None]  # pixels done, and pixels in all
+
+
+def no_report(done: float, total: float) -> None:
+    """For callers who show no progress."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Images on their way in."""
+
+    paths: list[Path]
+    options: ReadOptions
+    survey: str | None
+    workers: Workers
+    report: Report = no_report
+
+    def create(self, folder: Path, classes: list[str], tile_size: int | str, recipe: str, settings: dict[str, object]) -> None:
+        if (folder / DATABASE).exists():
+            raise EgeriaError(f"{folder}: is a project already. Use `egeria add`, or choose another folder.")
+        names = [checked_name(name, "class") for name in classes]
+        if len(set(map(name_key, names))) < max(len(names), 2):
+            raise EgeriaError("A project needs two or more different classes, as in --classes water,land,egeria.")
+        entries = self._inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0)
+        first = entries[0].image
+        scales = [scale for e in entries if (scale := e.image.ground.resolution(e.image.width, e.image.height))]
+        resolution = sorted(scales)[(len(scales) - 1) // 2] if scales else None
+        white = max(entry.image.white for entry in entries if entry.image.dtype == first.dtype)
+        tiles = Recipe.named(recipe, tile_pixels(tile_size, resolution), first.bands)
+        expected, was_there = Expected(tiles, first.dtype, white, resolution), folder.exists()
+        try:
+            with replacing(folder / DATABASE) as draft:
+                database = Database(draft, create=True)
+                try:
+                    catalog = Catalog(database)
+                    with database.transaction():
+                        catalog.start(settings | {"expected": asdict(expected), "options": asdict(self.options)})
+                        for name in names:
+                            catalog.add_class(name)
+                        for entry in self._describe(folder, entries, expected):
+                            catalog.put_image(entry)
+                finally:
+                    database.close()
+        except EgeriaError:
+            if not was_there:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+    def add(self, work: Workspace) -> list[Entry]:
+        """Returns the images that are new, or are now read in another way."""
+        now = work.catalog.now
+        same = [name for name in now.surveys if self.survey is None or name_key(name) == name_key(self.survey)]
+        survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
+        for path in self.paths:
+            work.expected.check_bands(read_header(path, self.options), "project")
+        known = {entry.fingerprint: entry for entry in now.entries.values()}
+        wanted = []
+        for entry in self._inspect(survey, work.log.last_action):
+            old = known.get(entry.fingerprint)
+            if old and not old.removed:
+                is_reread = self.options not in (old.options, work.options) or entry.image.ground != old.image.ground
+                if not is_reread and work.problem(old) is None:
+                    notify(f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once.")
+                    continue
+                if not is_reread:
+                    work.move(old, entry.image.path)
+                    notify(f"{entry.image.path}: is the lost {old.image.path.name}, found again.")
+                    continue
+                entry = replace(entry, survey=old.survey, added_after=old.added_after)
+            wanted.append(entry)
+        entries = self._describe(work.folder, wanted, work.expected)
+        with work.catalog.changing():
+            for entry in entries:
+                for old in work.entries():
+                    if old.image.path == entry.image.path and old.fingerprint != entry.fingerprint:
+                        work.catalog.put_image(replace(old, removed=True))
+                        notify(f"{old.image.path}: replaces another image. That one's labels are kept, and return if it is added again.")
+                work.catalog.put_image(entry)
+        added = {entry.fingerprint for entry in entries}
+        return [entry for entry in work.entries() if entry.fingerprint in added]
+
+    def _inspect(self, survey: str, last_action: int) -> list[Entry]:
+        if not self.paths:
+            raise EgeriaError("No image was given. Name files or folders of imagery.")
+        for path in self.paths:
+            read_header(path, self.options)
+        found = dict(self.workers.run(partial(self._inspect_one, survey, last_action), self.paths))
+        entries: dict[str, Entry] = {}
+        for path in self.paths:
+            first = entries.setdefault(found[path].fingerprint, found[path])
+            if first is not found[path]:
+                notify(f"{path}: is a copy of {first.image.path.name}; it counts once.")
+        return list(entries.values())
+
+    def _inspect_one(self, survey: str, last_action: int, path: Path) -> tuple[Path, Entry]:
+        place = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name
+        try:
+            str(place).encode()
+            state, content, quick = stamp(place), fingerprint(place), glance(place)
+        except (OSError, UnicodeError) as error:
+            raise EgeriaError(f"{path}: cannot be read ({error}). Rename it, or copy it again.") from error
+        image = replace(inspect_image(path, self.options), path=place)
+        return path, Entry(0, content, survey, image, "", state, self.options, quick, 0, last_action, False)
+
+    def _describe(self, folder: Path, entries: list[Entry], expected: Expected) -> list[Entry]:
+        for image in (entry.image for entry in entries):
+            expected.check_bands(image, "project")
+            if image.dtype != expected.dtype and self.options.white_level is None:
+                raise EgeriaError(
+                    f"{image.path}: holds {image.dtype} values, but the project holds {expected.dtype}. Add it by "
+                    f"itself with --white-level, the value that stands for white (perhaps {image.white:g})."
+                )
+        entries = [replace(entry, image=expected.conform(entry.image, self.options, "project")) for entry in entries]
+        tilings = [expected.tiling(entry.image) for entry in entries]
+        stores = [Described(t, cache_folder(folder, e.fingerprint, t)) for e, t in zip(entries, tilings, strict=True)]
+        fresh = [store.folder for store in stores if store.folder and not store.folder.exists()]
+        try:
+            describe_all(stores, self.workers, self.report)
+            entries = [replace(e, valid_pixels=store.valid_pixels()) for e, store in zip(entries, stores, strict=True)]
+            empty = [entry.image.path for entry in entries if entry.valid_pixels == 0]
+            nothing = "holds no surveyed pixel, only collar or no data. If it is imagery, give --collar none or --nodata none."
+            if empty and len(empty) == len(entries):
+                raise EgeriaError(f"{empty[0]}: {nothing}")
+        except (EgeriaError, OSError) as error:
+            for made in fresh:
+                shutil.rmtree(made, ignore_errors=True)
+            with suppress(OSError):
+                (folder / CACHE / "tiles").rmdir()
+                (folder / CACHE).rmdir()
+            if isinstance(error, OSError):
+                raise cannot_write(folder, error) from error
+            raise
+        for path in empty:
+            notify(f"{path}: {nothing}")
+        return entries
+
+
+def describe_all(stores: list[Described], workers: Workers, report: Report) -> None:
+    """Small images go to a worker each; a large one is shared out chunk by chunk."""
+    sizes = {store: store.tiling.image.width * store.tiling.image.height for store in stores}
+    done, total = 0.0, sum(sizes.values())
+
+    def advance(pixels: float) -> None:
+        nonlocal done
+        done += pixels
+        report(done, total)
+
+    def alone(store: Described) -> int:
+        store.complete(Workers(), no_progress)
+        return sizes[store]
+
+    for pixels in workers.run(alone, [store for store in stores if sizes[store] <= SMALL_PIXELS]):
+        advance(pixels)
+    for store in stores:
+        if sizes[store] > SMALL_PIXELS:
+            store.complete(workers, advance)
+
+
+def tile_pixels(size: int | str, resolution: float | None) -> int:
+    """A tile size given in pixels (16) or in metres ("2.5m")."""
+    match = re.fullmatch(r"(\d{1,9})(?:px)?|(\d*[.,]?\d+) ?(m|cm)", str(size).strip().lower())
+    if match is None:
+        raise EgeriaError(f"--tile-size {size} is not a size. Give pixels, as 16, or metres, as 2.5m.")
+    if match[1]:
+        return int(match[1])
+    if resolution is None:
+        raise EgeriaError(f"--tile-size {size} needs georeferenced images or --pixel-size. Or give it in pixels.")
+    return round(float(match[2].replace(",", ".")) / (100 if match[3] == "cm" else 1) / resolution)

@@ -1,0 +1,108 @@
+"""How far labelling has come, and which labels deserve a second look."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from egeria_al.active.strategies import doubt
+from egeria_al.project.examples import Examples, Material
+from egeria_al.project.learning import WHOLE_BAG, Learned, member
+from egeria_al.project.workspace import Workspace
+from egeria_al.store.labels import Place
+from egeria_al.tiles import Array
+
+RECENT = 20
+ENOUGH_A_CLASS, ENOUGH_IN_ALL = 5, 60
+SETTLED = 0.02
+# Two bags of random trees differ on near ties even with the same labels; those do not count as change.
+NEAR_TIE = 0.9
+COMPARED_TILES = 30_000
+
+
+@dataclass(frozen=True)
+class Status:
+    """`changed_share` is the part of the map that the last `recent_labels` labels changed.
+
+    `label_agreement` is how often trees that did not see a label agree with it. Labels are chosen for
+    being hard, so it is not an estimate of the map's accuracy; an audit gives that.
+    """
+
+    labels: dict[str, int]
+    skips: int
+    recent_labels: int
+    changed_share: float | None
+    label_agreement: float | None
+    is_settled: bool
+    verdict: str
+
+
+def label_counts(work: Workspace) -> tuple[dict[str, int], int]:
+    """Labels in force for each class, and skips, on the images in use."""
+    classes, images = work.classes, {entry.id for entry in work.entries()}
+    codes = Counter(answer.code for (image, _), answer in work.log.in_force().items() if image in images)
+    counts = dict.fromkeys(classes.active.values(), 0)
+    for code, count in codes.items():
+        if code is not None:
+            counts[classes.names[classes.targets[code]]] += count
+    return counts, codes[None]
+
+
+def status(material: Material, with_agreement: bool = True) -> Status:
+    counts, skips = label_counts(material.work)
+    examples = material.examples().labelled if sum(map(bool, counts.values())) > 1 else None
+    changed = by_class = agreement = None
+    if examples and len(np.unique(examples.y[:-RECENT])) > 1:
+        changed, by_class = _change(material, examples)
+        if with_agreement:
+            agreement = float(np.mean(_support(examples, material.work.seed) > 0))
+    is_settled, verdict = _verdict(counts, by_class)
+    return Status(counts, skips, RECENT, changed, agreement, is_settled, verdict)
+
+
+def _change(material: Material, examples: Examples) -> tuple[float, dict[str, float]]:
+    pool, work = material.pool, material.work
+    features, weight = pool.features[:, :COMPARED_TILES], pool.weight[:COMPARED_TILES]
+    scorers = [Learned.grow(rows, pool, WHOLE_BAG, work.seed).scorer for rows in (examples.subset(np.arange(len(examples) - RECENT)), examples)]
+    scores = [scorer(features) for scorer in scorers]
+    before, after = (scorer.codes[score.argmax(axis=0)] for scorer, score in zip(scorers, scores, strict=True))
+    moved = (before != after) & (np.minimum(doubt(scores[0].T), doubt(scores[1].T)) < NEAR_TIE)
+    by_class = {}
+    for code, name in work.classes.active.items():
+        held = (before == code) | (after == code)
+        by_class[name] = float(weight[held & moved].sum() / max(weight[held].sum(), 1))
+    return float(np.average(moved, weights=weight)), by_class
+
+
+def _verdict(counts: dict[str, int], change: dict[str, float] | None) -> tuple[bool, str]:
+    if missing := [name for name, count in counts.items() if count == 0]:
+        return False, f"Keep going: no example yet of {', '.join(missing)}."
+    if few := [name for name, count in counts.items() if count < ENOUGH_A_CLASS]:
+        return False, f"Keep going: fewer than {ENOUGH_A_CLASS} examples of {', '.join(few)}."
+    if change is None or sum(counts.values()) < ENOUGH_IN_ALL:
+        return False, f"Keep going: too early to tell before {ENOUGH_IN_ALL} labels."
+    name = max(change, key=change.__getitem__)
+    if change[name] > SETTLED:
+        return False, f"Keep going: the last {RECENT} labels moved {change[name]:.0%} of {name}."
+    return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
+
+
+def _support(examples: Examples, seed: int) -> Array:
+    """Among trees that did not train on a label: the vote for it, less that for the strongest other class."""
+    from egeria_al.ensemble.members import out_of_bag_shares
+
+    codes, y = np.unique(examples.y, return_inverse=True)
+    seeds = np.random.default_rng(seed).integers(2**31, size=200)
+    shares = out_of_bag_shares(member(), examples.X, y, len(codes), seeds)
+    own = np.eye(len(codes), dtype=bool)[y]
+    return np.asarray(shares[own] - np.where(own, 0, shares).max(axis=1))
+
+
+def doubtful(material: Material, count: int) -> list[Place]:
+    """The labels that the others contradict most. One that was given twice has had its second look."""
+    answers = material.work.log.in_force()
+    examples = material.examples(answers).labelled
+    if len(np.unique(examples.y)) < 2:
+        return []
+    ranked = [examples.places[row] for row in np.argsort(_support(examples, material.work.seed), kind="stable")]
+    return [place for place in ranked if answers[place].times == 1][:count]

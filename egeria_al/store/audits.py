@@ -1,0 +1,81 @@
+"""Audits, their points and their answers. These never meet the labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from egeria_al.store.database import Database
+
+
+@dataclass(frozen=True)
+class Design:
+    """What was sampled, and how. Stratum `code * (len(cuts) + 1) + band` holds a class at a band of confidence."""
+
+    images: list[int]
+    zones: dict[str, str] | None  # name to outline, as WKT in longitude and latitude
+    classes: list[int]  # the project's code for each of the model's
+    cuts: list[int]
+    areas: list[float]  # of each stratum: square metres, or pixels if not `in_metres`
+    confidence: list[float]
+    in_metres: bool
+    seed: int
+
+
+class Audit(NamedTuple):
+    id: int
+    model: str
+    design: Design
+    time: str
+
+
+class Drawn(NamedTuple):
+    id: int
+    image: int
+    x: int
+    y: int
+    stratum: int
+    is_answered: bool
+    code: int | None  # None also for "can't tell"
+
+
+class AuditLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def audits(self, survey: str) -> list[Audit]:
+        """Oldest first."""
+        rows = self._database.rows(
+            "SELECT audits.id, model, design, time FROM audits JOIN surveys ON survey = surveys.id"
+            " WHERE name = ? ORDER BY audits.id",
+            survey,
+        )
+        return [Audit(number, model, Design(**json.loads(design)), time) for number, model, design, time in rows]
+
+    def start(self, survey: str, model: str, design: Design) -> int:
+        sql = "INSERT INTO audits (survey, model, design) SELECT id, ?, ? FROM surveys WHERE name = ?"
+        return self._database.execute(sql, model, json.dumps(asdict(design)), survey)
+
+    def add_points(self, audit: int, points: Sequence[tuple[int, int, int, int]]) -> None:
+        """Each is an image's id, x, y and a stratum."""
+        sql = "INSERT INTO points (audit, image, x, y, stratum) VALUES (?, ?, ?, ?, ?)"
+        self._database.execute_many(sql, [(audit, *point) for point in points])
+
+    def points(self, audit: int | None = None) -> list[Drawn]:
+        """In the order of asking, with their latest answers."""
+        rows = self._database.rows(
+            "SELECT points.id, image, x, y, stratum, withdrawn, class FROM points"
+            " LEFT JOIN (SELECT max(id), point, withdrawn, class FROM answers GROUP BY point) ON point = points.id"
+            " WHERE audit = coalesce(?, audit) ORDER BY points.id",
+            audit,
+        )
+        return [Drawn(number, image, x, y, stratum, gone == 0, code) for number, image, x, y, stratum, gone, code in rows]
+
+    def place_of(self, point: int) -> tuple[int, int] | None:
+        rows = self._database.rows("SELECT x, y FROM points WHERE id = ?", point)
+        return rows[0] if rows else None
+
+    def answer(self, answers: Sequence[tuple[int, int | None]], withdrawn: bool = False) -> None:
+        with self._database.transaction():
+            sql = "INSERT INTO answers (point, class, withdrawn) VALUES (?, ?, ?)"
+            self._database.execute_many(sql, [(point, code, withdrawn) for point, code in answers])

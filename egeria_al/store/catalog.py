@@ -1,0 +1,181 @@
+"""What a project consists of: its settings, classes, surveys and images."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from egeria_al import limits
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery.image import Image
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.store.database import Database
+from egeria_al.tables import name_key, tidy_name
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Names by code. A merged class keeps its place, so that no other code moves."""
+
+    names: tuple[str, ...]
+    targets: tuple[int, ...]  # the code that each now stands for
+
+    @property
+    def active(self) -> dict[int, str]:
+        return {code: name for code, name in enumerate(self.names) if self.targets[code] == code}
+
+    def find(self, name: str) -> int | None:
+        keys = [name_key(known) for known in self.names]
+        return self.targets[keys.index(name_key(name))] if name_key(name) in keys else None
+
+    def code(self, name: str) -> int:
+        if (code := self.find(str(name))) is None:
+            known = ", ".join(self.active.values())
+            raise EgeriaError(f"There is no class {name!r}. Choose from {known}, or add it with `egeria classes add`.")
+        return code
+
+
+def checked_name(text: str, what: str) -> str:
+    if not limits.is_name(name := tidy_name(str(text))):
+        raise EgeriaError(f"{text!r} cannot name a {what}. Use 1 to {limits.NAME_LENGTH} printable characters.")
+    return name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An image of the project. `image.path` is where it was last seen."""
+
+    id: int
+    fingerprint: str
+    survey: str
+    image: Image
+    relative_path: str
+    stamp: str
+    options: ReadOptions
+    glance: str
+    valid_pixels: int
+    added_after: int  # the last action before it came
+    removed: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    revision: int
+    settings: dict[str, Any]
+    classes: Classes
+    entries: dict[int, Entry]
+    surveys: tuple[str, ...]  # those with images, oldest first
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._snapshot: Snapshot | None = None
+
+    @property
+    def now(self) -> Snapshot:
+        """The present state, whichever process last changed it."""
+        if self._snapshot is None or self._snapshot.revision != self._database.value("SELECT revision FROM settings"):
+            with self._database.transaction(writes=False):
+                self._snapshot = self._read()
+        return self._snapshot
+
+    def _read(self) -> Snapshot:
+        rows = self._database.rows
+        ((revision, settings),) = rows("SELECT revision, json FROM settings")
+        classes = rows("SELECT name, coalesce(merged_into, code) FROM classes ORDER BY code")
+        surveys = dict(rows("SELECT id, name FROM surveys ORDER BY id"))
+        entries = {}
+        for number, fingerprint, survey, path, relative, stamp, reading, options, glance, valid, after, removed in rows(
+            "SELECT id, fingerprint, survey, path, relative_path, stamp, reading, options, glance, valid_pixels,"
+            " added_after, removed FROM images ORDER BY id"
+        ):
+            image, overrides = Image.from_json(Path(path), json.loads(reading)), ReadOptions(**json.loads(options))
+            entries[number] = Entry(
+                number, fingerprint, surveys[survey], image, relative, stamp, overrides, glance, valid, after, bool(removed)
+            )
+        used = {entry.survey for entry in entries.values() if not entry.removed}
+        return Snapshot(
+            revision,
+            json.loads(settings),
+            Classes(tuple(name for name, _ in classes), tuple(target for _, target in classes)),
+            entries,
+            tuple(name for name in surveys.values() if name in used),
+        )
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        try:
+            with self._database.transaction():
+                yield
+                self._database.execute("UPDATE settings SET revision = revision + 1")
+        finally:
+            self._snapshot = None
+
+    def start(self, settings: dict[str, Any]) -> None:
+        self._database.execute("INSERT INTO settings VALUES (0, ?)", json.dumps(settings))
+
+    def configure(self, **changes: Any) -> None:
+        with self.changing():
+            self._database.execute("UPDATE settings SET json = ?", json.dumps(self.now.settings | changes))
+
+    def add_class(self, name: str) -> None:
+        with self.changing():
+            code = len(self.now.classes.names)
+            limits.check("The project", "classes", code + 1, limits.CLASSES, "Group some of them.")
+            self._database.execute("INSERT INTO classes VALUES (?, ?, NULL)", code, self._free_name(name, code))
+
+    def rename_class(self, old: str, new: str) -> None:
+        with self.changing():
+            code = self.now.classes.code(old)
+            self._database.execute("UPDATE classes SET name = ? WHERE code = ?", self._free_name(new, code), code)
+
+    def merge_classes(self, source: str, target: str) -> None:
+        with self.changing():
+            classes = self.now.classes
+            gone, kept = classes.code(source), classes.code(target)
+            if gone == kept:
+                raise EgeriaError(f"{source!r} and {target!r} are the same class. Name two different ones.")
+            if len(classes.active) == 2:
+                raise EgeriaError("A project needs two classes. Add another before merging these.")
+            self._database.execute("UPDATE classes SET merged_into = ? WHERE ? IN (code, merged_into)", kept, gone)
+
+    def _free_name(self, text: str, code: int) -> str:
+        name = checked_name(text, "class")
+        for other, known in enumerate(self.now.classes.names):
+            if other != code and name_key(known) == name_key(name):
+                raise EgeriaError(f"The name {name!r} is taken by class {other}, {known!r}. Choose another.")
+        return name
+
+    def put_image(self, entry: Entry) -> None:
+        """Add an image, or bring the record of the one with this fingerprint up to date."""
+        with self.changing():
+            self._database.execute("INSERT OR IGNORE INTO surveys (name) VALUES (?)", entry.survey)
+            values = {
+                "fingerprint": entry.fingerprint,
+                "survey": self._database.value("SELECT id FROM surveys WHERE name = ?", entry.survey),
+                "path": str(entry.image.path),
+                "relative_path": self._relative(entry.image.path),
+                "stamp": entry.stamp,
+                "reading": json.dumps(entry.image.to_json()),
+                "options": json.dumps(asdict(entry.options)),
+                "glance": entry.glance,
+                "valid_pixels": entry.valid_pixels,
+                "added_after": entry.added_after,
+                "removed": entry.removed,
+            }
+            updates = ", ".join(f"{name} = excluded.{name}" for name in values)
+            self._database.execute(
+                f"INSERT INTO images ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+                f" ON CONFLICT (fingerprint) DO UPDATE SET {updates}",
+                *values.values(),
+            )
+
+    def _relative(self, path: Path) -> str:
+        try:
+            return Path(os.path.relpath(path, self._database.path.parent)).as_posix()
+        except ValueError:  # another Windows drive
+            return str(path)
