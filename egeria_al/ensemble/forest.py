@@ -11,8 +11,7 @@ from egeria_al.compiled import kernel
 from egeria_al.tiles import Array
 
 LEAF = -1
-BLOCK = 256
-FEW_ROWS = 12
+BLOCK = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +81,19 @@ class Forest:
     def votes(self, X: ArrayLike) -> Array:
         """Each tree's class index for each row of X, shaped (trees, rows). Fastest for Fortran-ordered float32."""
         columns = self._columns(X)
-        votes = np.empty((len(self), columns.shape[1]), np.int32)
-        _write_votes(self._nodes(), self.starts, self.vote, columns, votes)
+        votes = np.zeros((len(self), columns.shape[1]), np.int32)
+        _vote(self._nodes(), self.starts, columns, votes, False)
         return votes
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The share of the trees that vote for each class, shaped (rows, classes)."""
         columns = self._columns(X)
-        counts = np.zeros((self.n_classes, columns.shape[1]), np.float32)
-        _count_votes(self._nodes(), self.starts, self.vote, columns, counts)
-        counts /= len(self)
-        return counts.T
+        counts = np.zeros((self.n_classes, columns.shape[1]), np.int32)
+        _vote(self._nodes(), self.starts, columns, counts, True)
+        return np.divide(counts, len(self), dtype=np.float32).T
 
     def _nodes(self) -> tuple[Array, ...]:
-        return self.feature, self.threshold, self.missing_left, self.left, self.right
+        return self.feature, self.threshold, self.missing_left, self.left, self.right, self.vote
 
     def _columns(self, X: ArrayLike) -> Array:
         columns = np.ascontiguousarray(np.asarray(X).T, np.float32)
@@ -105,57 +103,45 @@ class Forest:
 
 
 @kernel
-def _descend(nodes: tuple[Array, ...], root: int, end: int, columns: Array, first: int, at: Array, load: Array) -> None:
-    """Set `at` to the leaf that each row of a block reaches.
+def _vote(nodes: tuple[Array, ...], starts: Array, columns: Array, out: Array, tally: bool) -> None:
+    """Count the votes for each class into `out`, or without `tally` write down each tree's.
 
-    A node that many rows reach is applied to the whole block without branches, so that the loop
-    vectorises. Rows that stray into quiet parts of the tree finish one by one.
+    Each node splits a list of rows in two, as quicksort does. That loop has no branch to mispredict,
+    and reads one column, which is several times faster than walking down the tree row by row.
     """
-    feature, threshold, missing_left, left, right = nodes
-    rows, strays = len(at), False
-    at[:] = root
-    load[root:end] = 0
-    load[root] = rows
-    for node in range(root, end):
-        if feature[node] == LEAF or load[node] == 0:
-            continue
-        if load[node] < FEW_ROWS:
-            strays = True
-            continue
-        values, here, limit = columns[feature[node], first : first + rows], np.int32(node), threshold[node]
-        low, high, missing_low, went_low = left[node], right[node], missing_left[node], np.int32(0)
-        for i in range(rows):
-            value, place = values[i], at[i]
-            is_low = (value <= limit) | (missing_low & (value != value))
-            at[i] = (low if is_low else high) if place == here else place
-            went_low = np.int32(went_low + np.int32(is_low & (place == here)))
-        load[low], load[high] = went_low, load[node] - went_low
-    for i in range(rows if strays else 0):
-        node = at[i]
-        while feature[node] != LEAF:
-            value = columns[feature[node], first + i]
-            is_low = (value <= threshold[node]) | (missing_left[node] & (value != value))
-            node = left[node] if is_low else right[node]
-        at[i] = node
-
-
-@kernel
-def _write_votes(nodes: tuple[Array, ...], starts: Array, vote: Array, columns: Array, votes: Array) -> None:
-    leaves, load = np.empty(BLOCK, np.int32), np.empty(len(vote), np.int32)
+    feature, threshold, missing_left, left, right, vote = nodes
+    lists, pending = np.empty(2 * BLOCK, np.uint32), np.empty((BLOCK + 2, 4), np.int64)
+    one = np.uint64(1)
     for first in range(0, columns.shape[1], BLOCK):
-        at = leaves[: min(BLOCK, columns.shape[1] - first)]
+        rows, offset = min(BLOCK, columns.shape[1] - first), np.uint64(first)
         for tree in range(len(starts) - 1):
-            _descend(nodes, starts[tree], starts[tree + 1], columns, first, at, load)
-            for i in range(len(at)):
-                votes[tree, first + i] = vote[at[i]]
-
-
-@kernel
-def _count_votes(nodes: tuple[Array, ...], starts: Array, vote: Array, columns: Array, counts: Array) -> None:
-    leaves, load = np.empty(BLOCK, np.int32), np.empty(len(vote), np.int32)
-    for first in range(0, columns.shape[1], BLOCK):
-        at, block = leaves[: min(BLOCK, columns.shape[1] - first)], counts[:, first : first + BLOCK]
-        for tree in range(len(starts) - 1):
-            _descend(nodes, starts[tree], starts[tree + 1], columns, first, at, load)
-            for i in range(len(at)):
-                block[np.uint32(vote[np.uint32(at[i])]), i] += 1
+            for i in range(rows):
+                lists[i] = i
+            pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = starts[tree], 0, rows, 0
+            waiting = 1
+            while waiting:
+                waiting -= 1
+                node, start, stop, half = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2], pending[waiting, 3]
+                if feature[node] == LEAF:
+                    line, amount = (np.uint64(vote[node]), np.int32(1)) if tally else (np.uint64(tree), vote[node])
+                    for i in range(half + start, half + stop):
+                        out[line, offset + lists[np.uint64(i)]] += amount
+                    continue
+                # Rows that go left fill the other half of `lists` from the front, the rest from the back.
+                column, limit, other = np.uint64(feature[node]), threshold[node], BLOCK - half
+                low, high = np.uint64(other + start), np.uint64(other + stop - 1)
+                if missing_left[node]:
+                    for i in range(half + start, half + stop):
+                        row = lists[low] = lists[high] = lists[np.uint64(i)]
+                        is_high = np.uint64(columns[column, offset + row] > limit)
+                        low, high = low + one - is_high, high - is_high
+                else:
+                    for i in range(half + start, half + stop):
+                        row = lists[low] = lists[high] = lists[np.uint64(i)]
+                        is_low = np.uint64(columns[column, offset + row] <= limit)
+                        low, high = low + is_low, high + is_low - one
+                middle = np.int64(low) - other
+                for child, begin, end in ((right[node], middle, stop), (left[node], start, middle)):
+                    pending[waiting, 0], pending[waiting, 1] = child, begin
+                    pending[waiting, 2], pending[waiting, 3] = end, other
+                    waiting += begin < end

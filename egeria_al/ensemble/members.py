@@ -1,5 +1,6 @@
 """Fitting single members without the overhead of a scikit-learn meta-estimator."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,16 @@ def fit_members(template: Any, seeds: Array, X: Array, y: Array, weight: Array |
     if weight is not None and not takes_weights and not bootstrap:
         raise ValueError(f"{type(template).__name__} takes no sample weights. Set bootstrap=True to resample by them.")
     options = {}
-    if isinstance(template, DecisionTreeClassifier) and not np.isnan(X).any():
+    is_tree = isinstance(template, DecisionTreeClassifier)
+    if is_tree and not np.isnan(X).any():
         X, options = np.asfortranarray(X, np.float32), {"check_input": False}
-    members: list[Any] = []
+    blank, members = clone(template), list[Any]()
     for seed in seeds:
-        member = clone(template)
-        if seeded:
-            member.set_params(**dict.fromkeys(seeded, int(seed)))
+        if is_tree:  # cloning would take as long as fitting
+            member = copy(blank)
+            member.random_state = int(seed)
+        else:
+            member = clone(blank).set_params(**dict.fromkeys(seeded, int(seed)))
         counts = draw_counts(y, weight, np.random.default_rng(seed)) if bootstrap else weight
         with config_context(skip_parameter_validation=bool(members)):
             if counts is None or takes_weights:
