@@ -81,6 +81,7 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
     separator: str
+    unit: str = "line"
 
     def find(self, names: Sequence[str]) -> int | None:
         """The column with the first of these tidy headings that the table has."""
@@ -108,7 +109,7 @@ class Table:
         return value if math.isfinite(value) else None
 
     def fault(self, row: int, column: int, complaint: str) -> EgeriaError:
-        place = f"{self.path}, line {self.lines[row]}, column {self.headings[column]!r}"
+        place = f"{self.path}, {self.unit} {self.lines[row]}, column {self.headings[column]!r}"
         return EgeriaError(f"{place}: {self.rows[row][column][:40]!r} {complaint}.")
 
     @cached_property

@@ -13,7 +13,7 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from egeria_al.errors import EgeriaError
-from egeria_al.tiles import Array
+from egeria_al.tiles import Array, Window
 
 LONLAT = "EPSG:4326"
 SQUARE_METRES_A_HECTARE = 10_000
@@ -39,7 +39,7 @@ class Ground:
     def has_area(self) -> bool:
         return self.crs is not None or self.pixel_size is not None
 
-    @property
+    @cached_property
     def on_earth(self) -> bool:
         return self.crs is not None and parse_crs(self.crs).geodetic_crs is not None
 
@@ -65,8 +65,15 @@ class Ground:
 
     def resolution(self, width: int, height: int) -> float | None:
         """The side in metres of a square as large as the middle pixel."""
-        side = math.sqrt(self.pixel_areas(width / 2, height / 2))
+        side = math.sqrt(_middle_area(self, width, height))
         return side if math.isfinite(side) and side > 0 else None
+
+    def enclosing_sphere(self, bounds: Window) -> Array:
+        """Its centre in Earth-centred metres and its radius; NaN for a grid without a place."""
+        if not self.on_earth:
+            return np.full(4, np.nan)
+        points = self._in_space(*np.meshgrid(np.linspace(0, bounds.width, 3), np.linspace(0, bounds.height, 3)))
+        return np.append(points[1, 1], np.linalg.norm(points - points[1, 1], axis=-1).max())
 
     def _in_space(self, x: Array, y: Array) -> Array:
         """Earth-centred coordinates, which have no seam at the poles or the date line."""
@@ -77,6 +84,11 @@ class Ground:
             radius = major**2 / np.hypot(major * np.cos(lat), minor * np.sin(lat))
             ring = radius * np.cos(lat)
             return np.stack([ring * np.cos(lon), ring * np.sin(lon), radius * (minor / major) ** 2 * np.sin(lat)], -1)
+
+
+@lru_cache(maxsize=4096)
+def _middle_area(ground: Ground, width: int, height: int) -> float:
+    return float(ground.pixel_areas(width / 2, height / 2))
 
 
 def _apply(affine: Affine, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ import tifffile
 from egeria_al.files import replacing
 from egeria_al.imagery.discover import MAP_TAG
 from egeria_al.imagery.ground import Ground
-from egeria_al.mapping.legend import Legend, class_colour
+from egeria_al.mapping.legend import Legend
 from egeria_al.tiles import NO_DATA, Array, Window
 
 SIDE = 256
@@ -119,7 +119,7 @@ class Raster:
     def _colours(self) -> Array:
         colours = np.zeros((3, 256), np.uint16)
         for code in self.legend.names:
-            colours[:, code] = np.array(class_colour(code)) * 257
+            colours[:, code] = np.array(self.legend.colour(code)) * 257
         return colours
 
     def _write_sidecar(self, path: Path, keeps_crs: bool) -> None:

@@ -79,14 +79,10 @@ class MapJob:
         for pixels in (workers if self.folder else Workers()).run(self._paint_part, missing):
             progress(pixels)
         image = self.described.tiling.image
-        pixels, areas = np.sum([self._part(window, "")("totals") for window in self._windows], axis=0)
+        totals = np.sum([self._part(window, "")("totals") for window in self._windows], axis=0)
         tested, unfamiliar = np.sum([self._part(window, "")("novelty") for window in self._windows], axis=0).tolist()
-        classes = {
-            name: Cover(int(pixels[code]), _hectares(areas[code]) if image.ground.has_area else None)
-            for code, name in self.legend.names.items()
-        }
-        share = unfamiliar / max(tested, 1)
-        return Summary(image.width, image.height, len(image.bands), int(pixels.sum()), classes, share)
+        classes, share = covers(totals, self.legend.names, image.ground.has_area), unfamiliar / max(tested, 1)
+        return Summary(image.width, image.height, len(image.bands), int(totals[0].sum()), classes, share)
 
     def write_classes(self, path: Path, summary: Summary, source: str) -> None:
         self._write(path, "classes.", self.legend, "class", {SUMMARY_TAG: json.dumps(asdict(summary)), SOURCE_TAG: source})
@@ -135,9 +131,11 @@ class MapJob:
         return self.folder / f"{window.row_off}-{window.col_off}.npz"
 
 
-def _hectares(square_metres: float) -> float:
+def covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Cover]:
+    """Each class's part of `count_values`."""
     # Ten digits hide the order in which the blocks were added up.
-    return float(f"{square_metres / SQUARE_METRES_A_HECTARE:.10g}")
+    hectares = [float(f"{area / SQUARE_METRES_A_HECTARE:.10g}") if has_area else None for area in totals[1]]
+    return {name: Cover(int(totals[0, code]), hectares[code]) for code, name in names.items()}
 
 
 def digest(*facts: object) -> str:

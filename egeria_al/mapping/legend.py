@@ -38,3 +38,7 @@ class Legend:
 
     names: dict[int, str]
     model: str
+    colours: dict[int, Colour] | None = None  # by default, those of the classes
+
+    def colour(self, code: int) -> Colour:
+        return self.colours[code] if self.colours else class_colour(code)

@@ -48,9 +48,9 @@ def label_counts(work: Workspace) -> tuple[dict[str, int], int]:
     return counts, codes[None]
 
 
-def status(material: Material, with_agreement: bool = True) -> Status:
+def status(material: Material, with_agreement: bool = True, with_change: bool = True) -> Status:
     counts, skips = label_counts(material.work)
-    examples = material.examples().labelled if sum(map(bool, counts.values())) > 1 else None
+    examples = material.examples().labelled if with_change and sum(map(bool, counts.values())) > 1 else None
     changed = by_class = agreement = None
     if examples and len(np.unique(examples.y[:-RECENT])) > 1:
         changed, by_class = _change(material, examples)

@@ -66,7 +66,7 @@ class Project:
         `options` (bands, collar, nodata, white_level, crs, pixel_size) override what would be guessed
         about the images, and stay with the project and its models. `progress(done, total)` is told of pixels.
         """
-        resolve_strategy(strategy)
+        _check_stored_strategy(strategy)
         if isinstance(classes, str) or seed < 0:
             raise EgeriaError("Give the classes as a list of names, and a seed of 0 or more.")
         settings: dict[str, object] = {"seed": int(seed), "pruner": check_pruner(pruner), "strategy": strategy}
@@ -113,7 +113,7 @@ class Project:
     def settings(self) -> dict[str, Any]:
         """As `create` takes them: tile_size, seed, pruner, strategy, recipe and the reading options."""
         stored, recipe = self._work.catalog.now.settings, self._work.expected.recipe
-        chosen = {name: stored[name] for name in ("seed", "pruner", "strategy")}
+        chosen = {"seed": stored["seed"], "pruner": stored["pruner"], "strategy": stored["strategy"].rpartition(":")[2]}
         return {"tile_size": recipe.tile_size, "recipe": recipe.name, **chosen, **stored["options"]}
 
     def configure(
@@ -133,7 +133,7 @@ class Project:
         if seed is not None and seed < 0:
             raise EgeriaError(f"--seed must be 0 or more, not {seed}.")
         changes = {"pruner": pruner and check_pruner(pruner), "strategy": strategy, "seed": seed, "expected": asdict(expected)}
-        resolve_strategy(strategy or "disagreement")
+        _check_stored_strategy(strategy or "disagreement")
         if size != old.recipe.tile_size:
             present = [(e.fingerprint, expected.tiling(e.image)) for e in work.entries() if work.problem(e) is None]
             with start_workers(jobs) as workers:
@@ -204,7 +204,7 @@ class Project:
         `strategy` is one of ours by name, or any modAL strategy by name or as a function.
         """
         work, name = self._work, self._work.survey(survey)
-        choice = resolve_strategy(strategy or work.catalog.now.settings["strategy"])
+        choice = resolve_strategy(strategy or self.settings["strategy"])
         with one_thread():
             places = self._asker.like(self._place(like), n, name) if like else self._asker.ask(n, name, choice)
         return [work.tile(place) for place in places]
@@ -325,3 +325,10 @@ class Project:
         if window.clipped(entry.image.bounds) != window or window.width * window.height == 0:
             raise EgeriaError(f"{tile.image}: {window} lies outside it. Take tiles from `query` or `tile_at`.")
         return entry.id, window
+
+
+def _check_stored_strategy(name: str) -> None:
+    # Opening someone else's project must never import a module of their choosing.
+    if not isinstance(name, str) or ":" in name:
+        raise EgeriaError("A strategy of your own cannot be stored. Give it to `query`, or to `egeria label --strategy`.")
+    resolve_strategy(name)

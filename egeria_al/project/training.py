@@ -29,6 +29,10 @@ def stored(material: Material) -> Contents | None:
     return Contents.read(path) if path.exists() else None
 
 
+def basis_now(material: Material) -> str:
+    return basis(material.work, material.examples().labelled, material.work.catalog.now.settings["pruner"])
+
+
 def current(material: Material) -> Contents:
     """The stored model, trained anew first if labels or settings have changed since, or if it is damaged."""
     work, examples = material.work, material.examples().labelled
@@ -37,7 +41,7 @@ def current(material: Material) -> Contents:
         model = stored(material)
     except EgeriaError:
         model = None
-    if model is None or model.training.basis != basis(work, examples, pruner):
+    if model is None or model.training.basis != basis_now(material):
         model = train(material, examples, pruner)
         model.write(work.folder / MODEL)
     return model

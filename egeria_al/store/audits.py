@@ -19,7 +19,7 @@ class Design:
     areas: list[float]  # of each stratum: square metres, or pixels if not `in_metres`
     confidence: list[float]
     in_metres: bool
-    seed: int
+    is_foreign: bool  # whether the model was given, not the project's own
 
 
 class Audit(NamedTuple):
@@ -74,6 +74,9 @@ class AuditLog:
     def place_of(self, point: int) -> tuple[int, int] | None:
         rows = self._database.rows("SELECT x, y FROM points WHERE id = ?", point)
         return rows[0] if rows else None
+
+    def image_of(self, point: int) -> int:
+        return int(self._database.value("SELECT image FROM points WHERE id = ?", point))
 
     def answer(self, answers: Sequence[tuple[int, int | None]], withdrawn: bool = False) -> None:
         with self._database.transaction():

@@ -1,0 +1,1 @@
+"""Stratified samples and what follows from them: arrays in, figures out."""

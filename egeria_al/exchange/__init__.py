@@ -1,0 +1,1 @@
+"""Labels and audit points in the files of other programs."""

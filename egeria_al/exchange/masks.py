@@ -1,0 +1,117 @@
+"""Mask images: which class covers each tile."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from PIL import ImageColor
+from rasterio.enums import ColorInterp
+from scipy.ndimage import minimum_filter
+
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery.reader import open_raster
+from egeria_al.tables import name_key
+from egeria_al.tiles import NO_DATA, Array, Window
+
+UNLABELLED = ("skip", "")
+CODES = "codes"
+# Compression and soft edges move a colour by up to this much, or a third of the way to the next.
+SNAP = 60
+# Flat areas of a colour that the table lacks, beyond this share, mean that the table is incomplete.
+STRAY_SHARE = 0.0005
+DOUBTFUL = 254
+READ_PIXELS = 2_000_000
+
+
+def parse_values(text: str, classes: list[str]) -> dict[str, str]:
+    """From "0=water,255=egeria" to a name for each value. "codes" numbers the classes from 0; 255 is unlabelled."""
+    if text.strip() == CODES:
+        return {str(code): name for code, name in enumerate(classes)} | {str(NO_DATA): "skip"}
+    pairs = [entry.partition("=") for entry in text.split(",")]
+    if not all(value.strip() and sign for value, sign, _ in pairs):
+        raise EgeriaError(f"--values {text} is not a table. Write it as 0=water,255=egeria or '#00ff00=egeria'.")
+    return {name_key(value): name.strip() for value, _, name in pairs}
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """`codes` gives a class code, or `NO_DATA`, for each grey value or colour that is written as text."""
+
+    path: Path
+    codes: dict[str, int]
+
+    def check(self, bounds: Window, image: Path) -> None:
+        with open_raster(self.path) as dataset:
+            if (dataset.width, dataset.height) != (bounds.width, bounds.height):
+                raise EgeriaError(
+                    f"{self.path}: is {dataset.width} x {dataset.height} pixels, but {image.name} is "
+                    f"{bounds.width} x {bounds.height}. Export the mask at the image's size."
+                )
+
+    def read(self, window: Window) -> Array:
+        """A class code for each pixel; `NO_DATA` where there is none or it is doubtful."""
+        with open_raster(self.path) as dataset:
+            codes, _ = self._decode(dataset, window)
+        return np.where(codes == DOUBTFUL, np.uint8(NO_DATA), codes)
+
+    def tile_classes(self, bounds: Window, size: int, purity: float) -> Array:
+        """For each tile, the class that covers at least `purity` of it, else `NO_DATA`."""
+        grid, strays = bounds.covering(size), Counter[str]()
+        classes = np.full((grid.height, grid.width), NO_DATA, np.uint8)
+        with open_raster(self.path) as dataset:
+            for strip in bounds.split(bounds.width, max(READ_PIXELS // bounds.width // size, 1) * size):
+                codes, values = self._decode(dataset, strip)
+                if (doubtful := codes == DOUBTFUL).any():
+                    flat = values[:, minimum_filter(doubtful, 5)]
+                    for value, count in zip(*np.unique(flat[:, :: 1 + flat.shape[1] // 5000].T, axis=0, return_counts=True), strict=True):
+                        strays[_written(value)] += count * (1 + flat.shape[1] // 5000)
+                pixels, part = _per_tile(np.ones(codes.shape, bool), size), classes[strip.covering(size).slices]
+                for code in set(self.codes.values()) - {NO_DATA}:
+                    part[_per_tile(codes == code, size) >= purity * pixels] = code
+        if strays.total() > STRAY_SHARE * bounds.width * bounds.height:
+            found = ", ".join(value for value, _ in strays.most_common(6))
+            raise EgeriaError(
+                f"{self.path}: say what these values mean: {found}. Give --values {strays.most_common(1)[0][0]}=CLASS,... "
+                "('skip' leaves one unlabelled), or --values codes if they number the classes from 0."
+            )
+        return classes
+
+    def _decode(self, dataset: Any, window: Window) -> tuple[Array, Array]:
+        planes = dataset.read(window=rasterio.windows.Window(*window))
+        wants_colours = any(key.startswith("#") for key in self.codes)
+        if dataset.colorinterp[0] == ColorInterp.palette and wants_colours:
+            palette = np.zeros((3, 256), np.uint8)
+            for index, colour in dataset.colormap(1).items():
+                palette[:, index % 256] = colour[:3]
+            values = palette[:, planes[0]]
+        else:
+            values = planes[:3] if len(planes) >= 3 else planes[:1]
+        targets = np.array([self._target(key) for key in self.codes], np.float32).reshape(-1, 3)
+        codes = np.full(values.shape[1:], DOUBTFUL, np.uint8)
+        gaps = np.linalg.norm(targets[:, None] - targets, axis=2)
+        for target, code, row in zip(targets, self.codes.values(), gaps, strict=True):
+            gap = row[row > 0].min(initial=np.inf)
+            # Neighbouring numbers are class codes, not shades, and must match exactly.
+            reach = min(SNAP, gap / 3) if 30 < gap < np.inf or (gap > 30 and wants_colours) else 0.5
+            codes[((values.astype(np.float32) - target[:, None, None]) ** 2).sum(axis=0) <= reach**2] = code
+        if dataset.count in (2, 4):
+            codes[planes[-1] == 0] = NO_DATA
+        return codes, values
+
+    def _target(self, key: str) -> tuple[float, ...]:
+        try:
+            return ImageColor.getrgb(key)[:3] if key.startswith("#") else (float(key),) * 3
+        except ValueError:
+            raise EgeriaError(f"{self.path}: {key!r} in --values is neither a number nor a colour like #00ff00.") from None
+
+
+def _written(value: Array) -> str:
+    return f"{value[0]:g}" if len(set(value.tolist())) == 1 else "#" + "".join(f"{int(level):02x}" for level in value)
+
+
+def _per_tile(mask: Array, size: int) -> Array:
+    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], size), axis=0, dtype=np.int32)
+    return np.asarray(np.add.reduceat(rows, np.arange(0, mask.shape[1], size), axis=1))

@@ -1,0 +1,77 @@
+"""CSV and vector files as one thing: a table, perhaps with a shape for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery import vectors
+from egeria_al.imagery.ground import LONLAT
+from egeria_al.tables import Table, read_table, tidy_heading, write_table
+from egeria_al.tiles import Array
+
+CLASS = ("class", "classname", "label", "cover", "species", "category", "type", "name")
+IMAGE = ("image", "file", "filename", "imagename", "photo", "frame")
+WINDOW = ("coloff", "rowoff", "width", "height")
+LONGITUDE, LATITUDE = ("lon", "longitude", "long", "lng"), ("lat", "latitude")
+EASTING, NORTHING = ("easting", "east", "mapx"), ("northing", "north", "mapy")
+COLUMN, ROW = ("col", "column", "pixelx", "px"), ("row", "pixely", "py")
+X, Y = ("x", "pointx", "xcoord"), ("y", "pointy", "ycoord")
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    table: Table
+    layer: vectors.Layer | None = None
+
+    def numbers(self, names: Sequence[str]) -> Array | None:
+        """The column with one of these headings, NaN where it is blank; None if there is no such column."""
+        if (column := self.table.find(names)) is None:
+            return None
+        values = [self.table.number(row, column) for row in range(len(self.table.rows))]
+        if None in values:
+            raise self.table.fault(values.index(None), column, "is not a number. Correct it, or remove the row")
+        return np.array(values, float)
+
+    def pair(self, first: Sequence[str], second: Sequence[str]) -> tuple[Array, Array] | None:
+        if self.table.find(first) is None or self.table.find(second) is None:
+            return None
+        a, b = self.numbers(first), self.numbers(second)
+        return None if a is None or b is None else (a, b)
+
+    def texts(self, names: Sequence[str]) -> list[str] | None:
+        column = self.table.find(names)
+        return None if column is None else [row[column] for row in self.table.rows]
+
+
+def read_records(path: Path, required: Sequence[Sequence[str]], wanted: str, layer: str | None = None, crs: str | None = None) -> Records:
+    """A CSV's header is its first row with a heading from each group in `required`, which `wanted` describes."""
+    if path.suffix.lower() not in vectors.SUFFIXES:
+        return Records(read_table(path, lambda cells, _: all({*map(tidy_heading, cells)} & {*names} for names in required), wanted))
+    source = vectors.read_layer(path, layer, crs)
+    columns = [["" if value is None or value != value else str(value).strip() for value in field.tolist()] for field in source.fields.values()]
+    rows = [[column[i] for column in columns] for i in range(len(source.shapes))]
+    if not rows:
+        raise EgeriaError(f"{path}: holds no features. Export it again.")
+    return Records(Table(path, list(source.fields), rows, list(range(1, len(rows) + 1)), "", "feature"), source)
+
+
+def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> None:
+    """Rows with `lon` and `lat` columns, which may hold None, in the format of the path's suffix."""
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        write_table(path, list(columns), zip(*columns.values(), strict=True))
+        return
+    if suffix not in (".gpkg", *vectors.GEOJSON):
+        raise EgeriaError(f"{path}: its format is unknown. End the name in .csv, .gpkg or .geojson.")
+    points = [None if lon is None else shapely.Point(lon, lat) for lon, lat in zip(columns["lon"], columns["lat"], strict=True)]
+    fields = {
+        heading: np.array(values, np.int64 if values and isinstance(values[0], int) else object)
+        for heading, values in columns.items()
+        if heading not in ("lon", "lat")
+    }
+    with vectors.layer_writer(path, name, "Point", LONLAT) as write:
+        write(vectors.Layer(np.array(points, object), fields, LONLAT))

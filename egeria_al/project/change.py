@@ -1,0 +1,153 @@
+"""What changed between two surveys, on the ground that both cover."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from egeria_al.assessment.intervals import Interval, difference
+from egeria_al.errors import EgeriaError
+from egeria_al.files import PathLike
+from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
+from egeria_al.imagery.zones import Zones
+from egeria_al.mapping.areas import count_values
+from egeria_al.mapping.geotiff import Raster, encode_block
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.mosaic import BLOCK, Mosaic
+from egeria_al.model.batch import output_stems
+from egeria_al.model.contents import Contents
+from egeria_al.project.estimates import estimate, latest_usable
+from egeria_al.project.examples import Material
+from egeria_al.project.figures import SurveyMap, survey_map
+from egeria_al.project.maps import as_zones
+from egeria_al.project.workspace import Workspace
+from egeria_al.store.catalog import Classes
+from egeria_al.tiles import NO_DATA, Array, Window
+
+NEITHER, UNCHANGED, GAINED, LOST = range(4)
+CHANGE_COLOURS = {NEITHER: (222, 222, 222), UNCHANGED: (90, 90, 90), GAINED: (213, 94, 0), LOST: (0, 114, 178)}
+# Audits speak for the shared ground only if it is nearly all of each survey.
+SAME_GROUND = 0.99
+
+
+@dataclass(frozen=True)
+class ClassChange:
+    """Mapped hectares. `audited_net` is the change by the two surveys' audits, where those cover the same ground."""
+
+    gained: float
+    lost: float
+    unchanged: float
+    audited_net: Interval | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    before: str
+    after: str
+    models: tuple[str, str]
+    shared_hectares: float
+    classes: dict[str, ClassChange]
+    zones: dict[str, dict[str, ClassChange] | None]  # None for a zone that the surveys do not both cover
+    notes: list[str]
+    _pair: "_Pair" = field(repr=False, compare=False)
+
+    def map_paths(self, name: str, folder: PathLike) -> list[Path]:
+        """Where `write_maps` writes."""
+        self._pair.classes.code(name)
+        return [Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.sheets])]
+
+    def write_maps(self, name: str, folder: PathLike) -> list[Path]:
+        """One class's change on each image of the later survey: 0 neither, 1 unchanged, 2 gained, 3 lost."""
+        code, paths = self._pair.classes.code(name), self.map_paths(name, folder)
+        names = {NEITHER: f"no {name}", UNCHANGED: f"{name} unchanged", GAINED: f"{name} gained", LOST: f"{name} lost"}
+        legend = Legend(names, " ".join(self.models), CHANGE_COLOURS)
+        for index, (sheet, path) in enumerate(zip(self._pair.later.sheets, paths, strict=True)):
+            blocks = {
+                window: encode_block(_kinds(*self._pair.read(index, window)[:2], code), BLOCK)
+                for window in sheet.bounds.split(BLOCK, BLOCK)
+            }
+            raster = Raster(sheet.bounds, sheet.ground, legend, f"{self.before} to {self.after}", {})
+            raster.write(path, BLOCK, lambda window, blocks=blocks: blocks[window].__getitem__)  # type: ignore[misc]
+        return paths
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    first: SurveyMap
+    second: SurveyMap
+    classes: Classes
+
+    @property
+    def later(self) -> Mosaic:
+        return self.second.mosaic
+
+    def read(self, index: int, window: Window) -> tuple[Array, Array, dict[str, Array]]:
+        """The project's codes before and after, on the later grid; `NO_DATA` in both where either lacks one."""
+        codes, masks = self.later.read(index, window)
+        after = self.second.recode[codes]
+        before = self.first.recode[self.first.mosaic.on_grid(self.later.sheets[index].ground, window)]
+        unshared = (before == NO_DATA) | (after == NO_DATA)
+        before[unshared] = after[unshared] = NO_DATA
+        return before, after, masks
+
+
+def _kinds(before: Array, after: Array, code: int) -> Array:
+    was, is_now = before == code, after == code
+    kinds = np.array([NEITHER, GAINED, LOST, UNCHANGED], np.uint8)[was.view(np.uint8) * 2 + is_now]
+    kinds[after == NO_DATA] = NO_DATA
+    return np.asarray(kinds)
+
+
+def compare_surveys(
+    material: Material, before: str, after: str, zones: PathLike | Zones | None, model: Contents | None
+) -> Change:
+    work, outlines = material.work, as_zones(zones)
+    if before == after:
+        raise EgeriaError(f"{before} is given twice. Name two of: {', '.join(work.catalog.now.surveys)}.")
+    for entry in (*work.entries(before), *work.entries(after)):
+        if not entry.image.ground.on_earth:
+            raise EgeriaError(f"{entry.image.path}: has no place on Earth, so it cannot be compared. Georeference it.")
+    first, second = (survey_map(material, survey, outlines, model, as_audited=False) for survey in (before, after))
+    pair = _Pair(first, second, work.classes)
+    totals = {name: np.zeros((3, NO_DATA)) for name in (None, *(outlines.outlines if outlines else ()))}
+    for index, window in pair.later.blocks():
+        old, new, masks = pair.read(index, window)
+        layers = (old, new, np.where(old == new, new, np.uint8(NO_DATA)))
+        for zone, mask in [(None, np.True_), *masks.items()]:
+            counted = [count_values(np.where(mask, codes, np.uint8(NO_DATA)), window, pair.later.sheets[index].ground) for codes in layers]
+            totals[zone] += np.array(counted)[:, 1] / SQUARE_METRES_A_HECTARE
+    if (shared := float(totals[None][0].sum())) == 0:
+        where = " inside the zones" if outlines else ""
+        raise EgeriaError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")
+    net = _audited_net(work, before, after, shared, outlines)
+    by_zone = {zone: _by_class(work, sums, {}) if sums.any() else None for zone, sums in totals.items() if zone is not None}
+    models = first.model.id, second.model.id
+    return Change(before, after, models, shared, _by_class(work, totals[None], net), by_zone, list(_notes(net, by_zone)), pair)
+
+
+def _by_class(work: Workspace, sums: Array, net: dict[str, Interval]) -> dict[str, ClassChange]:
+    before, after, same = sums.tolist()
+    return {
+        name: ClassChange(max(after[code] - same[code], 0), max(before[code] - same[code], 0), same[code], net.get(name))
+        for code, name in work.classes.active.items()
+    }
+
+
+def _audited_net(work: Workspace, before: str, after: str, shared: float, zones: Zones | None) -> dict[str, Interval]:
+    audits = [latest_usable(work, survey) for survey in (before, after)]
+    if not all(audit and (zones is None or audit.design.zones == zones.to_text()) for audit in audits):
+        return {}
+    old, new = estimate(work, before), estimate(work, after)
+    if not all(SAME_GROUND < shared / (figures.surveyed_hectares or np.inf) < 1 / SAME_GROUND for figures in (old, new)):
+        return {}
+    return {name: difference(new[name].share, old[name].share).scaled(shared) for name in new}
+
+
+def _notes(net: dict[str, Interval], zones: dict[str, dict[str, ClassChange] | None]) -> Iterator[str]:
+    yield "Gained, lost and unchanged are mapped figures: an error in either map, or a shift between them, shows as change."
+    if net:
+        yield "The audited net change comes from the two surveys' audits, with a 95% interval."
+    else:
+        yield "No interval backs them. That takes an audit of each survey over the same ground (the same --zones)."
+    yield from (f"Zone {name} has no ground that both surveys cover." for name, figures in zones.items() if figures is None)

@@ -1,0 +1,93 @@
+"""Everything that a report says about a survey."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from egeria_al.errors import EgeriaError
+from egeria_al.files import PathLike
+from egeria_al.imagery.zones import Zones
+from egeria_al.mapping.job import Cover, covers
+from egeria_al.mapping.mosaic import Mosaic
+from egeria_al.model.contents import Contents
+from egeria_al.project import progress, training
+from egeria_al.project.estimates import Estimates, estimate, latest_usable
+from egeria_al.project.examples import Material
+from egeria_al.project.learning import one_thread
+from egeria_al.project.maps import as_zones, audited_model_path, mosaic, project_codes
+from egeria_al.project.plates import Plate, plates
+from egeria_al.store.catalog import Entry
+from egeria_al.tiles import NO_DATA, Array
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyMap:
+    model: Contents
+    entries: list[Entry]
+    mosaic: Mosaic
+    recode: Array  # the project's present code for each value of the map
+
+
+def survey_map(
+    material: Material, survey: str, zones: Zones | None, model: Contents | None, as_audited: bool
+) -> SurveyMap:
+    """The map by `model`, or else the project's own. With `as_audited`, the audited map comes before both."""
+    work, entries = material.work, material.work.entries(survey)
+    audit = latest_usable(work, survey)
+    has_own_labels = sum(map(bool, progress.label_counts(work)[0].values())) > 1
+    if audit and (as_audited or not (model or has_own_labels)):
+        if model and model.id != audit.model:
+            raise EgeriaError(f"{survey} was audited on map {audit.model}, not {model.id}. Leave out --model, or audit anew.")
+        model, codes = Contents.read(audited_model_path(work, audit.model)), audit.design.classes
+        if as_audited:
+            entries = [work.catalog.now.entries[number] for number in audit.design.images]
+            zones = zones or (Zones.from_text(audit.design.zones) if audit.design.zones else None)
+    else:
+        model = model or training.current(material)
+        codes = project_codes(work, model)
+    recode = np.full(256, NO_DATA, np.uint8)
+    recode[: len(codes)] = [work.classes.targets[code] for code in codes]
+    return SurveyMap(model, entries, mosaic(work, model, entries, zones), recode)
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    survey: str
+    classes: dict[int, str]
+    map: SurveyMap
+    mapped: dict[str, Cover]
+    mapped_shares: dict[str, float]
+    zones: dict[str, dict[str, Cover] | None]  # None for a zone that misses the imagery
+    estimates: Estimates | None
+    status: progress.Status
+    notes: list[str]
+    plates: list[Plate]
+
+
+def gather(material: Material, survey: str, zones: PathLike | Zones | None, model: Contents | None) -> Figures:
+    work, estimates = material.work, None
+    chosen = survey_map(material, survey, as_zones(zones), model, as_audited=True)
+    tally, maps, names = chosen.mosaic.tally(), chosen.mosaic, work.classes.active
+
+    def recoded(totals: Array) -> Array:
+        return np.array([np.bincount(chosen.recode[:NO_DATA], np.nan_to_num(row), 256) for row in totals])
+
+    whole = recoded(tally.whole)
+    amounts = whole[int(maps.has_area)]
+    by_zone = {zone: covers(recoded(t), names, maps.has_area) if t[0].any() else None for zone, t in tally.zones.items()}
+    try:
+        estimates = estimate(work, survey)
+        notes = list(estimates.notes)
+    except EgeriaError as statement:
+        notes = [str(statement)]
+    audit = latest_usable(work, survey)
+    if audit and maps.zones and maps.zones.to_text() != audit.design.zones:
+        notes.append("The audit did not sample just these zones, so no interval backs their areas. Use `egeria audit --zones`.")
+    if any(maps.earlier):
+        notes.append("Some images overlap. Ground that several cover counts once.")
+    notes += [f"Zone {zone} misses the surveyed imagery." for zone, figures in by_zone.items() if figures is None]
+    with one_thread():
+        status = progress.status(material, with_agreement=False)
+    shares = {name: float(amounts[code] / amounts.sum()) for code, name in names.items()}
+    drawn = plates(work, chosen.entries, maps, chosen.recode)
+    return Figures(survey, names, chosen, covers(whole, names, maps.has_area), shares, by_zone, estimates, status, notes, drawn)

@@ -1,0 +1,411 @@
+"""The screen itself: what is shown, and what each key does."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Input, Static
+
+from egeria_al.errors import EgeriaError
+from egeria_al.project.session import Caller, Question, Session
+from egeria_al.terminal import texts
+from egeria_al.terminal.agenda import Agenda
+from egeria_al.terminal.canvas import Canvas
+from egeria_al.terminal.drawing import Look, View
+from egeria_al.terminal.frames import Frame, Frames, Setting
+from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE, Graphics
+from egeria_al.terminal.guard import KeyGuard, Verdict
+from egeria_al.terminal.mapview import STEPS, MapView
+from egeria_al.terminal.snapshot import open_as_png
+from egeria_al.tiles import Array
+
+INTERRUPTED = 130
+WHERE_IS_THE_CURSOR = "\x1b[6n"
+ZOOMS = range(-2, 6)
+COMMANDS = {"u": "undo", "+": "zoom(-1)", "=": "zoom(-1)", "-": "zoom(1)", "c": "contrast", "f": "false_colour"}
+COMMANDS |= {"o": "png", "n": "name_class", "?": "help", "h": "help", "q": "quit", "backspace": "undo"}
+LABELLING_COMMANDS = {"g": "guess", "l": "like", "r": "review", "m": "map"}
+MAP_COMMANDS = {"t": "tint", "[": "image(-1)", "]": "image(1)", "escape": "map"}
+MAP_COMMANDS |= {f"{shift}{way}": f"move('{way}', {bool(shift)})" for way in STEPS for shift in ("", "shift+")}
+
+
+class LabelApp(App[None]):
+    """`mode` is "label", "review" or "audit". An audit has its questions given, and no tutor."""
+
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = None
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
+    CSS = """
+    Screen { background: #121212; color: #e4e4e4; overflow: hidden; }
+    #picture, #help { width: 1fr; height: 1fr; }
+    #help { display: none; padding: 0 1; }
+    #side { width: 25%; min-width: 27; max-width: 42; padding-left: 1; }
+    #heading { height: 2; }
+    #classes { height: auto; }
+    #overview { height: 1fr; max-height: 14; margin-top: 1; }
+    #progress { height: 6; dock: bottom; }
+    #message, #keys, #name { height: 1; }
+    #keys { background: #262626; }
+    #name { display: none; }
+    """
+
+    def __init__(
+        self, session: Session, tutor: Caller | None, graphics: Graphics, mode: str = "label", first: Sequence[Question] = (), review_size: int = 40
+    ) -> None:
+        super().__init__()
+        self.session, self.graphics, self.mode, self.review_size = session, graphics, mode, review_size
+        self.frames, self.guard = Frames(session, graphics), KeyGuard()
+        self.agenda = Agenda(session, tutor, lambda question: self.frames.of_question(question, self.setting), self._news)
+        self.agenda.fixed.extend(first)
+        self.map: MapView | None = None
+        self.frame: Frame | None = None
+        self._zoom, self._look = 0, Look()
+        self._map_codes: tuple[View, object, Array | None] | None = None
+        self._audited = list[int | None]()
+        self._picture, self._overview = Canvas(id="picture"), Canvas(id="overview")
+        self._texts = {name: Static(id=name) for name in ("help", "heading", "classes", "progress", "message", "keys")}
+        self._written: dict[str, Text] = {}
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield self._picture
+            yield self._texts["help"]
+            yield Vertical(self._texts["heading"], self._texts["classes"], self._overview, self._texts["progress"], id="side")
+        yield self._texts["message"]
+        yield Input(placeholder="Name a class, then Enter. Esc cancels.", compact=True, disabled=True, id="name")
+        yield self._texts["keys"]
+
+    def on_mount(self) -> None:
+        self.guard.probed()
+        self._send(WHERE_IS_THE_CURSOR)
+        self._write("help", texts.help_text(self.mode == "audit"))
+        if self.mode == "review":
+            self.action_review()
+        else:
+            self.agenda.advance()
+        if self.mode != "audit":
+            self.run_worker(self.agenda.keep_learning())
+            self.run_worker(self.agenda.keep_tending())
+        self.say(self.graphics.warning or "", is_warning=True)
+        self._update_side()
+
+    def on_unmount(self) -> None:
+        self.frames.close()
+
+    @property
+    def subject(self) -> Question | None:
+        return self.map.cursor if self.map else self.agenda.current
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(self._picture.size, self._overview.size, self._zoom, self._look)
+
+    # Showing
+
+    def say(self, message: str, is_warning: bool = False) -> None:
+        self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
+
+    def _write(self, name: str, text: Text) -> None:
+        old = self._written.get(name)
+        if old != text or old.style != text.style:
+            self._written[name] = text
+            self._texts[name].update(text, layout=old is None or (name == "classes" and old.plain.count("\n") != text.plain.count("\n")))
+
+    def _send(self, codes: str) -> None:
+        if self._driver:
+            self._driver.write(codes)
+
+    def _news(self, failure: str | None) -> None:
+        if failure:
+            self.say(failure, is_warning=True)
+        if self.agenda.current is None and self.mode == "label":
+            self.agenda.advance()
+            self._show(is_new=self.map is None)
+        elif self.map and not failure:
+            self._show(is_new=False)
+        self._fetch_ahead()
+        self._update_side()
+
+    def _show(self, is_new: bool = True) -> None:
+        if is_new:
+            self.guard.cover()
+        self._update_side()
+        if all(self._picture.size):
+            self.run_worker(self._paint(), group="paint", exclusive=True)
+
+    async def _paint(self) -> None:
+        subject, setting = self.subject, self.setting
+        if subject is None:
+            self._picture.show(None)
+            return
+        try:
+            if self.map:
+                await self._paint_map(self.map, setting)
+            else:
+                self._put(await asyncio.shield(self.frames.of_question(subject, setting)), subject, setting)
+        except (EgeriaError, OSError) as error:
+            self._picture.show(None)
+            self.say(str(error), is_warning=True)
+
+    async def _paint_map(self, place: MapView, setting: Setting) -> None:
+        view, batch = place.view(self.frames.pixels(setting.size)), self.agenda.batch
+        known = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
+        self._put(await self.frames.of_map(view, known[2] if place.tinted else None, place.cursor, setting), place.cursor, setting)
+        if place.tinted and known[1] is not batch:
+            await asyncio.sleep(0.1)  # a run of keys asks for one map, not one each
+            codes = await self.agenda.call("map", view.image, view.window, view.width, view.height)
+            self._map_codes = view, batch, codes
+            self._put(await self.frames.of_map(view, codes, place.cursor, setting), place.cursor, setting)
+
+    def _put(self, frame: Frame, subject: Question, setting: Setting) -> None:
+        self.frame = frame
+        self._picture.show(frame.lines, setting.size)
+        self._overview.show(frame.overview, setting.overview_size)
+        self._picture.call_after_refresh(self._painted, frame, subject)
+
+    def _painted(self, frame: Frame, subject: Question) -> None:
+        if frame is self.frame and subject == self.subject:
+            self.guard.sent(monotonic())
+            self._send(WHERE_IS_THE_CURSOR)
+            self._fetch_ahead()
+
+    def _fetch_ahead(self) -> None:
+        for question in self.agenda.upcoming() if all(self._picture.size) else ():
+            self.frames.of_question(question, self.setting)
+
+    def on_cursor_position(self, event: events.CursorPosition) -> None:
+        self.guard.replied(event.time)
+
+    def on_canvas_resized(self) -> None:
+        self._show(is_new=False)
+
+    def _update_side(self) -> None:
+        session, batch, subject, is_audit = self.session, self.agenda.batch, self.subject, self.mode == "audit"
+        counts, shares = Counter(self._audited) if is_audit else session.counts(), batch.shares if batch else {}
+        lines = [texts.ClassLine(code, name, counts[code], shares.get(code)) for code, name in session.classes.items()]
+        where = ""
+        if subject:
+            where = "{} {}, {}".format(session.image(subject.image).path.name, *subject.window.centre)
+        self._write("heading", texts.heading("map" if self.map else self.mode, session.survey, where))
+        self._write("classes", texts.class_list(lines, self._texts["heading"].size.width or 26))
+        left = len(self.agenda.fixed) + (self.agenda.current is not None)
+        self._write("progress", texts.audit_progress(left) if is_audit else texts.progress(batch, self.agenda.status))
+        self._write("keys", texts.footer("map" if self.map else self.mode))
+
+    # Keys and mouse
+
+    async def on_key(self, event: events.Key) -> None:
+        key = event.character if event.is_printable and event.character else event.key
+        keys = dict(zip(texts.CLASS_KEYS, self.session.classes, strict=False))
+        commands = COMMANDS | ({} if self.mode == "audit" else LABELLING_COMMANDS) | (MAP_COMMANDS if self.map else {})
+        if self.query_one(Input).display:
+            if key == "escape":
+                self._close_prompt()
+        elif self._texts["help"].display and key != "q":
+            self.action_help()
+        elif key in keys or key in (" ", "s"):
+            self._answer_by_key(key, keys.get(key), event.time)
+        elif command := commands.get(key) or commands.get(key.lower()):
+            self.guard.other_key()
+            await self.run_action(command)
+
+    def _answer_by_key(self, key: str, code: int | None, time: float) -> None:
+        verdict = self.guard.judge(key, time)
+        if verdict is Verdict.TAKE:
+            self._answer(code)
+        elif verdict is Verdict.UNSEEN:
+            self.say("That key came before the tile was on the screen, and was not taken.", is_warning=True)
+        else:
+            if verdict is Verdict.TAKE_BACK:
+                self.action_undo()
+            self.say("A held key answers once. Let go, and press again for this tile.", is_warning=True)
+
+    def _answer(self, code: int | None) -> None:
+        if (subject := self.subject) is None:
+            return
+        try:
+            self.session.answer(subject, code)
+        except EgeriaError as error:
+            self.guard.other_key()
+            self.say(f"NOT stored: {error}", is_warning=True)
+            return
+        self._audited.append(code)
+        self.say("Stored: can't tell" if code is None else f"Stored: {self.session.classes.get(code)}")
+        if subject == self.agenda.current:
+            self._next()
+        self.agenda.labels_changed()
+        self._show(is_new=self.map is None)
+
+    def _next(self) -> None:
+        if self.mode == "audit" and not self.agenda.fixed:
+            self.say("That was the last point. Press q to see the figures, or u to go back.")
+        elif self.mode == "review" and not self.agenda.fixed:
+            self.mode = "label"
+            self.say("That was the last doubtful label. New tiles follow; q quits.")
+        self.agenda.advance()
+        self._introduce()
+
+    def _introduce(self) -> None:
+        if self.agenda.current is None and self.mode == "label":
+            self.say("Every tile has an answer. Press q to quit.")
+        elif self.mode == "review" and self.subject and (code := self.session.label_of(self.subject)) is not None:
+            self.say(f"Labelled {self.session.classes[code]}. Press its key to confirm, or another to correct.")
+
+    def on_click(self, event: events.Click) -> None:
+        if self.map and self.frame and self._picture.region.contains(event.screen_x, event.screen_y):
+            columns, rows = self._picture.size
+            x, y = self.frame.view.pixel((event.screen_x + 0.5) / columns, (event.screen_y + 0.5) / rows)
+            self._look_at(self.map.pointed(x, y, self._pixels))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_zoom(-1)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_zoom(1)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._close_prompt()
+        try:
+            known = len(self.session.classes)
+            code = self.session.class_named(event.value)
+        except EgeriaError as error:
+            self.say(str(error), is_warning=True)
+            return
+        place = list(self.session.classes).index(code)
+        if known < len(self.session.classes) and place < len(texts.CLASS_KEYS):
+            self.say(f"Added {self.session.classes[code]}. Its key is {texts.CLASS_KEYS[place]}.")
+            self._update_side()
+        elif self.guard.shows(event.time):
+            self._answer(code)
+
+    def _close_prompt(self) -> None:
+        prompt = self.query_one(Input)
+        prompt.value, prompt.display, prompt.disabled, self._texts["message"].display = "", False, True, True
+
+    # Commands
+
+    @property
+    def _pixels(self) -> tuple[int, int]:
+        return self.frames.pixels(self._picture.size)
+
+    def _look_at(self, place: MapView | None) -> None:
+        self.map = place
+        self._show()
+
+    def action_undo(self) -> None:
+        try:
+            question = self.session.undo()
+        except EgeriaError as error:
+            self.say(f"NOT undone: {error}", is_warning=True)
+            return
+        self.say("Undone." if question else "Nothing to undo in this session.")
+        if question:
+            self._audited.pop()
+            self.agenda.labels_changed()
+            if not self.map:
+                self.agenda.return_to(question)
+            self._show(is_new=self.map is None)
+
+    def action_zoom(self, steps: int) -> None:
+        if self.map:
+            self.map = self.map.zoomed(steps, self._pixels)
+        elif self._zoom + steps in ZOOMS:
+            self._zoom += steps
+        self._show(is_new=False)
+
+    def action_contrast(self) -> None:
+        self._look = replace(self._look, stretch=not self._look.stretch)
+        self.say("Contrast stretched." if self._look.stretch else "Contrast as it is.")
+        self._show(is_new=False)
+
+    def action_false_colour(self) -> None:
+        if not self.session.has_infrared:
+            self.say("This imagery has no near-infrared band.")
+            return
+        self._look = replace(self._look, false_colour=not self._look.false_colour)
+        self.say("False colour: plants show red." if self._look.false_colour else "True colour.")
+        self._show(is_new=False)
+
+    async def action_png(self) -> None:
+        if self.frame and (subject := self.subject):
+            view, codes = self.frame.view, self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None
+            try:
+                self.say(await self.frames.aside(lambda: open_as_png(self.session, view, self._look, subject, codes)))
+            except EgeriaError as error:
+                self.say(str(error), is_warning=True)
+
+    def action_name_class(self) -> None:
+        prompt = self.query_one(Input)
+        prompt.display, prompt.disabled, self._texts["message"].display = True, False, False
+        self.screen.set_focus(prompt)
+
+    def action_help(self) -> None:
+        self._picture.display, self._texts["help"].display = self._texts["help"].display, self._picture.display
+        if self.graphics.protocol == "kitty":
+            self._send(FORGET_KITTY_IMAGE)
+        self.guard.cover()
+        self.call_after_refresh(self._show)
+
+    def action_guess(self) -> None:
+        guess = self.agenda.guesses.get(self.subject) if self.subject else None
+        if guess and guess[0] in self.session.classes:
+            self.say(f"The model's guess: {self.session.classes[guess[0]]}, with {guess[1]:.0%} of the score.")
+        else:
+            self.say("The map's colours are the guess here." if self.map else "The model has no guess for this tile yet.")
+
+    def action_like(self) -> None:
+        if self.subject:
+            self.say("Looking for tiles like this one ...")
+            self.run_worker(self._find_alike(self.subject))
+
+    async def _find_alike(self, example: Question) -> None:
+        if (count := await self.agenda.put_first("like", example.place)) is not None:
+            self.say(f"The next {count} tiles are the most like that one.")
+            if self.map:
+                self.agenda.advance()
+                self._look_at(None)
+            self._fetch_ahead()
+
+    def action_review(self) -> None:
+        self.say("Looking for doubtful labels ...")
+        self.run_worker(self._find_doubtful())
+
+    async def _find_doubtful(self) -> None:
+        count = await self.agenda.put_first("doubtful", self.review_size)
+        self.mode = "review" if count else "label"
+        if count == 0:
+            self.say("There is no label to review yet.")
+        if count or self.agenda.current is None:
+            self.agenda.advance()
+            self.map = None
+            self._introduce()
+            self._show()
+
+    def action_map(self) -> None:
+        images, current = self.session.images(), self.agenda.current
+        if self.map is None and (cursor := current or (self.session.question_at(images[0], 0, 0) if images else None)):
+            self.say("Move to a tile, by arrows or a click, and press its class's key.")
+            self._look_at(MapView.of_whole_image(self.session, cursor, self._pixels))
+        else:
+            self.say("")
+            self._look_at(None)
+
+    def action_move(self, direction: str, fast: bool) -> None:
+        self._look_at(self.map and self.map.moved(direction, fast, self._pixels))
+
+    def action_tint(self) -> None:
+        self._look_at(self.map and replace(self.map, tinted=not self.map.tinted))
+
+    def action_image(self, step: int) -> None:
+        self._look_at(self.map and self.map.on_other_image(step, self._pixels))
+
+    def action_interrupt(self) -> None:
+        self.exit(return_code=INTERRUPTED)

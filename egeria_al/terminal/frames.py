@@ -1,0 +1,95 @@
+"""Pictures made ready for the terminal, away from the thread that reads keys."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+from egeria_al.project.session import Question, Session
+from egeria_al.terminal import drawing
+from egeria_al.terminal.drawing import Look, View
+from egeria_al.terminal.graphics import Graphics, half_blocks
+from egeria_al.tiles import Array, Window
+
+Size = tuple[int, int]
+Result = TypeVar("Result")
+
+KEPT = 24
+# Tiles across the shorter side at first. Half blocks have few pixels, so they show fewer.
+TILES_ACROSS = {"blocks": 3.0, "kitty": 7.0, "sixel": 7.0}
+ZOOM_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that shapes a frame besides its subject. Sizes are in characters."""
+
+    size: Size
+    overview_size: Size
+    zoom: int
+    look: Look
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    view: View
+    lines: list[str]
+    overview: list[str]
+
+
+class Frames:
+    def __init__(self, session: Session, graphics: Graphics) -> None:
+        self._session, self._graphics, self._threads = session, graphics, ThreadPoolExecutor(2)
+        self._kept: dict[tuple[Question, Setting], asyncio.Future[Frame]] = {}
+        self._backdrop = lru_cache(maxsize=16)(self._read_backdrop)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def aside(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def of_question(self, question: Question, setting: Setting) -> asyncio.Future[Frame]:
+        """Begun at once, and kept, so that asking ahead of time makes it ready."""
+        future = self._kept.pop((question, setting), None)
+        if future is None or future.cancelled() or (future.done() and future.exception()):
+            future = self.aside(lambda: self._question_frame(question, setting))
+            future.add_done_callback(lambda done: done.cancelled() or done.exception())  # heard when it is shown
+        self._kept[question, setting] = future
+        if len(self._kept) > KEPT:
+            del self._kept[next(iter(self._kept))]
+        return future
+
+    def of_map(self, view: View, codes: Array | None, cursor: Question, setting: Setting) -> asyncio.Future[Frame]:
+        def draw() -> Frame:
+            labels = self._session.labels_on(view.image)
+            rgb = drawing.map_picture(self._backdrop(view, setting.look), codes, view, labels, cursor.window)
+            return self._frame(view, rgb, view.window, setting)
+
+        return self.aside(draw)
+
+    def pixels(self, size: Size) -> Size:
+        return self._graphics.pixels(*size)
+
+    def _question_frame(self, question: Question, setting: Setting) -> Frame:
+        size = self.pixels(setting.size)
+        scale = self._session.tile_size(question.image) * TILES_ACROSS[self._graphics.protocol] / min(size)
+        if 0.6 < scale < 1.4:
+            scale = 1  # one pixel for one is sharpest
+        view = View.around(question.image, question.window.centre, scale * ZOOM_STEP**setting.zoom, size)
+        return self._frame(view, drawing.question_picture(self._session, view, setting.look, question), question.window, setting)
+
+    def _frame(self, view: View, rgb: Array, marked: Window, setting: Setting) -> Frame:
+        columns, rows = setting.overview_size
+        overview = []
+        if columns and rows:
+            whole = drawing.whole_image(self._session, view.image, (columns, 2 * rows))
+            overview = half_blocks(drawing.overview_picture(self._backdrop(whole, None), whole, marked), self._graphics.colours)
+        return Frame(view, self._graphics.lines(rgb, *setting.size), overview)
+
+    def _read_backdrop(self, view: View, look: Look | None) -> Array:
+        if look is None:
+            return self._session.overview(view.image, view.window, view.width, view.height)
+        return drawing.backdrop(self._session, view, look)

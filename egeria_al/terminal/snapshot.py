@@ -1,0 +1,45 @@
+"""The present view as a PNG, for terminals that draw too coarsely."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Picture
+
+from egeria_al.mapping.pictures import write_png
+from egeria_al.project.session import Question, Session
+from egeria_al.terminal import drawing
+from egeria_al.terminal.drawing import Look, View
+from egeria_al.tiles import Array
+
+WIDTH = 1200
+
+
+def open_as_png(session: Session, view: View, look: Look, subject: Question, codes: Array | None) -> str:
+    """Returns what to tell the user."""
+    large = replace(view, width=WIDTH, height=max(WIDTH * view.window.height // view.window.width, 1))
+    if codes is None:
+        rgb = drawing.question_picture(session, large, look, subject)
+    else:
+        codes = np.asarray(Picture.fromarray(codes).resize((large.width, large.height), Picture.Resampling.NEAREST))
+        rgb = drawing.map_picture(drawing.backdrop(session, large, look), codes, large, [], subject.window)
+    path = session.folder / "view.png"
+    write_png(path, rgb, "")
+    return f"{'Opened' if _open(path) else 'No viewer here. Saved as'} {path}"
+
+
+def _open(path: Path) -> bool:
+    try:
+        if sys.platform == "win32":
+            os.startfile(path)
+        elif sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+            command, nowhere = "open" if sys.platform == "darwin" else "xdg-open", subprocess.DEVNULL
+            subprocess.Popen([command, path], stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+        else:
+            return False
+    except OSError:
+        return False
+    return True
