@@ -118,22 +118,24 @@ class Table:
         cells = (unicodedata.normalize("NFKC", cell) for row in self.rows[:2000] for cell in row)
         fits = ([mark for mark, pattern in NUMBER.items() if pattern.fullmatch(cell)] for cell in cells)
         certain = {marks[0] for marks in fits if len(marks) == 1}
-        if not certain and self.separator == ";" and not any("." in cell for row in self.rows for cell in row if NUMBER["."].fullmatch(cell)):
+        if (
+            not certain
+            and self.separator == ";"
+            and not any("." in cell for row in self.rows for cell in row if NUMBER["."].fullmatch(cell))
+        ):
             return ","
         return certain.pop() if len(certain) == 1 else None
 
 
-def read_table(path: Path, is_header: Callable[[list[str], int], bool], wanted: str) -> Table:
-    """The table below the first row for which `is_header(cells, usual width)` holds. `wanted` describes that row."""
+def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
+    """The table below the first row for which `is_header` holds. `wanted` describes that row."""
     text = read_text(path).replace("\0", "").removesuffix("\x1a")
     try:
         separator = max(";\t,|", key=lambda mark: _regularity(list(islice(_records(text, mark, False), 200))))
         records = list(_records(text, separator, True))
     except csv.Error as error:
         raise EgeriaError(f"{path}: not a table ({error}). Look for a stray quote, or save it again as CSV.") from None
-    widths = Counter(max(i for i, cell in enumerate(cells) if cell) + 1 for _, cells in records[:200])
-    usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    start = next((i for i, (_, cells) in enumerate(records[:50]) if is_header(cells, usual)), None)
+    start = next((i for i, (_, cells) in enumerate(records[:50]) if is_header(cells)), None)
     if start is None:
         first = ", ".join(records[0][1])[:100] if records else ""
         raise EgeriaError(f"{path}: found no header row with {wanted}. The first row is: {first!r}.")
@@ -141,7 +143,9 @@ def read_table(path: Path, is_header: Callable[[list[str], int], bool], wanted: 
     body = [(line, cells) for line, cells in records[start + 1 :] if cells != headings]
     for line, cells in body:
         if any(cells[len(headings) :]):
-            raise EgeriaError(f"{path}, line {line}: has more cells than the header. Quote text that holds {separator!r}.")
+            raise EgeriaError(
+                f"{path}, line {line}: has more cells than the header. Quote text that holds {separator!r}."
+            )
     if not body:
         raise EgeriaError(f"{path}: has a header but no rows. Export it again.")
     rows = [(cells + [""] * len(headings))[: len(headings)] for _, cells in body]

@@ -24,7 +24,9 @@ def nearest(points: Array, others: Array) -> Array:
     if len(others) == 0 or len(points) == 0:
         return np.full(len(points), np.inf, np.float32)
     others = thinned(others, MOST_REFERENCES)
-    return np.concatenate([squared_distances(points[i : i + 1024], others).min(axis=1) for i in range(0, len(points), 1024)])
+    return np.concatenate(
+        [squared_distances(points[i : i + 1024], others).min(axis=1) for i in range(0, len(points), 1024)]
+    )
 
 
 def thinned(rows: Array, most: int) -> Array:

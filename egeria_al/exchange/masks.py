@@ -66,7 +66,9 @@ class Mask:
                 codes, values = self._decode(dataset, strip)
                 if (doubtful := codes == DOUBTFUL).any():
                     flat = values[:, minimum_filter(doubtful, 5)]
-                    for value, count in zip(*np.unique(flat[:, :: 1 + flat.shape[1] // 5000].T, axis=0, return_counts=True), strict=True):
+                    for value, count in zip(
+                        *np.unique(flat[:, :: 1 + flat.shape[1] // 5000].T, axis=0, return_counts=True), strict=True
+                    ):
                         strays[_written(value)] += count * (1 + flat.shape[1] // 5000)
                 pixels, part = _per_tile(np.ones(codes.shape, bool), size), classes[strip.covering(size).slices]
                 for code in set(self.codes.values()) - {NO_DATA}:
@@ -89,6 +91,15 @@ class Mask:
             values = palette[:, planes[0]]
         else:
             values = planes[:3] if len(planes) >= 3 else planes[:1]
+        if len(values) == 1 and values.dtype == np.uint8:
+            codes = self._snap(np.arange(256).reshape(1, 1, 256), wants_colours)[0][values[0]]
+        else:
+            codes = self._snap(values, wants_colours)
+        if dataset.count in (2, 4):
+            codes[planes[-1] == 0] = NO_DATA
+        return codes, values
+
+    def _snap(self, values: Array, wants_colours: bool) -> Array:
         targets = np.array([self._target(key) for key in self.codes], np.float32).reshape(-1, 3)
         codes = np.full(values.shape[1:], DOUBTFUL, np.uint8)
         gaps = np.linalg.norm(targets[:, None] - targets, axis=2)
@@ -97,15 +108,15 @@ class Mask:
             # Neighbouring numbers are class codes, not shades, and must match exactly.
             reach = min(SNAP, gap / 3) if 30 < gap < np.inf or (gap > 30 and wants_colours) else 0.5
             codes[((values.astype(np.float32) - target[:, None, None]) ** 2).sum(axis=0) <= reach**2] = code
-        if dataset.count in (2, 4):
-            codes[planes[-1] == 0] = NO_DATA
-        return codes, values
+        return codes
 
     def _target(self, key: str) -> tuple[float, ...]:
         try:
             return ImageColor.getrgb(key)[:3] if key.startswith("#") else (float(key),) * 3
         except ValueError:
-            raise EgeriaError(f"{self.path}: {key!r} in --values is neither a number nor a colour like #00ff00.") from None
+            raise EgeriaError(
+                f"{self.path}: {key!r} in --values is neither a number nor a colour like #00ff00."
+            ) from None
 
 
 def _written(value: Array) -> str:

@@ -47,27 +47,40 @@ class Records:
         return None if column is None else [row[column] for row in self.table.rows]
 
 
-def read_records(path: Path, required: Sequence[Sequence[str]], wanted: str, layer: str | None = None, crs: str | None = None) -> Records:
+def read_records(
+    path: Path, required: Sequence[Sequence[str]], wanted: str, layer: str | None = None, crs: str | None = None
+) -> Records:
     """A CSV's header is its first row with a heading from each group in `required`, which `wanted` describes."""
     if path.suffix.lower() not in vectors.SUFFIXES:
-        return Records(read_table(path, lambda cells, _: all({*map(tidy_heading, cells)} & {*names} for names in required), wanted))
+        return Records(
+            read_table(path, lambda cells: all({*map(tidy_heading, cells)} & {*names} for names in required), wanted)
+        )
     source = vectors.read_layer(path, layer, crs)
-    columns = [["" if value is None or value != value else str(value).strip() for value in field.tolist()] for field in source.fields.values()]
+    columns = [
+        ["" if value is None or value != value else str(value).strip() for value in field.tolist()]
+        for field in source.fields.values()
+    ]
     rows = [[column[i] for column in columns] for i in range(len(source.shapes))]
     if not rows:
         raise EgeriaError(f"{path}: holds no features. Export it again.")
     return Records(Table(path, list(source.fields), rows, list(range(1, len(rows) + 1)), "", "feature"), source)
 
 
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".gpkg", *vectors.GEOJSON):
+        raise EgeriaError(f"{path}: its format is unknown. End the name in .csv, .gpkg or .geojson.")
+
+
 def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> None:
     """Rows with `lon` and `lat` columns, which may hold None, in the format of the path's suffix."""
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
+    check_format(path)
+    if path.suffix.lower() == ".csv":
         write_table(path, list(columns), zip(*columns.values(), strict=True))
         return
-    if suffix not in (".gpkg", *vectors.GEOJSON):
-        raise EgeriaError(f"{path}: its format is unknown. End the name in .csv, .gpkg or .geojson.")
-    points = [None if lon is None else shapely.Point(lon, lat) for lon, lat in zip(columns["lon"], columns["lat"], strict=True)]
+    points = [
+        None if lon is None else shapely.Point(lon, lat)
+        for lon, lat in zip(columns["lon"], columns["lat"], strict=True)
+    ]
     fields = {
         heading: np.array(values, np.int64 if values and isinstance(values[0], int) else object)
         for heading, values in columns.items()

@@ -7,7 +7,7 @@ import numpy as np
 from egeria_al.compiled import kernel
 from egeria_al.features import sums
 from egeria_al.features.recipe import Recipe
-from egeria_al.tiles import CELLS, Array
+from egeria_al.tiles import Array
 
 # Features are kept as 16-bit multiples of this step.
 STEP = 1 / 2048

@@ -47,14 +47,25 @@ def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> 
     try:
         with warnings.catch_warnings(action="ignore"):
             names = [name for name, kind in pyogrio.list_layers(source) if kind]
-            if layer is None and len(names) != 1 or layer is not None and layer not in names:
+            if (layer is None and len(names) != 1) or (layer is not None and layer not in names):
                 choices = ", ".join(names) or "it has none with shapes"
                 raise EgeriaError(f"{path}: say which layer to use with --layer ({choices}).")
-            meta, _, wkb, columns = pyogrio.raw.read(source, layer=layer or names[0], force_2d=True, datetime_as_string=True)
+            meta, _, wkb, columns = pyogrio.raw.read(
+                source, layer=layer or names[0], force_2d=True, datetime_as_string=True
+            )
             shapes = shapely.from_wkb(wkb, on_invalid="ignore")
-    except (RuntimeError, UnicodeError, ValueError, NotImplementedError, IndexError, shapely.errors.ShapelyError) as error:
+    except (
+        RuntimeError,
+        UnicodeError,
+        ValueError,
+        NotImplementedError,
+        IndexError,
+        shapely.errors.ShapelyError,
+    ) as error:
         lost = " A Shapefile needs its .shx and .dbf files beside it." if path.suffix.lower() == ".shp" else ""
-        raise EgeriaError(f"{path}: not a readable vector file. Save it again as GeoPackage or GeoJSON.{lost}") from error
+        raise EgeriaError(
+            f"{path}: not a readable vector file. Save it again as GeoPackage or GeoJSON.{lost}"
+        ) from error
     crs = crs or meta["crs"]
     if crs and parse_crs(crs).name.lower().startswith("undefined"):
         crs = None
@@ -69,7 +80,7 @@ def _clean_geojson(path: Path) -> bytes:
     except json.JSONDecodeError as error:
         raise EgeriaError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Export it again.") from None
     except (KeyError, TypeError, ValueError, RecursionError):
-        raise EgeriaError(f"{path}: not GeoJSON, which begins with a \"type\". Export it again.") from None
+        raise EgeriaError(f'{path}: not GeoJSON, which begins with a "type". Export it again.') from None
 
 
 def require_crs(path: Path, layer: Layer) -> None:

@@ -27,7 +27,9 @@ class Zones:
     _in_pixels: dict[Ground, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, layer: str | None = None, name_field: str | None = None, crs: str | None = None) -> "Zones":
+    def read(
+        cls, path: Path, layer: str | None = None, name_field: str | None = None, crs: str | None = None
+    ) -> "Zones":
         """Polygons that share a name form one zone."""
         source = read_layer(path, layer, crs)
         require_crs(path, source)
@@ -42,7 +44,9 @@ class Zones:
                 outline = shapely.segmentize(outline, outline.envelope.length / 4 / PIECES_A_SIDE)
                 outline = repaired(Layer(np.array([outline]), {}, source.crs).in_crs(LONLAT).shapes[0])
             if outline is None or not shapely.box(-360, -90, 360, 90).covers(outline):
-                raise EgeriaError(f"{path}: {name!r} is not a polygon on Earth. Mend or remove it, or check the file's CRS.")
+                raise EgeriaError(
+                    f"{path}: {name!r} is not a polygon on Earth. Mend or remove it, or check the file's CRS."
+                )
             parts.setdefault(spelling.setdefault(name_key(name), name), []).append(outline)
         if not parts:
             raise EgeriaError(f"{path}: holds no polygons. Draw the zones as polygons.")

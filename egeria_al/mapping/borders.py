@@ -27,7 +27,9 @@ def cell_scores(scores: Array, colours: Array, table: ColourTable) -> Array:
         own = scores[code]
         if not seen.all():
             own, tiles = _fill_in(own, seen), _fill_in(tiles, seen)
-            cells = np.where((seen > 0).repeat(CELLS, 0).repeat(CELLS, 1), cells, tiles.repeat(CELLS, 0).repeat(CELLS, 1))
+            cells = np.where(
+                (seen > 0).repeat(CELLS, 0).repeat(CELLS, 1), cells, tiles.repeat(CELLS, 0).repeat(CELLS, 1)
+            )
         _sharpen(np.ascontiguousarray(own), tiles, blur(cells, 1), out[code])
     return out
 
@@ -103,7 +105,10 @@ def paint(cells: Array, tiles: Window, size: int, window: Window, codes: Array, 
     `cells` are the `cell_scores` of `tiles`, which reach `MARGIN` beyond the window.
     """
     axes = []
-    for start, length, origin in ((window.row_off, window.height, tiles.row_off), (window.col_off, window.width, tiles.col_off)):
+    for start, length, origin in (
+        (window.row_off, window.height, tiles.row_off),
+        (window.col_off, window.width, tiles.col_off),
+    ):
         # In whole numbers, so that a pixel's weight is the same in every block.
         before, rest = np.divmod((2 * np.arange(start, start + length) + 1) * CELLS - size, 2 * size)
         axes.append(((before - origin * CELLS - 1).astype(np.uint32), (rest / (2 * size)).astype(np.float32)))

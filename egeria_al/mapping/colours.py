@@ -36,7 +36,9 @@ class ColourTable:
         from scipy.ndimage import gaussian_filter
 
         seen = colours[0] > 0
-        low, high = np.percentile(colours[:, seen], [0.1, 99.9], axis=1)[..., None] if seen.any() else np.zeros((2, 3, 1))
+        low, high = (
+            np.percentile(colours[:, seen], [0.1, 99.9], axis=1)[..., None] if seen.any() else np.zeros((2, 3, 1))
+        )
         bins = ((np.arange(256) - low) / (high - low + 1) * BINS).clip(0, BINS - 1).astype(np.uint8)
         tile, index = np.nonzero(seen)[0], colour_index(np.ascontiguousarray(colours), bins)[seen].astype(np.intp)
 

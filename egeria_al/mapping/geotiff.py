@@ -82,7 +82,9 @@ class Raster:
                 for level, (size, tiles) in enumerate(self._pyramid(block, blocks)):
                     extra = [] if level else geo_tags
                     shape = (size.height, size.width)
-                    tiff.write(tiles, shape=shape, subfiletype=min(level, 1), extratags=extra, software="egeria-al", **options)
+                    tiff.write(
+                        tiles, shape=shape, subfiletype=min(level, 1), extratags=extra, software="egeria-al", **options
+                    )
             for stale in (".aux.xml", ".ovr"):
                 Path(f"{path}{stale}").unlink(missing_ok=True)
             if self.legend.names or not keeps_crs:
@@ -95,7 +97,11 @@ class Raster:
                 tiles = self._tiles_in_order(block, level, blocks)
             else:
                 rows = self._rows_of_blocks(block)
-                coarse = np.block([[blocks(w)("coarse") for w in row] for row in rows]) if coarse is None else coarse[::2, ::2]
+                coarse = (
+                    np.block([[blocks(w)("coarse") for w in row] for row in rows])
+                    if coarse is None
+                    else coarse[::2, ::2]
+                )
                 tiles = _compress_tiles(coarse)
             yield self.bounds.covering(1 << level), tiles
             level += 1
@@ -110,7 +116,9 @@ class Raster:
             for line in range(count):
                 for data, ends in parts:
                     across = (len(ends) - 1) // count
-                    yield from (data[ends[i] : ends[i + 1]].tobytes() for i in range(line * across, (line + 1) * across))
+                    yield from (
+                        data[ends[i] : ends[i + 1]].tobytes() for i in range(line * across, (line + 1) * across)
+                    )
 
     def _tags(self) -> dict[str, str]:
         names = {f"CLASS_{code}": name for code, name in self.legend.names.items()}

@@ -85,7 +85,9 @@ class MapJob:
         return Summary(image.width, image.height, len(image.bands), int(totals[0].sum()), classes, share)
 
     def write_classes(self, path: Path, summary: Summary, source: str) -> None:
-        self._write(path, "classes.", self.legend, "class", {SUMMARY_TAG: json.dumps(asdict(summary)), SOURCE_TAG: source})
+        self._write(
+            path, "classes.", self.legend, "class", {SUMMARY_TAG: json.dumps(asdict(summary)), SOURCE_TAG: source}
+        )
 
     def write_confidence(self, path: Path) -> None:
         self._write(path, "confidence.", Legend({}, self.legend.model), "confidence, percent", {})
@@ -98,7 +100,10 @@ class MapJob:
     def _paint_part(self, window: Window) -> int:
         tiling = self.described.tiling
         planes, tested, unfamiliar = self.painter.paint(self.described, window, self.with_confidence)
-        part = {"totals": count_values(planes[0], window, tiling.image.ground), "novelty": np.array([tested, unfamiliar])}
+        part = {
+            "totals": count_values(planes[0], window, tiling.image.ground),
+            "novelty": np.array([tested, unfamiliar]),
+        }
         for layer, plane in zip(("classes", "confidence"), planes, strict=False):
             part |= {f"{layer}.{name}": array for name, array in encode_block(plane, tiling.block).items()}
         if self.folder is None:
@@ -122,7 +127,9 @@ class MapJob:
             return window in self._memory
         try:
             with zipfile.ZipFile(self._path(window)) as part:
-                return part.testzip() is None and (not self.with_confidence or "confidence.coarse.npy" in part.namelist())
+                return part.testzip() is None and (
+                    not self.with_confidence or "confidence.coarse.npy" in part.namelist()
+                )
         except (OSError, zipfile.BadZipFile):
             return False
 

@@ -73,7 +73,9 @@ class Mosaic:
     def __post_init__(self) -> None:
         for sheet in self.sheets if self.zones else ():
             if not sheet.ground.on_earth:
-                raise EgeriaError(f"{sheet.image}: has no place on Earth, so zones cannot be laid over it. Georeference it.")
+                raise EgeriaError(
+                    f"{sheet.image}: has no place on Earth, so zones cannot be laid over it. Georeference it."
+                )
 
     @property
     def has_area(self) -> bool:
@@ -86,7 +88,9 @@ class Mosaic:
         return [
             [
                 self.sheets[other]
-                for other in np.flatnonzero(np.linalg.norm(spheres[:i, :3] - spheres[i, :3], axis=1) < spheres[:i, 3] + spheres[i, 3])
+                for other in np.flatnonzero(
+                    np.linalg.norm(spheres[:i, :3] - spheres[i, :3], axis=1) < spheres[:i, 3] + spheres[i, 3]
+                )
                 if self.sheets[other].touches(sheet.ground, sheet.bounds)
             ]
             for i, sheet in enumerate(self.sheets)
@@ -111,7 +115,10 @@ class Mosaic:
         return _first_codes(self.sheets, ground, window)
 
     def tally(self) -> Tally:
-        whole, zones = np.zeros((2, NO_DATA)), {name: np.zeros((2, NO_DATA)) for name in (self.zones.outlines if self.zones else ())}
+        whole, zones = (
+            np.zeros((2, NO_DATA)),
+            {name: np.zeros((2, NO_DATA)) for name in (self.zones.outlines if self.zones else ())},
+        )
         for index, window in self.blocks():
             codes, masks = self.read(index, window)
             ground = self.sheets[index].ground
@@ -124,7 +131,9 @@ class Mosaic:
 
     def nothing_counted(self) -> EgeriaError:
         if self.zones:
-            return EgeriaError("The zones miss the surveyed imagery, so there is no area to give. Check their place and CRS.")
+            return EgeriaError(
+                "The zones miss the surveyed imagery, so there is no area to give. Check their place and CRS."
+            )
         return EgeriaError("The survey holds no surveyed pixel, so there is no area to give. Add imagery to it.")
 
 

@@ -55,6 +55,8 @@ def _lattice(described: Described, window: Window, tiles: Window) -> Array:
     step = math.ceil(math.sqrt(grid.width * grid.height / TILES_TESTED_FOR_NOVELTY))
     rows, cols = (
         (index % step == 0) & (index * size >= pixels.start) & (index * size < pixels.stop)
-        for index, pixels in zip((np.arange(side.start, side.stop) for side in tiles.slices), window.slices, strict=True)
+        for index, pixels in zip(
+            (np.arange(side.start, side.stop) for side in tiles.slices), window.slices, strict=True
+        )
     )
     return np.outer(rows, cols)

@@ -57,7 +57,9 @@ def write_patches(
             write(_layer(batch, ground, legend))
 
 
-def _trace(pieces: sqlite3.Connection, classes: Path, confidence: Path, ground: Ground, codes: tuple[int, ...]) -> Array:
+def _trace(
+    pieces: sqlite3.Connection, classes: Path, confidence: Path, ground: Ground, codes: tuple[int, ...]
+) -> Array:
     """Store each block's pieces, and return the pairs of pieces that meet at a block's edge."""
     wanted = np.full(256, NO_DATA, np.uint8)
     wanted[list(codes)] = codes
@@ -70,7 +72,9 @@ def _trace(pieces: sqlite3.Connection, classes: Path, confidence: Path, ground: 
             numbers, count = label(values, background=NO_DATA, connectivity=1, return_num=True)
             numbers = numbers.astype(np.int32)
             rows = _pieces(values, numbers, count, confidence_map.read(1, window=box), window, ground)
-            pieces.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", ((first + n, first + n, *r) for n, r in rows))
+            pieces.executemany(
+                "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", ((first + n, first + n, *r) for n, r in rows)
+            )
             top, bottom, left, right = (
                 np.stack([values[side], numbers[side].astype(np.int64) + first])
                 for side in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
@@ -84,7 +88,12 @@ def _trace(pieces: sqlite3.Connection, classes: Path, confidence: Path, ground: 
 def _pieces(
     values: Array, numbers: Array, count: int, confidence: Array, window: Window, ground: Ground
 ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    pixels, areas, sure, codes = np.zeros(count + 1, np.int64), np.zeros(count + 1), np.zeros(count + 1), np.zeros(count + 1, int)
+    pixels, areas, sure, codes = (
+        np.zeros(count + 1, np.int64),
+        np.zeros(count + 1),
+        np.zeros(count + 1),
+        np.zeros(count + 1, int),
+    )
     for square, area in even_squares(window, ground):
         inside = numbers[square.slices].ravel().astype(np.intp)
         counted = np.bincount(inside, minlength=count + 1)
@@ -126,7 +135,9 @@ def _features(pieces: sqlite3.Connection, smallest: float, has_area: bool) -> It
 
 
 def _layer(batch: list[tuple[Any, ...]], ground: Ground, legend: Legend) -> Layer:
-    outlines, number, code, pixels, hectares, patch_hectares, confidence = zip(*batch, strict=True) if batch else [()] * 7
+    outlines, number, code, pixels, hectares, patch_hectares, confidence = (
+        zip(*batch, strict=True) if batch else [()] * 7
+    )
     # Without a grid, a GIS shows an image below the x axis.
     place = ground if ground.transform else Ground((1, 0, 0, 0, -1, 0))
     placed = shapely.transform(np.array(outlines, object), lambda xy: np.column_stack(place.to_map(*xy.T)))

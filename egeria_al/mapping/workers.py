@@ -1,7 +1,7 @@
 """Who does the blocks: the calling thread, a pool of threads, or a dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -65,7 +65,7 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
 @contextmanager
 def _cluster(address: str) -> Iterator[Workers]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise EgeriaError("--scheduler needs dask. In the project's folder, run: pip install '.[cluster]'") from None
     try:
@@ -82,4 +82,9 @@ def _cluster(address: str) -> Iterator[Workers]:
     with client:
         if not client.nthreads():
             notify(f"The scheduler at {address} has no workers yet. Start some with `dask worker {address}`.")
-        yield Workers(client.get_executor(pure=False), threads)
+        try:
+            yield Workers(client.get_executor(pure=False), threads)
+        except (CancelledError, KilledWorker) as error:
+            raise EgeriaError(
+                "The cluster dropped the work. Run the command again; what is finished is kept."
+            ) from error

@@ -2,18 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from egeria_al.errors import EgeriaError
+from egeria_al.files import replacing
 from egeria_al.imagery.discover import MAP_TAG
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 from egeria_al.mapping.job import SMALL_PIXELS, SOURCE_TAG, SUMMARY_TAG, Summary
+from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.workers import Progress, Workers, no_progress
+from egeria_al.model.contents import Contents
 from egeria_al.model.request import Outputs, Request, unfamiliar_remark
+from egeria_al.tables import name_key
+
+UNFINISHED = ".egeria-unfinished"
 
 
 @dataclass(frozen=True)
@@ -70,38 +78,122 @@ def output_stems(images: list[Path]) -> list[str]:
     return stems
 
 
-def plan(requests: list[Request], outputs: list[Outputs], overwrite: bool) -> tuple[list[Task], list[Outcome]]:
-    """The work to do, and the outcomes known already: bad images, and maps that an earlier run finished."""
-    inputs = {request.image.resolve() for request in requests}
-    written: dict[str, Path] = {}
-    for request, files in zip(requests, outputs, strict=True):
-        for path in files.paths:
-            if path.resolve() in inputs:
-                raise EgeriaError(f"{path} is an input and would be replaced. Choose another folder with -o.")
-            if (other := written.setdefault(str(path).casefold(), request.image)) != request.image:
-                raise EgeriaError(f"{other} and {request.image} would both be written to {path}. Rename one of them.")
-    tasks, known = [], []
-    for request, files in zip(requests, outputs, strict=True):
-        try:
-            header = request.check()
-            finished = None if overwrite else _finished(request, files)
-        except EgeriaError as error:
-            known.append(Outcome(request.image, files.classes, error=str(error)))
-            continue
-        if finished:
-            known.append(Outcome(request.image, files.classes, finished, remarks=_remarks(header, finished), was_kept=True))
-        else:
-            tasks.append(Task(request, files, header))
-    return tasks, known
+@dataclass(frozen=True)
+class Extras:
+    """What is written besides each class map."""
+
+    confidence: bool = False
+    overlay: bool = False
+    patch_format: str | None = None
+    patch_classes: Sequence[str] = ()
+    smallest_patch: float = 0.0
+
+    def outputs(self, folder: Path, stem: str, legend: Legend) -> Outputs:
+        outputs = Outputs(
+            folder / f"{stem}.tif",
+            folder / f"{stem}-confidence.tif" if self.confidence else None,
+            folder / f"{stem}-overlay.png" if self.overlay else None,
+        )
+        if self.patch_format is None:
+            return outputs
+        from egeria_al.mapping.patches import PatchOptions
+
+        codes = {name_key(name): code for code, name in legend.names.items()}
+        for name in self.patch_classes:
+            if name_key(name) not in codes:
+                raise EgeriaError(f"The model has no class {name!r}. Choose from: {', '.join(legend.names.values())}.")
+        options = PatchOptions(
+            tuple(codes[name_key(name)] for name in self.patch_classes or codes), self.smallest_patch
+        )
+        return replace(outputs, patches=folder / f"{stem}-patches.{self.patch_format}", patch_options=options)
 
 
-def _finished(request: Request, outputs: Outputs) -> Summary | None:
+class Batch:
+    """Checks everything on construction. `known` are then the bad images, and the maps that an earlier run finished."""
+
+    def __init__(
+        self,
+        model: Contents,
+        images: list[Path],
+        folder: Path,
+        extras: Extras,
+        options: dict[str, Any],
+        overwrite: bool,
+    ) -> None:
+        self.model, self._marker = model, folder / UNFINISHED
+        self.outputs = {
+            i: extras.outputs(folder, stem, model.legend) for i, stem in zip(images, output_stems(images), strict=True)
+        }
+        if folder.exists() and not folder.is_dir():
+            raise EgeriaError(f"{folder}: is a file. Give -o a folder for the maps.")
+        _refuse_clashes(self.outputs)
+        self.headers: dict[Path, Image] = {}
+        self.known: list[Outcome] = []
+        self._done: list[Outcome] = []
+        self._tasks: list[Task] = []
+        for image, outputs in self.outputs.items():
+            request = Request(model, image, model.options_for(image).overridden(**options))
+            try:
+                header = self.headers[image] = request.check()
+            except EgeriaError as error:
+                self.known.append(Outcome(image, outputs.classes, error=str(error)))
+                continue
+            # --overwrite redoes everything, except when it takes up a run that was stopped.
+            if (not overwrite or self._marker.exists()) and (finished := _finished(request, outputs, overwrite)):
+                self.known.append(
+                    Outcome(image, outputs.classes, finished, None, _remarks(header, finished), was_kept=True)
+                )
+            else:
+                self._tasks.append(Task(request, outputs, header))
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Those so far, in the order of the images."""
+        by_image = {outcome.image: outcome for outcome in (*self.known, *self._done)}
+        return [by_image[image] for image in self.outputs if image in by_image]
+
+    def run(self, workers: Workers, report: Callable[[float, float], None]) -> Iterator[Outcome]:
+        """Small images go to a worker each; a large one is shared out block by block."""
+        done, total = 0.0, sum(task.pixels for task in self._tasks)
+
+        def advance(pixels: float) -> None:
+            nonlocal done
+            done += pixels
+            report(done, total)
+
+        if self._tasks:
+            with replacing(self._marker, durable=False) as draft:
+                draft.touch()
+        small = {task.request.image: task for task in self._tasks if task.pixels <= SMALL_PIXELS}
+        large = (task.run(workers, advance) for task in self._tasks if task.pixels > SMALL_PIXELS)
+        for outcome in chain(workers.run(Task.run, small.values()), large):
+            advance(small[outcome.image].pixels if outcome.image in small else 0)
+            self._done.append(outcome)
+            yield outcome
+        if self._marker.exists():
+            self._marker.unlink()
+            with suppress(OSError):
+                self._marker.parent.rmdir()  # if nothing came of it
+
+
+def _refuse_clashes(outputs: dict[Path, Outputs]) -> None:
+    inputs, written = {image.resolve() for image in outputs}, dict[str, Path]()
+    for image, path in ((image, path) for image, files in outputs.items() for path in files.paths):
+        if path.resolve() in inputs:
+            raise EgeriaError(f"{path} is an input and would be replaced. Choose another folder with -o.")
+        if (other := written.setdefault(str(path).casefold(), image)) != image:
+            raise EgeriaError(f"{other} and {image} would both be written to {path}. Rename one of them.")
+
+
+def _finished(request: Request, outputs: Outputs, overwrite: bool) -> Summary | None:
     """The summary of a map that this very request made. Raises if something else is in the way."""
     present, source = [path for path in outputs.paths if path.exists()], request.source()
     tags = _tags(outputs.classes) if outputs.classes in present else {}
     is_ours = tags.get(SOURCE_TAG) == source
     for path in present:
         if not (is_ours if path == outputs.classes else outputs.is_claimed(path, source)):
+            if overwrite:
+                return None
             same_model = tags.get(MAP_TAG) == request.model.id
             cause = "was made from another image or with other options" if same_model else "is not this model's work"
             raise EgeriaError(f"{path} exists and {cause}. Pass --overwrite to replace it, or choose another -o.")
@@ -114,15 +206,3 @@ def _tags(path: Path) -> dict[str, str]:
             return dict(dataset.tags())
     except EgeriaError:
         return {}
-
-
-def run(tasks: list[Task], workers: Workers, progress: Callable[[float], None]) -> Iterator[Outcome]:
-    """Small images go to a worker each; a large one is shared out block by block."""
-    small = {task.request.image: task for task in tasks if task.pixels <= SMALL_PIXELS}
-    try:
-        for outcome in workers.run(Task.run, small.values()):
-            progress(small[outcome.image].pixels)
-            yield outcome
-        yield from (task.run(workers, progress) for task in tasks if task.pixels > SMALL_PIXELS)
-    except CancelledError as error:
-        raise EgeriaError("The cluster dropped the work. Run the command again; what is finished is kept.") from error

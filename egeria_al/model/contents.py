@@ -122,7 +122,9 @@ class Contents:
                 if document["format"] != FORMAT or document["version"] < 1:
                     raise ValueError("another format")
                 if document["version"] > VERSION:
-                    raise EgeriaError(f"{path}: was written by a newer egeria-al (format {document['version']}). Upgrade.")
+                    raise EgeriaError(
+                        f"{path}: was written by a newer egeria-al (format {document['version']}). Upgrade."
+                    )
                 names = (*FOREST, *SCORER, *SPACE, "labelled", "bins", "shares")
                 arrays = {name: _read_array(archive.read(f"{name}.npy")) for name in names}
             try:
@@ -173,4 +175,14 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     familiar = Familiar(space, labelled, float(document["familiar_reach"]))
     options = ReadOptions(**document["options"])
     overrides = {key: ReadOptions(**stored) for key, stored in document["overrides"].items()}
-    return Contents(classes, merged, Expected(**expected | {"recipe": recipe}), options, overrides, training, scorer, colours, familiar)
+    return Contents(
+        classes,
+        merged,
+        Expected(**expected | {"recipe": recipe}),
+        options,
+        overrides,
+        training,
+        scorer,
+        colours,
+        familiar,
+    )

@@ -26,7 +26,9 @@ class Expected:
         if not (
             all(isinstance(text, str) for text in (self.dtype, *bands))
             and 0 < len(bands) <= limits.BANDS
-            and all(1e-12 < number < math.inf for number in (self.white, 1 if self.resolution is None else self.resolution))
+            and all(
+                1e-12 < number < math.inf for number in (self.white, 1 if self.resolution is None else self.resolution)
+            )
         ):
             raise ValueError("the expected bands, range or resolution are impossible")
 

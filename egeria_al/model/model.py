@@ -60,7 +60,9 @@ class Model:
 
         `options` (bands, collar, nodata, white_level, crs, pixel_size) override those stored with the model.
         """
-        return ClassMap(Request(self._contents, Path(image), self._contents.options_for(Path(image)).overridden(**options)))
+        return ClassMap(
+            Request(self._contents, Path(image), self._contents.options_for(Path(image)).overridden(**options))
+        )
 
     def __repr__(self) -> str:
         return f"<Model {self.id}: {', '.join(self.classes)}; {self.n_trees} trees>"

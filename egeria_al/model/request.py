@@ -70,7 +70,9 @@ class Request:
 
     def tiling(self) -> Tiling:
         expected = self.model.expected
-        return expected.tiling(expected.conform(inspect_image(self.image, self.options), self.options, "model"), self.block)
+        return expected.tiling(
+            expected.conform(inspect_image(self.image, self.options), self.options, "model"), self.block
+        )
 
     def source(self) -> str:
         """Changes with the model, the image, its sidecar files and the options."""
@@ -79,7 +81,10 @@ class Request:
     def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: Progress) -> Summary:
         """The class map is written last, so that where it stands, everything else does."""
         model, source, confidence = self.model, self.source(), bool(outputs.confidence or outputs.patches)
-        with painted(tiling, model.painter, model.legend, outputs.classes, confidence, workers, progress) as (job, summary):
+        with painted(tiling, model.painter, model.legend, outputs.classes, confidence, workers, progress) as (
+            job,
+            summary,
+        ):
             if summary.valid_pixels == 0:
                 raise EgeriaError(
                     f"{self.image}: holds no surveyed pixel, only collar or no data. "
@@ -100,7 +105,9 @@ def _write_derived(job: MapJob, summary: Summary, outputs: Outputs) -> None:
     with ExitStack() as stack:
         try:
             outputs.classes.parent.mkdir(parents=True, exist_ok=True)
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix=".", dir=job.folder or outputs.classes.parent)))
+            scratch = Path(
+                stack.enter_context(TemporaryDirectory(prefix=".", dir=job.folder or outputs.classes.parent))
+            )
         except OSError as error:
             raise cannot_write(outputs.classes, error) from error
         classes, confidence = scratch / "classes.tif", outputs.confidence or scratch / "confidence.tif"

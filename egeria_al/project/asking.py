@@ -55,12 +55,17 @@ class Asker:
             or (may_regrow and old.is_outgrown(labelled))
         ):
             self.learned = Learned.grow(labelled, pool, pruner, self.work.seed)
-        elif not (np.array_equal(old.examples.keys, labelled.keys) and np.array_equal(old.examples.y, labelled.y)):
+        elif not old.examples.equals(labelled):
             self.learned = old.refitted(labelled)
         return self.learned
 
     def ask(
-        self, count: int, survey: str, strategy: StrategyChoice, shown: list[Place] | None = None, may_regrow: bool = True
+        self,
+        count: int,
+        survey: str,
+        strategy: StrategyChoice,
+        shown: list[Place] | None = None,
+        may_regrow: bool = True,
     ) -> list[Place]:
         """`shown` are tiles that wait for an answer; the batch keeps away from them."""
         pool, examples = self.material.pool, self.material.examples()
@@ -122,7 +127,9 @@ class Asker:
 
     def _typical_rows(self, survey: str, only: Array | None) -> Array:
         pool = self.material.pool
-        images = np.unique(pool.image[only]) if only is not None else np.array([e.id for e in self.work.entries(survey)])
+        images = (
+            np.unique(pool.image[only]) if only is not None else np.array([e.id for e in self.work.entries(survey)])
+        )
         if self._typical is None or self._typical[:2] != (pool, images.tobytes()):
             rows = np.flatnonzero(np.isin(pool.image, images) & (pool.cover > 127))[:CLUSTERED]
             self._typical = pool, images.tobytes(), rows[typical_rows(pool.points[rows], self.work.seed % 2**32)]

@@ -59,7 +59,9 @@ def _goes_on(material: Material, audit: Audit, request: Request, zones: Zones | 
         return False
     is_outdated = audit.design.images != [entry.id for entry in work.entries(request.survey)]
     if request.model is None and not audit.design.is_foreign:
-        is_outdated |= Contents.read(audited_model_path(work, audit.model)).training.basis != training.basis_now(material)
+        is_outdated |= Contents.read(audited_model_path(work, audit.model)).training.basis != training.basis_now(
+            material
+        )
     if is_outdated and not all(point.is_answered for point in work.audits.points(audit.id)):
         notify(f"Going on with the audit of map {audit.model}, from before the last changes. --new starts a fresh one.")
         return True
@@ -95,7 +97,9 @@ def _extend(work: Workspace, audit: int, design: Design, frame: "_Frame", reques
     strata = rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist()
     pixels = frame.pick(strata, rng)
     with work.database.transaction():
-        work.audits.add_points(audit, [(design.images[i], x, y, h) for (i, x, y), h in zip(pixels, strata, strict=True)])
+        work.audits.add_points(
+            audit, [(design.images[i], x, y, h) for (i, x, y), h in zip(pixels, strata, strict=True)]
+        )
 
 
 class _Frame:
@@ -109,7 +113,12 @@ class _Frame:
             pairs, squares = self._read(block)
             joint = np.zeros(classes * 256)
             for square, area in squares:
-                joint += area * np.bincount(np.minimum(pairs[square.slices], len(joint)).ravel(), minlength=len(joint))[: len(joint)]
+                joint += (
+                    area
+                    * np.bincount(np.minimum(pairs[square.slices], len(joint)).ravel(), minlength=len(joint))[
+                        : len(joint)
+                    ]
+                )
             strata = self._table[: len(joint)]
             self.areas[block] = np.bincount(strata, joint, count)
             self.confidence += np.bincount(strata, joint * (np.arange(len(joint)) % 256) / 100, count)
@@ -121,7 +130,9 @@ class _Frame:
         index, window = self._blocks[block]
         sheet = self._maps.sheets[index]
         pairs = self._maps.read(index, window)[0].astype(np.uint16) << 8 | sheet.read(window, confidence=True)
-        return pairs, [(square, area if self._maps.has_area else 1.0) for square, area in even_squares(window, sheet.ground)]
+        return pairs, [
+            (square, area if self._maps.has_area else 1.0) for square, area in even_squares(window, sheet.ground)
+        ]
 
     def pick(self, strata: list[int], rng: np.random.Generator) -> list[tuple[int, int, int]]:
         """For each stratum listed, a sheet and a pixel of it, every square metre being equally likely."""

@@ -55,7 +55,9 @@ class Change:
     def map_paths(self, name: str, folder: PathLike) -> list[Path]:
         """Where `write_maps` writes."""
         self._pair.classes.code(name)
-        return [Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.sheets])]
+        return [
+            Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.sheets])
+        ]
 
     def write_maps(self, name: str, folder: PathLike) -> list[Path]:
         """One class's change on each image of the later survey: 0 neither, 1 unchanged, 2 gained, 3 lost."""
@@ -115,21 +117,30 @@ def compare_surveys(
         old, new, masks = pair.read(index, window)
         layers = (old, new, np.where(old == new, new, np.uint8(NO_DATA)))
         for zone, mask in [(None, np.True_), *masks.items()]:
-            counted = [count_values(np.where(mask, codes, np.uint8(NO_DATA)), window, pair.later.sheets[index].ground) for codes in layers]
+            counted = [
+                count_values(np.where(mask, codes, np.uint8(NO_DATA)), window, pair.later.sheets[index].ground)
+                for codes in layers
+            ]
             totals[zone] += np.array(counted)[:, 1] / SQUARE_METRES_A_HECTARE
     if (shared := float(totals[None][0].sum())) == 0:
         where = " inside the zones" if outlines else ""
         raise EgeriaError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")
     net = _audited_net(work, before, after, shared, outlines)
-    by_zone = {zone: _by_class(work, sums, {}) if sums.any() else None for zone, sums in totals.items() if zone is not None}
+    by_zone = {
+        zone: _by_class(work, sums, {}) if sums.any() else None for zone, sums in totals.items() if zone is not None
+    }
     models = first.model.id, second.model.id
-    return Change(before, after, models, shared, _by_class(work, totals[None], net), by_zone, list(_notes(net, by_zone)), pair)
+    return Change(
+        before, after, models, shared, _by_class(work, totals[None], net), by_zone, list(_notes(net, by_zone)), pair
+    )
 
 
 def _by_class(work: Workspace, sums: Array, net: dict[str, Interval]) -> dict[str, ClassChange]:
     before, after, same = sums.tolist()
     return {
-        name: ClassChange(max(after[code] - same[code], 0), max(before[code] - same[code], 0), same[code], net.get(name))
+        name: ClassChange(
+            max(after[code] - same[code], 0), max(before[code] - same[code], 0), same[code], net.get(name)
+        )
         for code, name in work.classes.active.items()
     }
 
@@ -139,7 +150,9 @@ def _audited_net(work: Workspace, before: str, after: str, shared: float, zones:
     if not all(audit and (zones is None or audit.design.zones == zones.to_text()) for audit in audits):
         return {}
     old, new = estimate(work, before), estimate(work, after)
-    if not all(SAME_GROUND < shared / (figures.surveyed_hectares or np.inf) < 1 / SAME_GROUND for figures in (old, new)):
+    if not all(
+        SAME_GROUND < shared / (figures.surveyed_hectares or np.inf) < 1 / SAME_GROUND for figures in (old, new)
+    ):
         return {}
     return {name: difference(new[name].share, old[name].share).scaled(shared) for name in new}
 
@@ -150,4 +163,6 @@ def _notes(net: dict[str, Interval], zones: dict[str, dict[str, ClassChange] | N
         yield "The audited net change comes from the two surveys' audits, with a 95% interval."
     else:
         yield "No interval backs them. That takes an audit of each survey over the same ground (the same --zones)."
-    yield from (f"Zone {name} has no ground that both surveys cover." for name, figures in zones.items() if figures is None)
+    yield from (
+        f"Zone {name} has no ground that both surveys cover." for name, figures in zones.items() if figures is None
+    )

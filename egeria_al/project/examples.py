@@ -29,13 +29,17 @@ class Examples:
     X: Array
     colours: Array
     y: Array  # class codes, or SKIP
+    is_sure: Array  # pointed at, or given twice
 
     def __len__(self) -> int:
         return len(self.y)
 
     def subset(self, rows: Array) -> "Examples":
         places = [self.places[row] for row in np.arange(len(self))[rows]]
-        return Examples(places, self.keys[rows], self.X[rows], self.colours[:, rows], self.y[rows])
+        return Examples(places, self.keys[rows], self.X[rows], self.colours[:, rows], self.y[rows], self.is_sure[rows])
+
+    def equals(self, other: "Examples") -> bool:
+        return np.array_equal([self.keys, self.y, self.is_sure], [other.keys, other.y, other.is_sure])
 
     @property
     def labelled(self) -> "Examples":
@@ -70,7 +74,9 @@ class Material:
                 images = [(entries[number], described) for number, described in self._images.items()]
                 pool = Pool.draw(images, len(self.work.expected.recipe.columns), self.work.seed)
                 if len(pool) == 0:
-                    raise EgeriaError("The project has no imagery to work on. Use `egeria add` or `egeria images relink`.")
+                    raise EgeriaError(
+                        "The project has no imagery to work on. Use `egeria add` or `egeria images relink`."
+                    )
                 self._pool = pool
             return self._pool
 
@@ -87,13 +93,18 @@ class Material:
                     key = tile_key(place[0], col, row)
                     if answer.code is not None or key not in latest:
                         latest.pop(key, None)
-                        latest[key], tiles[key] = (place, SKIP if answer.code is None else targets[answer.code]), (place[0], col, row)
+                        latest[key], tiles[key] = (
+                            (place, SKIP if answer.code is None else targets[answer.code]),
+                            (place[0], col, row),
+                        )
             self._describe([tile for key, tile in tiles.items() if key not in self._rows])
             rows = [self._rows[key] for key in latest]
         X = np.array([row[0] for row in rows], np.float32).reshape(len(rows), len(self.work.expected.recipe.columns))
         colours = np.array([row[1] for row in rows], np.uint8).reshape(-1, 3, CELLS**2).swapaxes(0, 1)
         codes = np.array([code for _, code in latest.values()], np.int64)
-        return Examples([place for place, _ in latest.values()], np.array(list(latest), np.int64), X, colours, codes)
+        places = [place for place, _ in latest.values()]
+        is_sure = np.array([answers[place].is_pointed or answers[place].times > 1 for place in places], bool)
+        return Examples(places, np.array(list(latest), np.int64), X, colours, codes, is_sure)
 
     def _describe(self, tiles: list[tuple[int, int, int]]) -> None:
         groups = defaultdict(list)
@@ -107,7 +118,10 @@ class Material:
             colours = cell_colours(own.colours, across, down)
             for i, key in enumerate(tile_key(image, cols, rows).tolist()):
                 self._rows[key] = features[:, down[i], across[i]].copy(), colours[:, i]
-                if own.cover[down[i], across[i]] == 0 and self.work.problem(self.work.catalog.now.entries[image]) is None:
+                if (
+                    own.cover[down[i], across[i]] == 0
+                    and self.work.problem(self.work.catalog.now.entries[image]) is None
+                ):
                     self._rows[key] = _despite_collar(described, Window(*members[i], 1, 1))
 
 

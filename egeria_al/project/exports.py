@@ -32,7 +32,9 @@ def export_labels(work: Workspace, path: Path) -> None:
     for (image, window), answer in work.log.in_force().items():
         if answer.code is not None and (entry := entries.get(image)):
             facts = {"class": classes.names[classes.targets[answer.code]], "survey": entry.survey}
-            rows.append(facts | _position(entry, *window.centre) | window._asdict() | {"fingerprint": entry.fingerprint})
+            rows.append(
+                facts | _position(entry, *window.centre) | window._asdict() | {"fingerprint": entry.fingerprint}
+            )
     _write(path, "labels", ["class", "survey", "image", "x", "y", "lon", "lat", *Window._fields, "fingerprint"], rows)
 
 
@@ -46,7 +48,12 @@ def export_points(work: Workspace, points: list[Point], path: Path) -> None:
 def import_answers(work: Workspace, path: Path) -> tuple[int, int]:
     """Store a filled-in file of points, all or nothing. Returns how many answers were new, and how many blank."""
     records = read_records(path, [["point"], ANSWER], "the columns point and answer")
-    table, numbers, texts, pixels = records.table, records.numbers(["point"]), records.texts(ANSWER), records.pair(["x"], ["y"])
+    table, numbers, texts, pixels = (
+        records.table,
+        records.numbers(["point"]),
+        records.texts(ANSWER),
+        records.pair(["x"], ["y"]),
+    )
     if numbers is None or texts is None:
         raise EgeriaError(f"{path}: needs the fields point and answer, as `egeria audit --export` writes them.")
     drawn, answers = {point.id: point for point in work.audits.points()}, dict[int, int | None]()
@@ -54,13 +61,21 @@ def import_answers(work: Workspace, path: Path) -> tuple[int, int]:
         if not text:
             continue
         point, where = drawn.get(number), f"{path}, {table.unit} {table.lines[row]}"
-        if point is None or (pixels and np.any(abs(np.array([pixels[0][row], pixels[1][row]]) - [point.x, point.y]) > 0)):
+        if point is None or (
+            pixels and np.any(abs(np.array([pixels[0][row], pixels[1][row]]) - [point.x, point.y]) > 0)
+        ):
             raise EgeriaError(f"{where}: point {number:g} is not from this project's audits. Export the points again.")
         code = work.classes.find(text)
         if code is None and name_key(text) not in CANNOT_TELL:
-            raise EgeriaError(f"{where}: there is no class {text!r}. Use {', '.join(work.classes.active.values())} or ?.")
+            raise EgeriaError(
+                f"{where}: there is no class {text!r}. Use {', '.join(work.classes.active.values())} or ?."
+            )
         if answers.setdefault(point.id, code) != code:
             raise EgeriaError(f"{where}: point {point.id} has two different answers. Keep one.")
-    new = [(number, code) for number, code in answers.items() if (drawn[number].is_answered, drawn[number].code) != (True, code)]
+    new = [
+        (number, code)
+        for number, code in answers.items()
+        if (drawn[number].is_answered, drawn[number].code) != (True, code)
+    ]
     work.audits.answer(new)
     return len(new), texts.count("")

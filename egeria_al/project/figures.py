@@ -37,7 +37,9 @@ def survey_map(
     has_own_labels = sum(map(bool, progress.label_counts(work)[0].values())) > 1
     if audit and (as_audited or not (model or has_own_labels)):
         if model and model.id != audit.model:
-            raise EgeriaError(f"{survey} was audited on map {audit.model}, not {model.id}. Leave out --model, or audit anew.")
+            raise EgeriaError(
+                f"{survey} was audited on map {audit.model}, not {model.id}. Leave out --model, or audit anew."
+            )
         model, codes = Contents.read(audited_model_path(work, audit.model)), audit.design.classes
         if as_audited:
             entries = [work.catalog.now.entries[number] for number in audit.design.images]
@@ -74,7 +76,9 @@ def gather(material: Material, survey: str, zones: PathLike | Zones | None, mode
 
     whole = recoded(tally.whole)
     amounts = whole[int(maps.has_area)]
-    by_zone = {zone: covers(recoded(t), names, maps.has_area) if t[0].any() else None for zone, t in tally.zones.items()}
+    by_zone = {
+        zone: covers(recoded(t), names, maps.has_area) if t[0].any() else None for zone, t in tally.zones.items()
+    }
     try:
         estimates = estimate(work, survey)
         notes = list(estimates.notes)
@@ -82,7 +86,9 @@ def gather(material: Material, survey: str, zones: PathLike | Zones | None, mode
         notes = [str(statement)]
     audit = latest_usable(work, survey)
     if audit and maps.zones and maps.zones.to_text() != audit.design.zones:
-        notes.append("The audit did not sample just these zones, so no interval backs their areas. Use `egeria audit --zones`.")
+        notes.append(
+            "The audit did not sample just these zones, so no interval backs their areas. Use `egeria audit --zones`."
+        )
     if any(maps.earlier):
         notes.append("Some images overlap. Ground that several cover counts once.")
     notes += [f"Zone {zone} misses the surveyed imagery." for zone, figures in by_zone.items() if figures is None]
@@ -90,4 +96,6 @@ def gather(material: Material, survey: str, zones: PathLike | Zones | None, mode
         status = progress.status(material, with_agreement=False)
     shares = {name: float(amounts[code] / amounts.sum()) for code, name in names.items()}
     drawn = plates(work, chosen.entries, maps, chosen.recode)
-    return Figures(survey, names, chosen, covers(whole, names, maps.has_area), shares, by_zone, estimates, status, notes, drawn)
+    return Figures(
+        survey, names, chosen, covers(whole, names, maps.has_area), shares, by_zone, estimates, status, notes, drawn
+    )

@@ -79,11 +79,13 @@ def import_labels(work: Workspace, path: Path, options: ImportOptions) -> Import
             elif old is not None and classes.targets[old] == code:
                 there += 1
             elif old is not None and not options.overwrite:
-                left_out["in a tile that has another label (--overwrite replaces it)"] += [origin for _, origin in given]
+                left_out["in a tile that has another label (--overwrite replaces it)"] += [
+                    origin for _, origin in given
+                ]
             else:
                 fresh.append((place, code))
         if fresh:
-            work.log.record(fresh, f"import {ascii(path.name)}")
+            work.log.record(fresh, f"import {path.name!a}")
     added = Counter(classes.names[code] for _, code in sorted(fresh, key=lambda label: label[1]))
     return Imported(dict(added), there, {reason: list(dict.fromkeys(rows)) for reason, rows in left_out.items()}, new)
 
@@ -101,7 +103,9 @@ def _settle_classes(work: Workspace, path: Path, names: list[str], may_add: bool
     return [checked_name(name, "class") for name in new]
 
 
-def _row_marks(work: Workspace, path: Path, image: Entry | None, values: dict[str, str], options: ImportOptions) -> Iterator[Mark]:
+def _row_marks(
+    work: Workspace, path: Path, image: Entry | None, values: dict[str, str], options: ImportOptions
+) -> Iterator[Mark]:
     class_headings = [tidy_heading(options.field)] if options.field else headings.CLASS
     wanted = f"a class column ({options.field or 'class or label; else give --field'}) and coordinates (lon,lat or easting,northing or x,y)"
     crs = None if options.crs in (PIXEL, MAP) else options.crs

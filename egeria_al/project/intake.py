@@ -42,7 +42,9 @@ class Intake:
     workers: Workers
     report: Report = no_report
 
-    def create(self, folder: Path, classes: list[str], tile_size: int | str, recipe: str, settings: dict[str, object]) -> None:
+    def create(
+        self, folder: Path, classes: list[str], tile_size: int | str, recipe: str, settings: dict[str, object]
+    ) -> None:
         if (folder / DATABASE).exists():
             raise EgeriaError(f"{folder}: is a project already. Use `egeria add`, or choose another folder.")
         names = [checked_name(name, "class") for name in classes]
@@ -87,7 +89,9 @@ class Intake:
             if old and not old.removed:
                 is_reread = self.options not in (old.options, work.options) or entry.image.ground != old.image.ground
                 if not is_reread and work.problem(old) is None:
-                    notify(f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once.")
+                    notify(
+                        f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
+                    )
                     continue
                 if not is_reread:
                     work.move(old, entry.image.path)
@@ -101,7 +105,9 @@ class Intake:
                 for old in work.entries():
                     if old.image.path == entry.image.path and old.fingerprint != entry.fingerprint:
                         work.catalog.put_image(replace(old, removed=True))
-                        notify(f"{old.image.path}: replaces another image. That one's labels are kept, and return if it is added again.")
+                        notify(
+                            f"{old.image.path}: replaces another image. That one's labels are kept, and return if it is added again."
+                        )
                 work.catalog.put_image(entry)
         added = {entry.fingerprint for entry in entries}
         return [entry for entry in work.entries() if entry.fingerprint in added]

@@ -62,7 +62,9 @@ class Landing:
                 found.append(entry if entry == OTHER_IMAGE else None)
                 continue
             window = Window(*map(int, sides))
-            found.append((entry.id, window) if window.clipped(entry.image.bounds) == window and min(window[2:]) > 0 else OUTSIDE)
+            found.append(
+                (entry.id, window) if window.clipped(entry.image.bounds) == window and min(window[2:]) > 0 else OUTSIDE
+            )
         return found
 
     def _images(self) -> list[Callable[[], Entry | str | None]]:
@@ -78,7 +80,9 @@ class Landing:
                 raise EgeriaError(f"{self.records.table.path}: the image {name!r} fits {both}. Give more of its path.")
             return matches[0] if matches else NO_IMAGE
 
-        return [partial(find, name) for name in self.records.texts(headings.IMAGE) or [""] * len(self.records.table.rows)]
+        return [
+            partial(find, name) for name in self.records.texts(headings.IMAGE) or [""] * len(self.records.table.rows)
+        ]
 
     def _points(self) -> Landed:
         records, crs, path = self.records, self.crs, self.records.table.path
@@ -96,8 +100,12 @@ class Landing:
         readings = {system: self._place(*pair, system) for system in (PIXEL, MAP, LONLAT)}
         fitting = {system: places for system, places in readings.items() if 2 * _hits(places) >= len(places)}
         if len({tuple(places) for places in fitting.values()}) > 1:
-            raise EgeriaError(f"{path}: x and y fit the imagery in several ways. Choose with --crs: {', '.join(fitting)}.")
-        best = max(readings, key=lambda system: _hits(readings[system]) + _hits(self._place(pair[1], pair[0], system)) / 2)
+            raise EgeriaError(
+                f"{path}: x and y fit the imagery in several ways. Choose with --crs: {', '.join(fitting)}."
+            )
+        best = max(
+            readings, key=lambda system: _hits(readings[system]) + _hits(self._place(pair[1], pair[0], system)) / 2
+        )
         return self._checked(*pair, best)
 
     def _checked(self, x: Array, y: Array, system: str) -> Landed:
@@ -140,11 +148,16 @@ class Landing:
             require_crs(path, layer)
             if not self.locator.placed(layer.crs, self.image):
                 raise EgeriaError(f"{path}: no image of the survey is georeferenced. Use a CSV of pixels, or a mask.")
-        landed = [[self._unless_moved(known, shape)] if known else self._shape(shape) for known, shape in zip(exact, layer.shapes, strict=True)]
+        landed = [
+            [self._unless_moved(known, shape)] if known else self._shape(shape)
+            for known, shape in zip(exact, layer.shapes, strict=True)
+        ]
         if not any(map(_hits, landed)):
             flipped = shapely.transform(layer.shapes[:50], lambda xy: xy[:, ::-1])
             if None in exact and any(_hits(self._shape(shape)) for shape in flipped):
-                raise EgeriaError(f"{path}: fits the imagery only with its coordinates swapped. Longitude must come first.")
+                raise EgeriaError(
+                    f"{path}: fits the imagery only with its coordinates swapped. Longitude must come first."
+                )
         return landed
 
     def _unless_moved(self, known: Place | str, shape: Any) -> Place | str:
@@ -169,7 +182,10 @@ class Landing:
         for entry in self.locator.placed(crs, self.image):
             to_pixels = partial(entry.image.ground.to_pixels, crs=crs)
             inside = repaired(shapely.transform(outline, lambda xy, move=to_pixels: np.column_stack(move(*xy.T))))
-            if inside is not None and (inside := inside & shapely.box(0, 0, entry.image.width, entry.image.height)).area > 0:
+            if (
+                inside is not None
+                and (inside := inside & shapely.box(0, 0, entry.image.width, entry.image.height)).area > 0
+            ):
                 covered = self._covered_tiles(entry, inside)
                 centres = np.array([window.centre for window in covered]).reshape(-1, 2)
                 places += [place for place in self.locator.in_pixels(entry, *centres.T) if not isinstance(place, str)]
@@ -184,7 +200,9 @@ class Landing:
         for part in parts:
             left, top, right, bottom = (math.floor(side / tiling.size) for side in part.bounds)
             step = max(math.isqrt(int(part.area / tiling.size**2 / TILES_TRIED)), 1)
-            cols, rows = (grid.ravel() for grid in np.meshgrid(np.arange(left, right + 1, step), np.arange(top, bottom + 1, step)))
+            cols, rows = (
+                grid.ravel() for grid in np.meshgrid(np.arange(left, right + 1, step), np.arange(top, bottom + 1, step))
+            )
             held = np.flatnonzero(shapely.contains_xy(part, (cols + 0.5) * tiling.size, (rows + 0.5) * tiling.size))
             tried = np.sort(np.random.default_rng(0).permutation(held)[: 4 * TILES_A_POLYGON])
             windows = [tiling.pixels_of(Window(int(cols[i]), int(rows[i]), 1, 1)) for i in tried]

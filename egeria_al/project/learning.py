@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from egeria_al.active.space import Familiar
+from egeria_al.active.support import is_credible
 from egeria_al.ensemble.pruners import PRUNERS
 from egeria_al.errors import EgeriaError
 from egeria_al.mapping.colours import ColourTable
@@ -18,6 +18,7 @@ from egeria_al.mapping.job import digest
 from egeria_al.model.contents import Contents, Training
 from egeria_al.model.scorer import Scorer
 from egeria_al.project.examples import Examples
+from egeria_al.project.novelty import familiar
 from egeria_al.project.pool import Pool
 from egeria_al.project.workspace import Workspace
 from egeria_al.tiles import Array
@@ -72,7 +73,8 @@ class Learned:
         """A new bag of 100 trees, pruned on unlabelled tiles so that every label trains."""
         from egeria_al.ensemble.classifier import CompactEnsembleClassifier
 
-        slopes, offsets = _fit_linear(examples, pool)
+        trusted = _trusted(examples, pool)
+        slopes, offsets = _fit_linear(trusted, pool)
         scanned = pool.features[:, :SCANNED_ROWS]
         # The linear model is enough to find rows of each class, rare ones too.
         rows = _of_every_class((slopes @ scanned + offsets[:, None]).argmax(axis=0), SELECTION_ROWS, seed)[0]
@@ -80,14 +82,15 @@ class Learned:
         choice: Any = {WHOLE_BAG: None, "drep": partial(PRUNERS["drep"], rho=0.5)}.get(pruner, pruner)
         ensemble = CompactEnsembleClassifier(member(), pruner=choice, bootstrap=False, random_state=seed % 2**32)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "many classes for so few rows"
-            ensemble.fit(examples.X, examples.y, X_select=scanned[:, rows].T)
-        return cls(ensemble, _scorer(ensemble, examples, slopes, offsets), examples, len(examples), pool, pruner)
+            ensemble.fit(trusted.X, trusted.y, X_select=scanned[:, rows].T)
+        return cls(ensemble, _scorer(ensemble, trusted, slopes, offsets), examples, len(examples), pool, pruner)
 
     def refitted(self, examples: Examples) -> "Learned":
         """The same committees, trained on these examples."""
+        trusted = _trusted(examples, self.pool)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            ensemble = copy(self.ensemble).refit(examples.X, examples.y)
-        scorer = _scorer(ensemble, examples, *_fit_linear(examples, self.pool))
+            ensemble = copy(self.ensemble).refit(trusted.X, trusted.y)
+        scorer = _scorer(ensemble, trusted, *_fit_linear(trusted, self.pool))
         return Learned(ensemble, scorer, examples, self.grown_on, self.pool, self.pruner)
 
     def is_outgrown(self, examples: Examples) -> bool:
@@ -102,15 +105,12 @@ class Learned:
         colours = np.concatenate([pool.colours[:, rows], examples.colours], axis=1)
         return ColourTable.fit(colours, np.hstack([scores[:, rows], known]), weight)
 
-    def familiar(self) -> Familiar:
-        pool = self.pool
-        seen = np.flatnonzero(np.isin(pool.image, [image for image, _ in self.examples.places]) & (pool.cover > 127))
-        return Familiar.fit(pool.space, self.examples.X, pool.features[:, seen[:10_000]].T)
-
     def contents(self, work: Workspace) -> Contents:
         classes, codes = work.classes, self.scorer.codes.tolist()
         counts = {name: int((self.examples.y == code).sum()) for code, name in classes.active.items()}
-        seats = {classes.names[code]: sorted(s.tolist()) for code, s in zip(codes, self.ensemble.committees_, strict=True)}
+        seats = {
+            classes.names[code]: sorted(s.tolist()) for code, s in zip(codes, self.ensemble.committees_, strict=True)
+        }
         return Contents(
             classes=classes.names,
             merged=tuple(code for code in range(len(classes.names)) if code not in classes.active),
@@ -120,13 +120,19 @@ class Learned:
             training=Training(self.pruner, work.seed, counts, seats, basis(work, self.examples, self.pruner)),
             scorer=self.scorer,
             colours=self.colours(),
-            familiar=self.familiar(),
+            familiar=familiar(self.pool, self.examples),
         )
 
 
 def basis(work: Workspace, examples: Examples, pruner: str) -> str:
     """Changes whenever training again would answer to other labels or settings."""
-    return digest(examples.keys.tolist(), examples.y.tolist(), work.classes, work.expected, pruner)
+    return digest(examples.keys.tolist(), examples.y.tolist(), examples.is_sure.tolist(), work.seed, work.classes, work.expected, pruner)
+
+
+def _trusted(examples: Examples, pool: Pool) -> Examples:
+    """All but the likely slips. Those stay in the project, and `review` offers them."""
+    standardised = (examples.X - pool.space.mean) / pool.space.spread
+    return examples.subset(examples.is_sure | is_credible(standardised, examples.y))
 
 
 def _of_every_class(winners: Array, count: int, seed: int) -> tuple[Array, Array]:

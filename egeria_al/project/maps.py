@@ -29,7 +29,9 @@ def project_codes(work: Workspace, model: Contents) -> list[int]:
     """The project's code for each of a model's classes, matched by name."""
     codes = [work.classes.find(name) for name in model.classes]
     if unknown := [name for code, name in model.legend.names.items() if codes[code] is None]:
-        raise EgeriaError(f"The model has classes that the project lacks: {', '.join(unknown)}. Use `egeria classes add`.")
+        raise EgeriaError(
+            f"The model has classes that the project lacks: {', '.join(unknown)}. Use `egeria classes add`."
+        )
     return [code or 0 for code in codes]
 
 

@@ -23,10 +23,16 @@ class Locator:
         for i in np.flatnonzero(is_inside(entry, x, y)).tolist():
             described, pixel = self.work.described(entry), Window(int(x[i]), int(y[i]), 1, 1)
             valid, tiling = described.valid(pixel), described.tiling
-            found[i] = (entry.id, tiling.pixels_of(pixel.covering(tiling.size))) if valid is None or valid.all() else UNSURVEYED
+            found[i] = (
+                (entry.id, tiling.pixels_of(pixel.covering(tiling.size)))
+                if valid is None or valid.all()
+                else UNSURVEYED
+            )
         return found
 
-    def on_map(self, east: ArrayLike, north: ArrayLike, crs: str | None, only: Entry | None = None) -> list[Place | str]:
+    def on_map(
+        self, east: ArrayLike, north: ArrayLike, crs: str | None, only: Entry | None = None
+    ) -> list[Place | str]:
         """The first image that surveyed a position gets it. Without `crs`, each image's own is meant."""
         east, north = np.asarray(east, float), np.asarray(north, float)
         found: list[Place | str] = [OUTSIDE] * len(east)

@@ -68,11 +68,18 @@ def _canvas(sheets: list[Sheet]) -> tuple[Ground, int, int, float]:
     """A north-up grid in true metres around the sheets, its size, and how much of it they fill."""
     lon, lat = sheets[0].ground.to_map(*sheets[0].bounds.centre, LONLAT)
     local = f"+proj=aeqd +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
-    corners = np.array([s.ground.to_map([0, s.bounds.width] * 2, np.repeat([0, s.bounds.height], 2), local) for s in sheets])
+    corners = np.array(
+        [s.ground.to_map([0, s.bounds.width] * 2, np.repeat([0, s.bounds.height], 2), local) for s in sheets]
+    )
     (west, south), (east, north) = corners.min(axis=(0, 2)), corners.max(axis=(0, 2))
     metres = max(east - west, north - south) / SIDE
     filled = np.ptp(corners, axis=2).prod(axis=1).sum() / ((east - west) * (north - south))
-    return Ground((metres, 0, west, 0, -metres, north), local), math.ceil((east - west) / metres), math.ceil((north - south) / metres), filled
+    return (
+        Ground((metres, 0, west, 0, -metres, north), local),
+        math.ceil((east - west) / metres),
+        math.ceil((north - south) / metres),
+        filled,
+    )
 
 
 def _joined(work: Workspace, pairs: list[tuple[Entry, Sheet]], recode: Array, zones: Zones | None) -> Plate:
@@ -81,21 +88,36 @@ def _joined(work: Workspace, pairs: list[tuple[Entry, Sheet]], recode: Array, zo
     for entry, sheet in pairs:
         scale = (sheet.ground.resolution(sheet.bounds.width, sheet.bounds.height) or 1) / ground.affine.a
         layers = _layers(work, entry, sheet, recode, math.ceil(scale * max(sheet.bounds[2:])))
-        shrunk = sheet.ground.affine * Affine.scale(sheet.bounds.width / layers.shape[2], sheet.bounds.height / layers.shape[1])
+        shrunk = sheet.ground.affine * Affine.scale(
+            sheet.bounds.width / layers.shape[2], sheet.bounds.height / layers.shape[1]
+        )
         moved = np.zeros_like(canvas)
-        reproject(layers, moved, src_transform=shrunk, src_crs=sheet.ground.crs, dst_transform=ground.affine, dst_crs=ground.crs)
+        reproject(
+            layers,
+            moved,
+            src_transform=shrunk,
+            src_crs=sheet.ground.crs,
+            dst_transform=ground.affine,
+            dst_crs=ground.crs,
+        )
         np.copyto(canvas, moved, where=canvas[3] < 128)
-    plate = _plate(pairs[0][1].image.name if len(pairs) == 1 else f"{len(pairs)} images", canvas, width * ground.affine.a)
+    plate = _plate(
+        pairs[0][1].image.name if len(pairs) == 1 else f"{len(pairs)} images", canvas, width * ground.affine.a
+    )
     if zones is None:
         return plate
-    return Plate(plate.title, _outlined(plate.image, zones, ground), _outlined(plate.map, zones, ground), plate.metres_wide)
+    return Plate(
+        plate.title, _outlined(plate.image, zones, ground), _outlined(plate.map, zones, ground), plate.metres_wide
+    )
 
 
 def _outlined(rgba: Array, zones: Zones, ground: Ground) -> Array:
     picture = Picture.fromarray(rgba)
     pen = ImageDraw.Draw(picture)
     for ring in shapely.get_rings(shapely.get_parts(list(zones.outlines.values()))):
-        line = np.column_stack(ground.to_pixels(*shapely.get_coordinates(ring).T, LONLAT)).clip(-1e5, 1e5).ravel().tolist()
+        line = (
+            np.column_stack(ground.to_pixels(*shapely.get_coordinates(ring).T, LONLAT)).clip(-1e5, 1e5).ravel().tolist()
+        )
         pen.line(line, "black", 6)
         pen.line(line, "white", 3)
     return np.asarray(picture)

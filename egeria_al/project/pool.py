@@ -72,12 +72,20 @@ def _empty(columns: int) -> tuple[Array, ...]:
     return np.zeros((columns, 0), np.float32), np.zeros((3, 0, CELLS**2), np.uint8), none, none, none, none, np.zeros(0)
 
 
-def _sample(image: int, described: Described, block: Window, rate: float, rng: np.random.Generator) -> tuple[Array, ...]:
+def _sample(
+    image: int, described: Described, block: Window, rate: float, rng: np.random.Generator
+) -> tuple[Array, ...]:
     tiles = described.read(block)
     rows, cols = np.nonzero((tiles.cover > 0) & (rng.random(tiles.cover.shape) < rate))
     places = np.full(len(rows), image), cols + block.col_off, rows + block.row_off
     features = described.features(block)[:, rows, cols]
-    return features, cell_colours(tiles.colours, cols, rows), *places, tiles.cover[rows, cols], np.full(len(rows), 1 / rate)
+    return (
+        features,
+        cell_colours(tiles.colours, cols, rows),
+        *places,
+        tiles.cover[rows, cols],
+        np.full(len(rows), 1 / rate),
+    )
 
 
 def cell_colours(colours: Array, cols: Array, rows: Array) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.active.strategies import doubt
+from egeria_al.active.support import support
 from egeria_al.project.examples import Examples, Material
 from egeria_al.project.learning import WHOLE_BAG, Learned, member
 from egeria_al.project.workspace import Workspace
@@ -55,7 +56,7 @@ def status(material: Material, with_agreement: bool = True, with_change: bool = 
     if examples and len(np.unique(examples.y[:-RECENT])) > 1:
         changed, by_class = _change(material, examples)
         if with_agreement:
-            agreement = float(np.mean(_support(examples, material.work.seed) > 0))
+            agreement = float(np.mean(_out_of_bag_lead(examples, material.work.seed) > 0))
     is_settled, verdict = _verdict(counts, by_class)
     return Status(counts, skips, RECENT, changed, agreement, is_settled, verdict)
 
@@ -63,7 +64,10 @@ def status(material: Material, with_agreement: bool = True, with_change: bool = 
 def _change(material: Material, examples: Examples) -> tuple[float, dict[str, float]]:
     pool, work = material.pool, material.work
     features, weight = pool.features[:, :COMPARED_TILES], pool.weight[:COMPARED_TILES]
-    scorers = [Learned.grow(rows, pool, WHOLE_BAG, work.seed).scorer for rows in (examples.subset(np.arange(len(examples) - RECENT)), examples)]
+    scorers = [
+        Learned.grow(rows, pool, WHOLE_BAG, work.seed).scorer
+        for rows in (examples.subset(np.arange(len(examples) - RECENT)), examples)
+    ]
     scores = [scorer(features) for scorer in scorers]
     before, after = (scorer.codes[score.argmax(axis=0)] for scorer, score in zip(scorers, scores, strict=True))
     moved = (before != after) & (np.minimum(doubt(scores[0].T), doubt(scores[1].T)) < NEAR_TIE)
@@ -87,7 +91,7 @@ def _verdict(counts: dict[str, int], change: dict[str, float] | None) -> tuple[b
     return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
 
 
-def _support(examples: Examples, seed: int) -> Array:
+def _out_of_bag_lead(examples: Examples, seed: int) -> Array:
     """Among trees that did not train on a label: the vote for it, less that for the strongest other class."""
     from egeria_al.ensemble.members import out_of_bag_shares
 
@@ -104,5 +108,7 @@ def doubtful(material: Material, count: int) -> list[Place]:
     examples = material.examples(answers).labelled
     if len(np.unique(examples.y)) < 2:
         return []
-    ranked = [examples.places[row] for row in np.argsort(_support(examples, material.work.seed), kind="stable")]
+    space = material.pool.space
+    lead = _out_of_bag_lead(examples, material.work.seed) + support((examples.X - space.mean) / space.spread, examples.y)
+    ranked = [examples.places[row] for row in np.argsort(lead, kind="stable")]
     return [place for place in ranked if answers[place].times == 1][:count]

@@ -14,7 +14,7 @@ from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.workers import start_workers
 from egeria_al.model.model import Model
-from egeria_al.project import progress, relink, training
+from egeria_al.project import novelty, progress, relink, training
 from egeria_al.project.asking import Asker, resolve_strategy
 from egeria_al.project.examples import Material
 from egeria_al.project.intake import Intake, Report, describe_all, no_report, tile_pixels
@@ -25,6 +25,7 @@ from egeria_al.store.labels import Answer, Place
 from egeria_al.tiles import Array, Label, Point, Tile, Window
 
 if TYPE_CHECKING:
+    from egeria_al.imagery.zones import Zones
     from egeria_al.project.change import Change
     from egeria_al.project.estimates import Estimates
     from egeria_al.project.imports import Imported
@@ -132,12 +133,19 @@ class Project:
         expected = replace(old, recipe=Recipe.named(recipe or old.recipe.name, size, old.recipe.bands))
         if seed is not None and seed < 0:
             raise EgeriaError(f"--seed must be 0 or more, not {seed}.")
-        changes = {"pruner": pruner and check_pruner(pruner), "strategy": strategy, "seed": seed, "expected": asdict(expected)}
+        changes = {
+            "pruner": pruner and check_pruner(pruner),
+            "strategy": strategy,
+            "seed": seed,
+            "expected": asdict(expected),
+        }
         _check_stored_strategy(strategy or "disagreement")
         if size != old.recipe.tile_size:
             present = [(e.fingerprint, expected.tiling(e.image)) for e in work.entries() if work.problem(e) is None]
             with start_workers(jobs) as workers:
-                describe_all([Described(t, cache_folder(work.folder, key, t)) for key, t in present], workers, no_report)
+                describe_all(
+                    [Described(t, cache_folder(work.folder, key, t)) for key, t in present], workers, no_report
+                )
         work.catalog.configure(**{name: value for name, value in changes.items() if value is not None})
         work.drop_stale_cache()
         self._material = Material(work)
@@ -146,12 +154,20 @@ class Project:
     # Images and classes
 
     def add(
-        self, images: Images, survey: str | None = None, *, jobs: int | None = None, progress: Report = no_report, **options: Any
+        self,
+        images: Images,
+        survey: str | None = None,
+        *,
+        jobs: int | None = None,
+        progress: Report = no_report,
+        **options: Any,
     ) -> list[Path]:
         """Take in more images, all or none, and return those that are new. A new name starts a new survey."""
         with start_workers(jobs) as workers:
             intake = Intake(find_images(images), self._work.options.overridden(**options), survey, workers, progress)
-            return [entry.image.path for entry in intake.add(self._work)]
+            added = intake.add(self._work)
+        novelty.warn_of_unfamiliar(self._material, added)
+        return [entry.image.path for entry in added]
 
     def remove(self, images: Images) -> None:
         """Stop using images. Their labels are kept, and return if they are added again."""
@@ -181,7 +197,9 @@ class Project:
         entry = self._work.entry(image)
         if not (0 <= x < entry.image.width and 0 <= y < entry.image.height):
             size = f"{entry.image.width} x {entry.image.height}"
-            raise EgeriaError(f"{image}: pixel {x:g}, {y:g} lies outside its {size} pixels. Count from 0 at the top left.")
+            raise EgeriaError(
+                f"{image}: pixel {x:g}, {y:g} lies outside its {size} pixels. Count from 0 at the top left."
+            )
         return Tile(entry.image.path, self._work.tile_window(entry, int(x), int(y)))
 
     def tile_at_lonlat(self, lon: float, lat: float, survey: str | None = None) -> Tile:
@@ -280,7 +298,7 @@ class Project:
         seed: int = 0,
         *,
         survey: str | None = None,
-        zones: PathLike | None = None,
+        zones: "PathLike | Zones | None" = None,
         model: Model | None = None,
         new: bool = False,
     ) -> list[Point]:
@@ -311,7 +329,7 @@ class Project:
         before: str,
         after: str,
         *,
-        zones: PathLike | None = None,
+        zones: "PathLike | Zones | None" = None,
         model: Model | None = None,
     ) -> "Change":
         """Hectares gained, lost and unchanged on the ground that both surveys cover."""
@@ -330,5 +348,7 @@ class Project:
 def _check_stored_strategy(name: str) -> None:
     # Opening someone else's project must never import a module of their choosing.
     if not isinstance(name, str) or ":" in name:
-        raise EgeriaError("A strategy of your own cannot be stored. Give it to `query`, or to `egeria label --strategy`.")
+        raise EgeriaError(
+            "A strategy of your own cannot be stored. Give it to `query`, or to `egeria label --strategy`."
+        )
     resolve_strategy(name)

@@ -22,7 +22,9 @@ def settle(work: Workspace) -> None:
                 continue
         astray.append((entry, beside))
     likely = [path for entry, beside in astray for path in (beside, entry.image.path) if path.is_file()]
-    folders = [folder for folder in dict.fromkeys(p.parent for e, b in astray for p in (b, e.image.path)) if folder.is_dir()]
+    folders = [
+        folder for folder in dict.fromkeys(p.parent for e, b in astray for p in (b, e.image.path)) if folder.is_dir()
+    ]
     with suppress(EgeriaError, OSError):  # a read-only project still opens
         _adopt(work, [entry for entry, _ in astray], likely + [path for f in folders for path in image_files(f)])
     for entry, _ in astray:

@@ -12,7 +12,7 @@ from egeria_al.imagery.reader import open_image
 from egeria_al.mapping import pictures
 from egeria_al.project.progress import label_counts
 from egeria_al.project.project import Project
-from egeria_al.store.labels import Place
+from egeria_al.store.labels import POINTED, Place
 from egeria_al.tiles import Array, Point, Tile, Window
 
 FALSE_COLOUR = ("nir", "red", "green")
@@ -105,12 +105,16 @@ class Session:
 
     def labels_on(self, image: int) -> list[tuple[Window, int]]:
         targets, answers = self._work.classes.targets, self._work.log.in_force()
-        return [(window, targets[a.code]) for (number, window), a in answers.items() if number == image and a.code is not None]
+        return [
+            (window, targets[a.code])
+            for (number, window), a in answers.items()
+            if number == image and a.code is not None
+        ]
 
-    def answer(self, question: Question, code: int | None) -> None:
+    def answer(self, question: Question, code: int | None, is_pointed: bool = False) -> None:
         """On disk when it returns. None is "can't tell"."""
         if question.point is None:
-            self._given.append((question, self._work.log.record([(question.place, code)], "screen")))
+            self._given.append((question, self._work.log.record([(question.place, code)], POINTED if is_pointed else "screen")))
         else:
             self._work.audits.answer([(question.point, code)])
             self._given.append((question, 0))

@@ -83,7 +83,10 @@ class Tutor:
             self._regrown = Learned.grow(examples, learned.pool, learned.pruner, self._material.work.seed)
         is_early = len(examples) < progress.ENOUGH_IN_ALL
         if self._status is None or is_early or abs(len(examples) - self._status[0]) >= STATUS_EVERY:
-            self._status = len(examples), progress.status(self._material, with_agreement=False, with_change=not is_early)
+            self._status = (
+                len(examples),
+                progress.status(self._material, with_agreement=False, with_change=not is_early),
+            )
         return self._status[1]
 
     def map(self, image: int, window: Window, width: int, height: int) -> Array | None:
@@ -93,7 +96,10 @@ class Tutor:
             return None
         described = work.described(work.catalog.now.entries[image])
         inside, codes = window.clipped(described.tiling.image.bounds), np.full((height, width), NO_DATA, np.uint8)
-        cols, rows = sample_positions(window.col_off, window.width, width), sample_positions(window.row_off, window.height, height)
+        cols, rows = (
+            sample_positions(window.col_off, window.width, width),
+            sample_positions(window.row_off, window.height, height),
+        )
         across = (cols >= inside.col_off) & (cols < inside.col_off + inside.width)
         down = (rows >= inside.row_off) & (rows < inside.row_off + inside.height)
         tiles = inside.covering(described.tiling.size).grown(borders.MARGIN)
@@ -105,7 +111,9 @@ class Tutor:
             return codes
         if self._colours is None or self._colours[0] is not learned:
             self._colours = learned, learned.colours()
-        painter = Painter(learned.scorer, lambda tiles: np.zeros(tiles.shape[1], bool), self._colours[1], learned.scorer.codes)
+        painter = Painter(
+            learned.scorer, lambda tiles: np.zeros(tiles.shape[1], bool), self._colours[1], learned.scorer.codes
+        )
         painted = painter.paint(described, inside).planes[0]
         codes[np.ix_(down, across)] = painted[np.ix_(rows[down] - inside.row_off, cols[across] - inside.col_off)]
         return codes
@@ -128,7 +136,15 @@ class Tutor:
         areas = np.bincount(winners, pool.weight[rows] * pool.cover[rows], len(codes))
         shares = dict(zip(codes, (areas / max(areas.sum(), 1)).tolist(), strict=True))
         sizes = dict(zip(codes, map(len, learned.ensemble.committees_), strict=True))
-        return Batch(places, action, self._guesses(places + shown), shares, sizes, len(learned.scorer.forest), perf_counter() - start)
+        return Batch(
+            places,
+            action,
+            self._guesses(places + shown),
+            shares,
+            sizes,
+            len(learned.scorer.forest),
+            perf_counter() - start,
+        )
 
 
 def _from_pool(learned: Learned, image: int, cols: Array, rows: Array) -> Array:
@@ -136,9 +152,19 @@ def _from_pool(learned: Learned, image: int, cols: Array, rows: Array) -> Array:
     from scipy.spatial import KDTree
 
     pool = learned.pool
-    inside = (pool.image == image) & (pool.col >= cols[0] - 1) & (pool.col <= cols[-1]) & (pool.row >= rows[0] - 1) & (pool.row <= rows[-1])
+    inside = (
+        (pool.image == image)
+        & (pool.col >= cols[0] - 1)
+        & (pool.col <= cols[-1])
+        & (pool.row >= rows[0] - 1)
+        & (pool.row <= rows[-1])
+    )
     near = np.flatnonzero(inside)[:MOST_TILES_PAINTED]
     if len(near) == 0:
         return np.full((len(rows), len(cols)), NO_DATA, np.uint8)
     codes = learned.scorer.codes[learned.scorer(pool.features.take(near, axis=1)).argmax(axis=0)]
-    return np.asarray(codes[KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5).query(np.dstack(np.meshgrid(cols, rows)))[1]])
+    return np.asarray(
+        codes[
+            KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5).query(np.dstack(np.meshgrid(cols, rows)))[1]
+        ]
+    )

@@ -84,7 +84,9 @@ class Workspace:
         if not matches:
             raise EgeriaError(f"{image}: is not in the project. Add it with `egeria add`.")
         if len(matches) > 1:
-            raise EgeriaError(f"{image}: fits {' and '.join(str(e.image.path) for e in matches[:3])}. Give more of its path.")
+            raise EgeriaError(
+                f"{image}: fits {' and '.join(str(e.image.path) for e in matches[:3])}. Give more of its path."
+            )
         return matches[0]
 
     def named(self, name: str) -> list[Entry]:
@@ -95,7 +97,9 @@ class Workspace:
             parts = [tidy_name(part).casefold() for part in path.parts][::-1]
             if wanted[0] not in (parts[0], tidy_name(path.stem).casefold()):
                 return 0
-            return 1 + next((i for i, (a, b) in enumerate(zip(wanted[1:], parts[1:], strict=False)) if a != b), len(wanted) - 1)
+            return 1 + next(
+                (i for i, (a, b) in enumerate(zip(wanted[1:], parts[1:], strict=False)) if a != b), len(wanted) - 1
+            )
 
         fits = [(fit(entry.image.path), entry) for entry in self.entries()]
         best = max((score for score, _ in fits), default=0)

@@ -69,7 +69,9 @@ class AuditLog:
             " WHERE audit = coalesce(?, audit) ORDER BY points.id",
             audit,
         )
-        return [Drawn(number, image, x, y, stratum, gone == 0, code) for number, image, x, y, stratum, gone, code in rows]
+        return [
+            Drawn(number, image, x, y, stratum, gone == 0, code) for number, image, x, y, stratum, gone, code in rows
+        ]
 
     def place_of(self, point: int) -> tuple[int, int] | None:
         rows = self._database.rows("SELECT x, y FROM points WHERE id = ?", point)

@@ -95,7 +95,17 @@ class Catalog:
         ):
             image, overrides = Image.from_json(Path(path), json.loads(reading)), ReadOptions(**json.loads(options))
             entries[number] = Entry(
-                number, fingerprint, surveys[survey], image, relative, stamp, overrides, glance, valid, after, bool(removed)
+                number,
+                fingerprint,
+                surveys[survey],
+                image,
+                relative,
+                stamp,
+                overrides,
+                glance,
+                valid,
+                after,
+                bool(removed),
             )
         used = {entry.survey for entry in entries.values() if not entry.removed}
         return Snapshot(

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from egeria_al.store.database import Database
 from egeria_al.tiles import Window
 
+POINTED = "pointed"
+
 Place = tuple[int, Window]  # an image's id and a window of its pixels
 
 
@@ -13,6 +15,7 @@ class Answer(NamedTuple):
     action: int
     code: int | None  # None for a skip
     times: int  # how often in a row this very answer was given
+    is_pointed: bool = False  # the user sought this tile out, and was not asked
 
 
 class LabelLog:
@@ -32,15 +35,17 @@ class LabelLog:
                 return self._answers
             is_undone = self._database.value("SELECT 1 FROM actions WHERE id > ? AND undoes", self._read_until)
             answers, since = ({}, 0) if is_undone else (dict(self._answers), self._read_until)
-            for action, image, *window, code in self._database.rows(
-                "SELECT action, image, col_off, row_off, width, height, class FROM labels WHERE action > ?"
-                " AND action NOT IN (SELECT undoes FROM actions WHERE undoes) ORDER BY action, id",
+            for action, source, image, *window, code in self._database.rows(
+                "SELECT action, source, image, col_off, row_off, width, height, class"
+                " FROM labels JOIN actions ON action = actions.id WHERE action > ?"
+                " AND action NOT IN (SELECT undoes FROM actions WHERE undoes) ORDER BY action, labels.id",
                 since,
             ):
                 place = (image, Window(*window))
                 if code is not None or place not in answers:
                     before = answers.pop(place, None)
-                    answers[place] = Answer(action, code, before.times + 1 if before and before.code == code else 1)
+                    times = before.times + 1 if before and before.code == code else 1
+                    answers[place] = Answer(action, code, times, source == POINTED)
             self._answers, self._read_until = answers, last
             return answers
 
@@ -49,7 +54,8 @@ class LabelLog:
         with self._database.transaction():
             action = self._database.execute("INSERT INTO actions (source) VALUES (?)", source)
             self._database.execute_many(
-                "INSERT INTO labels (action, image, col_off, row_off, width, height, class) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO labels (action, image, col_off, row_off, width, height, class)"
+" VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(action, image, *map(int, window), code) for (image, window), code in answers],
             )
         return action
@@ -65,5 +71,7 @@ class LabelLog:
             if standing is None:
                 return []
             self._database.execute("INSERT INTO actions (source, undoes) VALUES ('undo', ?)", standing)
-            rows = self._database.rows("SELECT image, col_off, row_off, width, height FROM labels WHERE action = ?", standing)
+            rows = self._database.rows(
+                "SELECT image, col_off, row_off, width, height FROM labels WHERE action = ?", standing
+            )
         return [(image, Window(*window)) for image, *window in rows]

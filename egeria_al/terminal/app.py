@@ -58,12 +58,20 @@ class LabelApp(App[None]):
     """
 
     def __init__(
-        self, session: Session, tutor: Caller | None, graphics: Graphics, mode: str = "label", first: Sequence[Question] = (), review_size: int = 40
+        self,
+        session: Session,
+        tutor: Caller | None,
+        graphics: Graphics,
+        mode: str = "label",
+        first: Sequence[Question] = (),
+        review_size: int = 40,
     ) -> None:
         super().__init__()
         self.session, self.graphics, self.mode, self.review_size = session, graphics, mode, review_size
         self.frames, self.guard = Frames(session, graphics), KeyGuard()
-        self.agenda = Agenda(session, tutor, lambda question: self.frames.of_question(question, self.setting), self._news)
+        self.agenda = Agenda(
+            session, tutor, lambda question: self.frames.of_question(question, self.setting), self._news
+        )
         self.agenda.fixed.extend(first)
         self.map: MapView | None = None
         self.frame: Frame | None = None
@@ -78,7 +86,9 @@ class LabelApp(App[None]):
         with Horizontal():
             yield self._picture
             yield self._texts["help"]
-            yield Vertical(self._texts["heading"], self._texts["classes"], self._overview, self._texts["progress"], id="side")
+            yield Vertical(
+                self._texts["heading"], self._texts["classes"], self._overview, self._texts["progress"], id="side"
+            )
         yield self._texts["message"]
         yield Input(placeholder="Name a class, then Enter. Esc cancels.", compact=True, disabled=True, id="name")
         yield self._texts["keys"]
@@ -117,7 +127,9 @@ class LabelApp(App[None]):
         old = self._written.get(name)
         if old != text or old.style != text.style:
             self._written[name] = text
-            self._texts[name].update(text, layout=old is None or (name == "classes" and old.plain.count("\n") != text.plain.count("\n")))
+            self._texts[name].update(
+                text, layout=old is None or (name == "classes" and old.plain.count("\n") != text.plain.count("\n"))
+            )
 
     def _send(self, codes: str) -> None:
         if self._driver:
@@ -158,7 +170,11 @@ class LabelApp(App[None]):
     async def _paint_map(self, place: MapView, setting: Setting) -> None:
         view, batch = place.view(self.frames.pixels(setting.size)), self.agenda.batch
         known = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
-        self._put(await self.frames.of_map(view, known[2] if place.tinted else None, place.cursor, setting), place.cursor, setting)
+        self._put(
+            await self.frames.of_map(view, known[2] if place.tinted else None, place.cursor, setting),
+            place.cursor,
+            setting,
+        )
         if place.tinted and known[1] is not batch:
             await asyncio.sleep(0.1)  # a run of keys asks for one map, not one each
             codes = await self.agenda.call("map", view.image, view.window, view.width, view.height)
@@ -232,7 +248,7 @@ class LabelApp(App[None]):
         if (subject := self.subject) is None:
             return
         try:
-            self.session.answer(subject, code)
+            self.session.answer(subject, code, is_pointed=self.map is not None)
         except EgeriaError as error:
             self.guard.other_key()
             self.say(f"NOT stored: {error}", is_warning=True)
@@ -336,7 +352,10 @@ class LabelApp(App[None]):
 
     async def action_png(self) -> None:
         if self.frame and (subject := self.subject):
-            view, codes = self.frame.view, self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None
+            view, codes = (
+                self.frame.view,
+                self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None,
+            )
             try:
                 self.say(await self.frames.aside(lambda: open_as_png(self.session, view, self._look, subject, codes)))
             except EgeriaError as error:
@@ -359,7 +378,9 @@ class LabelApp(App[None]):
         if guess and guess[0] in self.session.classes:
             self.say(f"The model's guess: {self.session.classes[guess[0]]}, with {guess[1]:.0%} of the score.")
         else:
-            self.say("The map's colours are the guess here." if self.map else "The model has no guess for this tile yet.")
+            self.say(
+                "The map's colours are the guess here." if self.map else "The model has no guess for this tile yet."
+            )
 
     def action_like(self) -> None:
         if self.subject:

@@ -71,7 +71,9 @@ def question_picture(session: Session, view: View, look: Look, question: Questio
     return np.asarray(picture)
 
 
-def map_picture(rgba: Array, codes: Array | None, view: View, labels: list[tuple[Window, int]], cursor: Window) -> Array:
+def map_picture(
+    rgba: Array, codes: Array | None, view: View, labels: list[tuple[Window, int]], cursor: Window
+) -> Array:
     if codes is not None:
         rgba = pictures.tinted(rgba, np.where(rgba[..., 3] > 0, codes, NO_DATA), 0.45)
     picture, pen = _sheet(rgba)
@@ -79,7 +81,12 @@ def map_picture(rgba: Array, codes: Array | None, view: View, labels: list[tuple
         left, top, right, bottom = view.box(window)
         if right >= 0 and bottom >= 0 and left < view.width and top < view.height:
             is_large = right - left > 5
-            pen.rectangle((left, top, right, bottom), None if is_large else class_colour(code), class_colour(code), 1 + (right - left) // 20)
+            pen.rectangle(
+                (left, top, right, bottom),
+                None if is_large else class_colour(code),
+                class_colour(code),
+                1 + (right - left) // 20,
+            )
     _outline(pen, view, cursor)
     return np.asarray(picture)
 

@@ -79,14 +79,18 @@ class Frames:
         if 0.6 < scale < 1.4:
             scale = 1  # one pixel for one is sharpest
         view = View.around(question.image, question.window.centre, scale * ZOOM_STEP**setting.zoom, size)
-        return self._frame(view, drawing.question_picture(self._session, view, setting.look, question), question.window, setting)
+        return self._frame(
+            view, drawing.question_picture(self._session, view, setting.look, question), question.window, setting
+        )
 
     def _frame(self, view: View, rgb: Array, marked: Window, setting: Setting) -> Frame:
         columns, rows = setting.overview_size
         overview = []
         if columns and rows:
             whole = drawing.whole_image(self._session, view.image, (columns, 2 * rows))
-            overview = half_blocks(drawing.overview_picture(self._backdrop(whole, None), whole, marked), self._graphics.colours)
+            overview = half_blocks(
+                drawing.overview_picture(self._backdrop(whole, None), whole, marked), self._graphics.colours
+            )
         return Frame(view, self._graphics.lines(rgb, *setting.size), overview)
 
     def _read_backdrop(self, view: View, look: Look | None) -> Array:

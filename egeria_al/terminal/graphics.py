@@ -90,7 +90,9 @@ def _kitty(rgb: Array, columns: int, rows: int) -> str:
     text = base64.b64encode(png.getvalue()).decode()
     chunks = [text[start : start + 4096] for start in range(0, len(text), 4096)]
     first = f"a=T,f=100,i={KITTY_IMAGE},p=1,c={columns},r={rows},C=1,q=2,"
-    return "".join(f"\x1b_G{'' if i else first}m={int(i < len(chunks) - 1)};{chunk}\x1b\\" for i, chunk in enumerate(chunks))
+    return "".join(
+        f"\x1b_G{'' if i else first}m={int(i < len(chunks) - 1)};{chunk}\x1b\\" for i, chunk in enumerate(chunks)
+    )
 
 
 def _sixel(rgb: Array) -> str:

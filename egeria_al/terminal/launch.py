@@ -16,7 +16,12 @@ LAST_WORDS = 2.0  # seconds to leave in, should the terminal no longer take outp
 
 
 def run_screen(
-    session: Session, tutor: Caller | None, graphics: str, mode: str, first: Sequence[Question] = (), review_size: int = 40
+    session: Session,
+    tutor: Caller | None,
+    graphics: str,
+    mode: str,
+    first: Sequence[Question] = (),
+    review_size: int = 40,
 ) -> int:
     """Returns the exit status."""
     app = LabelApp(session, tutor, detect(graphics), mode, first, review_size)

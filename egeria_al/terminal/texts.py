@@ -50,10 +50,14 @@ def class_list(lines: list[ClassLine], width: int) -> Text:
     text = Text(no_wrap=True)
     for key, line in zip(CLASS_KEYS.ljust(len(lines), "n"), lines, strict=False):
         count = "" if line.count is None else f" {line.count:>3}"
-        share = "" if line.share is None else f" {line.share:>4.0%}" if line.share >= 0.01 or line.share == 0 else "  <1%"
+        share = (
+            "" if line.share is None else f" {line.share:>4.0%}" if line.share >= 0.01 or line.share == 0 else "  <1%"
+        )
         name = Text(line.name)
         name.truncate(max(width - 5 - len(count + share), 3), overflow="ellipsis", pad=True)
-        text.append(f"{key} ", "bold").append("██ ", hex_colour(line.code)).append(name).append(count).append(f"{share}\n", "dim")
+        text.append(f"{key} ", "bold").append("██ ", hex_colour(line.code)).append(name).append(count).append(
+            f"{share}\n", "dim"
+        )
     text.rstrip()
     return text
 
@@ -77,7 +81,12 @@ def help_text(is_audit: bool) -> Text:
 
 
 def heading(mode: str, survey: str, where: str) -> Text:
-    return Text(no_wrap=True, overflow="ellipsis").append(f"{mode.capitalize()} ", "bold").append(survey).append(f"\n{where}", "dim")
+    return (
+        Text(no_wrap=True, overflow="ellipsis")
+        .append(f"{mode.capitalize()} ", "bold")
+        .append(survey)
+        .append(f"\n{where}", "dim")
+    )
 
 
 def progress(batch: "Batch | None", status: "Status | None") -> Text:
@@ -88,7 +97,10 @@ def progress(batch: "Batch | None", status: "Status | None") -> Text:
         return text.append("\nExploring unlike tiles.", "dim")
     sizes = sorted(batch.committees.values())
     committees = " ".join(map(str, batch.committees.values())) if len(sizes) <= 4 else f"of {sizes[0]} to {sizes[-1]}"
-    return text.append(f"\nCommittees {committees}\n{batch.trees} trees, retrain {batch.seconds:.2f} s\nLearned to answer {batch.action}", "dim")
+    return text.append(
+        f"\nCommittees {committees}\n{batch.trees} trees, retrain {batch.seconds:.2f} s\nLearned to answer {batch.action}",
+        "dim",
+    )
 
 
 def audit_progress(left: int) -> Text:

@@ -34,7 +34,7 @@ def drep(
     for share in RHOS if rho is None else (rho,):
         selection.restart()
         members = selection.grow(partial(_pick, rho=share), max_size, stop)
-        results.append((selection.errors[len(members) - 1], members))
+        results.append((min(selection.errors) if stop == "never" else selection.errors[len(members) - 1], members))
     return min(results, key=lambda result: result[0])[1]
 
 

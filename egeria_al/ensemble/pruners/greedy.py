@@ -22,7 +22,9 @@ class Selection:
     def __init__(self, votes: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self.votes, self.truth = signs(votes), signs(y)
         if self.votes.ndim != 2 or self.votes.shape[1:] != self.truth.shape or self.votes.size == 0:
-            raise ValueError(f"Expected votes (members, rows) and y (rows), got {self.votes.shape}, {self.truth.shape}.")
+            raise ValueError(
+                f"Expected votes (members, rows) and y (rows), got {self.votes.shape}, {self.truth.shape}."
+            )
         weight = np.ones(len(self.truth)) if sample_weight is None else np.asarray(sample_weight, float)
         self.weight = (weight / weight.mean()).astype(np.float32)
         self.right = self.votes * self.truth

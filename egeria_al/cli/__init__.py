@@ -1,0 +1,96 @@
+"""The `egeria` command: a file for each verb, which parses, calls and prints. Heavy imports wait until a verb runs."""
+
+import io
+import os
+import sys
+import warnings
+
+import typer
+
+from egeria_al.cli import (
+    add,
+    audit,
+    change,
+    classes,
+    classify,
+    compare,
+    demo,
+    images,
+    init,
+    label,
+    labels,
+    report,
+    simulate,
+    sizes,
+    status,
+    train,
+)
+from egeria_al.cli.output import say
+from egeria_al.errors import EgeriaError, EgeriaWarning
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    init.init,
+    add.add,
+    label.label,
+    status.status,
+    train.train,
+    classify.classify,
+    audit.audit,
+    report.report,
+    change.change,
+    simulate.simulate,
+    compare.compare,
+    sizes.sizes,
+):
+    app.command()(command)
+for group in (labels.app, classes.app, images.app):
+    app.add_typer(group)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("egeria-al"))
+        raise typer.Exit
+
+
+@app.callback()
+def egeria(
+    version: bool = typer.Option(False, "--version", help="Print the version.", callback=_print_version, is_eager=True),
+) -> None:
+    """Map a water weed, or any other cover, in aerial images from few labels.
+
+    \b
+    Example:
+      egeria demo
+    """
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *place: object) -> None:
+    if issubclass(category, EgeriaWarning):
+        say(f"Note: {message}")
+
+
+def main() -> None:
+    # Work is shared out by blocks; BLAS threads on top of that would only compete.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            app(prog_name="egeria")
+    except EgeriaError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"Error: {place}{error.strerror or error}. Check the drive's free space and permissions, then try again.")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.output import quoted, show, show_json, show_table, suggest
+from egeria_al.errors import EgeriaError
+from egeria_al.files import refuse_existing
+
+if TYPE_CHECKING:
+    from egeria_al.project.change import Change
+
+
+def change(
+    before: Annotated[str | None, Argument(help="The earlier survey. Default: the one before the newest.")] = None,
+    after: Annotated[str | None, Argument(help="The later survey. Default: the newest.")] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="The folder for the change maps. Default: change, or none with --json.",
+        ),
+    ] = None,
+    headline: o.Headline = None,
+    project: o.Folder = None,
+    model: o.OtherModel = None,
+    zones: o.ZoneFile = None,
+    zone_field: o.ZoneField = None,
+    zone_layer: o.ZoneLayer = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Show hectares gained and lost between two surveys.
+
+    \b
+    Example:
+      egeria change 2027-june 2027-september --zones sites.gpkg -o change
+    """
+    from dataclasses import asdict, replace
+
+    opened = o.open_project(project)
+    surveys, name = list(opened.surveys), o.headline_class(opened, headline)
+    if len(surveys) < 2:
+        raise EgeriaError("Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`.")
+    outlines = o.load_zones(zones, zone_layer, zone_field)
+    result = opened.change(before or surveys[-2], after or surveys[-1], zones=outlines, model=o.load_model(model))
+    output, written = output or (None if json else Path("change")), list[Path]()
+    if output:
+        for path in result.map_paths(name, output):
+            refuse_existing(path, overwrite)
+        written = result.write_maps(name, output)
+    if json:
+        fields = asdict(replace(result, _pair=None))  # type: ignore[arg-type]
+        show_json({key: value for key, value in fields.items() if key != "_pair"} | {"maps": written})
+        return
+    show_change(result)
+    show(f"The maps of the change in {name} are in {output}")
+    suggest(f"report --survey {quoted(result.after)}", opened.folder)
+
+
+def show_change(result: "Change") -> None:
+    from egeria_al.report.numbers import hectare_range, hectares
+
+    show(
+        f"From {result.before} to {result.after}, on the {hectares(result.shared_hectares)} ha that both cover, in hectares"
+    )
+    rows = []
+    for zone, classes in [("all zones" if result.zones else "all", result.classes), *result.zones.items()]:
+        for i, (name, c) in enumerate((classes or {}).items()):
+            areas = [hectares(area) for area in (c.gained, c.lost, c.unchanged)]
+            rows.append(("" if i else zone, name, *areas, hectare_range(c.audited_net) if c.audited_net else "-"))
+    show_table(("ground", "class", "gained", "lost", "unchanged", "audited net"), rows, text_columns=2)
+    for note in result.notes:
+        show(note)

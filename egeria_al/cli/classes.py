@@ -1,0 +1,60 @@
+from typing import TYPE_CHECKING
+
+from typer import Typer
+
+from egeria_al.cli import options as o
+from egeria_al.cli.output import show_table, suggest
+
+if TYPE_CHECKING:
+    from egeria_al.project.project import Project
+
+app = Typer(
+    name="classes",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Add, rename or merge classes. Codes never change.\n\n\b\nExample:\n  egeria classes add hyacinth",
+)
+
+
+def _finish(project: "Project", next_command: str) -> None:
+    show_table(("class", "code"), [(name, code) for code, name in project._work.classes.active.items()])
+    suggest(next_command, project.folder)
+
+
+@app.command()
+def add(name: str, project: o.Folder = None) -> None:
+    """Add a class.
+
+    \b
+    Example:
+      egeria classes add hyacinth
+    """
+    opened = o.open_project(project)
+    opened.add_class(name)
+    _finish(opened, "label")
+
+
+@app.command()
+def rename(old: str, new: str, project: o.Folder = None) -> None:
+    """Give a class another name.
+
+    \b
+    Example:
+      egeria classes rename weed egeria
+    """
+    opened = o.open_project(project)
+    opened.rename_class(old, new)
+    _finish(opened, "train")
+
+
+@app.command()
+def merge(source: str, target: str, project: o.Folder = None) -> None:
+    """Count the labels of SOURCE as TARGET from now on.
+
+    \b
+    Example:
+      egeria classes merge shallows water
+    """
+    opened = o.open_project(project)
+    opened.merge_classes(source, target)
+    _finish(opened, "train")

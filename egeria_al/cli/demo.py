@@ -1,0 +1,49 @@
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from egeria_al.cli import options as o
+from egeria_al.cli.audit import show_areas
+from egeria_al.cli.change import show_change
+from egeria_al.cli.output import quoted, say, short, show
+from egeria_al.errors import EgeriaError
+
+
+def demo(
+    folder: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="A new or empty folder. Default: egeria-demo.")
+    ] = None,
+    seed: o.Seed = 0,
+) -> None:
+    """Run the whole job on a synthetic survey, with a simulated expert.
+
+    \b
+    Example:
+      egeria demo
+    """
+    names = (Path("egeria-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    folder = folder or next(name for name in names if not name.exists())
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EgeriaError(f"{folder}: is not empty. Name a new folder for the demo.")
+    say("The first run also compiles the kernels, which takes about half a minute.")
+    from egeria_al.experiments.demo import run_demo
+    from egeria_al.project.figures import gather
+    from egeria_al.report import page
+
+    result = run_demo(folder, seed, say)
+    project, survey = result.project, result.change.before
+    figures = gather(project._material, survey, None, None)
+    page.write_side_by_side(figures, folder / "image-and-map.png")
+    page.write_html(
+        figures, "egeria", 0.1, folder / "report.html", "synthetic imagery, labelled and audited by a simulated expert"
+    )
+    show()
+    show_areas(project.estimate(survey))
+    show(f"By the masks, egeria truly covers {result.true_share:.1%}.\n")
+    show_change(result.change)
+    show(f"\nImage and map: {short(folder / 'image-and-map.png')}\nMaps for a GIS: {short(folder / 'maps')}")
+    show(f"Report: {short(folder / 'report.html')}")
+    say(f"\nTo go on by hand: egeria label --project {quoted(folder)}")
+    say("With your own imagery: egeria init DIR IMAGE... --classes water,land,egeria")

@@ -1,0 +1,98 @@
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Typer
+
+from egeria_al.cli import options as o
+from egeria_al.cli.output import short, show, show_table, suggest
+
+if TYPE_CHECKING:
+    from egeria_al.store.catalog import Entry
+
+app = Typer(
+    name="images",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="List, remove or find images.\n\n\b\nExample:\n  egeria images list",
+)
+
+
+def show_images(entries: "list[Entry]") -> None:
+    """What each image was taken to be."""
+    rows, remarks = [], defaultdict(list)
+    for entry in entries:
+        image = entry.image
+        metres = image.ground.resolution(image.width, image.height)
+        values = image.dtype if (image.dtype, image.white) == ("uint8", 255) else f"{image.dtype} to {image.white:g}"
+        size, surveyed = f"{image.width} x {image.height}", f"{entry.valid_pixels / (image.width * image.height):.1%}"
+        rows.append(
+            (
+                short(image.path),
+                entry.survey,
+                ",".join(image.bands),
+                values,
+                size,
+                f"{metres:.3g} m" if metres else "unknown",
+                surveyed,
+            )
+        )
+        for remark in image.remarks:
+            remarks[remark].append(image.path.name)
+    show_table(("image", "survey", "bands", "values", "pixels", "pixel size", "surveyed"), rows, text_columns=4)
+    for remark, names in remarks.items():
+        show(f"{', '.join(names) if len(names) <= 3 else f'{len(names)} images'}: {remark}.")
+
+
+@app.command("list")
+def list_images(project: o.Folder = None) -> None:
+    """Show the images and what each was taken to be.
+
+    \b
+    Example:
+      egeria images list
+    """
+    opened = o.open_project(project)
+    show_images(opened._work.entries())
+    suggest("status", opened.folder)
+
+
+@app.command()
+def remove(
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Paths or file names.")], project: o.Folder = None
+) -> None:
+    """Stop using images. Their files and labels are kept.
+
+    \b
+    Example:
+      egeria images remove blurred.tif
+    """
+    opened = o.open_project(project)
+    opened.remove(images)
+    show(f"Removed {len(images)}. Their labels return if they are added again.")
+    suggest("train", opened.folder)
+
+
+@app.command()
+def relink(
+    places: Annotated[list[Path], Argument(metavar="PLACE...", help="Files, or folders to search.")],
+    project: o.Folder = None,
+) -> None:
+    """Find moved or renamed images again, by their content.
+
+    \b
+    Example:
+      egeria images relink archive/2027
+    """
+    import warnings
+
+    from egeria_al.errors import EgeriaError
+
+    with warnings.catch_warnings(action="ignore"):  # that they are lost is known
+        opened = o.open_project(project)
+    for path in opened.relink(places):
+        show(f"Found {short(path)}")
+    if lost := [entry.image.path.name for entry in opened._work.entries() if opened._work.problem(entry)]:
+        raise EgeriaError(f"Still lost: {', '.join(lost)}. Try another folder, or use `egeria images remove`.")
+    show("Every image is in its place.")
+    suggest("status", opened.folder)

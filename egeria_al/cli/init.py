@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.images import show_images
+from egeria_al.cli.output import progress_bar, show, suggest
+
+
+def init(
+    context: Context,
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the project is to live.")],
+    images: o.Images,
+    classes: o.Classes,
+    tile_size: o.TileSize = "16",
+    survey: Annotated[str | None, Option(help="A name for this flight or season. Default: survey-1.")] = None,
+    pruner: Annotated[str, Option(help="How committees are chosen: drep, lvfd, ... or none.")] = "drep",
+    strategy: Annotated[
+        str, Option(help="How tiles are chosen: disagreement, margin, random, or modAL's.")
+    ] = "disagreement",
+    recipe: Annotated[str, Option(help="The features: context or tile-only.")] = "context",
+    bands: o.Bands = None,
+    collar: o.Collar = None,
+    nodata: o.NoData = None,
+    white_level: o.WhiteLevel = None,
+    crs: o.Crs = None,
+    pixel_size: o.PixelSize = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+) -> None:
+    """Start a project from aerial images.
+
+    \b
+    Example:
+      egeria init delta flights/june --classes water,land,egeria --survey 2027-june
+    """
+    from egeria_al.project.project import Project
+
+    with progress_bar("Describing tiles") as progress:
+        project = Project.create(
+            folder,
+            images,
+            o.listed(classes),
+            tile_size,
+            seed,
+            survey=survey,
+            pruner=pruner,
+            strategy=strategy,
+            recipe=recipe,
+            jobs=jobs,
+            progress=progress,
+            **o.reading(context),
+        )
+    show_images(project._work.entries())
+    expected = project._work.expected
+    metres = f" ({expected.recipe.tile_size * expected.resolution:.3g} m)" if expected.resolution else ""
+    show(f"Tiles are {expected.recipe.tile_size} pixels{metres}. Classes: {', '.join(project.classes)}.")
+    suggest("label", project.folder)

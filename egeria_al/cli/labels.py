@@ -1,0 +1,159 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option, Typer
+
+from egeria_al.cli import options as o
+from egeria_al.cli import pointing
+from egeria_al.cli.label import labelling_screen
+from egeria_al.cli.output import short, show, show_json, show_table, suggest
+from egeria_al.files import refuse_existing
+
+app = Typer(
+    name="labels",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Import, export, review, add or undo labels.\n\n\b\nExample:\n  egeria labels review",
+)
+
+
+@app.command("import")
+def import_labels(
+    file: Annotated[Path, Argument(help="CSV, GeoJSON, GeoPackage, Shapefile, a mask image or a folder of masks.")],
+    project: o.Folder = None,
+    survey: o.Survey = None,
+    image: Annotated[Path | None, Option(help="The image that the pixels or the mask belong to.")] = None,
+    crs: Annotated[
+        str | None, Option(help="What the coordinates are: pixel, map (the images' own), or a code like EPSG:4326.")
+    ] = None,
+    layer: Annotated[str | None, Option(help="The layer to read, if there are several.")] = None,
+    field: Annotated[str | None, Option(help="The column or field that holds the class.")] = None,
+    values: Annotated[str | None, Option(help="What values mean: 0=water,255=egeria,#ff0000=skip; or 'codes'.")] = None,
+    add_classes: Annotated[bool, Option("--add-classes", help="Add the classes that the project lacks.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Relabel tiles that have another label.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Add labels from a file: all or none, and nothing twice.
+
+    \b
+    Example:
+      egeria labels import boat-points.csv
+      egeria labels import masks --values 0=water,255=egeria
+    """
+    from dataclasses import asdict
+
+    opened = o.open_project(project)
+    result = opened.import_labels(
+        file,
+        survey=survey,
+        image=image,
+        crs=crs,
+        layer=layer,
+        field=field,
+        values=values,
+        add_classes=add_classes,
+        overwrite=overwrite,
+    )
+    if json:
+        show_json(asdict(result))
+        return
+    detail = ", ".join(f"{name} {count}" for name, count in result.added.items())
+    show(
+        f"Labels added: {sum(result.added.values())}{detail and f' ({detail})'}. Already there: {result.already_there}."
+    )
+    if result.new_classes:
+        show(f"New classes: {', '.join(result.new_classes)}.")
+    for reason, rows in result.left_out.items():
+        show(f"Left out, {len(rows)} {reason}: {', '.join(rows[:5])}{', ...' * (len(rows) > 5)}")
+    if result.added:
+        show("`egeria labels undo` takes this import back.")
+    suggest("train", opened.folder)
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, Argument(help="Ends in .csv, .gpkg or .geojson.")] = None,
+    output: Annotated[Path | None, Option("-o", "--output", help="The same as FILE.")] = None,
+    project: o.Folder = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write the labels in a form that import reads back exactly.
+
+    \b
+    Example:
+      egeria labels export labels.gpkg
+    """
+    if (path := file or output) is None:
+        raise BadParameter("name the file to write, such as labels.csv")
+    refuse_existing(path, overwrite)
+    opened = o.open_project(project)
+    opened.export_labels(path)
+    show(f"Wrote {len(opened.labels)} labels to {path}")
+    suggest("status", opened.folder)
+
+
+@app.command()
+def review(
+    count: Annotated[int, Option(min=1, help="How many labels to offer.")] = 40,
+    only_list: Annotated[bool, Option("--list", help="Print them instead of opening the screen.")] = False,
+    project: o.Folder = None,
+    graphics: o.Graphics = o.Drawing.auto,
+    json: o.Json = False,
+) -> None:
+    """Take a second look at the labels most likely to be wrong.
+
+    \b
+    Example:
+      egeria labels review --count 20
+    """
+    opened = o.open_project(project)
+    if o.has_terminal() and not (only_list or json):
+        labelling_screen(opened, None, None, graphics, "review", review_size=count)
+    rows = [(short(label.tile.image), label.name, *label.tile.window.centre) for label in opened.review(count)]
+    if json:
+        show_json({"labels": [dict(zip(("image", "class", "x", "y"), row, strict=True)) for row in rows]})
+        return
+    show_table(("image", "class", "x", "y"), rows, text_columns=2)
+    suggest("labels review", opened.folder)
+
+
+@app.command()
+def add(
+    name: Annotated[str, Argument(metavar="CLASS")],
+    pixel: pointing.Pixel = None,
+    image: pointing.Image = None,
+    lonlat: pointing.LonLat = None,
+    survey: o.Survey = None,
+    project: o.Folder = None,
+) -> None:
+    """Label the tile at a pixel, or at a longitude and latitude.
+
+    \b
+    Example:
+      egeria labels add egeria --image june-east.tif --pixel 700,420
+    """
+    opened = o.open_project(project)
+    if (tile := pointing.pointed_tile(opened, pixel, image, lonlat, survey)) is None:
+        raise BadParameter("say where, with --pixel or --lonlat")
+    from egeria_al.project.session import Session
+
+    session = Session(opened)
+    session.answer(session.question_of(tile), opened._work.classes.code(name), is_pointed=True)
+    show("Labelled the tile at {}, {} of {} as {}.".format(*tile.window.centre, tile.image.name, name))
+    suggest("label", opened.folder)
+
+
+@app.command()
+def undo(project: o.Folder = None) -> None:
+    """Take back the latest label, skip or import.
+
+    \b
+    Example:
+      egeria labels undo
+    """
+    opened = o.open_project(project)
+    tiles = opened.undo()
+    show(
+        f"Answers taken back: {len(tiles)}. Labels now: {len(opened.labels)}." if tiles else "There is nothing to undo."
+    )
+    suggest("status", opened.folder)

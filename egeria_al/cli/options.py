@@ -1,0 +1,109 @@
+"""Options that mean the same everywhere, and what is made of them."""
+
+import sys
+from enum import StrEnum
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from egeria_al.errors import EgeriaError
+from egeria_al.files import refuse_existing
+
+if TYPE_CHECKING:
+    from egeria_al.imagery.zones import Zones
+    from egeria_al.model.model import Model
+    from egeria_al.project.project import Project
+
+
+class Drawing(StrEnum):
+    auto = "auto"
+    kitty = "kitty"
+    sixel = "sixel"
+    blocks = "blocks"
+
+
+Images = Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")]
+Folder = Annotated[Path | None, Option("--project", help="The project. Default: found from here upward.")]
+Survey = Annotated[str | None, Option(help="The survey: a flight or a season. Default: the newest.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
+Graphics = Annotated[Drawing, Option(help="How to draw pictures.")]
+Plot = Annotated[Path | None, Option("-o", "--output", help="Where to write the plot: PNG, SVG or PDF.")]
+Classes = Annotated[str, Option(help="Class names, separated by commas.")]
+TileSize = Annotated[str, Option(help="A tile's side in pixels (16) or metres (2.5m).")]
+Target = Annotated[str | None, Option(help="The CSV's class column. Default: class, label or target.")]
+Margin = Annotated[float, Option(min=0.1, max=100, help="The precision wanted, in percent of a class's area.")]
+Headline = Annotated[str | None, Option("--class", help="The class of interest. Default: egeria, else the last.")]
+OtherModel = Annotated[Path | None, Option("--model", help="Map with this model instead of the project's own.")]
+
+ZoneFile = Annotated[Path | None, Option("--zones", help="Polygons to restrict the survey to and give hectares for.")]
+ZoneField = Annotated[str | None, Option(help="The field that names the zones.")]
+ZoneLayer = Annotated[str | None, Option(help="The layer that holds the zones.")]
+
+Bands = Annotated[
+    str | None, Option(help="Name each band in the file's order, as blue,green,red,nir,alpha; 'skip' drops one.")
+]
+Collar = Annotated[str | None, Option(help="Undeclared fill around the imagery: auto, none, black or white.")]
+NoData = Annotated[str | None, Option(help="The value of unsurveyed pixels, or none, or auto.")]
+WhiteLevel = Annotated[float | None, Option(help="The value of full brightness, as 4095 for 12 bits.")]
+Crs = Annotated[str | None, Option(help="The coordinate system of images that name none, as EPSG:32610.")]
+PixelSize = Annotated[float | None, Option(help="Metres a pixel, for images without georeferencing.")]
+
+
+def reading(context: typer.Context) -> dict[str, Any]:
+    """The six options above, as the Python calls take them."""
+    return {name: context.params[name] for name in ("bands", "collar", "nodata", "white_level", "crs", "pixel_size")}
+
+
+def listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def open_project(folder: Path | None) -> "Project":
+    here = Path.cwd()
+    folder = folder or next((place for place in (here, *here.parents) if (place / "egeria.sqlite").is_file()), None)
+    if folder is None:
+        raise EgeriaError("There is no project here or above. Go to its folder, give --project, or use `egeria init`.")
+    from egeria_al.project.project import Project
+
+    return Project.open(folder)
+
+
+def load_model(path: Path | None) -> "Model | None":
+    from egeria_al.model.model import Model
+
+    return Model.load(path) if path else None
+
+
+def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zones | None":
+    if path is None:
+        return None
+    from egeria_al.imagery.zones import Zones
+
+    return Zones.read(path, layer, field)
+
+
+def headline_class(project: "Project", name: str | None) -> str:
+    classes = project._work.classes
+    code = classes.code(name) if name else classes.find("egeria")
+    return project.classes[-1] if code is None else classes.names[code]
+
+
+def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:
+    """Where the plot goes. Unasked, it takes the first free name; with --json there is then none."""
+    if given is None:
+        names = (Path(default).with_stem(Path(default).stem + f"-{number}" * (number > 1)) for number in count(1))
+        return None if json else next(name for name in names if overwrite or not name.exists())
+    if given.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise typer.BadParameter("end the plot's name in .png, .svg or .pdf", param_hint="-o")
+    refuse_existing(given, overwrite)
+    return given
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))

@@ -1,0 +1,84 @@
+"""Results go to stdout; progress, notes and hints to stderr. Users' text is never read as markup or escape codes."""
+
+import json
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+QUIET_SECONDS = 5
+
+
+def printable(text: object) -> str:
+    return CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def show(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
+    """Text to the left, figures to the right, and nothing cut off."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell).replace("\n", " ") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        show(
+            "  ".join(
+                cell + gap if i < text_columns else gap + cell
+                for i, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+            ).rstrip()
+        )
+
+
+def short(path: Path) -> str:
+    """A path as it would be typed from here."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def quoted(path: Path | str) -> str:
+    text = short(path) if isinstance(path, Path) else path
+    return (f'"{text}"' if " " in text else text) if os.name == "nt" else shlex.quote(text)
+
+
+def suggest(command: str, project: Path | None = None) -> None:
+    """Name the natural next command, with --project where it would not be found from here."""
+    is_found = project is None or Path.cwd().resolve().is_relative_to(project)
+    say(f"Next: egeria {command}{'' if is_found or project is None else f' --project {quoted(project)}'}")
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
+    """Yields a function of the work done and the work in all. Without a terminal, it prints a line now and then."""
+    if not sys.stderr.isatty():
+        start = last = time.monotonic()
+
+        def line(done: float, total: float) -> None:
+            nonlocal last
+            if done and time.monotonic() - last >= QUIET_SECONDS:
+                last = time.monotonic()
+                say(f"{title}: {done / total:.0%}, about {(last - start) * max(total / done - 1, 0):.0f} s left")
+
+        yield line
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

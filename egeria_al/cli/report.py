@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.audit import show_areas
+from egeria_al.cli.output import quoted, show, show_json, show_table, suggest
+from egeria_al.files import refuse_existing
+
+
+def report(
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="The HTML file. Default: report.html, or none with --json.")
+    ] = None,
+    csv: Annotated[Path | None, Option(help="Also write the figures as CSV.")] = None,
+    survey: o.Survey = None,
+    project: o.Folder = None,
+    headline: o.Headline = None,
+    margin: o.Margin = 10,
+    model: o.OtherModel = None,
+    zones: o.ZoneFile = None,
+    zone_field: o.ZoneField = None,
+    zone_layer: o.ZoneLayer = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Write a survey's report as one HTML file.
+
+    \b
+    Example:
+      egeria report -o june.html --survey 2027-june --zones sites.gpkg --csv june.csv
+    """
+    from egeria_al.project.figures import gather
+    from egeria_al.report import data, page
+    from egeria_al.report.numbers import hectares, percent
+
+    output = output or (None if json else Path("report.html"))
+    for path in filter(None, (output, csv)):
+        refuse_existing(path, overwrite)
+    opened, other = o.open_project(project), o.load_model(model)
+    name, subject = opened._work.survey(survey), o.headline_class(opened, headline)
+    figures = gather(opened._material, name, o.load_zones(zones, zone_layer, zone_field), other and other._contents)
+    if output:
+        page.write_html(figures, subject, margin / 100, output)
+    if csv:
+        data.write_csv(figures, csv)
+    if json:
+        show_json(data.report_json(figures, margin / 100))
+        return
+    if figures.estimates:
+        show_areas(figures.estimates)
+    else:
+        rows = [
+            (n, "unknown" if c.hectares is None else hectares(c.hectares), percent(figures.mapped_shares[n]))
+            for n, c in figures.mapped.items()
+        ]
+        show_table(("class", "mapped hectares", "mapped share"), rows)
+    if rows_of_zones := [
+        (zone, *(hectares(c.hectares or 0) for c in covers.values()))
+        for zone, covers in figures.zones.items()
+        if covers
+    ]:
+        show()
+        show_table(("zone, mapped hectares", *figures.mapped), rows_of_zones)
+    for line in (*figures.notes, f"Wrote {output}"):
+        show(line)
+    if figures.estimates is None:
+        suggest(f"audit --survey {quoted(name)}", opened.folder)
+    else:
+        suggest("change" if len(opened.surveys) > 1 else "add NEXT-FLIGHT --survey NAME", opened.folder)

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Context, Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.output import progress_bar, show, show_json, show_table, suggest
+
+
+def simulate(
+    context: Context,
+    images: o.Images,
+    masks: Annotated[Path, Option(help="A folder with a mask named after each image.")],
+    classes: o.Classes,
+    values: Annotated[
+        str, Option(help="What mask values mean, as 0=water,255=egeria. 'codes': the classes from 0.")
+    ] = "codes",
+    strategies: Annotated[
+        str, Option("--strategies", "--strategy", help="To compare. Random sampling is always added.")
+    ] = "disagreement",
+    pruners: Annotated[str, Option("--pruners", "--pruner", help="To compare.")] = "drep",
+    labels: Annotated[str, Option(help="The numbers of labels at which the map is scored.")] = "25,50,100,200",
+    runs: Annotated[int, Option(min=1, help="Runs to average.")] = 3,
+    mistakes: Annotated[float, Option(min=0, max=1, help="The share of answers given wrongly.")] = 0,
+    tile_size: o.TileSize = "16",
+    output: o.Plot = None,
+    bands: o.Bands = None,
+    collar: o.Collar = None,
+    nodata: o.NoData = None,
+    white_level: o.WhiteLevel = None,
+    crs: o.Crs = None,
+    pixel_size: o.PixelSize = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Plot map quality against labels, with a simulated expert.
+
+    \b
+    Example:
+      egeria simulate sample_images/june --masks sample_images/masks --classes water,land,egeria -o f1.png
+    """
+    if not all(part.isdecimal() and int(part) > 0 for part in o.listed(labels) or [""]):
+        raise BadParameter("give whole numbers, as 25,50,100", param_hint="--labels")
+    output = o.plot_path(output, "simulate.png", json, overwrite)
+    from tempfile import TemporaryDirectory
+
+    from egeria_al.experiments import expert, simulation
+    from egeria_al.project.project import Project
+
+    counts = sorted(set(map(int, o.listed(labels))))
+    plan = simulation.Plan(o.listed(strategies), o.listed(pruners) or ["drep"], counts, runs, seed, mistakes)
+    with (
+        TemporaryDirectory() as scratch,
+        Project.create(Path(scratch), images, o.listed(classes), tile_size, jobs=jobs, **o.reading(context)) as blank,
+        progress_bar("Simulating") as progress,
+    ):
+        result = simulation.simulate(blank, expert.read_truth(blank, masks, values), plan, jobs, progress)
+    if output:
+        from egeria_al.experiments.plots import plot_label_curves
+
+        plot_label_curves(result, output)
+    if json:
+        show_json(result)
+        return
+    show(f"F1 of the map, as a mean over classes, by labels from a simulated expert; {runs} runs")
+    rows = [
+        (c["strategy"], c["pruner"], *(f"{f1['mean']:.3f} ±{f1['sd']:.3f}" for f1 in c["f1"])) for c in result["curves"]
+    ]
+    show_table(("strategy", "pruner", *map(str, counts)), rows, text_columns=2)
+    show(f"Wrote {output}")
+    suggest(f"init DIR IMAGE... --classes {classes}")

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.output import quoted, short, show, show_json, show_table, suggest
+from egeria_al.files import refuse_existing
+
+
+def train(
+    output: Annotated[Path | None, Option("-o", "--output", help="Also write the model here.")] = None,
+    project: o.Folder = None,
+    pruner: Annotated[str | None, Option(help="From now on: drep, lvfd, ... or none.")] = None,
+    tile_size: Annotated[str | None, Option(help="From now on: pixels (16) or metres (2.5m). Labels are kept.")] = None,
+    recipe: Annotated[str | None, Option(help="From now on: context or tile-only.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="From now on: this seed.")] = None,
+    jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Train the model on all labels, and store it in the project.
+
+    \b
+    Example:
+      egeria train
+      egeria train --pruner lvfd -o june.model
+    """
+    from egeria_al.project.training import require_two_classes
+    from egeria_al.project.workspace import MODEL
+
+    if output:
+        refuse_existing(output, overwrite)
+    opened = o.open_project(project)
+    require_two_classes(sorted({label.name for label in opened.labels}))
+    if any(setting is not None for setting in (pruner, tile_size, recipe, seed)):
+        opened.configure(tile_size=tile_size, recipe=recipe, pruner=pruner, seed=seed, jobs=jobs)
+    model, path = opened.train(), output or opened.folder / MODEL
+    if output:
+        model.save(output)
+    labels, committees = model._contents.training.labels, model.committees
+    if json:
+        show_json({"model": path, "id": model.id, "trees": model.n_trees, "labels": labels, "committees": committees})
+        return
+    show_table(
+        ("class", "labels", "committee"),
+        [(name, count, len(committees.get(name, []))) for name, count in labels.items()],
+    )
+    show(f"Model {model.id}, with {model.n_trees} distinct trees, is in {short(path)}")
+    images = list(opened.surveys.values())[-1]
+    suggest(f"classify {quoted(images[0].parent if len(images) > 1 else images[0])} --model {quoted(path)} -o maps")

@@ -1,0 +1,1 @@
+"""Simulated experts, and the protocols of the two papers."""

@@ -1,0 +1,97 @@
+"""Tables of labelled rows, from CSV files or a project."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from egeria_al.errors import EgeriaError, notify
+from egeria_al.tables import MISSING, Table, name_key, read_table, tidy_heading
+from egeria_al.tiles import Array
+
+CLASS_HEADINGS = ("class", "label", "target")
+FEWEST_A_CLASS = 3
+# A column with more than this share of numbers is a column of numbers with faults in it.
+MOSTLY = 0.5
+MOST_CATEGORIES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    X: Array
+    y: Array  # indices into `classes`
+    classes: list[str]
+
+
+def load(path: Path, target: str | None = None) -> Dataset:
+    """A project's own labels, or a CSV whose class column is `target` or has a usual name."""
+    if path.is_dir():
+        from egeria_al.project.project import Project
+
+        with Project.open(path) as project:
+            return _checked(path, project.folder.name, *project.training_data())
+    headings = (tidy_heading(target),) if target else CLASS_HEADINGS
+    wanted = (
+        f"a class column ({target})"
+        if target
+        else "a class column (class, label or target; else name it with --target)"
+    )
+    table = read_table(path, lambda cells: len(cells) > 1 and bool({*map(tidy_heading, cells)} & {*headings}), wanted)
+    column = table.find(headings)
+    rows = [i for i, row in enumerate(table.rows) if column is not None and row[column] not in ("", "?")]
+    if column is None or len(rows) < len(table.rows):
+        notify(f"{path}: {len(table.rows) - len(rows)} rows have no class and are left out.")
+    # In the order of their headings, so that the order of the columns does not change the figures.
+    others = sorted((i for i in range(len(table.headings)) if i != column), key=lambda i: name_key(table.headings[i]))
+    features = [feature for i in others for feature in _encode(table, rows, i)]
+    X = np.column_stack(features) if features else np.zeros((len(rows), 0))
+    name = path.name.removesuffix(".gz").rsplit(".", 1)[0]
+    return _checked(path, name, X, [table.rows[row][column or 0] for row in rows])
+
+
+def _encode(table: Table, rows: list[int], column: int) -> list[Array]:
+    """Numbers as they are; words as one yes-or-no column each. A missing value is NaN."""
+    numbers, heading = [table.number(row, column) for row in rows], table.headings[column]
+    words = [row for row, number in zip(rows, numbers, strict=True) if number is None]
+    filled = len(words) + sum(number is not None and number == number for number in numbers)
+    if filled and not heading:
+        notify(f"{table.path}: column {column + 1} has no heading and is left out.")
+        return []
+    if words and len(words) < MOSTLY * filled:
+        raise table.fault(
+            words[0], column, "is not a number like the rest of its column. Correct it, empty it, or remove the row"
+        )
+    if not words:
+        values = np.array(numbers, float)
+        if (abs(values) > 1e38).any():
+            raise table.fault(rows[int(np.nanargmax(abs(values)))], column, "is too large. Correct it")
+        return [values] if len(np.unique(values[~np.isnan(values)])) > 1 else []
+    keys = np.array([name_key(table.rows[row][column]) for row in rows])
+    is_missing = np.isin(keys, list(MISSING))
+    categories = np.unique(keys[~is_missing])
+    if len(categories) > min(MOST_CATEGORIES, max(filled // 2, 2)):
+        notify(
+            f"{table.path}: column {heading!r} holds {len(categories)} different texts, like names or notes, and is left out."
+        )
+        return []
+    return [np.where(is_missing, np.nan, keys == category) for category in categories[int(len(categories) <= 2) :]]
+
+
+def _checked(path: Path, name: str, X: Array, labels: list[str]) -> Dataset:
+    spelling = {name_key(label): label for label in reversed(labels)}
+    keys = [name_key(label) for label in labels]
+    counts = Counter(keys)
+    if len(counts) < 2:
+        found = f"only one class, {labels[0]!r}" if labels else "no labelled rows"
+        raise EgeriaError(f"{path}: has {found}. Comparing classifiers takes two classes or more.")
+    if counts[rarest := min(counts, key=counts.__getitem__)] < FEWEST_A_CLASS:
+        raise EgeriaError(
+            f"{path}: class {spelling[rarest]!r} has only {counts[rarest]} of the {FEWEST_A_CLASS} rows that a class needs. "
+            "Correct or remove them, or name the class column with --target."
+        )
+    if X.shape[1] == 0:
+        raise EgeriaError(f"{path}: no column but the class varies. Add columns of numbers or categories.")
+    classes, y = np.unique(keys, return_inverse=True)
+    return Dataset(name, X.astype(np.float32), y, [spelling[key] for key in classes])

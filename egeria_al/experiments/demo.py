@@ -1,0 +1,62 @@
+"""The whole job on the synthetic sample survey."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from egeria_al.exchange.masks import CODES
+from egeria_al.experiments.expert import Expert, read_truth
+from egeria_al.project.change import Change
+from egeria_al.project.project import Project
+from egeria_al.tiles import NO_DATA
+
+FLIGHTS = {"june": 120, "september": 160}  # labels in all, once each flight is done
+AUDIT_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Demo:
+    project: Project
+    change: Change
+    true_share: float  # of egeria in the first flight
+
+
+def sample_folder() -> Path:
+    """Inside the package when it came from a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return next(folder for folder in (package / "sample_images", package.parent / "sample_images") if folder.is_dir())
+
+
+def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
+    source, imagery = sample_folder(), folder / "sample_images"
+    for file in (path for path in source.rglob("*") if path.is_file()):  # copytree would copy a read-only mode too
+        (imagery / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, imagery / file.relative_to(source))
+    classes, surveys = (
+        json.loads((source / "classes.json").read_text()),
+        {flight: f"synthetic-{flight}" for flight in FLIGHTS},
+    )
+    project = Project.create(folder, imagery / "june", classes, seed=seed, survey=surveys["june"])
+    for flight, labels in FLIGHTS.items():
+        if surveys[flight] not in project.surveys:
+            project.add(imagery / flight, surveys[flight])
+        tell(f"A simulated expert labels the {flight} flight, up to {labels} labels in all ...")
+        truth = read_truth(project, imagery / "masks", CODES)
+        expert = Expert(project, truth, seed)
+        expert.label_until(labels)
+    tell("Training, and mapping both flights ...")
+    model = project.train()
+    for image in truth:
+        model.classify(image).write(folder / "maps" / image.name)
+    tell(f"The simulated expert audits {AUDIT_POINTS} random points of each ...")
+    for survey in surveys.values():
+        for point in project.audit(AUDIT_POINTS, seed, survey=survey):
+            expert.answer(point)
+    change = project.change(*surveys.values())
+    change.write_maps("egeria", folder / "maps")
+    first = np.concatenate([truth[image].ravel() for image in project.surveys[change.before]])
+    return Demo(project, change, float(np.mean(first[first != NO_DATA] == classes.index("egeria"))))

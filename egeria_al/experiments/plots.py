@@ -1,0 +1,66 @@
+"""The experiments' plots."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from egeria_al.files import replacing
+
+
+@contextmanager
+def _plotting(path: Path, panels: int = 1) -> Iterator[list[Any]]:
+    # Names with dollar signs stay text, and letters that the font lacks are no reason to complain.
+    with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
+        figure = Figure(figsize=(6.4 * panels, 4.2), layout="constrained")
+        axes = list(figure.subplots(1, panels, squeeze=False)[0])
+        yield axes
+        for panel in axes:
+            panel.grid(alpha=0.25)
+            panel.spines[["top", "right"]].set_visible(False)
+            panel.legend(frameon=False)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=110)
+
+
+def plot_comparison(results: dict[str, Any], path: Path) -> None:
+    with _plotting(path, len(results)) as axes:
+        for panel, (protocol, result) in zip(axes, results.items(), strict=True):
+            for method, figures in result["methods"].items():
+                # Odd sizes only: even ones add ties and nothing else.
+                curve = np.array(result["error_by_size"].get(method, []))[::2]
+                (line,) = panel.plot(np.arange(len(curve)) * 2 + 1, 100 * curve, linewidth=1.3)
+                panel.plot(figures["size"], 100 * figures["error"], "o", color=line.get_color(), label=method)
+            subject = (
+                result["sets"][0]["name"] if len(result["sets"]) == 1 else f"mean of {len(result['sets'])} data sets"
+            )
+            panel.set(
+                xlabel="Members (dots: the size chosen)",
+                ylabel="Test error, %",
+                title=f"{protocol.upper()} protocol, {subject}",
+            )
+
+
+def plot_sizes(study: dict[str, Any], path: Path) -> None:
+    with _plotting(path) as (panel,):
+        sizes = [row["size"] for row in study["sizes"]]
+        for figure, style in (("error", "o-"), ("diversity", "s--")):
+            panel.plot(sizes, [100 * row[figure]["mean"] for row in study["sizes"]], style, markersize=4, label=figure)
+        panel.set(xlabel="Members", ylabel="%", title=f"{study['name']}, mean of {study['folds']} folds")
+
+
+def plot_label_curves(result: dict[str, Any], path: Path) -> None:
+    with _plotting(path) as (panel,):
+        for curve in result["curves"]:
+            mean, sd = (np.array([point[figure] for point in curve["f1"]]) for figure in ("mean", "sd"))
+            style = "o--" if curve["strategy"] == "random" else "o-"
+            (line,) = panel.plot(result["labels"], mean, style, label=f"{curve['strategy']}, {curve['pruner']}")
+            panel.fill_between(result["labels"], mean - sd, mean + sd, color=line.get_color(), alpha=0.12)
+        panel.set(
+            xlabel="Labels from a simulated expert", ylabel="F1 of the map", title=f"Mean of {result['runs']} runs"
+        )

@@ -1,0 +1,31 @@
+"""Saying when new images are unlike anything labelled."""
+
+import numpy as np
+
+from egeria_al.active.space import Familiar, Space
+from egeria_al.errors import notify
+from egeria_al.model.request import unfamiliar_remark
+from egeria_al.project.examples import Examples, Material
+from egeria_al.project.pool import Pool
+from egeria_al.store.catalog import Entry
+
+SEEN_TILES, TESTED_TILES = 10_000, 4000
+
+
+def familiar(pool: Pool, examples: Examples) -> Familiar:
+    """Measured on the images that have labels, so that a new flight does not set its own standard."""
+    is_labelled = np.isin(pool.image, [image for image, _ in examples.places])
+    rows = np.flatnonzero(is_labelled & (pool.cover > 127))[:SEEN_TILES]
+    seen = np.vstack([pool.features[:, rows].T, examples.X[: max(10 - len(rows), 0)]])
+    return Familiar.fit(Space.fit(seen), examples.X, seen)
+
+
+def warn_of_unfamiliar(material: Material, entries: list[Entry]) -> None:
+    if not entries or len(examples := material.examples().labelled) == 0:
+        return
+    pool = material.pool
+    known = familiar(pool, examples)
+    for entry in entries:
+        rows = np.flatnonzero((pool.image == entry.id) & (pool.cover > 127))[:TESTED_TILES]
+        if len(rows) and (remark := unfamiliar_remark(float(known.is_unfamiliar(pool.features[:, rows]).mean()))):
+            notify(f"{entry.image.path}: {remark}.")

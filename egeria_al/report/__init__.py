@@ -1,0 +1,1 @@
+"""A survey's figures as HTML, JSON and CSV."""

@@ -1,0 +1,71 @@
+"""The report's figures for programs and spreadsheets."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from egeria_al.project.estimates import Estimates
+from egeria_al.project.figures import Figures
+from egeria_al.tables import write_table
+
+HEADINGS = ("survey", "model", "zone", "class", "figure", "basis", "value", "low", "high")
+AUDITED = ("hectares", "share", "users_accuracy", "producers_accuracy")
+
+
+def audit_json(estimates: Estimates, margin: float) -> dict[str, Any]:
+    return {
+        "survey": estimates.survey,
+        "model": estimates.model,
+        "zones": estimates.zones,
+        "surveyed_hectares": estimates.surveyed_hectares,
+        "points_answered": estimates.points_answered,
+        "margin": margin,
+        "classes": {
+            name: asdict(e) | {"more_points": estimates.more_points(name, margin)} for name, e in estimates.items()
+        },
+        "overall_accuracy": asdict(estimates.overall_accuracy),
+        "strata": [asdict(stratum) for stratum in estimates.strata],
+        "notes": estimates.notes,
+    }
+
+
+def report_json(figures: Figures, margin: float) -> dict[str, Any]:
+    zones = figures.zones.items()
+    return {
+        "survey": figures.survey,
+        "model": figures.map.model.id,
+        "images": [str(entry.image.path) for entry in figures.map.entries],
+        "mapped": {
+            name: asdict(cover) | {"share": figures.mapped_shares[name]} for name, cover in figures.mapped.items()
+        },
+        "mapped_zones": {zone: covers and {name: asdict(c) for name, c in covers.items()} for zone, covers in zones},
+        "audit": audit_json(figures.estimates, margin) if figures.estimates else None,
+        "labelling": asdict(figures.status),
+        "notes": figures.notes,
+    }
+
+
+def write_csv(figures: Figures, path: Path) -> None:
+    write_table(path, HEADINGS, ((figures.survey, figures.map.model.id, *row) for row in _rows(figures)))
+
+
+def _rows(figures: Figures) -> Iterator[tuple[object, ...]]:
+    estimates = figures.estimates
+    if estimates:
+        sampled = "all audited zones" if estimates.zones else ""
+        for name, estimate in estimates.items():
+            for figure in AUDITED:
+                if interval := getattr(estimate, figure):
+                    yield sampled, name, figure, "audited", interval.value, interval.low, interval.high
+        yield sampled, "", "overall_accuracy", "audited", *asdict(estimates.overall_accuracy).values()
+    whole = "all zones" if figures.zones else ""
+    yield from ((whole, name, "share", "mapped", share, None, None) for name, share in figures.mapped_shares.items())
+    for zone, covers in [(whole, figures.mapped), *figures.zones.items()]:
+        for name, cover in (covers or {}).items():
+            yield from (
+                (zone, name, figure, "mapped", value, None, None)
+                for figure, value in asdict(cover).items()
+                if value is not None
+            )
+    yield from (("", "", "note", "", note, None, None) for note in figures.notes)
