@@ -7,7 +7,7 @@ import numpy as np
 from egeria_al.tiles import NO_DATA, Array
 
 # Confidence, in percent, at which each class's pixels are divided: the finest that the sample can fill.
-CUTS = ([65, 82, 94], [70, 90], [80], [])
+CUTS: tuple[list[int], ...] = ([65, 82, 94], [70, 90], [80], [])
 POINTS_A_STRATUM = 12
 FEWEST = 2
 # No stratum is taken to be purer than this, whatever the map says.
@@ -24,7 +24,7 @@ def stratum_table(classes: int, cuts: list[int]) -> Array:
     bands = len(cuts) + 1
     table = np.arange(256)[:, None] * bands + np.searchsorted(cuts, np.arange(256), side="right")
     table[NO_DATA] = classes * bands
-    return np.minimum(table, classes * bands).astype(np.uint16)
+    return np.asarray(np.minimum(table, classes * bands), np.uint16)
 
 
 def allocate(weights: Array, confidence: Array, classes: int, held: Array, total: int) -> Array:
@@ -48,7 +48,7 @@ def allocate(weights: Array, confidence: Array, classes: int, held: Array, total
         count = counts[stratum]
         return min(count, FEWEST), -need[stratum] / max(count * (count + 1), 1), stratum
 
-    queue = sorted(urgency(stratum) for stratum in np.flatnonzero(weights > 0))
+    queue = sorted(urgency(stratum) for stratum in np.flatnonzero(weights > 0).tolist())
     for _ in range(total - held.sum()):
         stratum = queue[0][2]
         counts[stratum] += 1

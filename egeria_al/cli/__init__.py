@@ -1,5 +1,6 @@
 """The `egeria` command: a file for each verb, which parses, calls and prints. Heavy imports wait until a verb runs."""
 
+import gc
 import io
 import os
 import sys
@@ -27,6 +28,8 @@ from egeria_al.cli import (
 )
 from egeria_al.cli.output import say
 from egeria_al.errors import EgeriaError, EgeriaWarning
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -74,7 +77,19 @@ def _show_warning(message: Warning | str, category: type[Warning], *place: objec
         say(f"Note: {message}")
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large arrays back to the system and faults them in again, block after block: a tenth of the time."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+            set_option(M_TRIM_THRESHOLD, 128 << 20)
+            set_option(M_MMAP_THRESHOLD, 32 << 20)
+
+
 def main() -> None:
+    _keep_freed_memory()
+    gc.set_threshold(100_000)  # by default, a fifth of the start-up goes to searching fresh modules for garbage
     # Work is shared out by blocks; BLAS threads on top of that would only compete.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
@@ -94,3 +109,5 @@ def main() -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # and as much again on the way out

@@ -65,7 +65,8 @@ def show_change(result: "Change") -> None:
     from egeria_al.report.numbers import hectare_range, hectares
 
     show(
-        f"From {result.before} to {result.after}, on the {hectares(result.shared_hectares)} ha that both cover, in hectares"
+        f"From {result.before} to {result.after}, "
+        f"on the {hectares(result.shared_hectares)} ha that both cover, in hectares"
     )
     rows = []
     for zone, classes in [("all zones" if result.zones else "all", result.classes), *result.zones.items()]:

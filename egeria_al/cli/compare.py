@@ -56,7 +56,8 @@ def compare(
 def _show(protocol: str, result: dict[str, Any]) -> None:
     methods, sets = result["methods"], result["sets"]
     show(
-        f"{protocol} protocol, {result['runs']} runs. Test error in %; + and - mark a win or loss against bagging (paired t-test at 0.1)"
+        f"{protocol} protocol, {result['runs']} runs. Test error in %; "
+        "+ and - mark a win or loss against bagging (paired t-test at 0.1)"
     )
     rows = [
         (
@@ -80,7 +81,8 @@ def _show(protocol: str, result: dict[str, Any]) -> None:
     show_table(("data", *methods), rows)
     if ranks:
         show(
-            f"Friedman p = {ranks['p_value']:.2g}. Bonferroni-Dunn critical difference at 0.1: {ranks['critical_difference']:.3f}"
+            f"Friedman p = {ranks['p_value']:.2g}. Bonferroni-Dunn critical difference at 0.1: "
+            f"{ranks['critical_difference']:.3f}"
         )
     show("\nMembers")
     rows = [(s["name"], *("{mean:.1f} ±{sd:.1f}".format(**m["size"]) for m in s["methods"].values())) for s in sets]

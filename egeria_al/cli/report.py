@@ -40,7 +40,9 @@ def report(
         refuse_existing(path, overwrite)
     opened, other = o.open_project(project), o.load_model(model)
     name, subject = opened._work.survey(survey), o.headline_class(opened, headline)
-    figures = gather(opened._material, name, o.load_zones(zones, zone_layer, zone_field), other and other._contents)
+    figures = gather(
+        opened._material, name, o.load_zones(zones, zone_layer, zone_field), other._contents if other else None
+    )
     if output:
         page.write_html(figures, subject, margin / 100, output)
     if csv:

@@ -55,4 +55,4 @@ def blend_rows(X: Array, count: int, rng: np.random.Generator) -> Array:
     """
     first, second = rng.integers(len(X), size=(2, count))
     swapped = rng.random((count, X.shape[1])) < rng.uniform(0, 0.5, (count, 1))
-    return np.where(swapped, X[second], X[first])
+    return np.asarray(np.where(swapped, X[second], X[first]))

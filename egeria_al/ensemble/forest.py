@@ -37,7 +37,7 @@ class Forest:
         indices = (self.feature, self.left, self.right, self.vote)
         if not (
             all(array.dtype == np.int32 for array in (self.starts, *indices))
-            and (self.threshold.dtype, self.missing_left.dtype) == (np.float32, np.bool_)
+            and (self.threshold.dtype, self.missing_left.dtype) == (np.dtype("float32"), np.dtype("bool"))
             and all(array.shape == (nodes,) for array in (*indices, self.threshold, self.missing_left))
             and self.starts.ndim == 1
             and len(self.starts) > 1

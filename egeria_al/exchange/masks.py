@@ -76,7 +76,8 @@ class Mask:
         if strays.total() > STRAY_SHARE * bounds.width * bounds.height:
             found = ", ".join(value for value, _ in strays.most_common(6))
             raise EgeriaError(
-                f"{self.path}: say what these values mean: {found}. Give --values {strays.most_common(1)[0][0]}=CLASS,... "
+                f"{self.path}: say what these values mean: {found}. "
+                f"Give --values {strays.most_common(1)[0][0]}=CLASS,... "
                 "('skip' leaves one unlabelled), or --values codes if they number the classes from 0."
             )
         return classes

@@ -73,7 +73,8 @@ def _encode(table: Table, rows: list[int], column: int) -> list[Array]:
     categories = np.unique(keys[~is_missing])
     if len(categories) > min(MOST_CATEGORIES, max(filled // 2, 2)):
         notify(
-            f"{table.path}: column {heading!r} holds {len(categories)} different texts, like names or notes, and is left out."
+            f"{table.path}: column {heading!r} holds {len(categories)} different texts, "
+            "like names or notes, and is left out."
         )
         return []
     return [np.where(is_missing, np.nan, keys == category) for category in categories[int(len(categories) <= 2) :]]
@@ -88,7 +89,8 @@ def _checked(path: Path, name: str, X: Array, labels: list[str]) -> Dataset:
         raise EgeriaError(f"{path}: has {found}. Comparing classifiers takes two classes or more.")
     if counts[rarest := min(counts, key=counts.__getitem__)] < FEWEST_A_CLASS:
         raise EgeriaError(
-            f"{path}: class {spelling[rarest]!r} has only {counts[rarest]} of the {FEWEST_A_CLASS} rows that a class needs. "
+            f"{path}: class {spelling[rarest]!r} has only {counts[rarest]} of the {FEWEST_A_CLASS} rows "
+            "that a class needs. "
             "Correct or remove them, or name the class column with --target."
         )
     if X.shape[1] == 0:

@@ -100,11 +100,11 @@ def lvfd_run(data: Dataset, seed: int, run: int) -> list[Trial]:
         ]
         members, trial = np.unique(np.concatenate(committees)), Trial(committees=[len(seats) for seats in committees])
         for method, chosen in {
-            BAGGING: slice(None),
+            BAGGING: np.arange(BAG),
             "random": rng.permutation(BAG)[: len(members)],
             "lvfd": members,
         }.items():
-            trial.record(method, votes[chosen][:, test], data.y[test])  # type: ignore[index]
+            trial.record(method, votes[chosen][:, test], data.y[test])
         trial.curves[BAGGING] = error_curve(votes[:, test], data.y[test])
         trials.append(trial)
     return trials

@@ -21,13 +21,17 @@ class Sums(NamedTuple):
 def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
     """Sum the valid `pixels` (3, height, width), times `gain`; height and width are multiples of `size`."""
     rows, cols = valid.shape[0] // size, valid.shape[1] // size
-    pixels = np.ascontiguousarray(pixels if valid.all() else np.where(valid, pixels, pixels.dtype.type(0)))
+    is_whole = valid.all()
+    pixels = np.ascontiguousarray(pixels if is_whole else np.where(valid, pixels, pixels.dtype.type(0)))
     seen = np.ascontiguousarray(valid).view(np.uint8)
     cells = np.empty((4, rows * CELLS, cols * CELLS), np.float32)
     moments = np.empty((MOMENTS, rows, cols), np.float32)
     for band in range(3):
         _sum_cells(pixels[band], size, np.float32(gain), cells[band])
-    _sum_cells(seen, size, np.float32(1), cells[3])
+    if is_whole and size % CELLS == 0:
+        cells[3] = (size // CELLS) ** 2
+    else:
+        _sum_cells(seen, size, np.float32(1), cells[3])
     totals = _fold(cells)
     _sum_moments(_tile_by_tile(pixels, size), seen, size, np.float32(gain), totals, moments)
     return Sums(cells, totals, moments)
@@ -35,8 +39,23 @@ def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
 
 def _tile_by_tile(planes: Array, size: int) -> Array:
     """Shaped (planes, tiles, size * size), so that a loop over a tile is long enough to vectorise."""
-    lines = planes.view(f"V{size * planes.itemsize}").reshape(len(planes), planes.shape[1] // size, size, -1)
-    return np.ascontiguousarray(lines.swapaxes(2, 3)).view(planes.dtype).reshape(len(planes), -1, size * size)
+    word = np.dtype(np.uint64 if size * planes.itemsize % 8 == 0 else np.uint8)
+    source = planes.view(word).reshape(len(planes) * planes.shape[1] // size, size, -1)
+    target = np.empty(source.size, word)
+    _regroup(source, size * planes.itemsize // word.itemsize, target)
+    return target.view(planes.dtype).reshape(len(planes), -1, size * size)
+
+
+@kernel
+def _regroup(source: Array, words: int, target: Array) -> None:
+    """Copy rows of tiles, in which a tile's line is `words` long, so that each tile is in one piece."""
+    size, tiles = source.shape[1], source.shape[2] // words
+    for row in range(len(source)):
+        for y in range(size):
+            for word in range(words):
+                start = (row * tiles * size + y) * words + word
+                for tile in range(tiles):
+                    target[np.uint64(start + tile * size * words)] = source[row, y, np.uint64(tile * words + word)]
 
 
 @kernel

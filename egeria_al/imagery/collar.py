@@ -72,8 +72,6 @@ def find_collar(
 
     With `insist`, all near-black or near-white that joins the edge is fill, whatever it looks like.
     """
-    from scipy import ndimage
-
     cell = cell_size(bounds)
     grid = bounds.covering(cell)
     counts = np.zeros((4, grid.height, grid.width), np.int32)
@@ -85,6 +83,12 @@ def find_collar(
             with np.errstate(invalid="ignore", over="ignore"):
                 neutral = near & (np.ptp(pixels, axis=0) <= NEUTRAL * white / 255)
             target[1:] = [_count(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))]
+    return _from_counts(counts, colour, white, cell, insist)
+
+
+def _from_counts(counts: Array, colour: str, white: float, cell: int, insist: bool) -> Collar | None:
+    from scipy import ndimage
+
     seen, near, neutral, exact = counts
     fill = (seen > 0) & ((near == seen) if insist else (neutral == seen) & (exact > 0))
     # Fill may join the edge through ground that alpha or nodata already hides.
@@ -99,9 +103,13 @@ def find_collar(
     beside_land = rim & (near < seen)
     is_smeared = (near > exact)[beside_land].sum() > 0.2 * beside_land.sum()
     is_noisy = exact[fill].sum() < 0.98 * seen[fill].sum()
+    # A wedge of fill runs on along the edge after it has become thinner than a cell.
+    thin = exact > 0
+    thin[2:-2, 2:-2] = False
+    fill = ndimage.binary_propagation(fill, np.ones((3, 3)), fill | ndimage.maximum_filter(thin, 3) & (near > 0))
     marked = ndimage.maximum_filter(fill, 2 * math.ceil(FRINGE / cell) + 1)
     packed = base64.b64encode(zlib.compress(marked.tobytes())).decode()
-    return Collar(colour, white, NEAR if insist or is_smeared or is_noisy else EXACT, cell, grid.width, packed)
+    return Collar(colour, white, NEAR if insist or is_smeared or is_noisy else EXACT, cell, fill.shape[1], packed)
 
 
 def _count(mask: Array, cell: int) -> Array:
@@ -148,11 +156,13 @@ def _corners(region: Array) -> int:
 
 def _straightness(region: Array) -> float:
     """The share of a region's border, away from the image's edge, that runs in long straight lines."""
-    from skimage.measure import approximate_polygon, find_contours
+    import shapely
+    from skimage.measure import find_contours
 
     borders = find_contours(region, 0.5) if min(region.shape) > 1 else []
     if not borders:
         return 1.0
     border = max(borders, key=len)
-    lines = np.hypot(*np.diff(approximate_polygon(border, max(1.5, 0.004 * len(border))), axis=0).T)
+    simple = shapely.simplify(shapely.LineString(border), max(1.5, 0.004 * len(border)), preserve_topology=False)
+    lines = np.hypot(*np.diff(shapely.get_coordinates(simple), axis=0).T)
     return float(lines[lines >= min(max(16, 0.05 * lines.sum()), 0.45 * lines.sum())].sum() / max(lines.sum(), 1))

@@ -51,6 +51,10 @@ class Ground:
     def to_pixels(self, east: ArrayLike, north: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
         return _apply(~self.affine, *reproject(east, north, crs, self.crs))
 
+    def ring_to_pixels(self, points: Array, crs: str | None) -> Array:
+        """`to_pixels` for rows of x and y, as shapely has them."""
+        return np.column_stack(self.to_pixels(points[:, 0], points[:, 1], crs))
+
     def pixel_areas(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Square metres, on the ellipsoid, of the pixels centred at these positions; NaN if that is unknown."""
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))

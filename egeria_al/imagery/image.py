@@ -44,4 +44,4 @@ class Image:
     def from_json(cls, path: Path, stored: dict[str, Any]) -> "Image":
         sequences: dict[str, Any] = {name: tuple(stored[name]) for name in ("bands", "indexes", "remarks")}
         collars = tuple(Collar(**collar) for collar in stored["collars"])
-        return cls(path, **stored | sequences | {"ground": Ground.from_json(stored["ground"]), "collars": collars})
+        return cls(path, **{**stored, **sequences, "ground": Ground.from_json(stored["ground"]), "collars": collars})

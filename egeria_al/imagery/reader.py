@@ -12,6 +12,7 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from egeria_al.errors import EgeriaError
+from egeria_al.imagery.blockcache import block_cache
 from egeria_al.imagery.image import Image
 from egeria_al.tiles import Array, Window
 
@@ -27,12 +28,12 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 @contextmanager
-def open_raster(path: Path) -> Iterator[Any]:
+def open_raster(path: Path, cache_bytes: int = CACHE_BYTES) -> Iterator[Any]:
     """A rasterio dataset whose failures, on opening or reading, become our own errors."""
     if not path.is_file():
         raise EgeriaError(f"{path}: no such file. Check the name and that its drive is connected.")
-    # Without the second option, a truncated PNG gives wrong pixels and no error.
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
+    # Without this option, a truncated PNG gives wrong pixels and no error.
+    with block_cache(cache_bytes), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
         try:
             dataset = rasterio.open(path.absolute())
         except (RasterioError, UnicodeError) as error:
@@ -116,10 +117,14 @@ def turn(array: Array, orientation: int) -> Array:
 
 
 @contextmanager
-def open_image(image: Image) -> Iterator[Reader]:
-    with open_raster(image.path) as dataset:
-        # The cache must hold what one read touches, or a giant strip is decoded again for every window.
-        with rasterio.Env(GDAL_CACHEMAX=max(CACHE_BYTES, 2 * block_bytes(dataset))):
+def open_image(image: Image, rows_at_once: int = 0) -> Iterator[Reader]:
+    """`rows_at_once` says that the image will be read once, in bands of that height."""
+    with open_raster(image.path, 0) as dataset:
+        # Blocks that are needed only once decode a sixth faster past a cache that fits the processor's.
+        is_once = rows_at_once and dataset.driver == "GTiff" and not (image.sequential or image.has_mask)
+        wish = 0 if is_once and rows_at_once % dataset.block_shapes[0][0] == 0 else CACHE_BYTES
+        # It must hold what one read touches, or a giant strip is decoded again for every window.
+        with block_cache(max(wish, 2 * block_bytes(dataset))):
             yield Reader(image, dataset)
 
 

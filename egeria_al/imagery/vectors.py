@@ -32,7 +32,7 @@ class Layer:
     def in_crs(self, crs: str | None) -> "Layer":
         if self.crs is None or crs is None:
             return self
-        moved = shapely.transform(self.shapes, lambda xy: np.column_stack(reproject(*xy.T, self.crs, crs)))
+        moved = shapely.transform(self.shapes, lambda xy: np.column_stack(reproject(xy[:, 0], xy[:, 1], self.crs, crs)))
         return replace(self, shapes=moved, crs=crs)
 
 

@@ -63,7 +63,7 @@ class Zones:
         """For each zone that touches the window, the pixels whose centres it holds."""
         if ground not in self._in_pixels:
             self._in_pixels[ground] = {
-                name: shapely.transform(outline, lambda xy: np.column_stack(ground.to_pixels(*xy.T, LONLAT)))
+                name: shapely.transform(outline, lambda xy: ground.ring_to_pixels(xy, LONLAT))
                 for name, outline in self.outlines.items()
             }
         col, row, width, height = window

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from egeria_al.compiled import kernel
 from egeria_al.imagery.ground import Ground
 from egeria_al.tiles import NO_DATA, Array, Window
 
@@ -16,7 +17,7 @@ LARGEST_SQUARE = 256
 def even_squares(window: Window, ground: Ground) -> Iterator[tuple[Window, float]]:
     """Cut a window into squares within which pixels are equally large; give each with a pixel's square metres."""
     metres = ground.resolution(1, 1) or 1
-    side = 1 << min(max(int(math.log2(EVEN_GROUND / metres)), 2), int(math.log2(LARGEST_SQUARE)))
+    side = 1 << min(max(int(math.log2(EVEN_GROUND / metres)), 4), int(math.log2(LARGEST_SQUARE)))
     squares = list(window.split(side, side))
     col, row, width, height = np.array(squares).T
     areas = ground.pixel_areas(col + width / 2, row + height / 2)
@@ -25,12 +26,29 @@ def even_squares(window: Window, ground: Ground) -> Iterator[tuple[Window, float
 
 def count_values(values: Array, window: Window, ground: Ground) -> Array:
     """Shaped (2, 255): the pixels, and the square metres, of each value below `NO_DATA`."""
-    totals = np.zeros((2, NO_DATA))
-    for square, area in even_squares(window, ground):
-        part = np.ascontiguousarray(values[square.slices])
-        # A square holds few values, and comparing with each is several times faster than a histogram.
-        lowest, highest = int(part.min()), int((part + np.uint8(1)).max()) - 1
-        for value in range(lowest, highest + 1):
-            if count := np.count_nonzero(part == value):
-                totals[:, value] += count, count * area
-    return totals
+    squares, areas = zip(*even_squares(window, ground), strict=True)
+    counts = _count_in_squares(np.ascontiguousarray(values), max(squares[0][2:]))[:, :NO_DATA]
+    return np.stack([counts.sum(axis=0), np.where(counts > 0, counts * np.array(areas)[:, None], 0).sum(axis=0)])
+
+
+@kernel
+def _count_in_squares(values: Array, side: int) -> Array:
+    """A histogram for each square, in reading order. Most stretches of a map hold one value, and count at once."""
+    across = (values.shape[1] + side - 1) // side
+    counts = np.zeros(((len(values) + side - 1) // side * across, 256), np.int32)
+    for y in range(len(values)):
+        for col in range(across):
+            stretch, square = values[y, col * side : (col + 1) * side], y // side * across + col
+            first, differs = stretch[0], np.uint8(0)
+            for x in range(len(stretch)):
+                differs = np.uint8(differs | (stretch[x] ^ first))
+            if differs:
+                run = 0
+                for x in range(len(stretch)):
+                    if stretch[x] != first:
+                        counts[square, first] += x - run
+                        first, run = stretch[x], x
+                counts[square, first] += len(stretch) - run
+            else:
+                counts[square, first] += len(stretch)
+    return counts

@@ -57,10 +57,10 @@ def _look_up(index: Array, shares: Array) -> tuple[Array, Array, Array]:
                         total, count = total + cells[y, x], count + 1
             tiles[row, col], seen[row, col] = total / np.float32(max(count, 1)), count > 0
             if count < CELLS * CELLS:
-                for y in range(row * CELLS, (row + 1) * CELLS):
-                    for x in range(col * CELLS, (col + 1) * CELLS):
-                        if index[y, x] == UNSURVEYED:
-                            cells[y, x] = tiles[row, col]
+                for i in range(row * CELLS, (row + 1) * CELLS):
+                    for j in range(col * CELLS, (col + 1) * CELLS):
+                        if index[i, j] == UNSURVEYED:
+                            cells[i, j] = tiles[row, col]
     return cells, tiles, seen
 
 
@@ -121,51 +121,54 @@ def paint(cells: Array, tiles: Window, size: int, window: Window, codes: Array, 
 
 
 @kernel
-def _winners(cells: Array, row: int, best: Array, winner: Array) -> None:
-    best[:] = -np.inf
-    for code in range(len(cells)):
-        for x in range(len(best)):
-            is_better = cells[code, row, x] > best[x]
-            winner[x] = np.int32(code) if is_better else winner[x]
-            best[x] = cells[code, row, x] if is_better else best[x]
+def _winners(cells: Array, codes: Array) -> Array:
+    winners, best = np.zeros(cells.shape[1:], np.uint8), np.empty(cells.shape[2], np.float32)
+    for y in range(len(winners)):
+        best[:] = -np.inf
+        winner = winners[y]
+        for place in range(len(cells)):
+            scores, code = cells[place, y], codes[place]
+            for x in range(len(best)):
+                score, old, held = scores[x], best[x], winner[x]
+                winner[x] = code if score > old else held
+                best[x] = score if score > old else old
+    return winners
 
 
 @kernel
 def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array], codes: Array, out: Array) -> None:
     (rows, row_weights), (cols, col_weights) = down, across
-    best = np.empty(cells.shape[2], np.float32)
-    upper, lower, settled = np.zeros(len(best), np.int32), np.zeros(len(best), np.int32), np.empty(len(best), np.uint8)
+    winners, is_mixed = _winners(cells, codes), np.zeros(cells.shape[2], np.uint8)
+    starts = np.searchsorted(cols, np.arange(cells.shape[2] + 1)).astype(np.uint32)
     line, mixed = np.empty(len(cols), np.uint8), np.empty(len(cols), np.uint32)
-    current, count, open_code = -2, 0, np.uint8(255)
+    count = 0
     for y in range(len(rows)):
-        row = np.int64(rows[y])
-        if row != current:
-            upper, lower = lower, upper
-            if row != current + 1:
-                _winners(cells, row, best, upper)
-            _winners(cells, row + 1, best, lower)
+        row, below = rows[y], rows[y] + np.uint32(1)
+        if y == 0 or row != rows[y - 1]:
             # Between four cells with one winner, every pixel has that winner.
-            for x in range(len(best) - 1):
-                agreed = (upper[x] == upper[x + 1]) & (upper[x] == lower[x]) & (upper[x] == lower[x + 1])
-                settled[x] = codes[np.uint32(upper[x])] if agreed else open_code
-            current, count = row, 0
-            for x in range(len(cols)):
-                line[x] = settled[cols[x]]
-                if line[x] == open_code:
-                    mixed[count] = x
-                    count += 1
-        target = out[y]
+            upper, lower, count = winners[row], winners[below], 0
+            for x in range(len(upper) - 1):
+                is_mixed[x] = (upper[x] ^ upper[x + 1]) | (upper[x] ^ lower[x]) | (upper[x] ^ lower[x + 1])
+            run = 0
+            for x in range(len(upper)):
+                if is_mixed[x] or x == len(upper) - 1:
+                    line[starts[run] : starts[x]] = upper[run]
+                    run = x + 1
+                    for pixel in range(starts[x], starts[x + 1]):
+                        mixed[count] = pixel
+                        count += 1
         for x in range(len(line)):
-            target[x] = line[x]
-        for x in mixed[:count]:
-            col, top_score = cols[x], np.float32(-np.inf)
-            for code in range(len(cells)):
-                top = cells[code, row, col] + col_weights[x] * (cells[code, row, col + 1] - cells[code, row, col])
-                low = cells[code, row + 1, col]
-                low += col_weights[x] * (cells[code, row + 1, col + 1] - low)
+            out[y, x] = line[x]
+        for i in range(count):
+            pixel = mixed[i]
+            col, right, top_score, winner = cols[pixel], cols[pixel] + np.uint32(1), np.float32(-np.inf), 0
+            for place in range(len(cells)):
+                top, low = cells[place, row, col], cells[place, below, col]
+                top += col_weights[pixel] * (cells[place, row, right] - top)
+                low += col_weights[pixel] * (cells[place, below, right] - low)
                 score = top + row_weights[y] * (low - top)
-                if score > top_score:
-                    top_score, target[x] = score, codes[code]
+                winner, top_score = (place if score > top_score else winner), max(score, top_score)
+            out[y, pixel] = codes[winner]
 
 
 @kernel

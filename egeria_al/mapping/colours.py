@@ -19,7 +19,7 @@ class ColourTable:
 
     def __post_init__(self) -> None:
         if not (
-            (self.bins.dtype, self.bins.shape, self.shares.dtype) == (np.uint8, (3, 256), np.float32)
+            (self.bins.dtype.name, self.bins.shape, self.shares.dtype.name) == ("uint8", (3, 256), "float32")
             and self.shares.shape[1:] == (UNSURVEYED,)
             and self.bins.max() < BINS
             and ((self.shares >= 0) & (self.shares <= 1)).all()
@@ -61,8 +61,8 @@ class ColourTable:
 @kernel
 def colour_index(colours: Array, bins: Array) -> Array:
     index = np.empty(colours.shape[1:], np.uint16)
-    for y in range(index.shape[0]):
-        for x in range(index.shape[1]):
+    for y in range(colours.shape[1]):
+        for x in range(colours.shape[2]):
             level = colours[0, y, x]
             place = (bins[0, level] * BINS + bins[1, colours[1, y, x]]) * BINS + bins[2, colours[2, y, x]]
             index[y, x] = place if level > 0 else UNSURVEYED

@@ -99,19 +99,21 @@ class Described:
         return out
 
     def _describe_alone(self, chunk: Window) -> int:
-        with open_image(self.tiling.image) as reader:
+        with open_image(self.tiling.image, next(self._pieces(chunk)).height * self.tiling.size) as reader:
             return self._describe(chunk, reader)
 
     def _describe(self, chunk: Window, reader: Reader) -> int:
         tiling, held = self.tiling, self.tiling.pixels_of(chunk)
-        out, valid = self._blank(chunk, True), np.empty((held.height, held.width), bool)
+        out, valid = self._blank(chunk, True), None
         for piece in self._pieces(chunk):
             window = tiling.pixels_of(piece)
             pixels, seen = reader.read(window)
-            valid[window.relative_to(held).slices] = seen
+            if not seen.all():
+                valid = np.ones((held.height, held.width), bool) if valid is None else valid
+                valid[window.relative_to(held).slices] = seen
             described = describe(pixels, seen, tiling.recipe, tiling.image.white, tiling.size)
             _copy(described, piece.relative_to(piece), out, piece.relative_to(chunk))
-        arrays = [*out, *([] if valid.all() else [np.packbits(valid, axis=1)])]
+        arrays = [*out, *([] if valid is None else [np.packbits(valid, axis=1)])]
         data = np.concatenate([np.zeros(CHECKSUM_BYTES, np.uint8), *(array.ravel().view(np.uint8) for array in arrays)])
         if self.folder is None:
             self._memory[chunk] = data
@@ -119,7 +121,7 @@ class Described:
             data[:CHECKSUM_BYTES] = list(_checksum(data))
             with replacing(self._path(chunk), durable=False) as draft:
                 draft.write_bytes(data.data)
-        return valid.size
+        return held.width * held.height
 
     def _pieces(self, chunk: Window) -> Iterator[Window]:
         tiling = self.tiling

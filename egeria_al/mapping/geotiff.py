@@ -18,6 +18,7 @@ import numpy as np
 import rasterio
 import tifffile
 
+from egeria_al.compiled import kernel
 from egeria_al.files import replacing
 from egeria_al.imagery.discover import MAP_TAG
 from egeria_al.imagery.ground import Ground
@@ -37,8 +38,18 @@ def encode_block(values: Array, block: int) -> dict[str, Array]:
         tiles = list(_compress_tiles(values))
         encoded[f"tiles{level}"] = np.frombuffer(b"".join(tiles), np.uint8)
         encoded[f"ends{level}"] = np.cumsum([0, *map(len, tiles)])
-        values = np.ascontiguousarray(values[::2, ::2])
+        values = _halved(np.ascontiguousarray(values))
     return encoded | {"coarse": values}
+
+
+@kernel
+def _halved(values: Array) -> Array:
+    """`values[::2, ::2]`, which numpy copies a byte at a time."""
+    out = np.empty(((len(values) + 1) // 2, (values.shape[1] + 1) // 2), np.uint8)
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            out[y, x] = values[2 * y, 2 * x]
+    return out
 
 
 def _levels(block: int) -> int:
@@ -53,7 +64,9 @@ def _compress_tiles(values: Array) -> Iterator[bytes]:
             continue
         if tile.shape != (SIDE, SIDE):
             tile = np.pad(tile, [(0, SIDE - side) for side in tile.shape], constant_values=NO_DATA)
-        yield zlib.compress(tile.data, 1)
+        # On a map's long runs, this strategy is both faster and half the size.
+        packer = zlib.compressobj(1, memLevel=4, strategy=zlib.Z_RLE)
+        yield packer.compress(tile.data) + packer.flush()
 
 
 @cache
@@ -152,7 +165,17 @@ def _geo_tags(ground: Ground, description: str, tags: dict[str, str]) -> tuple[l
         with memory.open() as template:
             keeps_crs = ground.crs is None or template.crs == place["crs"]
         with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
-            return [tag.astuple() for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+            return [_copied(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+
+
+def _copied(tag: Any) -> tuple[Any, ...]:
+    code, kind, count, value, _ = tag.astuple()
+    # tifffile ends text with a NUL itself.
+    return (
+        (code, kind, 0, value.rstrip(b"\0"), True)
+        if kind == tifffile.DATATYPE.ASCII
+        else (code, kind, count, value, True)
+    )
 
 
 @lru_cache(maxsize=16)

@@ -42,7 +42,8 @@ def add_up(batch: Batch, zones: "Zones | None") -> Totals:
     ):
         counted = " In zones, the first image counts." if zones else ""
         notify(
-            f"{overlap[1].image.name} and {overlap[0].image.name} overlap, so the figures are per image: do not add them up. "
+            f"{overlap[1].image.name} and {overlap[0].image.name} overlap, so the figures are per image: "
+            "do not add them up. "
             f"`egeria report` counts shared ground once.{counted}"
         )
         whole = None

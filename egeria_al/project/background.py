@@ -20,7 +20,7 @@ STOPPED = "The learner has stopped."
 
 
 class BackgroundTutor:
-    """Has the `call` and `close` of a `Tutor`. Its process ends when its input closes, so it cannot outlive this one."""
+    """Has the `call` and `close` of a `Tutor`. Its process ends with its input, so it never outlives this one."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._numbers, self._lock = folder, count(), threading.Lock()

@@ -116,7 +116,7 @@ def compare_surveys(
     for index, window in pair.later.blocks():
         old, new, masks = pair.read(index, window)
         layers = (old, new, np.where(old == new, new, np.uint8(NO_DATA)))
-        for zone, mask in [(None, np.True_), *masks.items()]:
+        for zone, mask in [(None, np.array(True)), *masks.items()]:
             counted = [
                 count_values(np.where(mask, codes, np.uint8(NO_DATA)), window, pair.later.sheets[index].ground)
                 for codes in layers
@@ -158,7 +158,10 @@ def _audited_net(work: Workspace, before: str, after: str, shared: float, zones:
 
 
 def _notes(net: dict[str, Interval], zones: dict[str, dict[str, ClassChange] | None]) -> Iterator[str]:
-    yield "Gained, lost and unchanged are mapped figures: an error in either map, or a shift between them, shows as change."
+    yield (
+        "Gained, lost and unchanged are mapped figures: an error in either map, "
+        "or a shift between them, shows as change."
+    )
     if net:
         yield "The audited net change comes from the two surveys' audits, with a 95% interval."
     else:

@@ -143,15 +143,23 @@ def _strata(work: Workspace, audit: Audit) -> list[Stratum]:
 def _notes_on_the_map(work: Workspace, survey: str, audit: Audit) -> Iterator[str]:
     try:
         if (newest := Contents.read(work.folder / MODEL).id) != audit.model:
-            yield f"These figures are about map {audit.model}, which was audited, not the project's present map {newest}."
+            yield (
+                f"These figures are about map {audit.model}, which was audited, not the project's present map {newest}."
+            )
     except EgeriaError:
         pass  # a project that only audits has no model of its own
     if audit.design.images != [entry.id for entry in work.entries(survey)]:
-        yield f"Images were added or removed since the audit. These figures cover the {len(audit.design.images)} that it sampled."
+        yield (
+            "Images were added or removed since the audit. "
+            f"These figures cover the {len(audit.design.images)} that it sampled."
+        )
     if audit.id != work.audits.audits(survey)[-1].id:
         yield "A newer audit has too few answers yet and is not used."
     if not audit.design.in_metres:
-        yield "Not every image is georeferenced, so shares are of pixels and there are no hectares. --pixel-size gives them."
+        yield (
+            "Not every image is georeferenced, so shares are of pixels and there are no hectares. "
+            "--pixel-size gives them."
+        )
 
 
 def _notes_on_the_sample(strata: list[Stratum], classes: dict[str, Estimate]) -> Iterator[str]:
@@ -162,7 +170,10 @@ def _notes_on_the_sample(strata: list[Stratum], classes: dict[str, Estimate]) ->
     if count := sum(stratum.not_reached for stratum in strata):
         yield f"Unanswered so far at the last {count} of the points: the intervals rest on the smaller sample."
     if weight := sum(stratum.weight for stratum in strata if not any(stratum.answers.values())):
-        yield f"{weight:.1%} of the area has no answered point. It counts as mapped; the intervals allow for anything there."
+        yield (
+            f"{weight:.1%} of the area has no answered point. It counts as mapped; "
+            "the intervals allow for anything there."
+        )
     for name, figures in classes.items():
         if figures.points_met == 0:
             yield f"No point met {name}, so it has an upper limit only: at most {figures.share.high:.1%} of the area."

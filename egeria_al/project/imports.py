@@ -96,7 +96,8 @@ def _settle_classes(work: Workspace, path: Path, names: list[str], may_add: bool
     if new and not may_add:
         raise EgeriaError(
             f"{path}: has classes that the project lacks: {', '.join(map(repr, new[:10]))}. It has "
-            f"{', '.join(work.classes.active.values())}. Correct them, map them with --values OLD=NEW, or pass --add-classes."
+            f"{', '.join(work.classes.active.values())}. Correct them, map them with --values OLD=NEW, "
+            "or pass --add-classes."
         )
     for name in new:
         work.catalog.add_class(name)
@@ -107,7 +108,10 @@ def _row_marks(
     work: Workspace, path: Path, image: Entry | None, values: dict[str, str], options: ImportOptions
 ) -> Iterator[Mark]:
     class_headings = [tidy_heading(options.field)] if options.field else headings.CLASS
-    wanted = f"a class column ({options.field or 'class or label; else give --field'}) and coordinates (lon,lat or easting,northing or x,y)"
+    wanted = (
+        f"a class column ({options.field or 'class or label; else give --field'}) and coordinates "
+        "(lon,lat or easting,northing or x,y)"
+    )
     crs = None if options.crs in (PIXEL, MAP) else options.crs
     records = read_records(path, [class_headings, POSITIONS], wanted, options.layer, crs)
     landed = Landing(Locator(work, work.survey(options.survey)), records, image, options.crs).land()

@@ -90,7 +90,8 @@ class Intake:
                 is_reread = self.options not in (old.options, work.options) or entry.image.ground != old.image.ground
                 if not is_reread and work.problem(old) is None:
                     notify(
-                        f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
+                        f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; "
+                        "it counts once."
                     )
                     continue
                 if not is_reread:
@@ -106,7 +107,8 @@ class Intake:
                     if old.image.path == entry.image.path and old.fingerprint != entry.fingerprint:
                         work.catalog.put_image(replace(old, removed=True))
                         notify(
-                            f"{old.image.path}: replaces another image. That one's labels are kept, and return if it is added again."
+                            f"{old.image.path}: replaces another image. That one's labels are kept, "
+                            "and return if it is added again."
                         )
                 work.catalog.put_image(entry)
         added = {entry.fingerprint for entry in entries}
@@ -151,7 +153,10 @@ class Intake:
             describe_all(stores, self.workers, self.report)
             entries = [replace(e, valid_pixels=store.valid_pixels()) for e, store in zip(entries, stores, strict=True)]
             empty = [entry.image.path for entry in entries if entry.valid_pixels == 0]
-            nothing = "holds no surveyed pixel, only collar or no data. If it is imagery, give --collar none or --nodata none."
+            nothing = (
+                "holds no surveyed pixel, only collar or no data. If it is imagery, "
+                "give --collar none or --nodata none."
+            )
             if empty and len(empty) == len(entries):
                 raise EgeriaError(f"{empty[0]}: {nothing}")
         except (EgeriaError, OSError) as error:

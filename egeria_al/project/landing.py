@@ -175,13 +175,13 @@ class Landing:
         assert self.records.layer is not None
         crs = self.records.layer.crs
         if shape is not None and not shape.is_empty and shape.geom_type in ("Point", "MultiPoint"):
-            return self.locator.on_map(*shapely.get_coordinates(shape).T, crs, self.image)
+            east, north = shapely.get_coordinates(shape).T
+            return self.locator.on_map(east, north, crs, self.image)
         if (outline := repaired(shape)) is None:
             return [NO_SHAPE]
         outline, places, reason = shapely.segmentize(outline, outline.envelope.length / 64), list[Place](), OUTSIDE
         for entry in self.locator.placed(crs, self.image):
-            to_pixels = partial(entry.image.ground.to_pixels, crs=crs)
-            inside = repaired(shapely.transform(outline, lambda xy, move=to_pixels: np.column_stack(move(*xy.T))))
+            inside = repaired(shapely.transform(outline, partial(entry.image.ground.ring_to_pixels, crs=crs)))
             if (
                 inside is not None
                 and (inside := inside & shapely.box(0, 0, entry.image.width, entry.image.height)).area > 0

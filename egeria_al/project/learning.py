@@ -126,7 +126,15 @@ class Learned:
 
 def basis(work: Workspace, examples: Examples, pruner: str) -> str:
     """Changes whenever training again would answer to other labels or settings."""
-    return digest(examples.keys.tolist(), examples.y.tolist(), examples.is_sure.tolist(), work.seed, work.classes, work.expected, pruner)
+    return digest(
+        examples.keys.tolist(),
+        examples.y.tolist(),
+        examples.is_sure.tolist(),
+        work.seed,
+        work.classes,
+        work.expected,
+        pruner,
+    )
 
 
 def _trusted(examples: Examples, pool: Pool) -> Examples:

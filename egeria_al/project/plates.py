@@ -115,9 +115,7 @@ def _outlined(rgba: Array, zones: Zones, ground: Ground) -> Array:
     picture = Picture.fromarray(rgba)
     pen = ImageDraw.Draw(picture)
     for ring in shapely.get_rings(shapely.get_parts(list(zones.outlines.values()))):
-        line = (
-            np.column_stack(ground.to_pixels(*shapely.get_coordinates(ring).T, LONLAT)).clip(-1e5, 1e5).ravel().tolist()
-        )
+        line = ground.ring_to_pixels(shapely.get_coordinates(ring), LONLAT).clip(-1e5, 1e5).ravel().tolist()
         pen.line(line, "black", 6)
         pen.line(line, "white", 3)
     return np.asarray(picture)

@@ -109,6 +109,8 @@ def doubtful(material: Material, count: int) -> list[Place]:
     if len(np.unique(examples.y)) < 2:
         return []
     space = material.pool.space
-    lead = _out_of_bag_lead(examples, material.work.seed) + support((examples.X - space.mean) / space.spread, examples.y)
+    lead = _out_of_bag_lead(examples, material.work.seed) + support(
+        (examples.X - space.mean) / space.spread, examples.y
+    )
     ranked = [examples.places[row] for row in np.argsort(lead, kind="stable")]
     return [place for place in ranked if answers[place].times == 1][:count]

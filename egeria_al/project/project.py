@@ -280,7 +280,7 @@ class Project:
         return examples.X, [self._work.classes.names[code] for code in examples.y]
 
     def train(self, *, labels: Iterable[Label] | None = None, pruner: str | None = None) -> Model:
-        """Grow a new bag and prune it. The model is stored in the project, unless it is a trial with these arguments."""
+        """Grow a new bag and prune it. The model is stored in the project, unless arguments make it a trial."""
         work, answers = self._work, None
         if labels is not None:
             answers = {self._place(label.tile): Answer(0, work.classes.code(label.name), 1) for label in labels}
@@ -309,7 +309,7 @@ class Project:
         """
         from egeria_al.project import auditing
 
-        request = auditing.Request(self._work.survey(survey), n, seed, zones, model and model._contents, new)
+        request = auditing.Request(self._work.survey(survey), n, seed, zones, model._contents if model else None, new)
         return auditing.draw(self._material, request)
 
     def answer(self, point: Point, name: str | None) -> None:
@@ -336,7 +336,7 @@ class Project:
         from egeria_al.project.change import compare_surveys
 
         surveys = self._work.survey(before), self._work.survey(after)
-        return compare_surveys(self._material, *surveys, zones, model and model._contents)
+        return compare_surveys(self._material, *surveys, zones, model._contents if model else None)
 
     def _place(self, tile: Tile) -> Place:
         entry, window = self._work.entry(tile.image), Window(*map(int, tile.window))

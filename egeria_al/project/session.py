@@ -114,7 +114,9 @@ class Session:
     def answer(self, question: Question, code: int | None, is_pointed: bool = False) -> None:
         """On disk when it returns. None is "can't tell"."""
         if question.point is None:
-            self._given.append((question, self._work.log.record([(question.place, code)], POINTED if is_pointed else "screen")))
+            self._given.append(
+                (question, self._work.log.record([(question.place, code)], POINTED if is_pointed else "screen"))
+            )
         else:
             self._work.audits.answer([(question.point, code)])
             self._given.append((question, 0))

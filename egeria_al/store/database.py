@@ -31,9 +31,11 @@ MIGRATIONS: list[list[str]] = [
             path TEXT NOT NULL, relative_path TEXT NOT NULL, stamp TEXT NOT NULL,
             reading TEXT NOT NULL, options TEXT NOT NULL, glance TEXT NOT NULL, valid_pixels INTEGER NOT NULL,
             added_after INTEGER NOT NULL, removed INTEGER NOT NULL DEFAULT 0)""",
-        f"CREATE TABLE actions (id INTEGER PRIMARY KEY, source TEXT NOT NULL, undoes INTEGER REFERENCES actions, time {NOW})",
+        f"""CREATE TABLE actions (
+            id INTEGER PRIMARY KEY, source TEXT NOT NULL, undoes INTEGER REFERENCES actions, time {NOW})""",
         """CREATE TABLE labels (
-            id INTEGER PRIMARY KEY, action INTEGER NOT NULL REFERENCES actions, image INTEGER NOT NULL REFERENCES images,
+            id INTEGER PRIMARY KEY, action INTEGER NOT NULL REFERENCES actions,
+            image INTEGER NOT NULL REFERENCES images,
             col_off INTEGER NOT NULL, row_off INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
             class INTEGER REFERENCES classes)""",
         "CREATE INDEX labels_by_action ON labels (action)",

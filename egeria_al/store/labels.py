@@ -55,7 +55,7 @@ class LabelLog:
             action = self._database.execute("INSERT INTO actions (source) VALUES (?)", source)
             self._database.execute_many(
                 "INSERT INTO labels (action, image, col_off, row_off, width, height, class)"
-" VALUES (?, ?, ?, ?, ?, ?, ?)",
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(action, image, *map(int, window), code) for (image, window), code in answers],
             )
         return action

@@ -41,7 +41,7 @@ class Agenda:
     def advance(self) -> None:
         self._suggested = deque(q for q in self._suggested if q != self.current and not self._session.is_answered(q))
         source = self.fixed or self._suggested
-        self.current = source.popleft() if source else self._tutor and self._session.any_question()
+        self.current = source.popleft() if source else self._session.any_question() if self._tutor else None
 
     def return_to(self, question: Question) -> None:
         if self.current and self.current != question:

@@ -98,7 +98,8 @@ def progress(batch: "Batch | None", status: "Status | None") -> Text:
     sizes = sorted(batch.committees.values())
     committees = " ".join(map(str, batch.committees.values())) if len(sizes) <= 4 else f"of {sizes[0]} to {sizes[-1]}"
     return text.append(
-        f"\nCommittees {committees}\n{batch.trees} trees, retrain {batch.seconds:.2f} s\nLearned to answer {batch.action}",
+        f"\nCommittees {committees}\n{batch.trees} trees, "
+        f"retrain {batch.seconds:.2f} s\nLearned to answer {batch.action}",
         "dim",
     )
 
