@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, Self
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -112,7 +113,8 @@ def find_strategy(name: str) -> Callable[..., Any]:
     module, _, function = name.rpartition(":")
     for place in [module] if module else [f"modAL.{part}" for part in MODULES]:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            # One of modAL's modules still names np.float in an annotation.
+            with warnings.catch_warnings(action="ignore"), patch.object(np, "float", float, create=True):
                 found = getattr(import_module(place), function, None)
         except (ImportError, TypeError):
             break

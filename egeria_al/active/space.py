@@ -7,6 +7,7 @@ import numpy as np
 from egeria_al.tiles import Array
 
 DIMENSIONS = 24
+LEAST_SPREAD = 0.4
 MOST_REFERENCES = 1000
 # Of the imagery that was labelled on, this share counts as familiar.
 FAMILIAR_SHARE = 0.99
@@ -42,8 +43,14 @@ class Space:
     axes: Array
 
     @classmethod
-    def fit(cls, rows: Array) -> "Space":
-        mean, spread = rows.mean(axis=0, dtype=float), np.maximum(rows.std(axis=0, dtype=float), 1e-3)
+    def fit(cls, rows: Array, own_columns: int | None = None) -> "Space":
+        """Columns after the first `own_columns` are blurred repeats of those."""
+        mean, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
+        if own_columns is None:
+            spread = np.where(spread > 0, spread, 1)
+        else:
+            # In a small or even image a wide blur hardly varies, and standardising it would blow up noise.
+            spread = np.maximum(spread, np.maximum(LEAST_SPREAD * np.resize(spread[:own_columns], len(spread)), 1e-3))
         standard = (rows - mean) / spread
         axes = np.linalg.eigh(standard.T @ standard)[1][:, -DIMENSIONS:] / np.sqrt(rows.shape[1])
         return cls(mean.astype(np.float32), spread.astype(np.float32), np.ascontiguousarray(axes, np.float32))

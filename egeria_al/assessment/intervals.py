@@ -9,9 +9,9 @@ from egeria_al.tiles import Array
 
 DRAWS = 4000
 TAIL = 0.025
-# Points imagined on the unfavourable side of each bound, in all strata together. Half a point in
-# one stratum gives Jeffreys' interval.
-IMAGINED = 0.5
+# Points imagined on the unfavourable side of each bound, in all strata together. With one stratum,
+# that is the interval of a Beta(1/3, 1/3) prior, whose median is the observed rate.
+IMAGINED = 1 / 3
 MOST_POINTS = 1_000_000
 
 
@@ -100,7 +100,7 @@ class Sample:
         def draws(favouring: Array, opposing: Array) -> Array:
             # The imagined points go where one real point would weigh most, and none opposes yet.
             claim = (leverage * favouring / (answered + unknown)) ** 2 / (1 + opposing)
-            opposing = opposing + IMAGINED * claim / max(claim.max(), 1e-300)
+            opposing = opposing + IMAGINED * claim / max(claim.sum(), 1e-300)
             mass = [rng.standard_gamma(counts, (DRAWS, len(counts))) for counts in (favouring, opposing)]
             return np.asarray(mass[0] / np.maximum(mass[0] + mass[1], 1e-300))
 

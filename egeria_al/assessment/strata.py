@@ -7,11 +7,11 @@ import numpy as np
 from egeria_al.tiles import NO_DATA, Array
 
 # Confidence, in percent, at which each class's pixels are divided: the finest that the sample can fill.
-CUTS: tuple[list[int], ...] = ([65, 82, 94], [70, 90], [80], [])
+CUTS: tuple[list[int], ...] = ([65, 82], [75], [])
 POINTS_A_STRATUM = 12
 FEWEST = 2
 # No stratum is taken to be purer than this, whatever the map says.
-SURPRISE = 0.01
+SURPRISE = 0.02
 
 
 def choose_cuts(classes: int, points: int) -> list[int]:

@@ -98,6 +98,7 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("default", EgeriaWarning)
             warnings.showwarning = _show_warning  # type: ignore[assignment]
             app(prog_name="egeria")
     except EgeriaError as error:

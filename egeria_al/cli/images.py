@@ -25,7 +25,7 @@ def show_images(entries: "list[Entry]") -> None:
         image = entry.image
         metres = image.ground.resolution(image.width, image.height)
         values = image.dtype if (image.dtype, image.white) == ("uint8", 255) else f"{image.dtype} to {image.white:g}"
-        size, surveyed = f"{image.width} x {image.height}", f"{entry.valid_pixels / (image.width * image.height):.1%}"
+        size, surveyed = f"{image.width} x {image.height}", f"{entry.valid_pixels / image.pixels:.1%}"
         rows.append(
             (
                 short(image.path),

@@ -1,6 +1,5 @@
 """How good the map gets with each number of labels, for several strategies and pruners."""
 
-import shutil
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +58,8 @@ def _run(
     with (
         warnings.catch_warnings(action="ignore", category=EgeriaWarning),
         TemporaryDirectory() as scratch,
-        Project.open(shutil.copytree(blank, Path(scratch, "project"))) as project,
+        Project.open(blank) as original,
+        original.copy(scratch) as project,
     ):
         project.configure(pruner=pruner, seed=seed)
         expert, scores = Expert(project, truth, seed, plan.mistakes), []

@@ -7,6 +7,9 @@ from egeria_al.features.describe import STEP, Description
 from egeria_al.features.recipe import Recipe
 from egeria_al.tiles import Array
 
+# A tile with less cover than this, of 255, is too thin to have a texture, and leans on its neighbours.
+SLIVER = 96
+
 
 def with_context(tiles: Description, recipe: Recipe) -> Array:
     """All of the recipe's columns, shaped (columns, rows, cols), for the tiles inside a rim of `recipe.reach`.
@@ -22,6 +25,11 @@ def with_context(tiles: Description, recipe: Recipe) -> Array:
     for column, values in enumerate(own if recipe.levels else ()):
         for level, (total, factor) in enumerate(zip(_blurs(values * cover, recipe), factors, strict=True), 1):
             np.multiply(total, factor, out=features[level, column])
+    if recipe.levels:
+        inner = tiles.cover[reach : reach + rows, reach : reach + cols]
+        thin = np.nonzero((inner > 0) & (inner < SLIVER))
+        alone, around = features[0][:, *thin], features[1][:, *thin]
+        features[0][:, *thin] = around + (alone - around) * (inner[thin] / np.float32(SLIVER)) ** 2
     return features.reshape(-1, rows, cols)
 
 

@@ -26,36 +26,46 @@ def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
     seen = np.ascontiguousarray(valid).view(np.uint8)
     cells = np.empty((4, rows * CELLS, cols * CELLS), np.float32)
     moments = np.empty((MOMENTS, rows, cols), np.float32)
-    for band in range(3):
-        _sum_cells(pixels[band], size, np.float32(gain), cells[band])
     if is_whole and size % CELLS == 0:
         cells[3] = (size // CELLS) ** 2
     else:
         _sum_cells(seen, size, np.float32(1), cells[3])
-    totals = _fold(cells)
-    _sum_moments(_tile_by_tile(pixels, size), seen, size, np.float32(gain), totals, moments)
+    totals = np.empty((6, rows, cols), np.float32)
+    _sum_rows(
+        pixels,
+        pixels.view(np.uint64 if size * pixels.itemsize % 8 == 0 else np.uint8),
+        seen,
+        np.float32(gain),
+        cells,
+        totals,
+        moments,
+    )
     return Sums(cells, totals, moments)
 
 
-def _tile_by_tile(planes: Array, size: int) -> Array:
-    """Shaped (planes, tiles, size * size), so that a loop over a tile is long enough to vectorise."""
-    word = np.dtype(np.uint64 if size * planes.itemsize % 8 == 0 else np.uint8)
-    source = planes.view(word).reshape(len(planes) * planes.shape[1] // size, size, -1)
-    target = np.empty(source.size, word)
-    _regroup(source, size * planes.itemsize // word.itemsize, target)
-    return target.view(planes.dtype).reshape(len(planes), -1, size * size)
-
-
 @kernel
-def _regroup(source: Array, words: int, target: Array) -> None:
-    """Copy rows of tiles, in which a tile's line is `words` long, so that each tile is in one piece."""
-    size, tiles = source.shape[1], source.shape[2] // words
-    for row in range(len(source)):
-        for y in range(size):
-            for word in range(words):
-                start = (row * tiles * size + y) * words + word
-                for tile in range(tiles):
-                    target[np.uint64(start + tile * size * words)] = source[row, y, np.uint64(tile * words + word)]
+def _sum_rows(
+    pixels: Array, words: Array, valid: Array, gain: np.float32, cells: Array, totals: Array, moments: Array
+) -> None:
+    """One row of tiles at a time, so that its pixels are fetched from memory only once. `words` views `pixels`."""
+    size, cols = len(valid) // totals.shape[1], totals.shape[2]
+    across = words.shape[2] // cols
+    # Each tile is copied into one piece, so that a loop over it is long enough to vectorise.
+    regrouped = np.empty(3 * cols * size * across, words.dtype)
+    tiles = regrouped.view(pixels.dtype).reshape(3, cols, size * size)
+    for row in range(totals.shape[1]):
+        top = row * size
+        for band in range(3):
+            _sum_cells(pixels[band, top : top + size], size, gain, cells[band, row * CELLS : (row + 1) * CELLS])
+            for y in range(size):
+                for word in range(across):
+                    start = (band * cols * size + y) * across + word
+                    for col in range(cols):
+                        regrouped[np.uint64(start + col * size * across)] = words[
+                            band, top + y, np.uint64(col * across + word)
+                        ]
+        _fold(cells, row, totals)
+        _sum_moments(tiles, valid, row, gain, totals, moments)
 
 
 @kernel
@@ -81,36 +91,31 @@ def _sum_cells(plane: Array, size: int, gain: np.float32, cells: Array) -> None:
 
 
 @kernel
-def _fold(cells: Array) -> Array:
-    totals = np.zeros((6, cells.shape[1] // CELLS, cells.shape[2] // CELLS), np.float32)
-    for row in range(totals.shape[1]):
-        for col in range(totals.shape[2]):
-            red = green = blue = count = np.float32(0)
-            low, high = np.float32(np.inf), np.float32(-np.inf)
-            for y in range(row * CELLS, (row + 1) * CELLS):
-                for x in range(col * CELLS, (col + 1) * CELLS):
-                    r, g, b, n = cells[0, y, x], cells[1, y, x], cells[2, y, x], cells[3, y, x]
-                    red, green, blue, count = red + r, green + g, blue + b, count + n
-                    if n > 0:
-                        grey = (r + g + b) / (np.float32(3) * n)
-                        low, high = min(low, grey), max(high, grey)
-            if count > 0:
-                for i, value in enumerate((red, green, blue, count, low, high)):
-                    totals[i, row, col] = value
-    return totals
+def _fold(cells: Array, row: int, totals: Array) -> None:
+    for col in range(totals.shape[2]):
+        red = green = blue = count = np.float32(0)
+        low, high = np.float32(np.inf), np.float32(-np.inf)
+        for y in range(row * CELLS, (row + 1) * CELLS):
+            for x in range(col * CELLS, (col + 1) * CELLS):
+                r, g, b, n = cells[0, y, x], cells[1, y, x], cells[2, y, x], cells[3, y, x]
+                red, green, blue, count = red + r, green + g, blue + b, count + n
+                if n > 0:
+                    grey = (r + g + b) / (np.float32(3) * n)
+                    low, high = min(low, grey), max(high, grey)
+        for i, value in enumerate((red, green, blue, count, low, high)):
+            totals[i, row, col] = value if count > 0 else 0
 
 
 @summing_kernel
-def _sum_moments(pixels: Array, valid: Array, size: int, gain: np.float32, totals: Array, moments: Array) -> None:
-    area, zero, cols = size * size, np.float32(0), moments.shape[2]
+def _sum_moments(pixels: Array, valid: Array, row: int, gain: np.float32, totals: Array, moments: Array) -> None:
+    size, area, zero = len(valid) // totals.shape[1], pixels.shape[2], np.float32(0)
     # Zeros follow the plane, for the differences at a tile's lower edge to run into.
     grey = np.zeros(area + 2 * size + 2, np.float32)
     grey1, grey2 = grey[size:], grey[2 * size :]
     weights, was_whole = np.empty((3, area), np.float32), False
     seen, paired, crossed = weights[0], weights[1], weights[2]
     pairs = crosses = zero
-    for tile in range(pixels.shape[1]):
-        row, col = divmod(tile, cols)
+    for col in range(pixels.shape[1]):
         is_whole = totals[3, row, col] == area
         if not (is_whole and was_whole):
             _weigh(valid[row * size : (row + 1) * size, col * size : (col + 1) * size], weights)
@@ -120,9 +125,9 @@ def _sum_moments(pixels: Array, valid: Array, size: int, gain: np.float32, total
 
         squares = cubes = red_green = green_blue = zero
         for i in range(area):
-            r = (np.float32(pixels[0, tile, i]) * gain - red) * seen[i]
-            g = (np.float32(pixels[1, tile, i]) * gain - green) * seen[i]
-            b = (np.float32(pixels[2, tile, i]) * gain - blue) * seen[i]
+            r = (np.float32(pixels[0, col, i]) * gain - red) * seen[i]
+            g = (np.float32(pixels[1, col, i]) * gain - green) * seen[i]
+            b = (np.float32(pixels[2, col, i]) * gain - blue) * seen[i]
             d = (r + g + b) * np.float32(1 / 3)
             grey[i] = d
             squares, cubes = squares + d * d, cubes + d * d * d

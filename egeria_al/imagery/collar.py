@@ -102,7 +102,8 @@ def _from_counts(counts: Array, colour: str, white: float, cell: int, insist: bo
     # Lossless fill has no fringe, so dark water beside it need lose nothing.
     beside_land = rim & (near < seen)
     is_smeared = (near > exact)[beside_land].sum() > 0.2 * beside_land.sum()
-    is_noisy = exact[fill].sum() < 0.98 * seen[fill].sum()
+    core = ndimage.minimum_filter(fill, 3, mode="nearest")
+    is_noisy = exact[core].sum() < 0.98 * seen[core].sum()
     # A wedge of fill runs on along the edge after it has become thinner than a cell.
     thin = exact > 0
     thin[2:-2, 2:-2] = False
@@ -129,7 +130,9 @@ def _judge(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fri
         box = tuple(slice(max(side.start - fringe - 1, 0), side.stop + fringe + 1) for side in (rows, cols))
         region = regions[box] == number
         pixels = seen[box][region].sum()
-        purity = exact[box][region].sum() / pixels
+        core = ndimage.minimum_filter(region, 3, mode="nearest")
+        core = core if core.any() else region
+        purity = exact[box][core].sum() / seen[box][core].sum()
         if pixels < SMALLEST_PIXELS or purity < (0.4 if pixels > 0.01 * surveyed else 0.85):
             continue
         inner, outer = (ndimage.maximum_filter(region, 2 * reach + 1) for reach in (fringe - 1, fringe))

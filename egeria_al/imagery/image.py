@@ -8,6 +8,9 @@ from egeria_al.imagery.collar import Collar
 from egeria_al.imagery.ground import Ground
 from egeria_al.tiles import Window
 
+# An image this small is mapped in memory, in under a second.
+SMALL_PIXELS = 32_000_000
+
 
 @dataclass(frozen=True)
 class Image:
@@ -35,6 +38,14 @@ class Image:
     @property
     def bounds(self) -> Window:
         return Window(0, 0, self.width, self.height)
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+    @property
+    def is_small(self) -> bool:
+        return self.pixels <= SMALL_PIXELS
 
     def to_json(self) -> dict[str, Any]:
         """All but the path, which may change."""

@@ -134,15 +134,20 @@ def _sample_last_band(dataset: Any, options: ReadOptions) -> Array:
 
 def _lattice(bounds: Window) -> list[Window]:
     """Small windows spread evenly, corners and edges included. Overviews may be stale, so none is used."""
-    cols, rows = (
-        np.unique(np.linspace(0, max(side - SAMPLE_SIDE, 0), min(8, side // SAMPLE_SIDE + 1)).astype(int)).tolist()
-        for side in (bounds.width, bounds.height)
-    )
+    cols, rows = _spread(bounds.width), _spread(bounds.height)
     return [Window(col, row, SAMPLE_SIDE, SAMPLE_SIDE).clipped(bounds) for row in rows for col in cols]
 
 
+def _spread(side: int) -> list[int]:
+    """Starts that are round numbers, so that each window costs one of the file's blocks; the last meets the edge."""
+    last = max(side - SAMPLE_SIDE, 0)
+    return sorted(
+        {int(start) // SAMPLE_SIDE * SAMPLE_SIDE for start in np.linspace(0, last, 7, endpoint=False)} | {last}
+    )
+
+
 def _sample_windows(image: Image) -> list[Window]:
-    return [image.bounds] if image.width * image.height <= READ_PIXELS else _lattice(image.bounds)
+    return [image.bounds] if image.pixels <= READ_PIXELS else _lattice(image.bounds)
 
 
 def _blocks(reader: Reader) -> Iterator[tuple[Window, Array, Array]]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -72,12 +73,12 @@ class Reader:
         if image.orientation != 1 and image.sequential:
             # Turned, its rows are the file's columns, and each would cost a decoding of the whole.
             self._whole = self._whole or self._read_turned(image.bounds)
-            pixels, valid = self._whole[0][:, *window.slices], self._whole[1][window.slices].copy()
+            pixels, valid = self._whole[0][:, *window.slices], self._whole[1][window.slices]
         else:
             pixels, valid = self._read_turned(window)
         for collar in image.collars:
             if (fill := collar.covers(pixels, window)) is not None:
-                valid &= ~fill
+                valid = valid & ~fill
         return pixels, valid
 
     def _read_turned(self, window: Window) -> tuple[Array, Array]:
@@ -93,20 +94,30 @@ class Reader:
         image, box = self.image, rasterio.windows.Window(*window)
         planes = self._dataset.read([*image.indexes, *([image.alpha] if image.alpha else [])], window=box)
         pixels = planes[: len(image.indexes)]
-        valid = planes[-1] > 0 if image.alpha else np.ones(planes.shape[1:], bool)
+        valid = planes[-1] > 0 if image.alpha else _all_valid(planes.shape[1:])
         if image.has_mask:
-            valid &= self._dataset.read_masks(1, window=box) > 0
+            valid = valid & self._dataset.read_masks(1, window=box) > 0
         with np.errstate(over="ignore", invalid="ignore"):
             if image.nodata is not None:
                 whole = pixels.dtype.kind != "f" and image.nodata.is_integer()
-                valid &= (pixels != (int(image.nodata) if whole else image.nodata)).any(axis=0)
+                valid = valid & (pixels != (int(image.nodata) if whole else image.nodata)).any(axis=0)
             if self._palette is not None:
                 return self._palette[:3, pixels[0]], valid & (self._palette[3, pixels[0]] > 0)
             if pixels.dtype in (np.uint8, np.uint16):
                 return pixels, valid
             pixels = pixels.astype(np.float32, copy=False)
-            valid &= (pixels.min(axis=0) > (LOWEST if image.drops_fill else -HIGHEST)) & (pixels.max(axis=0) < HIGHEST)
+            valid = (
+                valid
+                & (pixels.min(axis=0) > (LOWEST if image.drops_fill else -HIGHEST))
+                & (pixels.max(axis=0) < HIGHEST)
+            )
         return pixels, valid
+
+
+@lru_cache(maxsize=4)
+def _all_valid(shape: tuple[int, int]) -> Array:
+    """Shared between reads, so nobody may write to it."""
+    return np.ones(shape, bool)
 
 
 def turn(array: Array, orientation: int) -> Array:

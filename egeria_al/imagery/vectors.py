@@ -51,7 +51,7 @@ def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> 
                 choices = ", ".join(names) or "it has none with shapes"
                 raise EgeriaError(f"{path}: say which layer to use with --layer ({choices}).")
             meta, _, wkb, columns = pyogrio.raw.read(
-                source, layer=layer or names[0], force_2d=True, datetime_as_string=True
+                source, layer=(layer or names[0]) if source is path else 0, force_2d=True, datetime_as_string=True
             )
             shapes = shapely.from_wkb(wkb, on_invalid="ignore")
     except (

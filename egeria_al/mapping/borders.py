@@ -12,10 +12,11 @@ from egeria_al.features.context import blur
 from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index
 from egeria_al.tiles import CELLS, Array, Window
 
-MARGIN = 2  # tiles around a window that shape its pixels
+MARGIN = 3  # tiles around a window that shape its pixels
 DETAIL = 0.9
-# Colour evidence beyond this stands out from its surroundings, and counts several times over.
-STANDS_OUT, EMPHASIS = 0.25, 3.0
+# Colour that speaks for a class by this much more than the nine tiles around do counts several times over.
+# That keeps a lone patch, which the context features would otherwise outvote.
+STANDS_OUT, EMPHASIS = 0.3, 3.0
 
 
 def cell_scores(scores: Array, colours: Array, table: ColourTable) -> Array:
@@ -30,14 +31,17 @@ def cell_scores(scores: Array, colours: Array, table: ColourTable) -> Array:
             cells = np.where(
                 (seen > 0).repeat(CELLS, 0).repeat(CELLS, 1), cells, tiles.repeat(CELLS, 0).repeat(CELLS, 1)
             )
-        _sharpen(np.ascontiguousarray(own), tiles, blur(cells, 1), out[code])
+        _sharpen(np.ascontiguousarray(own), tiles, _around(tiles, seen), blur(cells, 1), out[code])
     return out
 
 
 def _fill_in(values: Array, seen: Array) -> Array:
     """Unsurveyed tiles take their neighbours' mean, so that they pull no border towards a class."""
-    around = blur(np.pad(values * seen, 1), 1) / np.maximum(blur(np.pad(seen, 1), 1), np.float32(1e-6))
-    return np.where(seen > 0, values, around)
+    return np.where(seen > 0, values, _around(values, seen))
+
+
+def _around(values: Array, seen: Array) -> Array:
+    return np.asarray(blur(np.pad(values * seen, 1), 1) / np.maximum(blur(np.pad(seen, 1), 1), np.float32(1e-6)))
 
 
 @kernel
@@ -86,16 +90,17 @@ def _widen(values: Array) -> Array:
 
 
 @kernel
-def _sharpen(scores: Array, tile_colour: Array, cell_colour: Array, out: Array) -> None:
+def _sharpen(scores: Array, tile_colour: Array, wide_colour: Array, cell_colour: Array, out: Array) -> None:
     above, below, weights = _between_tiles(len(scores))
-    scores, tile_colour = _widen(scores), _widen(tile_colour)
+    scores, tile_colour, wide_colour = _widen(scores), _widen(tile_colour), _widen(wide_colour)
     for y in range(len(out)):
         top, bottom, weight = above[y], below[y], weights[y]
         for x in range(out.shape[1]):
             score = scores[top, x] + weight * (scores[bottom, x] - scores[top, x])
             usual = tile_colour[top, x] + weight * (tile_colour[bottom, x] - tile_colour[top, x])
+            wide = wide_colour[top, x] + weight * (wide_colour[bottom, x] - wide_colour[top, x])
             detail = cell_colour[y, x] - usual
-            excess = max(detail - np.float32(STANDS_OUT), np.float32(0))
+            excess = max(cell_colour[y, x] - wide - np.float32(STANDS_OUT), np.float32(0))
             out[y, x] = score + np.float32(DETAIL) * detail + np.float32(EMPHASIS) * excess
 
 

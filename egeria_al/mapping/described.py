@@ -8,6 +8,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -114,13 +115,13 @@ class Described:
             described = describe(pixels, seen, tiling.recipe, tiling.image.white, tiling.size)
             _copy(described, piece.relative_to(piece), out, piece.relative_to(chunk))
         arrays = [*out, *([] if valid is None else [np.packbits(valid, axis=1)])]
-        data = np.concatenate([np.zeros(CHECKSUM_BYTES, np.uint8), *(array.ravel().view(np.uint8) for array in arrays)])
+        parts = [array.ravel().view(np.uint8) for array in arrays]
+        parts.insert(0, np.frombuffer(_checksum(parts), np.uint8))
         if self.folder is None:
-            self._memory[chunk] = data
+            self._memory[chunk] = np.concatenate(parts)
         else:
-            data[:CHECKSUM_BYTES] = list(_checksum(data))
-            with replacing(self._path(chunk), durable=False) as draft:
-                draft.write_bytes(data.data)
+            with replacing(self._path(chunk), durable=False) as draft, draft.open("wb") as file:
+                file.writelines(part.data for part in parts)
         return held.width * held.height
 
     def _pieces(self, chunk: Window) -> Iterator[Window]:
@@ -152,7 +153,7 @@ class Described:
             data = np.fromfile(self._path(chunk), np.uint8)
         except OSError:
             return False
-        return len(data) > CHECKSUM_BYTES and data[:CHECKSUM_BYTES].tobytes() == _checksum(data)
+        return len(data) > CHECKSUM_BYTES and data[:CHECKSUM_BYTES].tobytes() == _checksum([data[CHECKSUM_BYTES:]])
 
     def _bytes(self, chunk: Window) -> Array:
         if self.folder is None:
@@ -170,8 +171,8 @@ class Described:
         return held.width * held.height
 
 
-def _checksum(data: Array) -> bytes:
-    return zlib.crc32(data[CHECKSUM_BYTES:].data).to_bytes(CHECKSUM_BYTES)
+def _checksum(parts: list[Array]) -> bytes:
+    return reduce(lambda value, part: zlib.crc32(part.data, value), parts, 0).to_bytes(CHECKSUM_BYTES)
 
 
 def _copy(source: Description, part: Window, target: Description, place: Window) -> None:

@@ -56,12 +56,25 @@ def _levels(block: int) -> int:
     return int(math.log2(block // SIDE)) + 1
 
 
+@kernel
+def _is_uniform(values: Array, col: int, row: int, width: int, height: int) -> bool:
+    first, differs = values[row, col], np.uint8(0)
+    for y in range(row, row + height):
+        line = values[y, col : col + width]
+        for x in range(width):
+            differs = np.uint8(differs | (line[x] ^ first))
+        if differs:
+            return False
+    return True
+
+
 def _compress_tiles(values: Array) -> Iterator[bytes]:
+    values = np.ascontiguousarray(values)
     for window in Window(0, 0, values.shape[1], values.shape[0]).split(SIDE, SIDE):
-        tile = np.ascontiguousarray(values[window.slices])
-        if tile.min() == tile.max():
-            yield _uniform_tile(int(tile[0, 0]))
+        if _is_uniform(values, *window):
+            yield _uniform_tile(int(values[window.row_off, window.col_off]))
             continue
+        tile = np.ascontiguousarray(values[window.slices])
         if tile.shape != (SIDE, SIDE):
             tile = np.pad(tile, [(0, SIDE - side) for side in tile.shape], constant_values=NO_DATA)
         # On a map's long runs, this strategy is both faster and half the size.

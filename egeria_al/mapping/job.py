@@ -26,8 +26,6 @@ from egeria_al.mapping.workers import Progress, Workers
 from egeria_al.tiles import Array, Window
 
 SUMMARY_TAG, SOURCE_TAG = "EGERIA_SUMMARY", "EGERIA_SOURCE"
-# An image this small is mapped in memory, in under a second.
-SMALL_PIXELS = 32_000_000
 DESCRIBING = 0.7  # its share of the time
 
 
@@ -155,7 +153,7 @@ def painted(
 ) -> Iterator[tuple[MapJob, Summary]]:
     """Describe and paint an image. The work is kept beside `path` until the block has ended well."""
     image = tiling.image
-    with _workspace(path, image.width * image.height > SMALL_PIXELS) as folder:
+    with _workspace(path, not image.is_small) as folder:
         tiles = parts = None
         if folder:
             tiles = folder / digest(stamp(image.path), tiling.key)

@@ -59,7 +59,7 @@ def image_picture(described: Described, longest: int) -> Array:
     """A whole image as RGBA, at most `longest` pixels on a side."""
     image = described.tiling.image
     width, height = fitted(image.bounds, longest)
-    if image.width * image.height > MOST_PIXELS_READ:
+    if image.pixels > MOST_PIXELS_READ:
         rgba = overview(described, image.bounds, width, height)
     else:
         with open_image(image) as reader:

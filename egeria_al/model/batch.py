@@ -14,7 +14,7 @@ from egeria_al.files import replacing
 from egeria_al.imagery.discover import MAP_TAG
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
-from egeria_al.mapping.job import SMALL_PIXELS, SOURCE_TAG, SUMMARY_TAG, Summary
+from egeria_al.mapping.job import SOURCE_TAG, SUMMARY_TAG, Summary
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.workers import Progress, Workers, no_progress
 from egeria_al.model.contents import Contents
@@ -41,10 +41,6 @@ class Task:
     request: Request
     outputs: Outputs
     header: Image
-
-    @property
-    def pixels(self) -> int:
-        return self.header.width * self.header.height
 
     def run(self, workers: Workers | None = None, progress: Progress = no_progress) -> Outcome:
         image, path = self.request.image, self.outputs.classes
@@ -154,7 +150,7 @@ class Batch:
 
     def run(self, workers: Workers, report: Callable[[float, float], None]) -> Iterator[Outcome]:
         """Small images go to a worker each; a large one is shared out block by block."""
-        done, total = 0.0, sum(task.pixels for task in self._tasks)
+        done, total = 0.0, sum(task.header.pixels for task in self._tasks)
 
         def advance(pixels: float) -> None:
             nonlocal done
@@ -164,10 +160,10 @@ class Batch:
         if self._tasks:
             with replacing(self._marker, durable=False) as draft:
                 draft.touch()
-        small = {task.request.image: task for task in self._tasks if task.pixels <= SMALL_PIXELS}
-        large = (task.run(workers, advance) for task in self._tasks if task.pixels > SMALL_PIXELS)
+        small = {task.request.image: task for task in self._tasks if task.header.is_small}
+        large = (task.run(workers, advance) for task in self._tasks if not task.header.is_small)
         for outcome in chain(workers.run(Task.run, small.values()), large):
-            advance(small[outcome.image].pixels if outcome.image in small else 0)
+            advance(small[outcome.image].header.pixels if outcome.image in small else 0)
             self._done.append(outcome)
             yield outcome
         if self._marker.exists():

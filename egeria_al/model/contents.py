@@ -168,6 +168,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
         and space.axes.shape == (columns, labelled.shape[1])
         and all(array.dtype == np.float32 and (abs(array) < 1e9).all() for array in (space.mean, space.axes, labelled))
         and (space.spread > 1e-6).all()
+        and 0 < document["familiar_reach"] < 1e30
         and all(isinstance(count, int) for count in training.labels.values())
         and all(isinstance(seats, list) for seats in training.committees.values())
     ):

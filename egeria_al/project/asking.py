@@ -90,11 +90,11 @@ class Asker:
         return self._places(chosen)
 
     def like(self, place: Place, count: int, survey: str) -> list[Place]:
-        """The unanswered tiles most like one, no two of them neighbours."""
+        """The unanswered tiles most like one, neighbours of each other last."""
         pool, example = self.material.pool, self.material.examples({place: Answer(0, None, 1)})
         examples = self.material.examples()
         rows, _ = self._open_rows(survey, np.concatenate([examples.keys, example.keys]), count, None)
-        ranked = rows[np.argsort(nearest(pool.points[rows], pool.space(example.X)), kind="stable")[: 50 * count]]
+        ranked = rows[np.argsort(nearest(pool.points[rows], pool.space(example.X)), kind="stable")[: 2 * count]]
         squares = np.stack([pool.image[ranked], pool.col[ranked] // 3, pool.row[ranked] // 3])
         is_first = np.zeros(len(ranked), bool)
         is_first[np.unique(squares, axis=1, return_index=True)[1]] = True

@@ -72,7 +72,7 @@ class Material:
             if self._pool is None:
                 entries = self.work.catalog.now.entries
                 images = [(entries[number], described) for number, described in self._images.items()]
-                pool = Pool.draw(images, len(self.work.expected.recipe.columns), self.work.seed)
+                pool = Pool.draw(images, self.work.expected.recipe, self.work.seed)
                 if len(pool) == 0:
                     raise EgeriaError(
                         "The project has no imagery to work on. Use `egeria add` or `egeria images relink`."

@@ -16,7 +16,6 @@ from egeria_al.imagery.discover import fingerprint, glance, stamp
 from egeria_al.imagery.inspect import inspect_image, read_header
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
-from egeria_al.mapping.job import SMALL_PIXELS
 from egeria_al.mapping.workers import Workers, no_progress
 from egeria_al.model.expected import Expected
 from egeria_al.project.workspace import CACHE, DATABASE, Workspace, cache_folder
@@ -175,8 +174,7 @@ class Intake:
 
 def describe_all(stores: list[Described], workers: Workers, report: Report) -> None:
     """Small images go to a worker each; a large one is shared out chunk by chunk."""
-    sizes = {store: store.tiling.image.width * store.tiling.image.height for store in stores}
-    done, total = 0.0, sum(sizes.values())
+    done, total = 0.0, sum(store.tiling.image.pixels for store in stores)
 
     def advance(pixels: float) -> None:
         nonlocal done
@@ -185,12 +183,12 @@ def describe_all(stores: list[Described], workers: Workers, report: Report) -> N
 
     def alone(store: Described) -> int:
         store.complete(Workers(), no_progress)
-        return sizes[store]
+        return store.tiling.image.pixels
 
-    for pixels in workers.run(alone, [store for store in stores if sizes[store] <= SMALL_PIXELS]):
+    for pixels in workers.run(alone, [store for store in stores if store.tiling.image.is_small]):
         advance(pixels)
     for store in stores:
-        if sizes[store] > SMALL_PIXELS:
+        if not store.tiling.image.is_small:
             store.complete(workers, advance)
 
 

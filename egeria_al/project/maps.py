@@ -11,10 +11,8 @@ from egeria_al.mapping.job import MapJob, digest
 from egeria_al.mapping.mosaic import Mosaic, Sheet
 from egeria_al.mapping.workers import Workers, no_progress, start_workers
 from egeria_al.model.contents import Contents
-from egeria_al.project.workspace import CACHE, Workspace
+from egeria_al.project.workspace import AUDITED_MODELS, CACHE, Workspace
 from egeria_al.store.catalog import Entry
-
-AUDITED_MODELS = "audited-models"
 
 
 def as_zones(zones: PathLike | Zones | None) -> Zones | None:
@@ -44,7 +42,9 @@ def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones 
             if outdated.name not in audited:
                 shutil.rmtree(outdated, ignore_errors=True)
     with start_workers() as workers:
-        return Mosaic([_sheet(work, model, entry, folder, workers) for entry in entries], zones)
+        small = [entry for entry in entries if entry.image.is_small]
+        sheets = dict(workers.run(lambda entry: (entry.id, _sheet(work, model, entry, folder, Workers())), small))
+        return Mosaic([sheets.get(e.id) or _sheet(work, model, e, folder, workers) for e in entries], zones)
 
 
 def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers: Workers) -> Sheet:
@@ -58,7 +58,8 @@ def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers
     sheet = Sheet(image.path, image.ground, image.bounds, folder / f"{name}.tif", folder / f"{name}-confidence.tif")
     paths, seal = (sheet.classes, folder / f"{name}-confidence.tif"), folder / f"{name}.checksum"
     if not (seal.exists() and all(map(Path.exists, paths)) and seal.read_bytes() == _checksum(paths)):
-        job = MapJob(work.described(entry, tiling, workers), model.painter, model.legend, True, folder / name)
+        parts = None if image.is_small else folder / name
+        job = MapJob(work.described(entry, tiling, workers), model.painter, model.legend, True, parts)
         summary = job.paint(workers, no_progress)
         job.write_confidence(paths[1])
         job.write_classes(paths[0], summary, name)

@@ -17,7 +17,7 @@ def familiar(pool: Pool, examples: Examples) -> Familiar:
     is_labelled = np.isin(pool.image, [image for image, _ in examples.places])
     rows = np.flatnonzero(is_labelled & (pool.cover > 127))[:SEEN_TILES]
     seen = np.vstack([pool.features[:, rows].T, examples.X[: max(10 - len(rows), 0)]])
-    return Familiar.fit(Space.fit(seen), examples.X, seen)
+    return Familiar.fit(Space.fit(seen, len(pool.recipe.tile_columns)), examples.X, seen)
 
 
 def warn_of_unfamiliar(material: Material, entries: list[Entry]) -> None:

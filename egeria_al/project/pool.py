@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from egeria_al.active.space import Space
+from egeria_al.features.recipe import Recipe
 from egeria_al.mapping.described import Described
 from egeria_al.store.catalog import Entry
 from egeria_al.tiles import CELLS, Array, Window
@@ -32,10 +33,12 @@ class Pool:
     row: Array
     cover: Array
     weight: Array  # how many of the project's tiles each stands for
+    recipe: Recipe
 
     @classmethod
-    def draw(cls, images: list[tuple[Entry, Described]], columns: int, seed: int) -> "Pool":
+    def draw(cls, images: list[tuple[Entry, Described]], recipe: Recipe, seed: int) -> "Pool":
         sizes = [entry.valid_pixels / described.tiling.size**2 for entry, described in images]
+        columns = len(recipe.columns)
         room = MOST_VALUES / max(columns, 92)
         parts = [_empty(columns)]
         for (entry, described), size in zip(images, sizes, strict=True):
@@ -49,7 +52,8 @@ class Pool:
         table = np.empty((columns, len(order)), np.float32)
         for column in range(columns):
             table[column] = np.concatenate([part[column] for part in features])[order]
-        return cls(table, np.concatenate(colours, axis=1)[:, order], *(np.concatenate(field)[order] for field in rest))
+        image, col, row, cover, weight = (np.concatenate(field)[order] for field in rest)
+        return cls(table, np.concatenate(colours, axis=1)[:, order], image, col, row, cover, weight, recipe)
 
     def __len__(self) -> int:
         return len(self.image)
@@ -60,7 +64,7 @@ class Pool:
 
     @cached_property
     def space(self) -> Space:
-        return Space.fit(self.features[:, :20_000].T)
+        return Space.fit(self.features[:, :20_000].T, len(self.recipe.tile_columns))
 
     @cached_property
     def points(self) -> Array:

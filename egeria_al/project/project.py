@@ -84,6 +84,11 @@ class Project:
         relink.settle(work)
         return cls(work)
 
+    def copy(self, folder: PathLike) -> Self:
+        """A project of its own with the same images, labels and audits. Safe while this one is in use."""
+        self._work.copy_to(Path(folder))
+        return self.open(folder)
+
     def close(self) -> None:
         self._work.database.close()
 

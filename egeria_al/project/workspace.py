@@ -7,7 +7,7 @@ from pathlib import Path
 
 from egeria_al.errors import EgeriaError, notify
 from egeria_al.features.recipe import Recipe
-from egeria_al.files import PathLike
+from egeria_al.files import PathLike, replacing
 from egeria_al.imagery.discover import fingerprint, stamp
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
@@ -22,6 +22,7 @@ from egeria_al.tables import name_key, tidy_name
 from egeria_al.tiles import Tile, Window
 
 DATABASE, MODEL, CACHE = "egeria.sqlite", "egeria.model", "cache"
+AUDITED_MODELS = "audited-models"
 
 
 _tiling = lru_cache(maxsize=4096)(Expected.tiling)
@@ -173,6 +174,16 @@ class Workspace:
             if folder not in current and folder.name[:16] in known:
                 shutil.rmtree(folder, ignore_errors=True)
         self._described.clear()
+
+    def copy_to(self, folder: Path) -> None:
+        """The database comes last, so that an unfinished copy is no project."""
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise EgeriaError(f"{folder}: is not empty. Name a new folder for the copy.")
+        with replacing(folder / DATABASE) as draft:
+            self.database.copy_to(draft)
+            for part in (f"{CACHE}/tiles", AUDITED_MODELS):
+                if (self.folder / part).is_dir():
+                    shutil.copytree(self.folder / part, folder / part, ignore=shutil.ignore_patterns(".*"))
 
     def move(self, entry: Entry, path: Path) -> None:
         self.catalog.put_image(replace(entry, image=replace(entry.image, path=path), stamp=stamp(path)))

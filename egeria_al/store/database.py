@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -111,6 +111,10 @@ class Database:
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
                 raise
+
+    def copy_to(self, path: Path) -> None:
+        with self._lock, self._explained(), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
 
     def close(self) -> None:
         with self._lock:

@@ -48,7 +48,7 @@ class LabelApp(App[None]):
     #picture, #help { width: 1fr; height: 1fr; }
     #help { display: none; padding: 0 1; }
     #side { width: 25%; min-width: 27; max-width: 42; padding-left: 1; }
-    #heading { height: 2; }
+    #heading { height: 3; }
     #classes { height: auto; }
     #overview { height: 1fr; max-height: 14; margin-top: 1; }
     #progress { height: 6; dock: bottom; }
@@ -75,6 +75,7 @@ class LabelApp(App[None]):
         self.agenda.fixed.extend(first)
         self.map: MapView | None = None
         self.frame: Frame | None = None
+        self._framed: Question | None = None
         self._zoom, self._look = 0, Look()
         self._map_codes: tuple[View, object, Array | None] | None = None
         self._audited = list[int | None]()
@@ -182,13 +183,12 @@ class LabelApp(App[None]):
             self._put(await self.frames.of_map(view, codes, place.cursor, setting), place.cursor, setting)
 
     def _put(self, frame: Frame, subject: Question, setting: Setting) -> None:
-        self.frame = frame
+        self.frame, self._framed = frame, subject
         self._picture.show(frame.lines, setting.size)
         self._overview.show(frame.overview, setting.overview_size)
-        self._picture.call_after_refresh(self._painted, frame, subject)
 
-    def _painted(self, frame: Frame, subject: Question) -> None:
-        if frame is self.frame and subject == self.subject:
+    def on_canvas_painted(self, event: Canvas.Painted) -> None:
+        if self.frame and event.lines is self.frame.lines and self._framed == self.subject:
             self.guard.sent(monotonic())
             self._send(WHERE_IS_THE_CURSOR)
             self._fetch_ahead()
@@ -209,7 +209,7 @@ class LabelApp(App[None]):
         lines = [texts.ClassLine(code, name, counts[code], shares.get(code)) for code, name in session.classes.items()]
         where = ""
         if subject:
-            where = "{} {}, {}".format(session.image(subject.image).path.name, *subject.window.centre)
+            where = "{}\nat {}, {}".format(session.image(subject.image).path.name, *subject.window.centre)
         self._write("heading", texts.heading("map" if self.map else self.mode, session.survey, where))
         self._write("classes", texts.class_list(lines, self._texts["heading"].size.width or 26))
         left = len(self.agenda.fixed) + (self.agenda.current is not None)

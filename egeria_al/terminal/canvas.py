@@ -15,6 +15,13 @@ class Canvas(Widget):
     class Resized(Message):
         pass
 
+    class Painted(Message):
+        """Heard only after the lines have been handed to the terminal, which Textual does as it renders them."""
+
+        def __init__(self, lines: list[str]) -> None:
+            super().__init__()
+            self.lines = lines
+
     lines: list[str] | None = None
     _made_for = (0, 0)
 
@@ -28,5 +35,7 @@ class Canvas(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.lines is None or self._made_for != self.size or crop.width != self.size.width:
             return [Strip.blank(crop.width, self.rich_style)] * crop.height
+        if crop.height == self.size.height:
+            self.post_message(self.Painted(self.lines))
         invisible = [(ControlType.CURSOR_FORWARD, 0)]
         return [Strip([Segment(line, None, invisible)], crop.width) for line in self.lines[crop.y : crop.bottom]]

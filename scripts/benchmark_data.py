@@ -1,0 +1,54 @@
+"""Large synthetic inputs for the benchmarks, made of copies of the sample survey."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from egeria_al import Project
+from egeria_al.exchange.masks import CODES
+from egeria_al.experiments.demo import sample_folder
+from egeria_al.experiments.expert import Expert, read_truth
+
+CLASSES = ["water", "land", "egeria"]
+SIDE = 1024
+
+
+def sample_square():
+    """A piece without collar, and its file's profile."""
+    with rasterio.open(sample_folder() / "june" / "june-west.tif") as source:
+        return source.read(window=Window(0, 256, SIDE, SIDE)), {"crs": source.crs, "transform": source.transform}
+
+
+def mosaic(folder, megapixels):
+    """A square, tiled DEFLATE GeoTIFF of mirrored copies, so that patches run on across blocks. Kept between runs."""
+    path = Path(folder) / f"mosaic-{megapixels}.tif"
+    if not path.exists():
+        pixels, place = sample_square()
+        across = max(round((megapixels * 1e6) ** 0.5 / SIDE), 1)
+        layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate", "predictor": 2}
+        layout |= {"zlevel": 1, "bigtiff": "yes", "num_threads": "all_cpus", "dtype": "uint8"}
+        draft = path.with_suffix(".partial")
+        with rasterio.open(draft, "w", "GTiff", across * SIDE, across * SIDE, 3, **place, **layout) as out:
+            for row, col in np.ndindex(across, across):
+                out.write(pixels[:, :: (-1) ** row, :: (-1) ** col], window=Window(col * SIDE, row * SIDE, SIDE, SIDE))
+        draft.rename(path)
+    return path
+
+
+def sample_project(folder, labels):
+    """The June flight, labelled by a simulated expert."""
+    project = Project.create(folder, sample_folder() / "june", CLASSES, survey="synthetic-june")
+    Expert(project, read_truth(project, sample_folder() / "masks", CODES)).label_until(labels)
+    return project
+
+
+def resident_mb(process):
+    """Of a psutil process and its children."""
+    import psutil
+
+    try:
+        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True))) / 2**20
+    except psutil.Error:
+        return 0.0

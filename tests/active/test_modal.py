@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from modAL.disagreement import vote_entropy_sampling
+from modAL.uncertainty import margin_sampling
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from egeria_al import ActiveLearner, CompactEnsembleClassifier, EgeriaError, committee_disagreement_sampling
+
+X, CODES = load_iris(return_X_y=True)
+Y = np.array(["setosa", "versicolor", "virginica"])[CODES]
+
+
+@pytest.mark.parametrize("strategy", [committee_disagreement_sampling, margin_sampling, vote_entropy_sampling])
+@pytest.mark.parametrize("quick", [False, True])
+def test_teaching_a_modal_learner(strategy, quick):
+    learner = ActiveLearner(CompactEnsembleClassifier(n_estimators=40, random_state=0), strategy, X[::50], Y[::50])
+    for _ in range(5):
+        rows, instances = learner.query(X, n_instances=5)
+        learner.teach(instances, Y[rows], quick=quick)
+    assert len(learner.y_training) == 28
+    assert learner.score(X, Y) > 0.88
+
+
+def test_our_strategy_before_any_label_and_in_a_pipeline():
+    learner = ActiveLearner(
+        make_pipeline(StandardScaler(), CompactEnsembleClassifier(n_estimators=20)), committee_disagreement_sampling
+    )
+    assert len(set(learner.query(X, n_instances=4)[0])) == 4
+    assert len(set(learner.fit(X[::5], Y[::5]).query(X, n_instances=4)[0])) == 4
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        "entropy_sampling",
+        "vote_entropy_sampling",
+        "max_disagreement_sampling",
+        "consensus_entropy_sampling",
+        "uncertainty_batch_sampling",
+        "expected_error_reduction",
+        "modAL.uncertainty:uncertainty_sampling",
+        margin_sampling,
+    ],
+)
+def test_any_modal_strategy_drives_a_project(project, strategy):
+    tiles = project.query(4, strategy=strategy)
+    assert len(set(tiles) - {label.tile for label in project.labels}) == 4
+
+
+def test_a_callable_decides(project):
+    bluest = project.train().feature_names.index("red_blue")
+    tiles = project.query(5, strategy=lambda learner, rows, n_instances: np.argsort(rows[:, bluest])[:n_instances])
+    assert max(tile.window.col_off for tile in tiles) < 48
+
+
+def test_unknown_strategies(project):
+    with pytest.raises(EgeriaError, match="no strategy 'best'"):
+        project.query(strategy="best")
+    with pytest.raises(EgeriaError, match="cannot be stored"):
+        project.configure(strategy="os:getcwd")

@@ -1,0 +1,153 @@
+"""Input forms 29 to 40: files and folders."""
+
+import shutil
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from rasterio.transform import from_origin
+
+from egeria_al import EgeriaError, EgeriaWarning, Project, limits
+from egeria_al.imagery.discover import find_images
+from scenes import CLASSES, UTM, layout, paint, read, scene, write
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        ("b.tif", {"tiled": True, "blockxsize": 32, "blockysize": 32}),
+        ("b.tif", {"bigtiff": "yes", "interleave": "band", "compress": "lzw"}),
+        ("b.jp2", {"reversible": "yes", "quality": 100}),
+        ("b.tif", {"blockysize": 96, "compress": "deflate"}),
+    ],
+)
+def test_29_30_layouts(tmp_path, image, model, name, profile):
+    assert np.array_equal(
+        model.classify(write(tmp_path / name, scene(), **profile)).to_pixels(), model.classify(image).to_pixels()
+    )
+
+
+def test_30_a_strip_too_large_for_memory(tmp_path, model, monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 50_000)
+    with pytest.raises(EgeriaError, match="Retile"):
+        model.classify(write(tmp_path / "a.tif", scene().astype(np.uint16), blockysize=96, compress="deflate"))
+
+
+def test_31_stale_overviews(tmp_path, image, model):
+    with rasterio.open(write(tmp_path / "b.tif", scene() * 0), "r+") as out:
+        out.build_overviews([2, 4])
+    with rasterio.open(tmp_path / "b.tif", "r+") as out:
+        out.write(scene())
+    assert np.array_equal(model.classify(tmp_path / "b.tif").to_pixels(), model.classify(image).to_pixels())
+
+
+def test_32_vrt(tmp_path, image, model):
+    vrt = image.with_name("all.vrt")
+    rasterio.shutil.copy(image, vrt, driver="VRT")
+    assert find_images(image.parent) == [vrt]
+    assert np.array_equal(model.classify(vrt).to_pixels(), model.classify(image).to_pixels())
+    image.unlink()
+    with pytest.raises(EgeriaError, match=r"source .*a\.tif is missing"):
+        Project.create(tmp_path / "p", [vrt], CLASSES)
+
+
+@pytest.mark.parametrize("name", ["cut.tif", "cut.jpg", "cut.png"])
+def test_33_truncated(tmp_path, egeria, model_file, name):
+    path = write(tmp_path / name, scene(300, 300))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert name in egeria("classify", path, "--model", model_file, "-o", "out", status=1).err
+    assert name in egeria("init", "p", path, "--classes", "a,b", status=1).err
+    assert [entry.name for entry in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("name", ["a.ecw", "a.sid", "a.HEIC"])
+def test_34_formats_without_a_driver(tmp_path, name):
+    (tmp_path / name).write_bytes(bytes(range(200)))
+    with pytest.raises(EgeriaError, match="Convert it to GeoTIFF"):
+        Project.create(tmp_path / "p", tmp_path, CLASSES)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (5, 7), (17, 33), (300, 257)])
+def test_35_any_size(tmp_path, model, shape):
+    summary = model.classify(write(tmp_path / "a.tif", paint(np.full(shape, 2)))).write(tmp_path / "map.tif")
+    assert summary.valid_pixels == summary.classes["egeria"].pixels == np.prod(shape)
+    assert read(tmp_path / "map.tif").shape == shape
+
+
+def test_36_names(tmp_path, egeria, model_file):
+    folder, names = tmp_path / "flight [1] #é", ["A.TIF", "b c.tiff", "d#?!%20.JPG", "[red]河.png"]
+    for name in names:
+        shutil.move(write(tmp_path / f"x.{name.rpartition('.')[2]}", scene()), tmp_path / "moving")
+        folder.mkdir(exist_ok=True)
+        (tmp_path / "moving").rename(folder / name)
+    assert "[red]河" in egeria("classify", folder, "--model", model_file, "-o", "o #[é]", "--patches", "gpkg").out
+    assert {path.stem for path in (tmp_path / "o #[é]").glob("*.tif")} == {name.rpartition(".")[0] for name in names}
+
+
+def test_37_sidecars_and_elevation_models(image, model):
+    for name in ("a.tif.ovr", "a.tif.msk", "._a.jpg", "Thumbs.db", "a.tif.aux.xml"):
+        image.with_name(name).write_bytes(b"")
+    write(image.with_name("surface.tif"), scene()[:1].astype(np.float32))
+    model.classify(image).write(image.with_name("map.tif"))
+    with pytest.warns(EgeriaWarning, match=r"surface\.tif: looks like an elevation model"):
+        assert find_images(image.parent) == [image]
+
+
+def test_38_same_names_are_kept_apart(tmp_path, egeria, model_file):
+    paths = [
+        write(tmp_path / name, paint(np.full((40, 40), code)))
+        for code, name in enumerate(["x/a.tif", "y/a.tif", "y/a.png"])
+    ]
+    maps = egeria("classify", "x", "y", "--model", model_file, "-o", "out", "--json").json["images"]
+    assert {entry["image"]: read(entry["map"]).max() for entry in maps} == {"x/a.tif": 0, "y/a.tif": 1, "y/a.png": 2}
+    project = Project.create(tmp_path / "p", paths, CLASSES)
+    (tmp_path / "l.csv").write_text("image,col,row,class\na.tif,1,1,land\n")
+    with pytest.raises(EgeriaError, match=r"fits .*x.a\.tif and .*y.a\.tif"):
+        project.import_labels(tmp_path / "l.csv")
+    (tmp_path / "l.csv").write_text("image,col,row,class\nC:\\card\\y\\a.tif,1,1,land\n")
+    project.import_labels(tmp_path / "l.csv")
+    assert [label.tile.image for label in project.labels] == [paths[1]]
+
+
+def test_39_duplicates_and_overlap(tmp_path, image, project, egeria, model_file):
+    with pytest.warns(EgeriaWarning, match="counts once"):
+        assert project.add([shutil.copy(image, tmp_path / "Copy of a.tif")]) == []
+    shifted = write(tmp_path / "b.tif", scene(seed=1), transform=from_origin(500_024, 4_200_000, 0.5, 0.5))
+    result = egeria("classify", image, shifted, "--model", model_file, "-o", "out")
+    assert "overlap" in result.err
+    assert "all images" not in result.out
+    project.add([shifted])
+    mapped = egeria("report", "--project", project.folder, "--json").json["mapped"]
+    assert sum(cover["pixels"] for cover in mapped.values()) == 96 * (144 + 48)
+
+
+def test_40_mixtures(tmp_path, project):
+    fine = write(
+        tmp_path / "fine.tif",
+        scene().repeat(2, 1).repeat(2, 2),
+        transform=UTM["transform"] * rasterio.Affine.scale(0.5),
+    )
+    rgba = write(
+        tmp_path / "rgba.tif", np.vstack([scene(seed=2), np.full((1, 96, 144), 255, np.uint8)]), crs="EPSG:32611"
+    )
+    project.add([fine, rgba])
+    assert project.tile_at(fine, 0, 0).window.width == 32
+    with pytest.warns(EgeriaWarning, match=r"0\.25 m; it is read at the model's 0\.5 m"):
+        assert np.mean(project.train().classify(fine).to_pixels() == layout(192, 288)) > 0.98
+    with pytest.raises(EgeriaError, match=r"has 1 band .* expects 3 bands"):
+        project.add([write(tmp_path / "grey.tif", scene()[:1])])
+    deep = write(tmp_path / "deep.tif", scene() * np.uint16(16))
+    with pytest.raises(EgeriaError, match=r"uint16.*uint8.*--white-level"):
+        project.add([deep])
+    with pytest.warns(EgeriaWarning, match="expects uint8 values up to 255, but found uint16 up to 4080"):
+        project.train().classify(deep)
+    assert project.add([deep], white_level=4080) == [deep]
+
+
+@pytest.mark.parametrize(("size", "bands", "cause"), [(500_000, 1, "pixels is beyond"), (8, 65, "bands is beyond")])
+def test_limits(tmp_path, size, bands, cause):
+    listed = "".join(f'<VRTRasterBand dataType="Byte" band="{band + 1}"/>' for band in range(bands))
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="{size}" rasterYSize="{size}">{listed}</VRTDataset>')
+    with pytest.raises(EgeriaError, match=cause):
+        Project.create(tmp_path / "p", [tmp_path / "a.vrt"], CLASSES)

@@ -1,0 +1,113 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from egeria_al import EgeriaError, EgeriaWarning, Project
+from scenes import CLASSES, layout, scene, write
+
+
+def is_whole(project, labels=12):
+    (image,) = project.surveys["survey-1"]
+    right = np.mean(project.train().classify(image).to_pixels() == layout())
+    return len(project.labels) == labels and right > 0.9 and len(project.query(2)) == 2
+
+
+def test_moved_with_or_without_its_images(tmp_path, project):
+    assert is_whole(Project.open(shutil.copytree(project.folder, tmp_path / "far" / "away")))
+    for name in ("project", "images"):
+        shutil.copytree(tmp_path / name, tmp_path / "other" / name, copy_function=shutil.copy)
+    moved = Project.open(tmp_path / "other" / "project")
+    assert moved.surveys["survey-1"] == [tmp_path / "other" / "images" / "a.tif"]
+    assert is_whole(moved)
+
+
+def test_a_renamed_image_is_found(project, image):
+    image.rename(image.with_name("b.tif"))
+    assert is_whole(Project.open(project.folder))
+
+
+def test_a_moved_image_is_relinked(tmp_path, project, image, egeria):
+    (tmp_path / "archive" / "2027").mkdir(parents=True)
+    image.rename(tmp_path / "archive" / "2027" / "z.tif")
+    assert "egeria images relink" in egeria("train", "--project", project.folder).err
+    assert "Still lost: a.tif" in egeria("images", "relink", "images", "--project", project.folder, status=1).err
+    egeria("images", "relink", "archive", "--project", project.folder)
+    assert is_whole(Project.open(project.folder))
+
+
+def test_a_replaced_image_is_noticed_and_its_labels_wait(tmp_path, project, image):
+    shutil.copy(image, tmp_path / "old.tif")
+    write(image, scene()[:, :, ::-1])
+    with pytest.warns(EgeriaWarning, match="was replaced"):
+        reopened = Project.open(project.folder)
+    shutil.rmtree(project.folder / "cache")
+    with pytest.raises(EgeriaError):
+        reopened.train()
+    reopened.add([image])
+    assert reopened.labels == []
+    reopened.remove([image])
+    reopened.add([tmp_path / "old.tif"])
+    assert is_whole(reopened)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda f: f.unlink(), lambda f: f.write_bytes(b""), lambda f: f.write_bytes(f.read_bytes()[::-1])]
+)
+def test_a_damaged_cache_is_rebuilt(project, damage, egeria):
+    before = egeria("report", "--json", "--project", project.folder).json
+    for file in (*project.folder.glob("cache/*/*/*"), project.folder / "egeria.model"):
+        damage(file)
+    assert egeria("report", "--json", "--project", project.folder).json == before
+
+
+@pytest.mark.parametrize("change", [{"tile_size": 8}, {"tile_size": "6m"}, {"recipe": "tile-only"}])
+def test_other_tiles_or_features_keep_the_labels(project, change):
+    labels, before = project.labels, project.train()
+    project.configure(**change)
+    assert project.settings["tile_size"] == {8: 8, "6m": 12, None: 16}[change.get("tile_size")]
+    assert project.labels == labels
+    assert is_whole(project)
+    project.configure(tile_size=16, recipe="context")
+    assert project.train().id == before.id
+
+
+def test_class_codes_stay_fixed(tmp_path, project, image):
+    project.add_class("reed")
+    project.rename_class("egeria", "weed")
+    project.merge_classes("land", "reed")
+    assert project.classes == ["water", "weed", "reed"]
+    model = project.train()
+    assert model.classes == ["water", "land", "weed", "reed"]
+    assert model.classify(image).to_pixels()[48, 24::48].tolist() == [0, 3, 2]
+    assert list(model.classify(image).write(tmp_path / "map.tif").classes) == project.classes
+    with pytest.raises(EgeriaError, match="is taken"):
+        project.add_class("WATER")
+
+
+def test_a_removed_image_takes_its_labels_along_and_brings_them_back(tmp_path, project, image):
+    project.add([write(tmp_path / "b.tif", scene(seed=1))])
+    project.remove(["a.tif"])
+    assert project.labels == []
+    project.add([image])
+    assert len(project.labels) == 12
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"classes": ["a"]}, "two or more"),
+        ({"classes": ["a", "A "]}, "two or more"),
+        ({"classes": ["a", "b\x1b[31m"]}, "printable"),
+        ({"classes": list(map(str, range(101)))}, "beyond the limit"),
+        ({"tile_size": 3}, "from 4"),
+        ({"tile_size": "big"}, "not a size"),
+        ({"pruner": "x"}, "no pruner"),
+        ({"recipe": "x"}, "no feature recipe"),
+        ({"bands": "red,green"}, "has 3 bands"),
+    ],
+)
+def test_a_refused_project_leaves_nothing(tmp_path, image, options, cause):
+    with pytest.raises(EgeriaError, match=cause):
+        Project.create(tmp_path / "p", [image], **{"classes": CLASSES} | options)
+    assert not (tmp_path / "p").exists()
