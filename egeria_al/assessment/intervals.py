@@ -9,9 +9,9 @@ from egeria_al.tiles import Array
 
 DRAWS = 4000
 TAIL = 0.025
-# Points imagined on the unfavourable side of each bound, in all strata together. With one stratum,
-# that is the interval of a Beta(1/3, 1/3) prior, whose median is the observed rate.
-IMAGINED = 1 / 3
+# Points imagined on the unfavourable side of each bound, in all strata together.
+# With one stratum, that is Jeffreys' interval.
+IMAGINED = 0.5
 MOST_POINTS = 1_000_000
 
 

@@ -89,6 +89,8 @@ def _keep_freed_memory() -> None:
 
 def main() -> None:
     _keep_freed_memory()
+    sys.setswitchinterval(0.0005)  # a thread back from a kernel should not wait 5 ms for the lock
+    os.environ.setdefault("TEXTUAL_FPS", "250")  # nor a picture 17 ms for the next frame
     gc.set_threshold(100_000)  # by default, a fifth of the start-up goes to searching fresh modules for garbage
     # Work is shared out by blocks; BLAS threads on top of that would only compete.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):

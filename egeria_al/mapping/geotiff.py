@@ -28,7 +28,7 @@ from egeria_al.tiles import NO_DATA, Array, Window
 SIDE = 256
 GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
 
-Encoded = Callable[[str], Array]  # gives an array of `encode_block` by its name
+Encoded = Callable[..., list[Array]]  # gives arrays of `encode_block` by their names
 
 
 def encode_block(values: Array, block: int) -> dict[str, Array]:
@@ -57,24 +57,31 @@ def _levels(block: int) -> int:
 
 
 @kernel
-def _is_uniform(values: Array, col: int, row: int, width: int, height: int) -> bool:
-    first, differs = values[row, col], np.uint8(0)
-    for y in range(row, row + height):
-        line = values[y, col : col + width]
-        for x in range(width):
-            differs = np.uint8(differs | (line[x] ^ first))
-        if differs:
-            return False
-    return True
+def _sole_values(values: Array) -> Array:
+    """For each TIFF tile, its one value, or -1 if it has several."""
+    sole = values[::SIDE, ::SIDE].astype(np.int16)
+    for y in range(len(values)):
+        for col in range(sole.shape[1]):
+            if sole[y // SIDE, col] >= 0:
+                line, first, differs = (
+                    values[y, col * SIDE : (col + 1) * SIDE],
+                    np.uint8(sole[y // SIDE, col]),
+                    np.uint8(0),
+                )
+                for x in range(len(line)):
+                    differs = np.uint8(differs | (line[x] ^ first))
+                if differs:
+                    sole[y // SIDE, col] = -1
+    return sole
 
 
 def _compress_tiles(values: Array) -> Iterator[bytes]:
     values = np.ascontiguousarray(values)
-    for window in Window(0, 0, values.shape[1], values.shape[0]).split(SIDE, SIDE):
-        if _is_uniform(values, *window):
-            yield _uniform_tile(int(values[window.row_off, window.col_off]))
+    for (row, col), value in np.ndenumerate(_sole_values(values)):
+        if value >= 0:
+            yield _uniform_tile(int(value))
             continue
-        tile = np.ascontiguousarray(values[window.slices])
+        tile = np.ascontiguousarray(values[row * SIDE : (row + 1) * SIDE, col * SIDE : (col + 1) * SIDE])
         if tile.shape != (SIDE, SIDE):
             tile = np.pad(tile, [(0, SIDE - side) for side in tile.shape], constant_values=NO_DATA)
         # On a map's long runs, this strategy is both faster and half the size.
@@ -124,7 +131,7 @@ class Raster:
             else:
                 rows = self._rows_of_blocks(block)
                 coarse = (
-                    np.block([[blocks(w)("coarse") for w in row] for row in rows])
+                    np.block([[blocks(w)("coarse")[0] for w in row] for row in rows])
                     if coarse is None
                     else coarse[::2, ::2]
                 )
@@ -137,7 +144,7 @@ class Raster:
 
     def _tiles_in_order(self, block: int, level: int, blocks: Callable[[Window], Encoded]) -> Iterator[bytes]:
         for row in self._rows_of_blocks(block):
-            parts = [(part(f"tiles{level}"), part(f"ends{level}")) for part in map(blocks, row)]
+            parts = [part(f"tiles{level}", f"ends{level}") for part in map(blocks, row)]
             count = row[0].covering(SIDE << level).height
             for line in range(count):
                 for data, ends in parts:

@@ -5,7 +5,7 @@ import json
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -77,8 +77,8 @@ class MapJob:
         for pixels in (workers if self.folder else Workers()).run(self._paint_part, missing):
             progress(pixels)
         image = self.described.tiling.image
-        totals = np.sum([self._part(window, "")("totals") for window in self._windows], axis=0)
-        tested, unfamiliar = np.sum([self._part(window, "")("novelty") for window in self._windows], axis=0).tolist()
+        sums, counts = zip(*(self._part(window, "")("totals", "novelty") for window in self._windows), strict=True)
+        totals, (tested, unfamiliar) = np.sum(sums, axis=0), np.sum(counts, axis=0).tolist()
         classes, share = covers(totals, self.legend.names, image.ground.has_area), unfamiliar / max(tested, 1)
         return Summary(image.width, image.height, len(image.bands), int(totals[0].sum()), classes, share)
 
@@ -112,11 +112,9 @@ class MapJob:
         return window.width * window.height
 
     def _part(self, window: Window, layer: str) -> Encoded:
-        def read(name: str) -> Array:
-            if self.folder is None:
-                return self._memory[window][layer + name]
-            with np.load(self._path(window)) as part:
-                return np.asarray(part[layer + name])
+        def read(*names: str) -> list[Array]:
+            with nullcontext(self._memory[window]) if self.folder is None else np.load(self._path(window)) as part:
+                return [part[layer + name] for name in names]
 
         return read
 

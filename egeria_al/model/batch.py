@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from egeria_al.errors import EgeriaError
 from egeria_al.files import replacing
@@ -160,6 +163,9 @@ class Batch:
         if self._tasks:
             with replacing(self._marker, durable=False) as draft:
                 draft.touch()
+        if self._tasks and isinstance(workers.executor, ThreadPoolExecutor):
+            # Loading the first kernel takes half a second, which can pass while an image is being inspected.
+            workers.executor.submit(self.model.scorer, np.zeros((self.model.scorer.forest.n_features, 2)))
         small = {task.request.image: task for task in self._tasks if task.header.is_small}
         large = (task.run(workers, advance) for task in self._tasks if not task.header.is_small)
         for outcome in chain(workers.run(Task.run, small.values()), large):

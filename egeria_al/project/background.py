@@ -79,6 +79,8 @@ def _serve(folder: Path) -> None:
     from egeria_al.project.tutor import Tutor
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(5)  # the screen comes first
     warnings.simplefilter("ignore")
     sys.setswitchinterval(0.0005)  # a quick refit must not queue for the lock behind a regrow
     replies, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()

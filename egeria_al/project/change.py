@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from egeria_al.files import PathLike
 from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.areas import count_values
-from egeria_al.mapping.geotiff import Raster, encode_block
+from egeria_al.mapping.geotiff import Encoded, Raster, encode_block
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.mosaic import BLOCK, Mosaic
 from egeria_al.model.batch import output_stems
@@ -70,7 +71,7 @@ class Change:
                 for window in sheet.bounds.split(BLOCK, BLOCK)
             }
             raster = Raster(sheet.bounds, sheet.ground, legend, f"{self.before} to {self.after}", {})
-            raster.write(path, BLOCK, lambda window, blocks=blocks: blocks[window].__getitem__)  # type: ignore[misc]
+            raster.write(path, BLOCK, partial(_arrays_of, blocks))
         return paths
 
 
@@ -92,6 +93,10 @@ class _Pair:
         unshared = (before == NO_DATA) | (after == NO_DATA)
         before[unshared] = after[unshared] = NO_DATA
         return before, after, masks
+
+
+def _arrays_of(blocks: dict[Window, dict[str, Array]], window: Window) -> Encoded:
+    return lambda *names: [blocks[window][name] for name in names]
 
 
 def _kinds(before: Array, after: Array, code: int) -> Array:

@@ -29,6 +29,7 @@ from egeria_al.tiles import Array
 
 INTERRUPTED = 130
 WHERE_IS_THE_CURSOR = "\x1b[6n"
+AFTER_PAINT = 0.02  # seconds left to the thread that writes the picture out
 ZOOMS = range(-2, 6)
 COMMANDS = {"u": "undo", "+": "zoom(-1)", "=": "zoom(-1)", "-": "zoom(1)", "c": "contrast", "f": "false_colour"}
 COMMANDS |= {"o": "png", "n": "name_class", "?": "help", "h": "help", "q": "quit", "backspace": "undo"}
@@ -151,7 +152,14 @@ class LabelApp(App[None]):
         if is_new:
             self.guard.cover()
         self._update_side()
-        if all(self._picture.size):
+        subject, setting = self.subject, self.setting
+        if not all(setting.size):
+            return
+        ahead = self.frames.of_question(subject, setting) if subject and not self.map else None
+        if subject and ahead and ahead.done() and not ahead.exception():
+            self.workers.cancel_group(self, "paint")
+            self._put(ahead.result(), subject, setting)
+        else:
             self.run_worker(self._paint(), group="paint", exclusive=True)
 
     async def _paint(self) -> None:
@@ -191,7 +199,7 @@ class LabelApp(App[None]):
         if self.frame and event.lines is self.frame.lines and self._framed == self.subject:
             self.guard.sent(monotonic())
             self._send(WHERE_IS_THE_CURSOR)
-            self._fetch_ahead()
+            self.set_timer(AFTER_PAINT, self._fetch_ahead)
 
     def _fetch_ahead(self) -> None:
         for question in self.agenda.upcoming() if all(self._picture.size) else ():

@@ -36,6 +36,6 @@ class Canvas(Widget):
         if self.lines is None or self._made_for != self.size or crop.width != self.size.width:
             return [Strip.blank(crop.width, self.rich_style)] * crop.height
         if crop.height == self.size.height:
-            self.post_message(self.Painted(self.lines))
+            self.app.post_message(self.Painted(self.lines))
         invisible = [(ControlType.CURSOR_FORWARD, 0)]
         return [Strip([Segment(line, None, invisible)], crop.width) for line in self.lines[crop.y : crop.bottom]]

@@ -24,9 +24,9 @@ def test_the_worked_example_of_olofsson_and_others_2014():
 
 
 @pytest.mark.parametrize("hits", [0, 3, 50])
-def test_one_stratum_gives_a_beta_interval(hits):
+def test_one_stratum_gives_jeffreys_interval(hits):
     found = sample([1.0], [[hits, 100 - hits]]).share(0)
-    low, high = beta.ppf([0.025, 0.975], hits + 1 / 3, 100 - hits + 1 / 3)
+    low, high = beta.ppf([0.025, 0.975], hits + 0.5, 100.5 - hits)
     assert (found.low, found.high) == pytest.approx((low * (hits > 0), high), abs=0.004)
 
 
