@@ -21,7 +21,9 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
     A file that carries its own checksum need not be `durable`, which spares waiting for the disk.
     """
-    draft = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    # Some writers go by the suffix, but nothing unfinished may pass for a map.
+    suffix = "" if path.suffix.lower() in (".tif", ".tiff") else path.suffix
+    draft = path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}{suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -33,6 +35,18 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{path.name[:60]}.partial-"
+
+
+def remove_drafts(folder: Path, paths: Iterable[Path]) -> None:
+    """Clear away what a killed run left of these files."""
+    prefixes = tuple(map(_draft_prefix, paths))
+    for draft in folder.glob(".*.partial-*"):
+        if draft.name.startswith(prefixes):
+            draft.unlink(missing_ok=True)
 
 
 def flush(path: Path) -> None:

@@ -108,8 +108,12 @@ def small_frames(folder, model):
 
 def growth(cache, model, megapixels):
     for size in (megapixels // 10, megapixels):
-        seconds, peak = classify(mosaic(cache, size), model, "--patches", "gpkg")
-        print(f"{size} megapixels with polygons: {seconds:.0f} s, peak {peak:.0f} MB", flush=True)
+        seconds, peak = classify(
+            mosaic(cache, size), model, "--patches", "gpkg", "--patch-classes", "egeria", "--jobs", 1
+        )
+        print(
+            f"{size} megapixels, one job, with the polygons of egeria: {seconds:.0f} s, peak {peak:.0f} MB", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import tifffile
 from rasterio.windows import Window
 
 from egeria_al import Project
@@ -28,11 +29,20 @@ def mosaic(folder, megapixels):
         pixels, place = sample_square()
         across = max(round((megapixels * 1e6) ** 0.5 / SIDE), 1)
         layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate", "predictor": 2}
-        layout |= {"zlevel": 1, "bigtiff": "yes", "num_threads": "all_cpus", "dtype": "uint8"}
-        draft = path.with_suffix(".partial")
-        with rasterio.open(draft, "w", "GTiff", across * SIDE, across * SIDE, 3, **place, **layout) as out:
-            for row, col in np.ndindex(across, across):
-                out.write(pixels[:, :: (-1) ** row, :: (-1) ** col], window=Window(col * SIDE, row * SIDE, SIDE, SIDE))
+        draft, half = path.with_suffix(".partial"), np.concatenate([pixels, pixels[:, ::-1]], axis=1)
+        with rasterio.open(draft, "w", "GTiff", 2 * SIDE, 2 * SIDE, 3, dtype="uint8", **layout) as out:
+            out.write(np.concatenate([half, half[:, :, ::-1]], axis=2))
+        # Its 16 tiles are compressed once, and then only copied.
+        with tifffile.TiffFile(draft) as tiff:
+            page, data = tiff.pages.first, draft.read_bytes()
+            tiles = [
+                data[start : start + size] for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)
+            ]
+        repeated = (tiles[row % 4 * 4 + col % 4] for row, col in np.ndindex(2 * across, 2 * across))
+        form = {"tile": (512, 512), "compression": "zlib", "predictor": 2, "photometric": "rgb", "bigtiff": True}
+        tifffile.imwrite(draft, repeated, shape=(across * SIDE, across * SIDE, 3), dtype="uint8", **form)
+        with rasterio.open(draft, "r+") as out:
+            out.crs, out.transform = place["crs"], place["transform"]
         draft.rename(path)
     return path
 

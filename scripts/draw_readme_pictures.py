@@ -43,10 +43,15 @@ if __name__ == "__main__":
         write_side_by_side(gather(project._material, "synthetic-june", None, None), Path(scratch, "map.png"))
         Image.open(Path(scratch, "map.png")).reduce(2).save(folder / "map.jpg", quality=88)
         with Terminal(
-            "label", "--project", scratch, "--image", "june-east.tif", "--pixel", "660,300", size=(130, 36)
+            "label", "--project", scratch, "--image", "june-east.tif", "--pixel", "760,470", size=(130, 36)
         ) as terminal:
             terminal.wait_for_picture()
             terminal.press("-")
+            terminal.wait_for("Committees")
+            for key in "3u":
+                terminal.press(key)
             terminal.wait_for("the last 20")
+            terminal.press("c")
+            terminal.press("c")
             photograph(terminal.screen).save(folder / "screen.png", optimize=True)
             terminal.finish("q")

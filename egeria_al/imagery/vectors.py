@@ -76,6 +76,8 @@ def _clean_geojson(path: Path) -> bytes:
     """GDAL reads UTF-8 only, and finds the type of a file only near its start."""
     try:
         document = json.loads(read_text(path))
+        if "features" in document:  # GDAL drops a feature whose type is misspelt, without a word
+            document["features"] = [{**feature, "type": "Feature"} for feature in document["features"]]
         return json.dumps({"type": document["type"], **document}).encode()
     except json.JSONDecodeError as error:
         raise EgeriaError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Export it again.") from None

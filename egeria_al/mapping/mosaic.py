@@ -106,7 +106,8 @@ class Mosaic:
         if self.zones and not masks:
             return np.full((window.height, window.width), NO_DATA, np.uint8), masks
         codes = sheet.read(window)
-        codes[_first_codes(self.earlier[index], sheet.ground, window) != NO_DATA] = NO_DATA
+        if self.earlier[index]:
+            codes[_first_codes(self.earlier[index], sheet.ground, window) != NO_DATA] = NO_DATA
         if masks:
             codes[~np.logical_or.reduce(list(masks.values()))] = NO_DATA
         return codes, masks

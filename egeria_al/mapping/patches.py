@@ -15,6 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import label
 
+from egeria_al.compiled import kernel
 from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE, Ground
 from egeria_al.imagery.reader import open_raster
 from egeria_al.imagery.vectors import Layer, layer_writer
@@ -88,23 +89,33 @@ def _trace(
 def _pieces(
     values: Array, numbers: Array, count: int, confidence: Array, window: Window, ground: Ground
 ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    pixels, areas, sure, codes = (
-        np.zeros(count + 1, np.int64),
-        np.zeros(count + 1),
-        np.zeros(count + 1),
-        np.zeros(count + 1, int),
-    )
+    sums = np.zeros((count + 1, 4))
     for square, area in even_squares(window, ground):
-        inside = numbers[square.slices].ravel().astype(np.intp)
-        counted = np.bincount(inside, minlength=count + 1)
-        pixels += counted
-        areas += counted * (area if ground.has_area else 1)
-        sure += np.bincount(inside, confidence[square.slices].ravel(), count + 1)
-        codes[inside] = values[square.slices].ravel()
+        _add_up(values, numbers, confidence, tuple(square), area if ground.has_area else 1.0, sums)
     corner = rasterio.Affine.translation(window.col_off, window.row_off)
     for outline, number in shapes(numbers, numbers > 0, transform=corner):
-        n, (shell, *holes) = int(number), outline["coordinates"]
-        yield n, (int(codes[n]), int(pixels[n]), areas[n], sure[n], shapely.Polygon(shell, holes).wkb)
+        shell, *holes = (shapely.linearrings(np.array(ring)) for ring in outline["coordinates"])
+        code, pixels, area, sure = sums[int(number)].tolist()
+        yield int(number), (int(code), int(pixels), area, sure, shapely.polygons(shell, holes or None).wkb)
+
+
+@kernel
+def _add_up(
+    values: Array, numbers: Array, confidence: Array, square: tuple[int, ...], area: float, sums: Array
+) -> None:
+    """Each piece's code, and its pixels, area and confidence within a square, added run by run."""
+    col, row, width, height = square
+    for y in range(row, row + height):
+        start, sure = col, 0
+        for x in range(col, col + width):
+            sure += confidence[y, x]
+            if x == col + width - 1 or numbers[y, x + 1] != numbers[y, x]:
+                piece, length = numbers[y, x], x + 1 - start
+                sums[piece, 0] = values[y, x]
+                sums[piece, 1] += length
+                sums[piece, 2] += length * area
+                sums[piece, 3] += sure
+                start, sure = x + 1, 0
 
 
 def _join(pieces: sqlite3.Connection, pairs: Array) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from egeria_al.errors import EgeriaError
-from egeria_al.files import replacing
+from egeria_al.files import remove_drafts, replacing
 from egeria_al.imagery.discover import MAP_TAG
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
@@ -161,6 +161,7 @@ class Batch:
             report(done, total)
 
         if self._tasks:
+            remove_drafts(self._marker.parent, (path for task in self._tasks for path in task.outputs.paths))
             with replacing(self._marker, durable=False) as draft:
                 draft.touch()
         if self._tasks and isinstance(workers.executor, ThreadPoolExecutor):

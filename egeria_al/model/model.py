@@ -13,7 +13,7 @@ from egeria_al.mapping.described import Described
 from egeria_al.mapping.job import Summary
 from egeria_al.mapping.workers import Workers, no_progress, start_workers
 from egeria_al.model.contents import Contents
-from egeria_al.model.request import Outputs, Request, differences, unfamiliar_remark
+from egeria_al.model.request import Outputs, Request, unfamiliar_remark
 from egeria_al.tiles import NO_DATA, Array, Window
 
 
@@ -73,8 +73,9 @@ class ClassMap:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._described = Described(request.tiling())
-        for remark in differences(self._described.tiling.image):
+        inspected = request.inspect()
+        self._described = Described(request.tiling(inspected))
+        for remark in self._described.tiling.image.remarks[len(inspected.remarks) :]:  # how it differs from the model
             notify(f"{request.image}: {remark}.")
 
     def write(self, path: PathLike, *, jobs: int | None = None) -> Summary:

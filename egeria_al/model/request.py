@@ -68,11 +68,12 @@ class Request:
         self.model.expected.tiling(header)
         return header
 
-    def tiling(self) -> Tiling:
+    def inspect(self) -> Image:
+        return inspect_image(self.image, self.options)
+
+    def tiling(self, inspected: Image | None = None) -> Tiling:
         expected = self.model.expected
-        return expected.tiling(
-            expected.conform(inspect_image(self.image, self.options), self.options, "model"), self.block
-        )
+        return expected.tiling(expected.conform(inspected or self.inspect(), self.options, "model"), self.block)
 
     def source(self) -> str:
         """Changes with the model, the image, its sidecar files and the options."""
@@ -125,11 +126,6 @@ def _write_derived(job: MapJob, summary: Summary, outputs: Outputs) -> None:
                 job.write_confidence(confidence)
             ground = job.described.tiling.image.ground
             write_patches(classes, confidence, ground, job.legend, outputs.patches, outputs.patch_options)
-
-
-def differences(image: Image) -> list[str]:
-    """The remarks on how an image differs from what the model was trained on."""
-    return [remark for remark in image.remarks if "the model" in remark]
 
 
 def unfamiliar_remark(share: float) -> str | None:

@@ -48,7 +48,7 @@ class LabelApp(App[None]):
     Screen { background: #121212; color: #e4e4e4; overflow: hidden; }
     #picture, #help { width: 1fr; height: 1fr; }
     #help { display: none; padding: 0 1; }
-    #side { width: 25%; min-width: 27; max-width: 42; padding-left: 1; }
+    #side { width: 25%; min-width: 27; max-width: 42; padding: 0 0 0 1; }
     #heading { height: 3; }
     #classes { height: auto; }
     #overview { height: 1fr; max-height: 14; margin-top: 1; }

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+import numpy as np
+from PIL import Image as Picture
+
 from egeria_al.project.session import Question, Session
 from egeria_al.terminal import drawing
 from egeria_al.terminal.drawing import Look, View
@@ -95,5 +98,6 @@ class Frames:
 
     def _read_backdrop(self, view: View, look: Look | None) -> Array:
         if look is None:
-            return self._session.overview(view.image, view.window, view.width, view.height)
+            finer = self._session.overview(view.image, view.window, 4 * view.width, 4 * view.height)
+            return np.asarray(Picture.fromarray(finer).reduce(4))
         return drawing.backdrop(self._session, view, look)

@@ -99,7 +99,7 @@ def progress(batch: "Batch | None", status: "Status | None") -> Text:
     committees = " ".join(map(str, batch.committees.values())) if len(sizes) <= 4 else f"of {sizes[0]} to {sizes[-1]}"
     return text.append(
         f"\nCommittees {committees}\n{batch.trees} trees, "
-        f"retrain {batch.seconds:.2f} s\nLearned to answer {batch.action}",
+        f"retrain {batch.seconds:.2f} s\nKnows answers up to {batch.action}",
         "dim",
     )
 

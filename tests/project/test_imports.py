@@ -176,6 +176,13 @@ def test_47_odd_shapes(tmp_path, blank):
     assert (16, 16, "water") not in landed(blank)
 
 
+def test_a_misspelt_feature_is_not_dropped(tmp_path, blank):
+    path = geojson(tmp_path / "a.geojson", *(({"class": name}, "Point", lonlat(x, y)) for x, y, name in POINTS))
+    path.write_text(path.read_text().replace('"Feature"', '"feature "', 1), "utf-16")
+    blank.import_labels(path)
+    assert landed(blank) == LANDED
+
+
 def test_a_huge_polygon_does_not_swamp_the_rest(tmp_path, blank):
     blank.configure(tile_size=4)
     path = geojson(tmp_path / "a.geojson", ({"class": "water"}, "Polygon", [ring(-9000, -9000, 9000, 9000)]))

@@ -88,7 +88,7 @@ def test_a_killed_learner_is_shown_and_comes_back(project):
         terminal.wait_for("Learning failed")
         time.sleep(0.2)
         terminal.press("1")
-        terminal.wait_for("Learned to answer 13")
+        terminal.wait_for("Knows answers up to 13")
 
 
 def test_kitty_is_detected_and_gets_real_pixels(project):
