@@ -1,35 +1,22 @@
-"""The screen itself: what is shown, and what each key does."""
+"""What each key and click does on the screen."""
 
-import asyncio
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from time import monotonic
 from typing import ClassVar
 
-from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from egeria_al.errors import EgeriaError
-from egeria_al.project.session import Caller, Question, Session
+from egeria_al.project.session import Question
 from egeria_al.terminal import texts
-from egeria_al.terminal.agenda import Agenda
-from egeria_al.terminal.canvas import Canvas
-from egeria_al.terminal.drawing import Look, View
-from egeria_al.terminal.frames import Frame, Frames, Setting
-from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE, Graphics
-from egeria_al.terminal.guard import KeyGuard, Verdict
+from egeria_al.terminal.display import Display
+from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
+from egeria_al.terminal.guard import Verdict
 from egeria_al.terminal.mapview import STEPS, MapView
 from egeria_al.terminal.snapshot import open_as_png
-from egeria_al.tiles import Array
 
 INTERRUPTED = 130
-WHERE_IS_THE_CURSOR = "\x1b[6n"
-AFTER_PAINT = 0.02  # seconds left to the thread that writes the picture out
 ZOOMS = range(-2, 6)
 COMMANDS = {"u": "undo", "+": "zoom(-1)", "=": "zoom(-1)", "-": "zoom(1)", "c": "contrast", "f": "false_colour"}
 COMMANDS |= {"o": "png", "n": "name_class", "?": "help", "h": "help", "q": "quit", "backspace": "undo"}
@@ -38,67 +25,10 @@ MAP_COMMANDS = {"t": "tint", "[": "image(-1)", "]": "image(1)", "escape": "map"}
 MAP_COMMANDS |= {f"{shift}{way}": f"move('{way}', {bool(shift)})" for way in STEPS for shift in ("", "shift+")}
 
 
-class LabelApp(App[None]):
-    """`mode` is "label", "review" or "audit". An audit has its questions given, and no tutor."""
-
-    ENABLE_COMMAND_PALETTE = False
-    AUTO_FOCUS = None
+class LabelApp(Display):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
-    CSS = """
-    Screen { background: #121212; color: #e4e4e4; overflow: hidden; }
-    #picture, #help { width: 1fr; height: 1fr; }
-    #help { display: none; padding: 0 1; }
-    #side { width: 25%; min-width: 27; max-width: 42; padding: 0 0 0 1; }
-    #heading { height: 3; }
-    #classes { height: auto; }
-    #overview { height: 1fr; max-height: 14; margin-top: 1; }
-    #progress { height: 6; dock: bottom; }
-    #message, #keys, #name { height: 1; }
-    #keys { background: #262626; }
-    #name { display: none; }
-    """
 
-    def __init__(
-        self,
-        session: Session,
-        tutor: Caller | None,
-        graphics: Graphics,
-        mode: str = "label",
-        first: Sequence[Question] = (),
-        review_size: int = 40,
-    ) -> None:
-        super().__init__()
-        self.session, self.graphics, self.mode, self.review_size = session, graphics, mode, review_size
-        self.frames, self.guard = Frames(session, graphics), KeyGuard()
-        self.agenda = Agenda(
-            session, tutor, lambda question: self.frames.of_question(question, self.setting), self._news
-        )
-        self.agenda.fixed.extend(first)
-        self.map: MapView | None = None
-        self.frame: Frame | None = None
-        self._framed: Question | None = None
-        self._zoom, self._look = 0, Look()
-        self._map_codes: tuple[View, object, Array | None] | None = None
-        self._audited = list[int | None]()
-        self._picture, self._overview = Canvas(id="picture"), Canvas(id="overview")
-        self._texts = {name: Static(id=name) for name in ("help", "heading", "classes", "progress", "message", "keys")}
-        self._written: dict[str, Text] = {}
-
-    def compose(self) -> ComposeResult:
-        with Horizontal():
-            yield self._picture
-            yield self._texts["help"]
-            yield Vertical(
-                self._texts["heading"], self._texts["classes"], self._overview, self._texts["progress"], id="side"
-            )
-        yield self._texts["message"]
-        yield Input(placeholder="Name a class, then Enter. Esc cancels.", compact=True, disabled=True, id="name")
-        yield self._texts["keys"]
-
-    def on_mount(self) -> None:
-        self.guard.probed()
-        self._send(WHERE_IS_THE_CURSOR)
-        self._write("help", texts.help_text(self.mode == "audit"))
+    def on_ready(self) -> None:
         if self.mode == "review":
             self.action_review()
         else:
@@ -107,122 +37,7 @@ class LabelApp(App[None]):
             self.run_worker(self.agenda.keep_learning())
             self.run_worker(self.agenda.keep_tending())
         self.say(self.graphics.warning or "", is_warning=True)
-        self._update_side()
-
-    def on_unmount(self) -> None:
-        self.frames.close()
-
-    @property
-    def subject(self) -> Question | None:
-        return self.map.cursor if self.map else self.agenda.current
-
-    @property
-    def setting(self) -> Setting:
-        return Setting(self._picture.size, self._overview.size, self._zoom, self._look)
-
-    # Showing
-
-    def say(self, message: str, is_warning: bool = False) -> None:
-        self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
-
-    def _write(self, name: str, text: Text) -> None:
-        old = self._written.get(name)
-        if old != text or old.style != text.style:
-            self._written[name] = text
-            self._texts[name].update(
-                text, layout=old is None or (name == "classes" and old.plain.count("\n") != text.plain.count("\n"))
-            )
-
-    def _send(self, codes: str) -> None:
-        if self._driver:
-            self._driver.write(codes)
-
-    def _news(self, failure: str | None) -> None:
-        if failure:
-            self.say(failure, is_warning=True)
-        if self.agenda.current is None and self.mode == "label":
-            self.agenda.advance()
-            self._show(is_new=self.map is None)
-        elif self.map and not failure:
-            self._show(is_new=False)
-        self._fetch_ahead()
-        self._update_side()
-
-    def _show(self, is_new: bool = True) -> None:
-        if is_new:
-            self.guard.cover()
-        self._update_side()
-        subject, setting = self.subject, self.setting
-        if not all(setting.size):
-            return
-        ahead = self.frames.of_question(subject, setting) if subject and not self.map else None
-        if subject and ahead and ahead.done() and not ahead.exception():
-            self.workers.cancel_group(self, "paint")
-            self._put(ahead.result(), subject, setting)
-        else:
-            self.run_worker(self._paint(), group="paint", exclusive=True)
-
-    async def _paint(self) -> None:
-        subject, setting = self.subject, self.setting
-        if subject is None:
-            self._picture.show(None)
-            return
-        try:
-            if self.map:
-                await self._paint_map(self.map, setting)
-            else:
-                self._put(await asyncio.shield(self.frames.of_question(subject, setting)), subject, setting)
-        except (EgeriaError, OSError) as error:
-            self._picture.show(None)
-            self.say(str(error), is_warning=True)
-
-    async def _paint_map(self, place: MapView, setting: Setting) -> None:
-        view, batch = place.view(self.frames.pixels(setting.size)), self.agenda.batch
-        known = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
-        self._put(
-            await self.frames.of_map(view, known[2] if place.tinted else None, place.cursor, setting),
-            place.cursor,
-            setting,
-        )
-        if place.tinted and known[1] is not batch:
-            await asyncio.sleep(0.1)  # a run of keys asks for one map, not one each
-            codes = await self.agenda.call("map", view.image, view.window, view.width, view.height)
-            self._map_codes = view, batch, codes
-            self._put(await self.frames.of_map(view, codes, place.cursor, setting), place.cursor, setting)
-
-    def _put(self, frame: Frame, subject: Question, setting: Setting) -> None:
-        self.frame, self._framed = frame, subject
-        self._picture.show(frame.lines, setting.size)
-        self._overview.show(frame.overview, setting.overview_size)
-
-    def on_canvas_painted(self, event: Canvas.Painted) -> None:
-        if self.frame and event.lines is self.frame.lines and self._framed == self.subject:
-            self.guard.sent(monotonic())
-            self._send(WHERE_IS_THE_CURSOR)
-            self.set_timer(AFTER_PAINT, self._fetch_ahead)
-
-    def _fetch_ahead(self) -> None:
-        for question in self.agenda.upcoming() if all(self._picture.size) else ():
-            self.frames.of_question(question, self.setting)
-
-    def on_cursor_position(self, event: events.CursorPosition) -> None:
-        self.guard.replied(event.time)
-
-    def on_canvas_resized(self) -> None:
-        self._show(is_new=False)
-
-    def _update_side(self) -> None:
-        session, batch, subject, is_audit = self.session, self.agenda.batch, self.subject, self.mode == "audit"
-        counts, shares = Counter(self._audited) if is_audit else session.counts(), batch.shares if batch else {}
-        lines = [texts.ClassLine(code, name, counts[code], shares.get(code)) for code, name in session.classes.items()]
-        where = ""
-        if subject:
-            where = "{}\nat {}, {}".format(session.image(subject.image).path.name, *subject.window.centre)
-        self._write("heading", texts.heading("map" if self.map else self.mode, session.survey, where))
-        self._write("classes", texts.class_list(lines, self._texts["heading"].size.width or 26))
-        left = len(self.agenda.fixed) + (self.agenda.current is not None)
-        self._write("progress", texts.audit_progress(left) if is_audit else texts.progress(batch, self.agenda.status))
-        self._write("keys", texts.footer("map" if self.map else self.mode))
+        self._show()
 
     # Keys and mouse
 

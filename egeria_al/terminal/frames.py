@@ -20,6 +20,7 @@ Size = tuple[int, int]
 Result = TypeVar("Result")
 
 KEPT = 24
+SMALLEST_OVERVIEW = 3
 # Tiles across the shorter side at first. Half blocks have few pixels, so they show fewer.
 TILES_ACROSS = {"blocks": 3.0, "kitty": 7.0, "sixel": 7.0}
 ZOOM_STEP = 2.0
@@ -88,8 +89,8 @@ class Frames:
 
     def _frame(self, view: View, rgb: Array, marked: Window, setting: Setting) -> Frame:
         columns, rows = setting.overview_size
-        overview = []
-        if columns and rows:
+        overview = [f"\x1b[48;5;233m{' ' * columns}\x1b[0m"] * rows
+        if columns and rows >= SMALLEST_OVERVIEW:
             whole = drawing.whole_image(self._session, view.image, (columns, 2 * rows))
             overview = half_blocks(
                 drawing.overview_picture(self._backdrop(whole, None), whole, marked), self._graphics.colours

@@ -19,8 +19,8 @@ FOOTERS = {
     "map": "arrows move|+- zoom|t map on/off|[] image|m back|? help|q quit",
 }
 HELP = """\
-1 2 3 ...|give the class that covers most of the tile
-space|can't tell; look-alikes are asked less
+1 2 3 ...|the class that covers most of it
+space|can't tell; fewer like it follow
 u|undo, as many steps as you like
 n|name a class, new or old
 + -|zoom in and out
@@ -31,9 +31,9 @@ g|show the model's guess for this tile
 l|ask for more tiles like this one
 r|review the most doubtful labels
 m|the map; there, label any tile:
-arrows, click|  move the cursor (shift: faster)
-t|  map colours on and off
-[ ]|  previous and next image
+arrows, click|move the cursor (shift: faster)
+t|map colours on and off
+[ ]|previous and next image
 q|quit; every answer is stored already"""
 NOT_IN_AUDITS = ("g", "l", "r", "m", "arrows, click", "t", "[ ]")
 
@@ -74,7 +74,7 @@ def help_text(is_audit: bool) -> Text:
     text = Text("Keys\n\n", no_wrap=True)
     for key, meaning in (line.split("|") for line in HELP.splitlines()):
         if is_audit and key[0] in "1s":
-            meaning = "give the class at the crosshair" if key[0] == "1" else "can't tell; this widens the intervals"
+            meaning = "give the class at the crosshair" if key[0] == "1" else "can't tell; widens the intervals"
         if not (is_audit and key in NOT_IN_AUDITS):
             text.append(f"{key:<14}", "bold #ffd75f").append(f"{meaning}\n")
     return text.append("\nAny key closes this help.", "dim")
