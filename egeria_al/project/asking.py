@@ -21,8 +21,8 @@ CANDIDATES = 40_000
 CLUSTERED = 20_000
 # After `add`, this many answers come from the new images before the old ones have their turn again.
 NEW_IMAGE_ANSWERS = 40
-# While a class has no example, every second tile explores; after this many answers, every fifth.
-EAGER_SEARCH = 60
+# While a class has no example, every tile explores; after this many answers, every fourth.
+EAGER_SEARCH = 40
 
 
 def resolve_strategy(choice: StrategyChoice) -> StrategyChoice:
@@ -121,7 +121,7 @@ class Asker:
         if learned is None:
             return np.ones(count, bool)
         if len(learned.scorer.codes) < len(self.work.classes.active):
-            return np.asarray(np.where(turns < EAGER_SEARCH, turns % 3 > 0, turns % 5 == 0))
+            return np.asarray((turns < EAGER_SEARCH) | (turns % 4 == 0))
         # The model can be sure, and wrong, about what it has never seen.
         return np.asarray((turns % 3 == 0) & are_new)
 
