@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Exit, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import progress_bar, say, short, show, show_json, show_table, suggest
+from egeria_al.cli.output import progress_bar, quoted, say, short, show, show_json, show_table, suggest
 from egeria_al.errors import EgeriaError
 from egeria_al.files import refuse_existing
 
@@ -87,7 +87,10 @@ def classify(
     elif any(outcome.summary for outcome in outcomes):
         _show(outcomes, sums)
         show(f"These are mapped figures, without an interval. The maps are in {output}")
-        suggest("audit")
+        suggest(
+            "audit" if model is None else f"audit --model {quoted(model)}, in a project that holds these images",
+            project and project.resolve(),
+        )
     raise Exit(int(any(outcome.error for outcome in outcomes)))
 
 

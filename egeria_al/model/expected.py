@@ -46,14 +46,17 @@ class Expected:
         indexes, remarks, white = image.indexes, list(image.remarks), image.white
         if not image.has_palette:
             indexes = tuple(image.indexes[image.bands.index(band)] for band in self.recipe.bands)
-        if options.white_level is None:
+        is_same_type = image.dtype == self.dtype
+        if options.white_level is None and is_same_type:
             # One range for all images, or a dark frame would be stretched until its water looked like land.
-            white = self.white if image.dtype == self.dtype else white
-            if image.dtype != self.dtype or not 1 / 8 < image.white / self.white < 4:
-                remarks.append(
-                    f"the {owner} expects {self.dtype} values up to {self.white:g}, but found {image.dtype} up to "
-                    f"{image.white:g}; {white:g} is read as white (--white-level overrides)"
-                )
+            white = self.white
+        elif options.white_level == self.white > 255 and image.dtype == "uint8":
+            white = 255.0  # a stored level that was meant for deeper values
+        if not is_same_type or (options.white_level is None and not 1 / 8 < image.white / self.white < 4):
+            remarks.append(
+                f"the {owner} expects {self.dtype} values up to {self.white:g}, but found {image.dtype} up to "
+                f"{image.white if is_same_type else white:g}; {white:g} is read as white (--white-level overrides)"
+            )
         if (size := self.tiling(image).size) != self.recipe.tile_size:
             remarks.append(
                 f"its pixels are {image.ground.resolution(image.width, image.height):.3g} m; it is read at the "

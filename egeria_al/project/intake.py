@@ -65,7 +65,7 @@ class Intake:
                         catalog.start(settings | {"expected": asdict(expected), "options": asdict(self.options)})
                         for name in names:
                             catalog.add_class(name)
-                        for entry in self._describe(folder, entries, expected):
+                        for entry in self._describe(folder, entries, expected, self.options):
                             catalog.put_image(entry)
                 finally:
                     database.close()
@@ -86,7 +86,9 @@ class Intake:
         for entry in self._inspect(survey, work.log.last_action):
             old = known.get(entry.fingerprint)
             if old and not old.removed:
-                is_reread = self.options not in (old.options, work.options) or entry.image.ground != old.image.ground
+                is_same_file = (entry.image.path, self.options) == (old.image.path, old.options)
+                has_moved_on_earth = is_same_file and entry.image.ground != old.image.ground
+                is_reread = has_moved_on_earth or self.options not in (old.options, work.options)
                 if not is_reread and work.problem(old) is None:
                     notify(
                         f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; "
@@ -99,7 +101,7 @@ class Intake:
                     continue
                 entry = replace(entry, survey=old.survey, added_after=old.added_after)
             wanted.append(entry)
-        entries = self._describe(work.folder, wanted, work.expected)
+        entries = self._describe(work.folder, wanted, work.expected, work.options)
         with work.catalog.changing():
             for entry in entries:
                 for old in work.entries():
@@ -136,13 +138,13 @@ class Intake:
         image = replace(inspect_image(path, self.options), path=place)
         return path, Entry(0, content, survey, image, "", state, self.options, quick, 0, last_action, False)
 
-    def _describe(self, folder: Path, entries: list[Entry], expected: Expected) -> list[Entry]:
+    def _describe(self, folder: Path, entries: list[Entry], expected: Expected, usual: ReadOptions) -> list[Entry]:
         for image in (entry.image for entry in entries):
             expected.check_bands(image, "project")
-            if image.dtype != expected.dtype and self.options.white_level is None:
+            if image.dtype != expected.dtype and self.options.white_level == usual.white_level:
                 raise EgeriaError(
                     f"{image.path}: holds {image.dtype} values, but the project holds {expected.dtype}. Add it by "
-                    f"itself with --white-level, the value that stands for white (perhaps {image.white:g})."
+                    "itself with --white-level, the value that stands for white, such as 255, 4095 or 1."
                 )
         entries = [replace(entry, image=expected.conform(entry.image, self.options, "project")) for entry in entries]
         tilings = [expected.tiling(entry.image) for entry in entries]

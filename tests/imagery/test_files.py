@@ -10,7 +10,7 @@ from rasterio.transform import from_origin
 
 from egeria_al import EgeriaError, EgeriaWarning, Project, limits
 from egeria_al.imagery.discover import find_images
-from scenes import CLASSES, UTM, layout, paint, read, scene, write
+from scenes import CLASSES, UTM, layout, paint, read, scene, taught, write
 
 
 @pytest.mark.parametrize(
@@ -143,6 +143,20 @@ def test_40_mixtures(tmp_path, project):
     with pytest.warns(EgeriaWarning, match="expects uint8 values up to 255, but found uint16 up to 4080"):
         project.train().classify(deep)
     assert project.add([deep], white_level=4080) == [deep]
+
+
+def test_a_stored_white_level_is_not_forced_on_other_depths(tmp_path, image):
+    project = taught(tmp_path / "p", write(tmp_path / "deep.tif", scene() * np.uint16(16)), white_level=4080)
+    with pytest.warns(EgeriaWarning, match="found uint8 up to 255"):
+        assert np.mean(project.train().classify(image).to_pixels() == layout()) > 0.97
+    with pytest.raises(EgeriaError, match="--white-level"):
+        project.add([image])
+
+
+def test_adding_an_image_again_keeps_its_overrides(tmp_path, project):
+    plain = write(tmp_path / "b.png", scene(seed=1))
+    project.add([plain], pixel_size=0.5)
+    assert project.add([plain]) == []
 
 
 @pytest.mark.parametrize(("size", "bands", "cause"), [(500_000, 1, "pixels is beyond"), (8, 65, "bands is beyond")])
