@@ -131,9 +131,10 @@ def _judge(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fri
         region = regions[box] == number
         pixels = seen[box][region].sum()
         core = ndimage.minimum_filter(region, 3, mode="nearest")
-        core = core if core.any() else region
+        is_large = pixels > 0.01 * surveyed
+        core = core if is_large and core.any() else region  # a small one must be pure right up to its border
         purity = exact[box][core].sum() / seen[box][core].sum()
-        if pixels < SMALLEST_PIXELS or purity < (0.4 if pixels > 0.01 * surveyed else 0.85):
+        if pixels < SMALLEST_PIXELS or purity < (0.4 if is_large else 0.85):
             continue
         inner, outer = (ndimage.maximum_filter(region, 2 * reach + 1) for reach in (fringe - 1, fringe))
         ring = outer & ~inner & ~fill[box] & (seen[box] > 0)

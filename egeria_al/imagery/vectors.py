@@ -1,11 +1,13 @@
 """Reading and writing layers of points and polygons."""
 
 import json
+import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -41,17 +43,16 @@ def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> 
     import pyogrio
 
     check_readable(path)
-    source: Path | bytes = path
-    if path.suffix.lower() in GEOJSON:
-        source = _clean_geojson(path)
+    is_text = path.suffix.lower() in GEOJSON
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _plainly_named(path) as plain:
+            source = _clean_geojson(path) if is_text else plain
             names = [name for name, kind in pyogrio.list_layers(source) if kind]
             if (layer is None and len(names) != 1) or (layer is not None and layer not in names):
                 choices = ", ".join(names) or "it has none with shapes"
                 raise EgeriaError(f"{path}: say which layer to use with --layer ({choices}).")
             meta, _, wkb, columns = pyogrio.raw.read(
-                source, layer=(layer or names[0]) if source is path else 0, force_2d=True, datetime_as_string=True
+                source, layer=0 if is_text else layer or names[0], force_2d=True, datetime_as_string=True
             )
             shapes = shapely.from_wkb(wkb, on_invalid="ignore")
     except (
@@ -117,7 +118,9 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
     """Yields a function that adds features. GeoJSON is written in longitude and latitude, as its standard asks."""
     with replacing(path) as draft:
         if path.suffix.lower() not in GEOJSON:
-            yield lambda layer: _append_geopackage(draft, path, name, kind, layer)
+            with _plainly_named(draft) as plain:
+                yield lambda layer: _append_geopackage(plain, path, name, kind, layer)
+                shutil.move(plain, draft)
             return
         target = LONLAT if crs and parse_crs(crs).geodetic_crs else None
         # Written by hand because GDAL reads a whole GeoJSON file back in to add to it.
@@ -133,6 +136,18 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
 
             yield write
             file.write("\n]}\n")
+
+
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """pyogrio takes a path with some marks for an address, so such a file is handled under another name."""
+    if not set("!#?;") & set(str(path.absolute())):
+        yield path
+        return
+    with TemporaryDirectory() as scratch:
+        for part in (file for file in path.parent.iterdir() if file.stem == path.stem and file.is_file()):
+            shutil.copyfile(part, Path(scratch, "layer" + part.suffix))
+        yield Path(scratch, "layer" + path.suffix)
 
 
 def _geojson_features(layer: Layer) -> Iterator[str]:

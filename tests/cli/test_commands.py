@@ -112,6 +112,10 @@ def test_finished_maps_are_kept_and_nothing_else_is_overwritten(tmp_path, image,
     )
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # background jobs are born ignoring it
+
+
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 def test_ctrl_c_and_kill_9_then_the_same_command(tmp_path, image, model, model_file):
     large = write(tmp_path / "large.tif", np.tile(scene(), (1, 45, 85)), tiled=True)
@@ -120,7 +124,7 @@ def test_ctrl_c_and_kill_9_then_the_same_command(tmp_path, image, model, model_f
         tmp_path / "out",
     )
     for number, pattern, status in ((signal.SIGINT, ".*/*/*.tiles", 130), (signal.SIGKILL, ".*/*/[0-9]*.npz", -9)):
-        process = subprocess.Popen(command, stderr=subprocess.PIPE)
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
         while process.poll() is None and not list(out.glob(pattern)):
             time.sleep(0.005)
         process.send_signal(number)

@@ -243,7 +243,7 @@ def test_50_jpeg_and_resized_masks(tmp_path, blank, image):
         blank.import_labels(tmp_path / "a.png", values=COLOUR_TABLE)
 
 
-@pytest.mark.parametrize("name", ["l.csv", "l.gpkg", "l.geojson"])
+@pytest.mark.parametrize("name", ["l.csv", "l.gpkg", "l.geojson", "new! #2.gpkg"])
 def test_export_reads_back_exactly(tmp_path, project, image, name):
     plain = write(tmp_path / "other" / "a.png", scene(50, 50))
     project.add([plain], survey="later")

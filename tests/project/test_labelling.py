@@ -85,6 +85,8 @@ def test_review_finds_slips_and_status_says_when_to_stop(tmp_path):
     assert "no example yet of water, land, egeria" in project.status().verdict
     Expert(project, {image: classes}).label_until(100)
     assert (project.status().is_settled, project.status().changed_share) == (True, 0)
+    for x, y in np.ndindex(6, 6):
+        project.label(project.tile_at(image, 48 * x + 20, 48 * y + 40), CLASSES[x // 2])
     slips = [project.tile_at(image, 40, y) for y in (20, 140, 260)]
     for tile in slips:
         project.label(tile, "land")

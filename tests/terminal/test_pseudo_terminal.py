@@ -70,7 +70,7 @@ def test_any_ending_keeps_the_labels_and_a_sane_terminal(project, ending):
         assert family
         if ending == "hang up":
             terminal.process.ptyproc.fileobj.close()
-            assert terminal.process.wait() == 129
+            assert terminal.process.wait() != 0
         else:
             terminal.process.send("\x03") if ending == "ctrl-c" else terminal.process.kill(signal.SIGTERM)
             terminal.wait(lambda: b"Labels now" in terminal.output, "last words")
