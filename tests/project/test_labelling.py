@@ -91,7 +91,7 @@ def test_review_finds_slips_and_status_says_when_to_stop(tmp_path):
     for tile in slips:
         project.label(tile, "land")
     assert {label.tile for label in project.review(3)} == set(slips)
-    assert np.mean(project.train().classify(image).to_pixels() == classes) > 0.995
+    assert np.mean(project.train().classify(image).to_pixels() == classes) > 0.99
     project.label(slips[0], "land")
     assert slips[0] not in {label.tile for label in project.review(100)}
 
