@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from egeria_al.errors import EgeriaError
@@ -57,6 +58,12 @@ def flush(path: Path) -> None:
 def cannot_write(path: Path, error: BaseException) -> EgeriaError:
     cause = getattr(error, "strerror", None) or error
     return EgeriaError(f"{path}: cannot be written ({cause}). Free some space or choose another place, then try again.")
+
+
+def first_free(path: Path) -> Path:
+    """This path, or else the first of NAME-2, NAME-3 and so on that does not exist."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(name for name in chain([path], numbered) if not name.exists())
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:

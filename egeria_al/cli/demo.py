@@ -1,4 +1,3 @@
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from egeria_al.cli.audit import show_areas
 from egeria_al.cli.change import show_change
 from egeria_al.cli.output import quoted, say, short, show
 from egeria_al.errors import EgeriaError
+from egeria_al.files import first_free
 
 
 def demo(
@@ -23,8 +23,7 @@ def demo(
     Example:
       egeria demo
     """
-    names = (Path("egeria-demo" + f"-{number}" * (number > 1)) for number in count(1))
-    folder = folder or next(name for name in names if not name.exists())
+    folder = folder or first_free(Path("egeria-demo"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise EgeriaError(f"{folder}: is not empty. Name a new folder for the demo.")
     say("The first run also compiles the kernels, which takes about half a minute.")

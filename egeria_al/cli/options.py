@@ -2,7 +2,6 @@
 
 import sys
 from enum import StrEnum
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from egeria_al.errors import EgeriaError
-from egeria_al.files import refuse_existing
+from egeria_al.files import first_free, refuse_existing
 
 if TYPE_CHECKING:
     from egeria_al.imagery.zones import Zones
@@ -97,8 +96,7 @@ def headline_class(project: "Project", name: str | None) -> str:
 def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:
     """Where the plot goes. Unasked, it takes the first free name; with --json there is then none."""
     if given is None:
-        names = (Path(default).with_stem(Path(default).stem + f"-{number}" * (number > 1)) for number in count(1))
-        return None if json else next(name for name in names if overwrite or not name.exists())
+        return None if json else Path(default) if overwrite else first_free(Path(default))
     if given.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("end the plot's name in .png, .svg or .pdf", param_hint="-o")
     refuse_existing(given, overwrite)

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 
+from egeria_al.mapping.workers import Report
+
 Result = TypeVar("Result")
-Report = Callable[[float, float], None]
 
 
 def run_all(

@@ -10,8 +10,9 @@ import numpy as np
 
 from egeria_al.errors import EgeriaWarning
 from egeria_al.experiments.expert import Expert
-from egeria_al.experiments.parallel import Report, run_all
+from egeria_al.experiments.parallel import run_all
 from egeria_al.experiments.studies import spread
+from egeria_al.mapping.workers import Report
 from egeria_al.project.asking import resolve_strategy
 from egeria_al.project.learning import check_pruner
 from egeria_al.project.project import Project

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from egeria_al.experiments.datasets import Dataset
-from egeria_al.experiments.parallel import Report, run_all
+from egeria_al.experiments.parallel import run_all
 from egeria_al.experiments.protocols import BAGGING, FOLDS_FOR_SIZES, PROTOCOLS, SIZES, Trial, sizes_fold
+from egeria_al.mapping.workers import Report
 
 SIGNIFICANCE = 0.1
 OUTCOMES = ("win", "tie", "loss")

@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 from egeria_al.errors import EgeriaError, notify
+from egeria_al.imagery.image import Image
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[float], None]
+Progress = Callable[[float], None]  # told of each piece of work as it ends
+Report = Callable[[float, float], None]  # told of the work done so far, and the work in all
 
 
-def no_progress(amount: float) -> None:
+def no_progress(*amounts: float) -> None:
     """For callers who show none."""
 
 
@@ -40,6 +43,27 @@ class Workers:
         finally:
             # What has begun is waited for, so that nothing writes behind the caller's back.
             wait([future for future in running if not future.cancel()])
+
+    def share_out(
+        self, job: Callable[[Item, "Workers", Progress], Result], items: list[tuple[Item, Image]], report: Report
+    ) -> Iterator[Result]:
+        """Do a job for each image, counting pixels. Small images go to a worker each; a large one gets them all."""
+        done, total = 0.0, sum(image.pixels for _, image in items)
+
+        def advance(pixels: float) -> None:
+            nonlocal done
+            done += pixels
+            report(done, total)
+
+        small = [(item, image.pixels) for item, image in items if image.is_small]
+        for result, pixels in self.run(partial(_alone, job), small):
+            advance(pixels)
+            yield result
+        yield from (job(item, self, advance) for item, image in items if not image.is_small)
+
+
+def _alone(job: Callable[[Item, Workers, Progress], Result], item: tuple[Item, int]) -> tuple[Result, int]:
+    return job(item[0], Workers(), no_progress), item[1]
 
 
 @contextmanager

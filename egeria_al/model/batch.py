@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 from egeria_al.mapping.job import SOURCE_TAG, SUMMARY_TAG, Summary
 from egeria_al.mapping.legend import Legend
-from egeria_al.mapping.workers import Progress, Workers, no_progress
+from egeria_al.mapping.workers import Progress, Report, Workers
 from egeria_al.model.contents import Contents
 from egeria_al.model.request import Outputs, Request, unfamiliar_remark
 from egeria_al.tables import name_key
@@ -45,11 +44,11 @@ class Task:
     outputs: Outputs
     header: Image
 
-    def run(self, workers: Workers | None = None, progress: Progress = no_progress) -> Outcome:
+    def run(self, workers: Workers, progress: Progress) -> Outcome:
         image, path = self.request.image, self.outputs.classes
         try:
             tiling = self.request.tiling()
-            summary = self.request.write(tiling, self.outputs, workers or Workers(), progress)
+            summary = self.request.write(tiling, self.outputs, workers, progress)
         except EgeriaError as error:
             return Outcome(image, path, error=str(error))
         except OSError as error:
@@ -151,15 +150,7 @@ class Batch:
         by_image = {outcome.image: outcome for outcome in (*self.known, *self._done)}
         return [by_image[image] for image in self.outputs if image in by_image]
 
-    def run(self, workers: Workers, report: Callable[[float, float], None]) -> Iterator[Outcome]:
-        """Small images go to a worker each; a large one is shared out block by block."""
-        done, total = 0.0, sum(task.header.pixels for task in self._tasks)
-
-        def advance(pixels: float) -> None:
-            nonlocal done
-            done += pixels
-            report(done, total)
-
+    def run(self, workers: Workers, report: Report) -> Iterator[Outcome]:
         if self._tasks:
             remove_drafts(self._marker.parent, (path for task in self._tasks for path in task.outputs.paths))
             with replacing(self._marker, durable=False) as draft:
@@ -167,10 +158,7 @@ class Batch:
         if self._tasks and isinstance(workers.executor, ThreadPoolExecutor):
             # Loading the first kernel takes half a second, which can pass while an image is being inspected.
             workers.executor.submit(self.model.scorer, np.zeros((self.model.scorer.forest.n_features, 2)))
-        small = {task.request.image: task for task in self._tasks if task.header.is_small}
-        large = (task.run(workers, advance) for task in self._tasks if not task.header.is_small)
-        for outcome in chain(workers.run(Task.run, small.values()), large):
-            advance(small[outcome.image].header.pixels if outcome.image in small else 0)
+        for outcome in workers.share_out(Task.run, [(task, task.header) for task in self._tasks], report):
             self._done.append(outcome)
             yield outcome
         if self._marker.exists():

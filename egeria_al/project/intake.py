@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -16,7 +15,7 @@ from egeria_al.imagery.discover import fingerprint, glance, stamp
 from egeria_al.imagery.inspect import inspect_image, read_header
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
-from egeria_al.mapping.workers import Workers, no_progress
+from egeria_al.mapping.workers import Report, Workers, no_progress
 from egeria_al.model.expected import Expected
 from egeria_al.project.workspace import CACHE, DATABASE, Workspace, cache_folder
 from egeria_al.store.catalog import Catalog, Entry, checked_name
@@ -24,11 +23,6 @@ from egeria_al.store.database import Database
 from egeria_al.tables import name_key
 
 FIRST_SURVEY = "survey-1"
-Report = Callable[[float, float], None]  # pixels done, and pixels in all
-
-
-def no_report(done: float, total: float) -> None:
-    """For callers who show no progress."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class Intake:
     options: ReadOptions
     survey: str | None
     workers: Workers
-    report: Report = no_report
+    report: Report = no_progress
 
     def create(
         self, folder: Path, classes: list[str], tile_size: int | str, recipe: str, settings: dict[str, object]
@@ -175,23 +169,7 @@ class Intake:
 
 
 def describe_all(stores: list[Described], workers: Workers, report: Report) -> None:
-    """Small images go to a worker each; a large one is shared out chunk by chunk."""
-    done, total = 0.0, sum(store.tiling.image.pixels for store in stores)
-
-    def advance(pixels: float) -> None:
-        nonlocal done
-        done += pixels
-        report(done, total)
-
-    def alone(store: Described) -> int:
-        store.complete(Workers(), no_progress)
-        return store.tiling.image.pixels
-
-    for pixels in workers.run(alone, [store for store in stores if store.tiling.image.is_small]):
-        advance(pixels)
-    for store in stores:
-        if not store.tiling.image.is_small:
-            store.complete(workers, advance)
+    list(workers.share_out(Described.complete, [(store, store.tiling.image) for store in stores], report))
 
 
 def tile_pixels(size: int | str, resolution: float | None) -> int:

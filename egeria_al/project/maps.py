@@ -9,7 +9,7 @@ from egeria_al.imagery.discover import fingerprint
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.job import MapJob, digest
 from egeria_al.mapping.mosaic import Mosaic, Sheet
-from egeria_al.mapping.workers import Workers, no_progress, start_workers
+from egeria_al.mapping.workers import Progress, Workers, no_progress, start_workers
 from egeria_al.model.contents import Contents
 from egeria_al.project.workspace import AUDITED_MODELS, CACHE, Workspace
 from egeria_al.store.catalog import Entry
@@ -41,10 +41,13 @@ def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones 
         for outdated in sorted(folder.parent.glob("*"), key=lambda path: path.stat().st_mtime)[:-1]:
             if outdated.name not in audited:
                 shutil.rmtree(outdated, ignore_errors=True)
+
+    def job(entry: Entry, workers: Workers, progress: Progress) -> tuple[int, Sheet]:
+        return entry.id, _sheet(work, model, entry, folder, workers)
+
     with start_workers() as workers:
-        small = [entry for entry in entries if entry.image.is_small]
-        sheets = dict(workers.run(lambda entry: (entry.id, _sheet(work, model, entry, folder, Workers())), small))
-        return Mosaic([sheets.get(e.id) or _sheet(work, model, e, folder, workers) for e in entries], zones)
+        sheets = dict(workers.share_out(job, [(entry, entry.image) for entry in entries], no_progress))
+    return Mosaic([sheets[entry.id] for entry in entries], zones)
 
 
 def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers: Workers) -> Sheet:

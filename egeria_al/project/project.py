@@ -12,12 +12,12 @@ from egeria_al.imagery.discover import find_images
 from egeria_al.imagery.ground import LONLAT
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
-from egeria_al.mapping.workers import start_workers
+from egeria_al.mapping.workers import Report, no_progress, start_workers
 from egeria_al.model.model import Model
 from egeria_al.project import novelty, progress, relink, training
 from egeria_al.project.asking import Asker, resolve_strategy
 from egeria_al.project.examples import Material
-from egeria_al.project.intake import Intake, Report, describe_all, no_report, tile_pixels
+from egeria_al.project.intake import Intake, describe_all, tile_pixels
 from egeria_al.project.learning import check_pruner, one_thread
 from egeria_al.project.places import Locator
 from egeria_al.project.workspace import DATABASE, MODEL, Workspace, cache_folder
@@ -59,7 +59,7 @@ class Project:
         strategy: str = "disagreement",
         recipe: str = "context",
         jobs: int | None = None,
-        progress: Report = no_report,
+        progress: Report = no_progress,
         **options: Any,
     ) -> Self:
         """Describe the images and start a project. `tile_size` is in pixels, or in metres as "2.5m".
@@ -149,7 +149,7 @@ class Project:
             present = [(e.fingerprint, expected.tiling(e.image)) for e in work.entries() if work.problem(e) is None]
             with start_workers(jobs) as workers:
                 describe_all(
-                    [Described(t, cache_folder(work.folder, key, t)) for key, t in present], workers, no_report
+                    [Described(t, cache_folder(work.folder, key, t)) for key, t in present], workers, no_progress
                 )
         work.catalog.configure(**{name: value for name, value in changes.items() if value is not None})
         work.drop_stale_cache()
@@ -164,7 +164,7 @@ class Project:
         survey: str | None = None,
         *,
         jobs: int | None = None,
-        progress: Report = no_report,
+        progress: Report = no_progress,
         **options: Any,
     ) -> list[Path]:
         """Take in more images, all or none, and return those that are new. A new name starts a new survey."""
