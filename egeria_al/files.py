@@ -68,4 +68,4 @@ def first_free(path: Path) -> Path:
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise EgeriaError(f"{path} exists. Pass --overwrite to replace it, or choose another place with -o.")
+        raise EgeriaError(f"{path} exists. Pass --overwrite to replace it, or choose another name.")

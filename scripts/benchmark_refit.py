@@ -9,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmark_data import sample_project
 from egeria_al import CompactEnsembleClassifier
+from egeria_al.project.examples import Material
 from egeria_al.project.learning import member
+from egeria_al.project.workspace import Workspace
 
 LABELS, TILES = 300, 200_000
 
@@ -25,7 +27,7 @@ def fastest(work, times):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch, sample_project(scratch, LABELS) as project:
-        (X, y), pool = project.training_data(), project._material.pool.features
+        (X, y), pool = project.training_data(), Material(Workspace(project.folder)).pool.features
     # Each side gets the memory layout that suits it.
     by_column = pool.take(np.random.default_rng(0).integers(pool.shape[1], size=TILES), axis=1).T
     by_row = np.ascontiguousarray(by_column)

@@ -8,7 +8,9 @@ from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmark_data import sample_project
+from egeria_al.project.examples import Material
 from egeria_al.project.figures import gather
+from egeria_al.project.workspace import Workspace
 from egeria_al.report.page import write_side_by_side
 from pseudo_terminal import Terminal
 
@@ -40,7 +42,9 @@ if __name__ == "__main__":
     folder = parser.parse_args().folder
     folder.mkdir(exist_ok=True)
     with TemporaryDirectory() as scratch, sample_project(scratch, 120) as project:
-        write_side_by_side(gather(project._material, "synthetic-june", None, None), Path(scratch, "map.png"))
+        write_side_by_side(
+            gather(Material(Workspace(project.folder)), "synthetic-june", None, None), Path(scratch, "map.png")
+        )
         Image.open(Path(scratch, "map.png")).reduce(2).save(folder / "map.jpg", quality=88)
         with Terminal(
             "label", "--project", scratch, "--image", "june-east.tif", "--pixel", "760,470", size=(130, 36)

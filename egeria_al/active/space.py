@@ -55,6 +55,9 @@ class Space:
         axes = np.linalg.eigh(standard.T @ standard)[1][:, -DIMENSIONS:] / np.sqrt(rows.shape[1])
         return cls(mean.astype(np.float32), spread.astype(np.float32), np.ascontiguousarray(axes, np.float32))
 
+    def standardised(self, rows: Array) -> Array:
+        return np.asarray((rows - self.mean) / self.spread)
+
     def __call__(self, rows: Array) -> Array:
         axes = self.axes / self.spread[:, None]
         return np.asarray(rows @ axes - self.mean @ axes)

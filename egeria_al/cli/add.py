@@ -29,12 +29,12 @@ def add(
     Example:
       egeria add flights/september --survey 2027-september
     """
-    opened = o.open_project(project)
+    work = o.open_workspace(project)
     with progress_bar("Describing tiles") as progress:
-        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading(context))
-    entries = [entry for entry in opened._work.entries() if entry.image.path in added]
+        added = o.as_project(work).add(images, survey, jobs=jobs, progress=progress, **o.reading(context))
+    entries = [entry for entry in work.entries() if entry.image.path in added]
     if entries:
         show_images(entries)
     else:
         show("Nothing new was added.")
-    suggest("label", opened.folder)
+    suggest("label", work.folder)

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import quoted, say, show, show_json, show_table, suggest
+from egeria_al.cli.output import progress_bar, quoted, say, show, show_json, show_table, suggest
 from egeria_al.errors import EgeriaError
 from egeria_al.files import refuse_existing
 
 if TYPE_CHECKING:
     from egeria_al.project.estimates import Estimates
+    from egeria_al.project.workspace import Workspace
+    from egeria_al.tiles import Point
 
 USUAL_POINTS = 200
 
@@ -47,14 +49,19 @@ def audit(
       egeria audit --import boat.csv
     """
     from egeria_al.exchange.records import check_format
-    from egeria_al.project import exports
+    from egeria_al.project import fieldwork
     from egeria_al.report.data import audit_json
 
-    opened = o.open_project(project)
-    work, name = opened._work, opened._work.survey(survey)
-    if answers:
-        say("New answers stored: {}. Rows left blank: {}.".format(*exports.import_answers(work, answers)))
-    elif export or not (figures or json):
+    work = o.open_workspace(project)
+    opened, name = o.as_project(work), work.survey(survey)
+    if answers or (not export and (figures or json)):
+        reason = f"with {'--import' if answers else '--figures' if figures else '--json'}, which draws no points"
+        o.note_unused(reason, points=points, new=new, export=export, model=model, zones=zones)
+        if answers:
+            stored = fieldwork.import_answers(work, answers)
+            say(f"New answers stored: {stored.new}. Rows left blank: {stored.blank}.")
+            name = name if survey else stored.survey or name
+    else:
         if export:
             refuse_existing(export, overwrite)
             check_format(export)
@@ -64,24 +71,14 @@ def audit(
             )
         earlier = work.audits.audits(name)
         size = points or (len(work.audits.points(earlier[-1].id)) if earlier and not new else USUAL_POINTS)
-        outlines = o.load_zones(zones, zone_layer, zone_field)
-        pending = opened.audit(size, seed, survey=name, zones=outlines, model=o.load_model(model), new=new)
+        outlines, other = o.load_zones(zones, zone_layer, zone_field), o.load_model(model)
+        with progress_bar("Mapping") as progress:
+            pending = opened.audit(size, seed, survey=name, zones=outlines, model=other, new=new, progress=progress)
         if export:
-            exports.export_points(work, pending, export)
-            (say if json else show)(
-                f"Wrote {len(pending)} points to {export}. Fill in the answer column with a class, or ? for can't tell."
-            )
-            suggest(f"audit --import {quoted(export)}", opened.folder)
+            _export(work, pending, export, json)
             return
         if pending:
-            from egeria_al.project.session import Session
-            from egeria_al.terminal.launch import run_screen
-
-            session = Session(opened, name)
-            if status := run_screen(
-                session, None, graphics, "audit", [session.question_of(point) for point in pending]
-            ):
-                raise Exit(status)
+            _ask(work, name, pending, graphics)
     try:
         estimates = opened.estimate(name)
     except EgeriaError as statement:
@@ -98,6 +95,26 @@ def audit(
     suggest(f"report --survey {quoted(name)}", opened.folder)
 
 
+def _export(work: "Workspace", points: "list[Point]", path: Path, json: bool) -> None:
+    from egeria_al.project.fieldwork import export_points
+
+    export_points(work, points, path)
+    if json:
+        show_json({"file": path, "points": len(points)})
+        return
+    show(f"Wrote {len(points)} points to {path}. Fill in the answer column with a class, or ? for can't tell.")
+    suggest(f"audit --import {quoted(path)}", work.folder)
+
+
+def _ask(work: "Workspace", survey: str, points: "list[Point]", graphics: str) -> None:
+    from egeria_al.project.session import Session
+    from egeria_al.terminal.launch import run_screen
+
+    session = Session(work, survey)
+    if status := run_screen(session, None, graphics, "audit", [session.question_of(point) for point in points]):
+        raise Exit(status)
+
+
 def show_areas(estimates: "Estimates") -> None:
     from egeria_al.report.numbers import hectare_range, hectares, percent, percent_range
 
@@ -107,21 +124,11 @@ def show_areas(estimates: "Estimates") -> None:
     )
     rows = []
     for name, e in estimates.items():
-        area = (
-            "unknown"
-            if not e.hectares
-            else hectare_range(e.hectares)
-            if e.points_met
-            else f"at most {hectares(e.hectares.high)}"
-        )
-        rows.append(
-            (
-                name,
-                area,
-                percent_range(e.share) if e.points_met else f"at most {percent(e.share.high)}",
-                percent(e.mapped_share),
-            )
-        )
+        if e.points_met:
+            area, share = e.hectares and hectare_range(e.hectares), percent_range(e.share)
+        else:
+            area, share = e.hectares and f"at most {hectares(e.hectares.high)}", f"at most {percent(e.share.high)}"
+        rows.append((name, area or "unknown", share, percent(e.mapped_share)))
     show_table(("class", "hectares", "share", "mapped"), rows)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import quoted, show, show_json, show_table, suggest
+from egeria_al.cli.output import progress_bar, quoted, show, show_json, show_table, suggest
 from egeria_al.errors import EgeriaError
 from egeria_al.files import refuse_existing
 
@@ -41,12 +41,14 @@ def change(
     """
     from dataclasses import asdict, replace
 
-    opened = o.open_project(project)
-    surveys, name = list(opened.surveys), o.headline_class(opened, headline)
+    work = o.open_workspace(project)
+    surveys, name = list(work.catalog.now.surveys), o.headline_class(work.classes, headline)
     if len(surveys) < 2:
         raise EgeriaError("Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`.")
     outlines = o.load_zones(zones, zone_layer, zone_field)
-    result = opened.change(before or surveys[-2], after or surveys[-1], zones=outlines, model=o.load_model(model))
+    pair = before or surveys[-2], after or surveys[-1]
+    with progress_bar("Mapping") as progress:
+        result = o.as_project(work).change(*pair, zones=outlines, model=o.load_model(model), progress=progress)
     output, written = output or (None if json else Path("change")), list[Path]()
     if output:
         for path in result.map_paths(name, output):
@@ -58,7 +60,7 @@ def change(
         return
     show_change(result)
     show(f"The maps of the change in {name} are in {output}")
-    suggest(f"report --survey {quoted(result.after)}", opened.folder)
+    suggest(f"report --survey {quoted(result.after)}", work.folder)
 
 
 def show_change(result: "Change") -> None:

@@ -6,7 +6,7 @@ from egeria_al.cli import options as o
 from egeria_al.cli.output import show_table, suggest
 
 if TYPE_CHECKING:
-    from egeria_al.project.project import Project
+    from egeria_al.project.workspace import Workspace
 
 app = Typer(
     name="classes",
@@ -16,9 +16,9 @@ app = Typer(
 )
 
 
-def _finish(project: "Project", next_command: str) -> None:
-    show_table(("class", "code"), [(name, code) for code, name in project._work.classes.active.items()])
-    suggest(next_command, project.folder)
+def _finish(work: "Workspace", next_command: str) -> None:
+    show_table(("class", "code"), [(name, code) for code, name in work.classes.active.items()])
+    suggest(next_command, work.folder)
 
 
 @app.command()
@@ -29,9 +29,9 @@ def add(name: str, project: o.Folder = None) -> None:
     Example:
       egeria classes add hyacinth
     """
-    opened = o.open_project(project)
-    opened.add_class(name)
-    _finish(opened, "label")
+    work = o.open_workspace(project)
+    work.catalog.add_class(name)
+    _finish(work, "label")
 
 
 @app.command()
@@ -42,9 +42,9 @@ def rename(old: str, new: str, project: o.Folder = None) -> None:
     Example:
       egeria classes rename weed egeria
     """
-    opened = o.open_project(project)
-    opened.rename_class(old, new)
-    _finish(opened, "train")
+    work = o.open_workspace(project)
+    work.catalog.rename_class(old, new)
+    _finish(work, "train")
 
 
 @app.command()
@@ -55,6 +55,6 @@ def merge(source: str, target: str, project: o.Folder = None) -> None:
     Example:
       egeria classes merge shallows water
     """
-    opened = o.open_project(project)
-    opened.merge_classes(source, target)
-    _finish(opened, "train")
+    work = o.open_workspace(project)
+    work.catalog.merge_classes(source, target)
+    _finish(work, "train")

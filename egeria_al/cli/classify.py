@@ -64,6 +64,8 @@ def classify(
     from egeria_al.model.batch import Batch, Extras
     from egeria_al.model.contents import Contents
 
+    if patches is None:
+        o.note_unused("without --patches", patch_classes=patch_classes, min_patch=min_patch)
     contents, outlines = Contents.read(model or _project_model(project)), o.load_zones(zones, zone_layer, zone_field)
     extras = Extras(confidence, overlay, patches and patches.value, o.listed(patch_classes or ""), min_patch)
     if scheduler:  # workers have working directories of their own
@@ -84,26 +86,46 @@ def classify(
         totals.write_summary(table, contents.id, outcomes, sums)
     if json:
         show_json(totals.as_json(contents.id, outcomes, sums))
-    elif any(outcome.summary for outcome in outcomes):
+    elif mapped := [outcome.image for outcome in outcomes if outcome.summary]:
         _show(outcomes, sums)
         show(f"These are mapped figures, without an interval. The maps are in {output}")
-        suggest(
-            "audit" if model is None else f"audit --model {quoted(model)}, in a project that holds these images",
-            project and project.resolve(),
-        )
+        _suggest_audit(images, mapped[0], model, project, list(contents.legend.names.values()))
     raise Exit(int(any(outcome.error for outcome in outcomes)))
 
 
 def _project_model(folder: Path | None) -> Path:
     try:
-        project = o.open_project(folder)
+        work = o.open_workspace(folder)
     except EgeriaError as error:
         raise EgeriaError(f"Give the model with --model. {error}") from error
     from egeria_al.project import training
+    from egeria_al.project.examples import Material
     from egeria_al.project.workspace import MODEL
 
-    training.current(project._material)
-    return project.folder / MODEL
+    training.current(Material(work))
+    return work.folder / MODEL
+
+
+def _suggest_audit(
+    given: list[Path], mapped: Path, model: Path | None, folder: Path | None, classes: list[str]
+) -> None:
+    """An audit needs a project that holds the images, so that may have to come first."""
+    from egeria_al.project.workspace import MODEL, Workspace
+
+    images = " ".join(map(quoted, given)) if len(given) <= 3 else "IMAGE..."
+    folder = folder or o.find_project(Path.cwd()) or (model and o.find_project(model.resolve().parent))
+    if folder is None:
+        suggest(f"init DIR {images} --classes {quoted(','.join(classes))}")
+        say(f"Then, for an interval: egeria audit --project DIR --model {quoted(model or MODEL)}")
+        return
+    try:
+        work = Workspace(folder.resolve())
+        survey = work.entry(mapped.absolute()).survey
+    except EgeriaError:
+        suggest(f"add {images} --survey NAME", folder.resolve())
+        return
+    other = f" --model {quoted(model)}" if model and model.resolve() != work.folder / MODEL else ""
+    suggest(f"audit --survey {quoted(survey)}{other}", work.folder)
 
 
 def _tell(outcome: "Outcome") -> None:

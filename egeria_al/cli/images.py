@@ -26,17 +26,8 @@ def show_images(entries: "list[Entry]") -> None:
         metres = image.ground.resolution(image.width, image.height)
         values = image.dtype if (image.dtype, image.white) == ("uint8", 255) else f"{image.dtype} to {image.white:g}"
         size, surveyed = f"{image.width} x {image.height}", f"{entry.valid_pixels / image.pixels:.1%}"
-        rows.append(
-            (
-                short(image.path),
-                entry.survey,
-                ",".join(image.bands),
-                values,
-                size,
-                f"{metres:.3g} m" if metres else "unknown",
-                surveyed,
-            )
-        )
+        pixel_size = f"{metres:.3g} m" if metres else "unknown"
+        rows.append((short(image.path), entry.survey, ",".join(image.bands), values, size, pixel_size, surveyed))
         for remark in image.remarks:
             remarks[remark].append(image.path.name)
     show_table(("image", "survey", "bands", "values", "pixels", "pixel size", "surveyed"), rows, text_columns=4)
@@ -52,9 +43,9 @@ def list_images(project: o.Folder = None) -> None:
     Example:
       egeria images list
     """
-    opened = o.open_project(project)
-    show_images(opened._work.entries())
-    suggest("status", opened.folder)
+    work = o.open_workspace(project)
+    show_images(work.entries())
+    suggest("status", work.folder)
 
 
 @app.command()
@@ -89,10 +80,10 @@ def relink(
     from egeria_al.errors import EgeriaError
 
     with warnings.catch_warnings(action="ignore"):  # that they are lost is known
-        opened = o.open_project(project)
-    for path in opened.relink(places):
+        work = o.open_workspace(project)
+    for path in o.as_project(work).relink(places):
         show(f"Found {short(path)}")
-    if lost := [entry.image.path.name for entry in opened._work.entries() if opened._work.problem(entry)]:
+    if lost := [entry.image.path.name for entry in work.entries() if work.problem(entry)]:
         raise EgeriaError(f"Still lost: {', '.join(lost)}. Try another folder, or use `egeria images remove`.")
     show("Every image is in its place.")
-    suggest("status", opened.folder)
+    suggest("status", work.folder)

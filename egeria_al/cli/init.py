@@ -52,8 +52,9 @@ def init(
             progress=progress,
             **o.reading(context),
         )
-    show_images(project._work.entries())
-    expected = project._work.expected
+    work = o.open_workspace(project.folder)
+    show_images(work.entries())
+    expected = work.expected
     metres = f" ({expected.recipe.tile_size * expected.resolution:.3g} m)" if expected.resolution else ""
     show(f"Tiles are {expected.recipe.tile_size} pixels{metres}. Classes: {', '.join(project.classes)}.")
     suggest("label", project.folder)

@@ -9,7 +9,7 @@ from egeria_al.cli.output import show, suggest
 from egeria_al.errors import EgeriaError
 
 if TYPE_CHECKING:
-    from egeria_al.project.project import Project
+    from egeria_al.project.workspace import Workspace
     from egeria_al.tiles import Tile
 
 
@@ -38,14 +38,14 @@ def label(
             "`egeria label` needs a terminal (over SSH, use ssh -t). Without one, use `egeria labels import`, "
             "`egeria labels add`, or Project.query and Project.label in Python."
         )
-    opened = o.open_project(project)
-    example = pointing.pointed_tile(opened, pixel, image, lonlat, survey)
-    first = [example, *opened.query(10, survey=survey, like=example)] if example else []
-    labelling_screen(opened, survey, strategy, graphics, "label", first)
+    work = o.open_workspace(project)
+    example = pointing.pointed_tile(work, pixel, image, lonlat, survey)
+    first = [example, *o.as_project(work).query(10, survey=survey, like=example)] if example else []
+    labelling_screen(work, survey, strategy, graphics, "label", first)
 
 
 def labelling_screen(
-    project: "Project",
+    work: "Workspace",
     survey: str | None,
     strategy: str | None,
     graphics: str,
@@ -59,15 +59,16 @@ def labelling_screen(
     from egeria_al.project.background import BackgroundTutor
     from egeria_al.project.session import Session
 
-    session = Session(project, survey, strategy)
+    session = Session(work, survey, strategy)
     resolve_strategy(strategy or "disagreement")
     if not session.images():
         raise EgeriaError(f"No image of {session.survey} can be shown. Use `egeria images relink` or `egeria add`.")
-    with closing(BackgroundTutor(project.folder)) as tutor:
+    with closing(BackgroundTutor(work.folder)) as tutor:
         from egeria_al.terminal.launch import run_screen
 
         status = run_screen(session, tutor, graphics, mode, [session.question_of(tile) for tile in first], review_size)
-    counts = ", ".join(f"{session.classes[code]} {count}" for code, count in session.counts().items())
-    show(f"Answers stored: {session.answers_given}. Labels now: {counts}.")
-    suggest("train", project.folder)
+    counts = session.counts()
+    listed = ", ".join(f"{session.classes[code]} {count}" for code, count in counts.items())
+    show(f"Answers stored: {session.answers_given}. Labels now: {listed}.")
+    suggest("train" if sum(map(bool, counts.values())) > 1 else "label", work.folder)
     raise Exit(status)

@@ -6,7 +6,7 @@ from typer import Argument, BadParameter, Option, Typer
 from egeria_al.cli import options as o
 from egeria_al.cli import pointing
 from egeria_al.cli.label import labelling_screen
-from egeria_al.cli.output import short, show, show_json, show_table, suggest
+from egeria_al.cli.output import quoted, short, show, show_json, show_table, suggest
 from egeria_al.files import refuse_existing
 
 app = Typer(
@@ -106,15 +106,22 @@ def review(
     Example:
       egeria labels review --count 20
     """
-    opened = o.open_project(project)
+    work = o.open_workspace(project)
     if o.has_terminal() and not (only_list or json):
-        labelling_screen(opened, None, None, graphics, "review", review_size=count)
-    rows = [(short(label.tile.image), label.name, *label.tile.window.centre) for label in opened.review(count)]
+        labelling_screen(work, None, None, graphics, "review", review_size=count)
+    doubtful = o.as_project(work).review(count)
+    rows = [(short(label.tile.image), label.name, *label.tile.window.centre) for label in doubtful]
     if json:
         show_json({"labels": [dict(zip(("image", "class", "x", "y"), row, strict=True)) for row in rows]})
         return
+    if not rows:
+        show("There is nothing to review: that takes labels of two classes that have not had a second look.")
+        suggest("label", work.folder)
+        return
     show_table(("image", "class", "x", "y"), rows, text_columns=2)
-    suggest("labels review", opened.folder)
+    image, _, x, y = rows[0]
+    again = f"labels add CLASS --image {quoted(image)} --pixel {x},{y}"
+    suggest("labels review" if o.has_terminal() else again, work.folder)
 
 
 @app.command()
@@ -132,15 +139,15 @@ def add(
     Example:
       egeria labels add egeria --image june-east.tif --pixel 700,420
     """
-    opened = o.open_project(project)
-    if (tile := pointing.pointed_tile(opened, pixel, image, lonlat, survey)) is None:
+    work = o.open_workspace(project)
+    if (tile := pointing.pointed_tile(work, pixel, image, lonlat, survey)) is None:
         raise BadParameter("say where, with --pixel or --lonlat")
     from egeria_al.project.session import Session
 
-    session = Session(opened)
-    session.answer(session.question_of(tile), opened._work.classes.code(name), is_pointed=True)
+    session = Session(work)
+    session.answer(session.question_of(tile), work.classes.code(name), is_pointed=True)
     show("Labelled the tile at {}, {} of {} as {}.".format(*tile.window.centre, tile.image.name, name))
-    suggest("label", opened.folder)
+    suggest("label", work.folder)
 
 
 @app.command()

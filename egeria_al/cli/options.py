@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from egeria_al.errors import EgeriaError
+from egeria_al.errors import EgeriaError, notify
 from egeria_al.files import first_free, refuse_existing
 
 if TYPE_CHECKING:
     from egeria_al.imagery.zones import Zones
     from egeria_al.model.model import Model
     from egeria_al.project.project import Project
+    from egeria_al.project.workspace import Workspace
+    from egeria_al.store.catalog import Classes as ClassTable
 
 
 class Drawing(StrEnum):
@@ -63,14 +65,33 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
-def open_project(folder: Path | None) -> "Project":
-    here = Path.cwd()
-    folder = folder or next((place for place in (here, *here.parents) if (place / "egeria.sqlite").is_file()), None)
+def note_unused(reason: str, **given: object) -> None:
+    """Say so when options were given that can have no effect."""
+    if flags := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
+        notify(f"{', '.join(flags)}: no effect {reason}.")
+
+
+def find_project(start: Path) -> Path | None:
+    return next((place for place in (start, *start.parents) if (place / "egeria.sqlite").is_file()), None)
+
+
+def open_workspace(folder: Path | None) -> "Workspace":
+    folder = folder or find_project(Path.cwd())
     if folder is None:
         raise EgeriaError("There is no project here or above. Go to its folder, give --project, or use `egeria init`.")
+    from egeria_al.project import relink
+
+    return relink.open_workspace(folder)
+
+
+def as_project(work: "Workspace") -> "Project":
     from egeria_al.project.project import Project
 
-    return Project.open(folder)
+    return Project(work)
+
+
+def open_project(folder: Path | None) -> "Project":
+    return as_project(open_workspace(folder))
 
 
 def load_model(path: Path | None) -> "Model | None":
@@ -81,16 +102,16 @@ def load_model(path: Path | None) -> "Model | None":
 
 def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zones | None":
     if path is None:
+        note_unused("without --zones", zone_layer=layer, zone_field=field)
         return None
     from egeria_al.imagery.zones import Zones
 
     return Zones.read(path, layer, field)
 
 
-def headline_class(project: "Project", name: str | None) -> str:
-    classes = project._work.classes
+def headline_class(classes: "ClassTable", name: str | None) -> str:
     code = classes.code(name) if name else classes.find("egeria")
-    return project.classes[-1] if code is None else classes.names[code]
+    return list(classes.active.values())[-1] if code is None else classes.names[code]
 
 
 def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:

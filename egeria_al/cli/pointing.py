@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from egeria_al.cli import options as o
+
 if TYPE_CHECKING:
-    from egeria_al.project.project import Project
+    from egeria_al.project.workspace import Workspace
     from egeria_al.tiles import Tile
 
 Pixel = Annotated[str | None, Option(metavar="X,Y", help="A pixel, counted from the top left.")]
@@ -16,18 +18,20 @@ LonLat = Annotated[str | None, Option(metavar="LON,LAT", help="A longitude and l
 
 
 def pointed_tile(
-    project: "Project", pixel: str | None, image: Path | None, lonlat: str | None, survey: str | None
+    work: "Workspace", pixel: str | None, image: Path | None, lonlat: str | None, survey: str | None
 ) -> "Tile | None":
     if pixel and lonlat:
         raise typer.BadParameter("give --pixel or --lonlat, not both")
+    if not pixel:
+        o.note_unused("without --pixel", image=image)
     if lonlat:
-        return project.tile_at_lonlat(*_pair(lonlat, "--lonlat"), survey)
+        return o.as_project(work).tile_at_lonlat(*_pair(lonlat, "--lonlat"), survey)
     if not pixel:
         return None
-    images = project.surveys[project._work.survey(survey)]
+    images = [entry.image.path for entry in work.entries(work.survey(survey))]
     if image is None and len(images) > 1:
         raise typer.BadParameter(f"say which image the pixel is in, such as {images[0].name}", param_hint="--image")
-    return project.tile_at(image or images[0], *_pair(pixel, "--pixel"))
+    return o.as_project(work).tile_at(image or images[0], *_pair(pixel, "--pixel"))
 
 
 def _pair(text: str, flag: str) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typer import Option
 
 from egeria_al.cli import options as o
 from egeria_al.cli.audit import show_areas
-from egeria_al.cli.output import quoted, show, show_json, show_table, suggest
+from egeria_al.cli.output import progress_bar, quoted, show, show_json, show_table, suggest
 from egeria_al.files import refuse_existing
 
 
@@ -31,6 +31,8 @@ def report(
     Example:
       egeria report -o june.html --survey 2027-june --zones sites.gpkg --csv june.csv
     """
+    from egeria_al.model.contents import Contents
+    from egeria_al.project.examples import Material
     from egeria_al.project.figures import gather
     from egeria_al.report import data, page
     from egeria_al.report.numbers import hectares, percent
@@ -38,11 +40,10 @@ def report(
     output = output or (None if json else Path("report.html"))
     for path in filter(None, (output, csv)):
         refuse_existing(path, overwrite)
-    opened, other = o.open_project(project), o.load_model(model)
-    name, subject = opened._work.survey(survey), o.headline_class(opened, headline)
-    figures = gather(
-        opened._material, name, o.load_zones(zones, zone_layer, zone_field), other._contents if other else None
-    )
+    work, outlines = o.open_workspace(project), o.load_zones(zones, zone_layer, zone_field)
+    name, subject = work.survey(survey), o.headline_class(work.classes, headline)
+    with progress_bar("Mapping") as progress:
+        figures = gather(Material(work), name, outlines, Contents.read(model) if model else None, progress)
     if output:
         page.write_html(figures, subject, margin / 100, output)
     if csv:
@@ -68,6 +69,6 @@ def report(
     for line in (*figures.notes, f"Wrote {output}"):
         show(line)
     if figures.estimates is None:
-        suggest(f"audit --survey {quoted(name)}", opened.folder)
+        suggest(f"audit --survey {quoted(name)}", work.folder)
     else:
-        suggest("change" if len(opened.surveys) > 1 else "add NEXT-FLIGHT --survey NAME", opened.folder)
+        suggest("change" if len(work.catalog.now.surveys) > 1 else "add NEXT-FLIGHT --survey NAME", work.folder)

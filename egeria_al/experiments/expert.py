@@ -1,5 +1,6 @@
 """A simulated expert, who answers from masks."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,26 @@ from egeria_al.exchange.masks import UNLABELLED, Mask, parse_values
 from egeria_al.model.model import Model
 from egeria_al.project.imports import find_masks
 from egeria_al.project.project import Project
+from egeria_al.project.workspace import Workspace
 from egeria_al.tables import name_key
 from egeria_al.tiles import NO_DATA, Array, Point, Tile, Window
 
 BATCH = 10
+GLANCES, CLEAR = 20, 0.6  # tiles looked at for each example; the share of one class that makes a tile clear
 PATIENCE = 50  # skips for each label wanted, before giving up
 
 
 def read_truth(project: Project, masks: Path, values: str) -> dict[Path, Array]:
     """For each of the project's images, class codes from the mask that is named after it."""
-    work, truth = project._work, {}
     if not masks.exists():
         raise EgeriaError(f"{masks}: no such folder of masks. Check the name.")
-    names = parse_values(values, project.classes)
+    work = Workspace(project.folder)
+    with closing(work.database):
+        return _read_masks(work, masks, parse_values(values, project.classes))
+
+
+def _read_masks(work: Workspace, masks: Path, names: dict[str, str]) -> dict[Path, Array]:
+    truth = {}
     codes = {
         value: NO_DATA if name_key(name) in UNLABELLED else work.classes.code(name) for value, name in names.items()
     }
@@ -50,19 +58,29 @@ class Expert:
         known = pixels[pixels != NO_DATA]
         return int(np.bincount(known).argmax()) if 2 * known.size >= pixels.size else None
 
-    def point_at_examples(self) -> None:
-        """One tile of each class, as a person would begin."""
+    def point_at_examples(self, each: int = 2) -> None:
+        """Clear tiles of each class, as a person would begin: the purest of a few that catch the eye."""
         for code, name in enumerate(self._project.classes):
-            images = [image for image, mask in self._truth.items() if (mask == code).any()]
-            for turn in range(200 if images else 0):
-                image = images[self._rng.integers(len(images))]
-                step = 1 if turn % 10 == 9 else 5
-                pixels = np.argwhere(self._truth[image][::step, ::step] == code) * step
-                if len(pixels):
-                    y, x = pixels[self._rng.integers(len(pixels))]
-                    if self.class_of(tile := self._project.tile_at(image, x, y)) == code:
-                        self._project.label(tile, name)
-                        break
+            purity = {tile: self._share(tile, code) for tile in self._tiles_touching(code, GLANCES * each)}
+            for tile in sorted(purity, key=lambda tile: -min(purity[tile], CLEAR))[:each]:
+                if self.class_of(tile) == code:
+                    self._project.label(tile, name)
+
+    def _share(self, tile: Tile, code: int) -> float:
+        return float(np.mean(self._truth[tile.image][tile.window.slices] == code))
+
+    def _tiles_touching(self, code: int, count: int) -> list[Tile]:
+        """The tiles at random pixels of a class."""
+        images = list(self._truth)
+        by_row = [np.count_nonzero(self._truth[image] == code, axis=1) for image in images]
+        rows = [(image, y) for image, counts in zip(images, by_row, strict=True) for y in range(len(counts))]
+        weights = np.concatenate(by_row)
+        if not weights.any():
+            return []
+        return [
+            self._project.tile_at(image, self._rng.choice(np.flatnonzero(self._truth[image][y] == code)), y)
+            for image, y in (rows[row] for row in self._rng.choice(len(rows), count, p=weights / weights.sum()))
+        ]
 
     def label_until(self, count: int, strategy: str | None = None) -> None:
         """Stops early if the tiles, or the answerable ones, run out."""

@@ -12,6 +12,7 @@ from egeria_al.files import PathLike
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.areas import even_squares
 from egeria_al.mapping.mosaic import Mosaic
+from egeria_al.mapping.workers import Report
 from egeria_al.model.contents import Contents
 from egeria_al.project import training
 from egeria_al.project.examples import Material
@@ -29,6 +30,7 @@ class Request:
     zones: PathLike | Zones | None
     model: Contents | None
     new: bool
+    progress: Report
 
 
 def draw(material: Material, request: Request) -> list[Point]:
@@ -44,7 +46,8 @@ def draw(material: Material, request: Request) -> list[Point]:
         design = audit.design
         model = Contents.read(audited_model_path(work, audit.model))
         entries = [work.catalog.now.entries[number] for number in design.images]
-        maps = mosaic(work, model, entries, None if design.zones is None else Zones.from_text(design.zones))
+        outlines = None if design.zones is None else Zones.from_text(design.zones)
+        maps = mosaic(work, model, entries, outlines, request.progress)
         _extend(work, audit.id, design, _Frame(maps, len(design.classes), design.cuts), request)
     return [as_point(work, point) for point in work.audits.points(audit.id) if not point.is_answered]
 
@@ -59,9 +62,8 @@ def _goes_on(material: Material, audit: Audit, request: Request, zones: Zones | 
         return False
     is_outdated = audit.design.images != [entry.id for entry in work.entries(request.survey)]
     if request.model is None and not audit.design.is_foreign:
-        is_outdated |= Contents.read(audited_model_path(work, audit.model)).training.basis != training.basis_now(
-            material
-        )
+        audited = Contents.read(audited_model_path(work, audit.model))
+        is_outdated |= audited.training.basis != training.basis_now(material)
     if is_outdated and not all(point.is_answered for point in work.audits.points(audit.id)):
         notify(f"Going on with the audit of map {audit.model}, from before the last changes. --new starts a fresh one.")
         return True
@@ -74,7 +76,7 @@ def _start(material: Material, request: Request, zones: Zones | None, previous: 
     if zones is None and previous and previous.design.zones and not request.new:
         zones = Zones.from_text(previous.design.zones)
     codes, cuts = project_codes(work, model), choose_cuts(len(model.scorer.codes), request.points)
-    maps = mosaic(work, model, entries, zones)
+    maps = mosaic(work, model, entries, zones, request.progress)
     frame = _Frame(maps, len(codes), cuts)
     areas, images = frame.areas.sum(axis=0), [entry.id for entry in entries]
     confidence = (frame.confidence / np.maximum(areas, 1e-300)).tolist()
@@ -113,12 +115,8 @@ class _Frame:
             pairs, squares = self._read(block)
             joint = np.zeros(classes * 256)
             for square, area in squares:
-                joint += (
-                    area
-                    * np.bincount(np.minimum(pairs[square.slices], len(joint)).ravel(), minlength=len(joint))[
-                        : len(joint)
-                    ]
-                )
+                capped = np.minimum(pairs[square.slices], len(joint))  # no data falls into a last bin, and is dropped
+                joint += area * np.bincount(capped.ravel(), minlength=len(joint))[: len(joint)]
             strata = self._table[: len(joint)]
             self.areas[block] = np.bincount(strata, joint, count)
             self.confidence += np.bincount(strata, joint * (np.arange(len(joint)) % 256) / 100, count)

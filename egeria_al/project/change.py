@@ -16,6 +16,7 @@ from egeria_al.mapping.areas import count_values
 from egeria_al.mapping.geotiff import Encoded, Raster, encode_block
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.mosaic import BLOCK, Mosaic
+from egeria_al.mapping.workers import Report
 from egeria_al.model.batch import output_stems
 from egeria_al.model.contents import Contents
 from egeria_al.project.estimates import estimate, latest_usable
@@ -107,7 +108,7 @@ def _kinds(before: Array, after: Array, code: int) -> Array:
 
 
 def compare_surveys(
-    material: Material, before: str, after: str, zones: PathLike | Zones | None, model: Contents | None
+    material: Material, before: str, after: str, zones: PathLike | Zones | None, model: Contents | None, report: Report
 ) -> Change:
     work, outlines = material.work, as_zones(zones)
     if before == after:
@@ -115,7 +116,8 @@ def compare_surveys(
     for entry in (*work.entries(before), *work.entries(after)):
         if not entry.image.ground.on_earth:
             raise EgeriaError(f"{entry.image.path}: has no place on Earth, so it cannot be compared. Georeference it.")
-    first, second = (survey_map(material, survey, outlines, model, as_audited=False) for survey in (before, after))
+    first = survey_map(material, before, outlines, model, False, lambda done, total: report(done / total, 2))
+    second = survey_map(material, after, outlines, model, False, lambda done, total: report(1 + done / total, 2))
     pair = _Pair(first, second, work.classes)
     totals = {name: np.zeros((3, NO_DATA)) for name in (None, *(outlines.outlines if outlines else ()))}
     for index, window in pair.later.blocks():

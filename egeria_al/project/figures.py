@@ -9,6 +9,7 @@ from egeria_al.files import PathLike
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.job import Cover, covers
 from egeria_al.mapping.mosaic import Mosaic
+from egeria_al.mapping.workers import Report, no_progress
 from egeria_al.model.contents import Contents
 from egeria_al.project import progress, training
 from egeria_al.project.estimates import Estimates, estimate, latest_usable
@@ -29,7 +30,7 @@ class SurveyMap:
 
 
 def survey_map(
-    material: Material, survey: str, zones: Zones | None, model: Contents | None, as_audited: bool
+    material: Material, survey: str, zones: Zones | None, model: Contents | None, as_audited: bool, report: Report
 ) -> SurveyMap:
     """The map by `model`, or else the project's own. With `as_audited`, the audited map comes before both."""
     work, entries = material.work, material.work.entries(survey)
@@ -49,7 +50,7 @@ def survey_map(
         codes = project_codes(work, model)
     recode = np.full(256, NO_DATA, np.uint8)
     recode[: len(codes)] = [work.classes.targets[code] for code in codes]
-    return SurveyMap(model, entries, mosaic(work, model, entries, zones), recode)
+    return SurveyMap(model, entries, mosaic(work, model, entries, zones, report), recode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,15 @@ class Figures:
     plates: list[Plate]
 
 
-def gather(material: Material, survey: str, zones: PathLike | Zones | None, model: Contents | None) -> Figures:
+def gather(
+    material: Material,
+    survey: str,
+    zones: PathLike | Zones | None,
+    model: Contents | None,
+    report: Report = no_progress,
+) -> Figures:
     work, estimates = material.work, None
-    chosen = survey_map(material, survey, as_zones(zones), model, as_audited=True)
+    chosen = survey_map(material, survey, as_zones(zones), model, as_audited=True, report=report)
     tally, maps, names = chosen.mosaic.tally(), chosen.mosaic, work.classes.active
 
     def recoded(totals: Array) -> Array:

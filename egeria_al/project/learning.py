@@ -139,8 +139,7 @@ def basis(work: Workspace, examples: Examples, pruner: str) -> str:
 
 def _trusted(examples: Examples, pool: Pool) -> Examples:
     """All but the likely slips. Those stay in the project, and `review` offers them."""
-    standardised = (examples.X - pool.space.mean) / pool.space.spread
-    return examples.subset(examples.is_sure | is_credible(standardised, examples.y))
+    return examples.subset(examples.is_sure | is_credible(pool.space.standardised(examples.X), examples.y))
 
 
 def _of_every_class(winners: Array, count: int, seed: int) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from egeria_al.imagery.discover import fingerprint
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.job import MapJob, digest
 from egeria_al.mapping.mosaic import Mosaic, Sheet
-from egeria_al.mapping.workers import Progress, Workers, no_progress, start_workers
+from egeria_al.mapping.workers import Progress, Report, Workers, start_workers
 from egeria_al.model.contents import Contents
 from egeria_al.project.workspace import AUDITED_MODELS, CACHE, Workspace
 from egeria_al.store.catalog import Entry
@@ -33,7 +33,7 @@ def project_codes(work: Workspace, model: Contents) -> list[int]:
     return [code or 0 for code in codes]
 
 
-def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones | None) -> Mosaic:
+def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones | None, report: Report) -> Mosaic:
     """Map the images that the model has not mapped yet."""
     folder = work.folder / CACHE / "maps" / model.id
     if not folder.exists():
@@ -43,14 +43,14 @@ def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones 
                 shutil.rmtree(outdated, ignore_errors=True)
 
     def job(entry: Entry, workers: Workers, progress: Progress) -> tuple[int, Sheet]:
-        return entry.id, _sheet(work, model, entry, folder, workers)
+        return entry.id, _sheet(work, model, entry, folder, workers, progress)
 
     with start_workers() as workers:
-        sheets = dict(workers.share_out(job, [(entry, entry.image) for entry in entries], no_progress))
+        sheets = dict(workers.share_out(job, [(entry, entry.image) for entry in entries], report))
     return Mosaic([sheets[entry.id] for entry in entries], zones)
 
 
-def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers: Workers) -> Sheet:
+def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers: Workers, progress: Progress) -> Sheet:
     image = entry.image
     if model.expected != work.expected:
         image = model.expected.conform(image, entry.options, "model")
@@ -60,10 +60,12 @@ def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers
     name = digest(entry.fingerprint, tiling.key, image.ground)
     sheet = Sheet(image.path, image.ground, image.bounds, folder / f"{name}.tif", folder / f"{name}-confidence.tif")
     paths, seal = (sheet.classes, folder / f"{name}-confidence.tif"), folder / f"{name}.checksum"
-    if not (seal.exists() and all(map(Path.exists, paths)) and seal.read_bytes() == _checksum(paths)):
+    if seal.exists() and all(map(Path.exists, paths)) and seal.read_bytes() == _checksum(paths):
+        progress(image.pixels)
+    else:
         parts = None if image.is_small else folder / name
         job = MapJob(work.described(entry, tiling, workers), model.painter, model.legend, True, parts)
-        summary = job.paint(workers, no_progress)
+        summary = job.paint(workers, progress)
         job.write_confidence(paths[1])
         job.write_classes(paths[0], summary, name)
         with replacing(seal, durable=False) as draft:

@@ -1,4 +1,4 @@
-"""How far labelling has come, and which labels deserve a second look."""
+"""How far labelling has come, and whether it is time to stop."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.active.strategies import doubt
-from egeria_al.active.support import support
+from egeria_al.project import review
 from egeria_al.project.examples import Examples, Material
-from egeria_al.project.learning import WHOLE_BAG, Learned, member
+from egeria_al.project.learning import WHOLE_BAG, Learned
 from egeria_al.project.workspace import Workspace
-from egeria_al.store.labels import Place
-from egeria_al.tiles import Array
 
 RECENT = 20
 ENOUGH_A_CLASS, ENOUGH_IN_ALL = 5, 60
@@ -56,7 +54,7 @@ def status(material: Material, with_agreement: bool = True, with_change: bool = 
     if examples and len(np.unique(examples.y[:-RECENT])) > 1:
         changed, by_class = _change(material, examples)
         if with_agreement:
-            agreement = float(np.mean(_out_of_bag_lead(examples, material.work.seed) > 0))
+            agreement = review.agreement(examples, material.work.seed)
     is_settled, verdict = _verdict(counts, by_class)
     return Status(counts, skips, RECENT, changed, agreement, is_settled, verdict)
 
@@ -89,28 +87,3 @@ def _verdict(counts: dict[str, int], change: dict[str, float] | None) -> tuple[b
     if change[name] > SETTLED:
         return False, f"Keep going: the last {RECENT} labels moved {change[name]:.0%} of {name}."
     return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
-
-
-def _out_of_bag_lead(examples: Examples, seed: int) -> Array:
-    """Among trees that did not train on a label: the vote for it, less that for the strongest other class."""
-    from egeria_al.ensemble.members import out_of_bag_shares
-
-    codes, y = np.unique(examples.y, return_inverse=True)
-    seeds = np.random.default_rng(seed).integers(2**31, size=200)
-    shares = out_of_bag_shares(member(), examples.X, y, len(codes), seeds)
-    own = np.eye(len(codes), dtype=bool)[y]
-    return np.asarray(shares[own] - np.where(own, 0, shares).max(axis=1))
-
-
-def doubtful(material: Material, count: int) -> list[Place]:
-    """The labels that the others contradict most. One that was given twice has had its second look."""
-    answers = material.work.log.in_force()
-    examples = material.examples(answers).labelled
-    if len(np.unique(examples.y)) < 2:
-        return []
-    space = material.pool.space
-    lead = _out_of_bag_lead(examples, material.work.seed) + support(
-        (examples.X - space.mean) / space.spread, examples.y
-    )
-    ranked = [examples.places[row] for row in np.argsort(lead, kind="stable")]
-    return [place for place in ranked if answers[place].times == 1][:count]

@@ -13,16 +13,17 @@ from egeria_al.imagery.ground import LONLAT
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.workers import Report, no_progress, start_workers
+from egeria_al.model.contents import Contents
 from egeria_al.model.model import Model
-from egeria_al.project import novelty, progress, relink, training
+from egeria_al.project import novelty, progress, relink, review, training
 from egeria_al.project.asking import Asker, resolve_strategy
 from egeria_al.project.examples import Material
 from egeria_al.project.intake import Intake, describe_all, tile_pixels
 from egeria_al.project.learning import check_pruner, one_thread
 from egeria_al.project.places import Locator
-from egeria_al.project.workspace import DATABASE, MODEL, Workspace, cache_folder
-from egeria_al.store.labels import Answer, Place
-from egeria_al.tiles import Array, Label, Point, Tile, Window
+from egeria_al.project.workspace import MODEL, Workspace, cache_folder
+from egeria_al.store.labels import Answer
+from egeria_al.tiles import Array, Label, Point, Tile
 
 if TYPE_CHECKING:
     from egeria_al.imagery.zones import Zones
@@ -78,11 +79,7 @@ class Project:
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:
-        if not (Path(folder) / DATABASE).is_file():
-            raise EgeriaError(f"{folder}: is not a project. Start one with `egeria init`.")
-        work = Workspace(Path(folder).resolve())
-        relink.settle(work)
-        return cls(work)
+        return cls(relink.open_workspace(Path(folder)))
 
     def copy(self, folder: PathLike) -> Self:
         """A project of its own with the same images, labels and audits. Safe while this one is in use."""
@@ -119,7 +116,7 @@ class Project:
     def settings(self) -> dict[str, Any]:
         """As `create` takes them: tile_size, seed, pruner, strategy, recipe and the reading options."""
         stored, recipe = self._work.catalog.now.settings, self._work.expected.recipe
-        chosen = {"seed": stored["seed"], "pruner": stored["pruner"], "strategy": stored["strategy"].rpartition(":")[2]}
+        chosen = {"seed": stored["seed"], "pruner": stored["pruner"], "strategy": self._work.strategy}
         return {"tile_size": recipe.tile_size, "recipe": recipe.name, **chosen, **stored["options"]}
 
     def configure(
@@ -229,15 +226,15 @@ class Project:
         work, name = self._work, self._work.survey(survey)
         choice = resolve_strategy(strategy or self.settings["strategy"])
         with one_thread():
-            places = self._asker.like(self._place(like), n, name) if like else self._asker.ask(n, name, choice)
+            places = self._asker.like(self._work.place(like), n, name) if like else self._asker.ask(n, name, choice)
         return [work.tile(place) for place in places]
 
     def label(self, tile: Tile, name: str) -> None:
-        self._work.log.record([(self._place(tile), self._work.classes.code(name))], "python")
+        self._work.log.record([(self._work.place(tile), self._work.classes.code(name))], "python")
 
     def skip(self, tile: Tile) -> None:
         """Answer "can't tell". Tiles that look like it are asked less often."""
-        self._work.log.record([(self._place(tile), None)], "python")
+        self._work.log.record([(self._work.place(tile), None)], "python")
 
     def undo(self) -> list[Tile]:
         """Take back the latest label, skip or import that still stands, and return its tiles."""
@@ -256,7 +253,7 @@ class Project:
     def review(self, n: int = 40) -> list[Label]:
         """The labels most likely to be wrong, likeliest first. Labelling one again confirms or corrects it."""
         with one_thread():
-            tiles = [self._work.tile(place) for place in progress.doubtful(self._material, n)]
+            tiles = [self._work.tile(place) for place in review.doubtful(self._material, n)]
         labels = {label.tile: label for label in self.labels}
         return [labels[tile] for tile in tiles if tile in labels]
 
@@ -288,7 +285,7 @@ class Project:
         """Grow a new bag and prune it. The model is stored in the project, unless arguments make it a trial."""
         work, answers = self._work, None
         if labels is not None:
-            answers = {self._place(label.tile): Answer(0, work.classes.code(label.name), 1) for label in labels}
+            answers = {self._work.place(label.tile): Answer(0, work.classes.code(label.name), 1) for label in labels}
         examples = self._material.examples(answers).labelled
         contents = training.train(self._material, examples, check_pruner(pruner or self.settings["pruner"]))
         if labels is None and pruner is None:
@@ -306,6 +303,7 @@ class Project:
         zones: "PathLike | Zones | None" = None,
         model: Model | None = None,
         new: bool = False,
+        progress: Report = no_progress,
     ) -> list[Point]:
         """Bring the survey's audit to `n` random points, and return those that still need an answer.
 
@@ -314,7 +312,7 @@ class Project:
         """
         from egeria_al.project import auditing
 
-        request = auditing.Request(self._work.survey(survey), n, seed, zones, model._contents if model else None, new)
+        request = auditing.Request(self._work.survey(survey), n, seed, zones, _contents(model), new, progress)
         return auditing.draw(self._material, request)
 
     def answer(self, point: Point, name: str | None) -> None:
@@ -336,18 +334,17 @@ class Project:
         *,
         zones: "PathLike | Zones | None" = None,
         model: Model | None = None,
+        progress: Report = no_progress,
     ) -> "Change":
         """Hectares gained, lost and unchanged on the ground that both surveys cover."""
         from egeria_al.project.change import compare_surveys
 
         surveys = self._work.survey(before), self._work.survey(after)
-        return compare_surveys(self._material, *surveys, zones, model._contents if model else None)
+        return compare_surveys(self._material, *surveys, zones, _contents(model), progress)
 
-    def _place(self, tile: Tile) -> Place:
-        entry, window = self._work.entry(tile.image), Window(*map(int, tile.window))
-        if window.clipped(entry.image.bounds) != window or window.width * window.height == 0:
-            raise EgeriaError(f"{tile.image}: {window} lies outside it. Take tiles from `query` or `tile_at`.")
-        return entry.id, window
+
+def _contents(model: Model | None) -> Contents | None:
+    return model._contents if model else None
 
 
 def _check_stored_strategy(name: str) -> None:

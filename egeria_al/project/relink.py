@@ -8,11 +8,19 @@ from pathlib import Path
 
 from egeria_al.errors import EgeriaError
 from egeria_al.imagery.discover import SUFFIXES, fingerprint, glance, image_files, stamp
-from egeria_al.project.workspace import Workspace
+from egeria_al.project.workspace import DATABASE, Workspace
 from egeria_al.store.catalog import Entry
 
 
-def settle(work: Workspace) -> None:
+def open_workspace(folder: Path) -> Workspace:
+    if not (folder / DATABASE).is_file():
+        raise EgeriaError(f"{folder}: is not a project. Start one with `egeria init`.")
+    work = Workspace(folder.resolve())
+    _settle(work)
+    return work
+
+
+def _settle(work: Workspace) -> None:
     """Follow a moved project and renamed files, and warn of what stays lost."""
     astray = []
     for entry in work.entries():

@@ -11,7 +11,7 @@ from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_image
 from egeria_al.mapping import pictures
 from egeria_al.project.progress import label_counts
-from egeria_al.project.project import Project
+from egeria_al.project.workspace import Workspace
 from egeria_al.store.labels import POINTED, Place
 from egeria_al.tiles import Array, Point, Tile, Window
 
@@ -36,9 +36,9 @@ class Question:
 
 
 class Session:
-    def __init__(self, project: Project, survey: str | None = None, strategy: str | None = None) -> None:
-        self._project, self._work = project, project._work
-        self.survey, self.strategy = self._work.survey(survey), strategy or str(project.settings["strategy"])
+    def __init__(self, work: Workspace, survey: str | None = None, strategy: str | None = None) -> None:
+        self._work = work
+        self.survey, self.strategy = work.survey(survey), strategy or work.strategy
         self._given: list[tuple[Question, int]] = []
         self._rng = np.random.default_rng([self._work.seed, self._work.log.last_action])
 
@@ -75,7 +75,7 @@ class Session:
 
     def question_of(self, subject: Tile | Point) -> Question:
         if isinstance(subject, Tile):
-            return Question(*self._project._place(subject))
+            return Question(*self._work.place(subject))
         return Question(self._work.audits.image_of(subject.id), Window(subject.x, subject.y, 1, 1), subject.id)
 
     def any_question(self) -> Question | None:
@@ -135,7 +135,7 @@ class Session:
     def class_named(self, name: str) -> int:
         """Its code; a new name adds a class."""
         if self._work.classes.find(name) is None:
-            self._project.add_class(name)
+            self._work.catalog.add_class(name)
         return self._work.classes.code(name)
 
     def pixels(self, image: int, window: Window, false_colour: bool) -> Array:

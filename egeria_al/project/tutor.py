@@ -12,7 +12,7 @@ from egeria_al.mapping import borders
 from egeria_al.mapping.colours import ColourTable
 from egeria_al.mapping.painter import Painter
 from egeria_al.mapping.pictures import sample_positions
-from egeria_al.project import progress
+from egeria_al.project import progress, review
 from egeria_al.project.asking import Asker, resolve_strategy
 from egeria_al.project.examples import Material
 from egeria_al.project.learning import Learned, one_thread
@@ -74,7 +74,7 @@ class Tutor:
     def doubtful(self, survey: str, count: int) -> Batch:
         start, action = perf_counter(), self._material.work.log.last_action
         self._asker.learn(self._material.examples())
-        return self._batch(progress.doubtful(self._material, count), [], survey, action, start)
+        return self._batch(review.doubtful(self._material, count), [], survey, action, start)
 
     def tend(self) -> progress.Status:
         """Regrow the bag if the labels have outgrown it, and say whether it is time to stop."""

@@ -50,6 +50,10 @@ class Workspace:
         return int(self.catalog.now.settings["seed"])
 
     @property
+    def strategy(self) -> str:
+        return str(self.catalog.now.settings["strategy"]).rpartition(":")[2]
+
+    @property
     def options(self) -> ReadOptions:
         return ReadOptions(**self.catalog.now.settings["options"])
 
@@ -108,6 +112,12 @@ class Workspace:
 
     def tile(self, place: Place) -> Tile:
         return Tile(self.catalog.now.entries[place[0]].image.path, place[1])
+
+    def place(self, tile: Tile) -> Place:
+        entry, window = self.entry(tile.image), Window(*map(int, tile.window))
+        if window.clipped(entry.image.bounds) != window or window.width * window.height == 0:
+            raise EgeriaError(f"{tile.image}: {window} lies outside it. Take tiles from `query` or `tile_at`.")
+        return entry.id, window
 
     def tile_window(self, entry: Entry, x: int, y: int) -> Window:
         tiling = self.tiling(entry)

@@ -3,7 +3,7 @@ import pytest
 
 from egeria_al.active.explore import farthest_first, typical_rows
 from egeria_al.active.strategies import STRATEGIES, Candidates, after_skips, committees_conflict, disagreement
-from egeria_al.active.support import is_credible
+from egeria_al.active.support import NOISE, is_credible, left_out_shares, own_class
 
 RNG = np.random.default_rng(0)
 
@@ -63,3 +63,12 @@ def test_slips_are_not_credible_but_a_rare_class_is():
     points = y[:, None] * 3 + RNG.normal(0, 0.3, (200, 5))
     y[:4], y[4] = 1 - y[:4], 2
     assert np.flatnonzero(~is_credible(points, y)).tolist() == [0, 1, 2, 3]
+
+
+def test_one_inverse_equals_leaving_each_row_out():
+    points, own = RNG.normal(size=(12, 4)), own_class(np.arange(12) % 3)
+    alike = np.exp(-0.5 * np.linalg.norm(points[:, None] - points, axis=2) / 2)
+    for row, shares in enumerate(left_out_shares(points, own)):
+        rest = np.arange(12) != row
+        weights = np.linalg.solve(alike[rest][:, rest] + NOISE * np.eye(11), alike[row, rest])
+        assert shares == pytest.approx(1 / 3 + weights @ (own[rest] - 1 / 3), abs=1e-6)

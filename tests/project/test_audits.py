@@ -181,3 +181,9 @@ def test_audited_surveys_give_a_net_change_with_an_interval(tmp_path, project):
     )
     with pytest.raises(EgeriaError, match="share no surveyed ground"):
         project.change("later", "elsewhere")
+
+
+def test_mapping_for_an_audit_tells_its_progress(project):
+    told = []
+    project.audit(30, progress=lambda done, total: told.append((done, total)))
+    assert told[-1] == (144 * 96, 144 * 96)

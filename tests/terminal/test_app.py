@@ -44,7 +44,7 @@ class Person:
 def drive(project, story, tutor=None, **options):
     async def run():
         with closing(Tutor(project.folder)) as own:
-            app = LabelApp(Session(project), tutor or own, Graphics(), **options)
+            app = LabelApp(Session(project._work), tutor or own, Graphics(), **options)
             async with app.run_test(size=(80, 24)) as pilot:
                 await story(Person(app, pilot), app)
 
@@ -180,7 +180,7 @@ def test_a_label_that_cannot_be_stored_keeps_its_tile(project, monkeypatch):
 
 
 def test_the_tile_is_outlined_not_covered(project, image):
-    session = Session(project)
+    session = Session(project._work)
     question = session.question_of(project.tile_at(image, 70, 40))
     view = drawing.View.around(question.image, question.window.centre, 1, (48, 48))
     picture = drawing.question_picture(session, view, drawing.Look(), question)
