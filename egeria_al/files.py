@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
@@ -10,6 +11,7 @@ from pathlib import Path
 from egeria_al.errors import EgeriaError
 
 PathLike = str | os.PathLike[str]
+PAUSES = (0.02, 0.1, 0.5)  # seconds
 
 
 def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -30,12 +32,23 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         yield draft
         if durable:
             flush(draft)
-        draft.replace(path)
+        _move(draft, path)
     except OSError as error:
         raise cannot_write(path, error) from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _move(draft: Path, path: Path) -> None:
+    # On Windows, a virus scanner or another reader holds a new file for a moment.
+    for pause in PAUSES:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    draft.replace(path)
 
 
 def _draft_prefix(path: Path) -> str:
@@ -57,7 +70,10 @@ def flush(path: Path) -> None:
 
 def cannot_write(path: Path, error: BaseException) -> EgeriaError:
     cause = getattr(error, "strerror", None) or error
-    return EgeriaError(f"{path}: cannot be written ({cause}). Free some space or choose another place, then try again.")
+    fix = (
+        "Close it in other programs, check its permissions" if isinstance(error, PermissionError) else "Free some space"
+    )
+    return EgeriaError(f"{path}: cannot be written ({cause}). {fix} or choose another place, then try again.")
 
 
 def first_free(path: Path) -> Path:

@@ -21,7 +21,7 @@ from egeria_al.experiments.expert import Expert, read_truth
 def start(task, scratch, seed, mistakes=0.0, **settings):
     warnings.simplefilter("ignore", EgeriaWarning)
     folder, _, target = task.partition(":")
-    names = json.loads(Path(folder, "classes.json").read_text())
+    names = json.loads(Path(folder, "classes.json").read_text("utf-8"))
     classes = ["other", target] if target else names
     values = [f"{code}={'other' if target and name != target else name}" for code, name in enumerate(names)]
     project = Project.create(scratch, Path(folder, "survey"), classes, seed=seed, jobs=1, **settings)

@@ -122,4 +122,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     sections = [*drep_section(folder), *lvfd_section(folder), *estimator_section(folder)]
-    PAGE.write_text("\n\n".join([PAGE.read_text().split(MARKER)[0] + MARKER, *sections]) + "\n")
+    PAGE.write_text("\n\n".join([PAGE.read_text("utf-8").split(MARKER)[0] + MARKER, *sections]) + "\n", "utf-8")

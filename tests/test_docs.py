@@ -15,7 +15,7 @@ DOCS = ROOT / "docs"
 
 
 def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 @pytest.fixture
@@ -54,5 +54,5 @@ def test_the_walkthrough(checkout, tmp_path, egeria, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

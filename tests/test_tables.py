@@ -56,7 +56,7 @@ def test_faults_are_named(tmp_path, data, cause):
 def test_text_cannot_become_a_formula_and_reads_back(tmp_path):
     names = ["=1+1", "-x", "@a", "'=b", "'plain", "None"]
     write_table(tmp_path / "t.csv", ["x", "name"], [(-1.5, name) for name in names])
-    assert "-1.5,'=1+1" in (tmp_path / "t.csv").read_text()
+    assert "-1.5,'=1+1" in (tmp_path / "t.csv").read_text("utf-8")
     assert [row[1] for row in read_table(tmp_path / "t.csv", bool, "").rows] == names
 
 

@@ -1,10 +1,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from egeria_al.cli import options as o
 from egeria_al.cli.output import progress_bar, quoted, say, show, show_json, show_table, suggest
+from egeria_al.cli.screen import audit_screen
 from egeria_al.errors import EgeriaError
 from egeria_al.files import refuse_existing
 
@@ -78,7 +79,7 @@ def audit(
             _export(work, pending, export, json)
             return
         if pending:
-            _ask(work, name, pending, graphics)
+            audit_screen(work, name, pending, graphics)
     try:
         estimates = opened.estimate(name)
     except EgeriaError as statement:
@@ -104,15 +105,6 @@ def _export(work: "Workspace", points: "list[Point]", path: Path, json: bool) ->
         return
     show(f"Wrote {len(points)} points to {path}. Fill in the answer column with a class, or ? for can't tell.")
     suggest(f"audit --import {quoted(path)}", work.folder)
-
-
-def _ask(work: "Workspace", survey: str, points: "list[Point]", graphics: str) -> None:
-    from egeria_al.project.session import Session
-    from egeria_al.terminal.launch import run_screen
-
-    session = Session(work, survey)
-    if status := run_screen(session, None, graphics, "audit", [session.question_of(point) for point in points]):
-        raise Exit(status)
 
 
 def show_areas(estimates: "Estimates") -> None:

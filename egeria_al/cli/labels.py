@@ -5,8 +5,8 @@ from typer import Argument, BadParameter, Option, Typer
 
 from egeria_al.cli import options as o
 from egeria_al.cli import pointing
-from egeria_al.cli.label import labelling_screen
 from egeria_al.cli.output import quoted, short, show, show_json, show_table, suggest
+from egeria_al.cli.screen import labelling_screen
 from egeria_al.files import refuse_existing
 
 app = Typer(

@@ -9,9 +9,11 @@ import numpy as np
 import rasterio
 from PIL import ImageColor
 from rasterio.enums import ColorInterp
-from scipy.ndimage import minimum_filter
+from scipy.ndimage import maximum_filter, minimum_filter
 
 from egeria_al.errors import EgeriaError
+from egeria_al.imagery.ground import read_ground
+from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 from egeria_al.tables import name_key
 from egeria_al.tiles import NO_DATA, Array, Window
@@ -23,6 +25,11 @@ SNAP = 60
 # Flat areas of a colour that the table lacks, beyond this share, mean that the table is incomplete.
 STRAY_SHARE = 0.0005
 DOUBTFUL = 254
+# In a lossless file a flat area is meant as it is: a colour may be off by rounding, a number not at all.
+ROUNDING = 8
+LOSSY = ("JPEG", "WEBP", "JP2OPENJPEG")
+FLAT_SIDE = 5
+SHIFT_PIXELS = 4
 READ_PIXELS = 2_000_000
 
 
@@ -43,12 +50,21 @@ class Mask:
     path: Path
     codes: dict[str, int]
 
-    def check(self, bounds: Window, image: Path) -> None:
+    def check(self, image: Image) -> None:
         with open_raster(self.path) as dataset:
-            if (dataset.width, dataset.height) != (bounds.width, bounds.height):
+            if (dataset.width, dataset.height) != (image.width, image.height):
                 raise EgeriaError(
-                    f"{self.path}: is {dataset.width} x {dataset.height} pixels, but {image.name} is "
-                    f"{bounds.width} x {bounds.height}. Export the mask at the image's size."
+                    f"{self.path}: is {dataset.width} x {dataset.height} pixels, but {image.path.name} is "
+                    f"{image.width} x {image.height}. Export the mask at the image's size."
+                )
+            ground = read_ground(self.path, dataset, None, None)[0]
+        if ground.on_earth and image.ground.on_earth:
+            corners = np.array([[0, image.width, 0], [0, 0, image.height]])
+            on_image = image.ground.to_pixels(*ground.to_map(*corners), ground.crs)
+            if not np.abs(on_image - corners).max() <= SHIFT_PIXELS:
+                raise EgeriaError(
+                    f"{self.path}: covers other ground than {image.path.name}. Check that they belong together, "
+                    "and warp the mask onto the image's grid (rio warp MASK OUT --like IMAGE)."
                 )
 
     def read(self, window: Window) -> Array:
@@ -64,12 +80,7 @@ class Mask:
         with open_raster(self.path) as dataset:
             for strip in bounds.split(bounds.width, max(READ_PIXELS // bounds.width // size, 1) * size):
                 codes, values = self._decode(dataset, strip)
-                if (doubtful := codes == DOUBTFUL).any():
-                    flat = values[:, minimum_filter(doubtful, 5)]
-                    for value, count in zip(
-                        *np.unique(flat[:, :: 1 + flat.shape[1] // 5000].T, axis=0, return_counts=True), strict=True
-                    ):
-                        strays[_written(value)] += count * (1 + flat.shape[1] // 5000)
+                strays.update(self._strays(dataset, codes, values))
                 pixels, part = _per_tile(np.ones(codes.shape, bool), size), classes[strip.covering(size).slices]
                 for code in set(self.codes.values()) - {NO_DATA}:
                     part[_per_tile(codes == code, size) >= purity * pixels] = code
@@ -82,32 +93,48 @@ class Mask:
             )
         return classes
 
+    def _strays(self, dataset: Any, codes: Array, values: Array) -> dict[str, int]:
+        """About how many pixels lie in flat areas of each value that the table lacks."""
+        is_stray = codes == DOUBTFUL
+        if is_stray.any():
+            is_stray = minimum_filter(is_stray, FLAT_SIDE)
+        if not {dataset.driver.upper(), getattr(dataset.compression, "name", "").upper()} & set(LOSSY):
+            is_inexact = (self._snap(values, ROUNDING if self._has_colours else 0) == DOUBTFUL) & (codes != NO_DATA)
+            if is_inexact.any():
+                box = (1, FLAT_SIDE, FLAT_SIDE)
+                is_stray |= is_inexact & (minimum_filter(values, box) == maximum_filter(values, box)).all(axis=0)
+        step = 1 + int(is_stray.sum()) // 5000
+        found, counts = np.unique(values[:, is_stray][:, ::step].T, axis=0, return_counts=True)
+        return {_written(value): int(count) * step for value, count in zip(found, counts, strict=True)}
+
+    @property
+    def _has_colours(self) -> bool:
+        return any(key.startswith("#") for key in self.codes)
+
     def _decode(self, dataset: Any, window: Window) -> tuple[Array, Array]:
         planes = dataset.read(window=rasterio.windows.Window(*window))
-        wants_colours = any(key.startswith("#") for key in self.codes)
-        if dataset.colorinterp[0] == ColorInterp.palette and wants_colours:
+        if dataset.colorinterp[0] == ColorInterp.palette and self._has_colours:
             palette = np.zeros((3, 256), np.uint8)
             for index, colour in dataset.colormap(1).items():
                 palette[:, index % 256] = colour[:3]
             values = palette[:, planes[0]]
         else:
             values = planes[:3] if len(planes) >= 3 else planes[:1]
-        if len(values) == 1 and values.dtype == np.uint8:
-            codes = self._snap(np.arange(256).reshape(1, 1, 256), wants_colours)[0][values[0]]
-        else:
-            codes = self._snap(values, wants_colours)
+        codes = self._snap(values, SNAP)
         if dataset.count in (2, 4):
             codes[planes[-1] == 0] = NO_DATA
         return codes, values
 
-    def _snap(self, values: Array, wants_colours: bool) -> Array:
+    def _snap(self, values: Array, furthest: float) -> Array:
+        if len(values) == 1 and values.dtype == np.uint8:
+            return np.asarray(self._snap(np.arange(256).reshape(1, 1, 256), furthest)[0][values[0]])
         targets = np.array([self._target(key) for key in self.codes], np.float32).reshape(-1, 3)
         codes = np.full(values.shape[1:], DOUBTFUL, np.uint8)
         gaps = np.linalg.norm(targets[:, None] - targets, axis=2)
         for target, code, row in zip(targets, self.codes.values(), gaps, strict=True):
             gap = row[row > 0].min(initial=np.inf)
             # Neighbouring numbers are class codes, not shades, and must match exactly.
-            reach = min(SNAP, gap / 3) if 30 < gap < np.inf or (gap > 30 and wants_colours) else 0.5
+            reach = max(min(furthest, gap / 3), 0.5) if 30 < gap < np.inf or (gap > 30 and self._has_colours) else 0.5
             codes[((values.astype(np.float32) - target[:, None, None]) ** 2).sum(axis=0) <= reach**2] = code
         return codes
 

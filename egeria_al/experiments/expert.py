@@ -36,7 +36,7 @@ def _read_masks(work: Workspace, masks: Path, names: dict[str, str]) -> dict[Pat
     for file, entry in find_masks(work, masks, None):
         if entry:
             mask, bounds = Mask(file, codes), entry.image.bounds
-            mask.check(bounds, entry.image.path)
+            mask.check(entry.image)
             mask.tile_classes(bounds, 256, 1)  # refuses values that the table lacks
             truth[entry.image.path] = np.vstack([mask.read(strip) for strip in bounds.split(bounds.width, 1024)])
     for entry in work.entries():

@@ -1,6 +1,5 @@
 """From the files and folders that a user names to a list of images."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from egeria_al.errors import EgeriaError, notify
 from egeria_al.files import PathLike, as_paths
+from egeria_al.imagery.identity import source_files
 from egeria_al.imagery.reader import NO_DRIVER, open_raster
 
 SUFFIXES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt", ".img", ".webp", ".bmp", *NO_DRIVER}
@@ -43,10 +43,10 @@ def _in_folder(folder: Path) -> list[Path]:
     except OSError as error:
         raise EgeriaError(f"{folder}: cannot be listed ({error.strerror}). Check its permissions.") from error
     kinds = {path: _kind(path) for path in paths}
-    sources = {source for kind, parts in kinds.values() for source in parts}
-    has_colour = any(kind == "colour" for kind, _ in kinds.values())
+    sources = {source for path in paths for source in source_files(path)[1:]}
+    has_colour = "colour" in kinds.values()
     kept = []
-    for path, (kind, _) in kinds.items():
+    for path, kind in kinds.items():
         if kind == "map" or path.resolve() in sources:
             continue
         if kind == "elevation" or (kind == "measure" and has_colour):
@@ -65,22 +65,21 @@ def _holds_images(folder: Path) -> bool:
     return os.access(folder, os.R_OK | os.X_OK) and bool(image_files(folder))
 
 
-def _kind(path: Path) -> tuple[str, list[Path]]:
-    """What a file seems to be, and for a VRT the files that it stands for."""
+def _kind(path: Path) -> str:
+    """What a file seems to be."""
     if path.suffix.lower() in (".jpg", ".jpeg"):
-        return "colour", []
+        return "colour"
     try:
         with open_raster(path) as dataset:
-            parts = [Path(name).resolve() for name in dataset.files[1:]] if dataset.driver == "VRT" else []
             if MAP_TAG in dataset.tags():
-                return "map", []
+                return "map"
             if dataset.count != 1:
-                return "colour", parts
+                return "colour"
             if ELEVATION.search(path.stem.lower()):
-                return "elevation", parts
-            return "grey" if dataset.dtypes[0] in ("uint8", "uint16") else "measure", parts
+                return "elevation"
+            return "grey" if dataset.dtypes[0] in ("uint8", "uint16") else "measure"
     except EgeriaError:
-        return "unreadable", []
+        return "unreadable"
 
 
 def _refuse_split_bands(paths: list[Path]) -> None:
@@ -90,35 +89,8 @@ def _refuse_split_bands(paths: list[Path]) -> None:
         if rest != path.stem.lower():
             groups[path.parent, rest].append(path)
     for group in groups.values():
-        if len(group) > 1 and all(_kind(path)[0] in ("grey", "measure") for path in group):
+        if len(group) > 1 and all(_kind(path) in ("grey", "measure") for path in group):
             raise EgeriaError(
                 f"{group[0].parent}: {', '.join(path.name for path in group)} look like the bands of one image. "
                 "Stack them first (rio stack FILES -o stacked.tif), and give their order with --bands."
             )
-
-
-def source_files(path: Path) -> list[Path]:
-    """The files that hold an image's pixels."""
-    if path.suffix.lower() != ".vrt":
-        return [path]
-    return [path, *_kind(path)[1]]
-
-
-def fingerprint(path: Path) -> str:
-    """Identifies an image by its content, wherever it lies and whatever it is called."""
-    whole = hashlib.sha256()
-    for source in source_files(path):
-        with source.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()[:32]
-
-
-def glance(path: Path) -> str:
-    """Tells most images apart from their size and first bytes alone."""
-    with path.open("rb") as file:
-        return f"{path.stat().st_size}:{hashlib.sha256(file.read(1 << 18)).hexdigest()[:16]}"
-
-
-def stamp(path: Path) -> str:
-    """Changes when an image is written to, and costs nothing to take."""
-    return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))

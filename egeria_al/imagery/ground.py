@@ -152,9 +152,9 @@ def read_ground(path: Path, dataset: Any, crs: str | None, pixel_size: float | N
         return Ground(grid, None, pixel_size), [f"has a grid but no coordinate system, so {said}"]
     ground = Ground(grid, text or parse_crs(crs).to_wkt())
     if ground.resolution(dataset.width, dataset.height) is None:
+        fix = "Correct the one in the file (rio edit-info --crs)" if text else "Give the right one with --crs"
         raise EgeriaError(
-            f"{path}: its coordinates lie off the Earth in {parse_crs(ground.crs).name}. "
-            "Correct its coordinate system (gdal_edit -a_srs), or give the right one with --crs."
+            f"{path}: its coordinates lie off the Earth in the system {parse_crs(ground.crs).name}. {fix}."
         )
     return ground, [] if text else [f"has no coordinate system of its own; taken as {crs}"]
 

@@ -47,6 +47,11 @@ class Image:
     def is_small(self) -> bool:
         return self.pixels <= SMALL_PIXELS
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """All that decides which values are read, and which are valid."""
+        return {name: value for name, value in self.to_json().items() if name not in ("remarks", "ground")}
+
     def to_json(self) -> dict[str, Any]:
         """All but the path, which may change."""
         return {name: value for name, value in asdict(self).items() if name != "path"}

@@ -61,6 +61,11 @@ def read_header(path: Path, options: ReadOptions) -> Image:
             indexes = in_usual_order(names)
             bands, remarks = [names[i] for i in indexes] if len(indexes) > 1 else ["grey"], guesses + remarks
         nodata = dataset.nodata if options.nodata in (None, "auto") else _number(options.nodata)
+        if dataset.nodata is not None and math.isfinite(dataset.nodata) and nodata != dataset.nodata:
+            remarks.append(
+                f"its own nodata value, {dataset.nodata:g}, counts as surveyed under --nodata {options.nodata} "
+                "(--nodata auto follows the file)"
+            )
         return Image(
             path=path,
             width=width,

@@ -87,6 +87,9 @@ class Described:
         counts = ((chunk, self._unpack(chunk, self._bytes(chunk))[1]) for chunk in self.tiling.chunks())
         return sum(int(np.bitwise_count(bits).sum()) if bits.size else self._pixel_count(c) for c, bits in counts)
 
+    def checksums(self) -> list[bytes]:
+        return [self._bytes(chunk)[:CHECKSUM_BYTES].tobytes() for chunk in self.tiling.chunks()]
+
     def sampled_colours(self, cols: Array, rows: Array) -> Array:
         """The colours of the cells at these rising columns and rows, without reading those between."""
         out = np.zeros((3, len(rows), len(cols)), np.uint8)

@@ -8,6 +8,7 @@ import io
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -110,7 +111,9 @@ class Raster:
         options: dict[str, Any] = {"dtype": np.uint8, "tile": (SIDE, SIDE), "compression": "zlib", "metadata": None}
         options |= {"photometric": "palette", "colormap": self._colours()} if self.legend.names else {}
         big = self.bounds.width * self.bounds.height > 3_000_000_000
-        with replacing(path) as draft:
+        sidecar, needs_sidecar = Path(f"{path}.aux.xml"), bool(self.legend.names) or not keeps_crs
+        # Both are drafted first, and the sidecar follows only once the map is in place.
+        with replacing(sidecar, durable=False) if needs_sidecar else nullcontext() as names, replacing(path) as draft:
             with tifffile.TiffWriter(draft, bigtiff=big) as tiff:
                 for level, (size, tiles) in enumerate(self._pyramid(block, blocks)):
                     extra = [] if level else geo_tags
@@ -118,10 +121,10 @@ class Raster:
                     tiff.write(
                         tiles, shape=shape, subfiletype=min(level, 1), extratags=extra, software="egeria-al", **options
                     )
-            for stale in (".aux.xml", ".ovr"):
-                Path(f"{path}{stale}").unlink(missing_ok=True)
-            if self.legend.names or not keeps_crs:
-                self._write_sidecar(Path(f"{path}.aux.xml"), keeps_crs)
+            if names:
+                names.write_bytes(self._sidecar(keeps_crs))
+            for stale in (Path(f"{path}.ovr"), *([] if names else [sidecar])):
+                stale.unlink(missing_ok=True)
 
     def _pyramid(self, block: int, blocks: Callable[[Window], Encoded]) -> Iterator[tuple[Window, Iterator[bytes]]]:
         level, coarse = 0, None
@@ -163,7 +166,7 @@ class Raster:
             colours[:, code] = np.array(self.legend.colour(code)) * 257
         return colours
 
-    def _write_sidecar(self, path: Path, keeps_crs: bool) -> None:
+    def _sidecar(self, keeps_crs: bool) -> bytes:
         """GeoTIFF has no place for class names; GDAL, QGIS and ArcGIS look for them here."""
         root = ElementTree.Element("PAMDataset")
         if not keeps_crs:
@@ -171,8 +174,7 @@ class Raster:
         categories = ElementTree.SubElement(ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
         for code in range(max(self.legend.names, default=-1) + 1):
             ElementTree.SubElement(categories, "Category").text = self.legend.names.get(code, "")
-        with replacing(path, durable=False) as draft:
-            draft.write_bytes(ElementTree.tostring(root, "utf-8"))
+        return bytes(ElementTree.tostring(root, "utf-8"))
 
 
 def _geo_tags(ground: Ground, description: str, tags: dict[str, str]) -> tuple[list[Any], bool]:

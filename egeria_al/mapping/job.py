@@ -1,6 +1,5 @@
 """Mapping one image into files, in steps that can be stopped and taken up again."""
 
-import hashlib
 import json
 import shutil
 import zipfile
@@ -14,44 +13,19 @@ from filelock import FileLock, Timeout
 
 from egeria_al.errors import EgeriaError
 from egeria_al.files import cannot_write, replacing
-from egeria_al.imagery.discover import stamp
-from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
+from egeria_al.imagery.identity import digest, stamp
 from egeria_al.mapping.areas import count_values
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.geotiff import Encoded, Raster, encode_block
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.painter import Painter
+from egeria_al.mapping.summary import Summary, covers
 from egeria_al.mapping.tiling import Tiling
 from egeria_al.mapping.workers import Progress, Workers
 from egeria_al.tiles import Array, Window
 
 SUMMARY_TAG, SOURCE_TAG = "EGERIA_SUMMARY", "EGERIA_SOURCE"
 DESCRIBING = 0.7  # its share of the time
-
-
-@dataclass(frozen=True)
-class Cover:
-    """How much of a map one class takes. Hectares are None without georeferencing."""
-
-    pixels: int
-    hectares: float | None
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a map holds. `unfamiliar_share` is the part that is unlike anything labelled."""
-
-    width: int
-    height: int
-    bands: int
-    valid_pixels: int
-    classes: dict[str, Cover]
-    unfamiliar_share: float
-
-    @classmethod
-    def from_json(cls, text: str) -> "Summary":
-        stored = json.loads(text)
-        return cls(**stored | {"classes": {name: Cover(**cover) for name, cover in stored["classes"].items()}})
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,17 +106,6 @@ class MapJob:
     def _path(self, window: Window) -> Path:
         assert self.folder is not None
         return self.folder / f"{window.row_off}-{window.col_off}.npz"
-
-
-def covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Cover]:
-    """Each class's part of `count_values`."""
-    # Ten digits hide the order in which the blocks were added up.
-    hectares = [float(f"{area / SQUARE_METRES_A_HECTARE:.10g}") if has_area else None for area in totals[1]]
-    return {name: Cover(int(totals[0, code]), hectares[code]) for code, name in names.items()}
-
-
-def digest(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
 @contextmanager

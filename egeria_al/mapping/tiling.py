@@ -68,6 +68,5 @@ class Tiling:
     @property
     def key(self) -> str:
         """Changes with anything but the pixels that shapes the descriptions."""
-        reading = {name: value for name, value in self.image.to_json().items() if name not in ("remarks", "ground")}
-        facts = [reading, self.recipe.version, self.recipe.tile_size, self.size, self.block]
+        facts = [self.image.reading, self.recipe.version, self.recipe.tile_size, self.size, self.block]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]

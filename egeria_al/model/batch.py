@@ -14,10 +14,12 @@ import numpy as np
 from egeria_al.errors import EgeriaError
 from egeria_al.files import remove_drafts, replacing
 from egeria_al.imagery.discover import MAP_TAG
+from egeria_al.imagery.identity import would_replace
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
-from egeria_al.mapping.job import SOURCE_TAG, SUMMARY_TAG, Summary
+from egeria_al.mapping.job import SOURCE_TAG, SUMMARY_TAG
 from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.summary import Summary
 from egeria_al.mapping.workers import Progress, Report, Workers
 from egeria_al.model.contents import Contents
 from egeria_al.model.request import Outputs, Request, unfamiliar_remark
@@ -168,10 +170,10 @@ class Batch:
 
 
 def _refuse_clashes(outputs: dict[Path, Outputs]) -> None:
-    inputs, written = {image.resolve() for image in outputs}, dict[str, Path]()
+    if source := would_replace([path for files in outputs.values() for path in files.paths], list(outputs)):
+        raise EgeriaError(f"{source} is an input and would be replaced. Choose another folder with -o.")
+    written: dict[str, Path] = {}
     for image, path in ((image, path) for image, files in outputs.items() for path in files.paths):
-        if path.resolve() in inputs:
-            raise EgeriaError(f"{path} is an input and would be replaced. Choose another folder with -o.")
         if (other := written.setdefault(str(path).casefold(), image)) != image:
             raise EgeriaError(f"{other} and {image} would both be written to {path}. Rename one of them.")
 

@@ -20,7 +20,7 @@ from egeria_al.ensemble.forest import Forest
 from egeria_al.errors import EgeriaError
 from egeria_al.features.recipe import Recipe
 from egeria_al.files import replacing
-from egeria_al.imagery.discover import glance
+from egeria_al.imagery.identity import glance
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.colours import ColourTable
 from egeria_al.mapping.legend import Legend

@@ -8,9 +8,10 @@ import numpy as np
 
 from egeria_al.errors import EgeriaError, notify
 from egeria_al.files import PathLike
+from egeria_al.imagery.identity import would_replace
 from egeria_al.mapping import borders
 from egeria_al.mapping.described import Described
-from egeria_al.mapping.job import Summary
+from egeria_al.mapping.summary import Summary
 from egeria_al.mapping.workers import Workers, no_progress, start_workers
 from egeria_al.model.contents import Contents
 from egeria_al.model.request import Outputs, Request, unfamiliar_remark
@@ -80,7 +81,7 @@ class ClassMap:
 
     def write(self, path: PathLike, *, jobs: int | None = None) -> Summary:
         """Write a class GeoTIFF in bounded memory, and return each class's pixels and hectares."""
-        if Path(path).resolve() == self._request.image.resolve():
+        if would_replace([Path(path)], [self._request.image]):
             raise EgeriaError(f"{path}: the map would replace its own image. Choose another name.")
         with start_workers(jobs) as workers:
             summary = self._request.write(self._described.tiling, Outputs(Path(path)), workers, no_progress)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from egeria_al.errors import EgeriaError
 from egeria_al.files import cannot_write, replacing
-from egeria_al.imagery.discover import stamp
+from egeria_al.imagery.identity import digest, stamp
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.inspect import inspect_image, read_header
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.mapping.job import MapJob, Summary, digest, painted
+from egeria_al.mapping.job import MapJob, painted
+from egeria_al.mapping.summary import Summary
 from egeria_al.mapping.tiling import BLOCK, Tiling
 from egeria_al.mapping.workers import Progress, Workers
 from egeria_al.model.contents import Contents
@@ -82,10 +83,8 @@ class Request:
     def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: Progress) -> Summary:
         """The class map is written last, so that where it stands, everything else does."""
         model, source, confidence = self.model, self.source(), bool(outputs.confidence or outputs.patches)
-        with painted(tiling, model.painter, model.legend, outputs.classes, confidence, workers, progress) as (
-            job,
-            summary,
-        ):
+        painting = painted(tiling, model.painter, model.legend, outputs.classes, confidence, workers, progress)
+        with painting as (job, summary):
             if summary.valid_pixels == 0:
                 raise EgeriaError(
                     f"{self.image}: holds no surveyed pixel, only collar or no data. "

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from egeria_al.errors import EgeriaError, notify
-from egeria_al.mapping.job import Cover, covers
 from egeria_al.mapping.mosaic import Mosaic, Sheet
+from egeria_al.mapping.summary import Cover, covers
 from egeria_al.model.batch import Batch, Outcome
 from egeria_al.model.contents import Contents
 from egeria_al.tables import read_table, write_table

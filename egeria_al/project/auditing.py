@@ -17,13 +17,14 @@ from egeria_al.model.contents import Contents
 from egeria_al.project import training
 from egeria_al.project.examples import Material
 from egeria_al.project.maps import as_zones, audited_model_path, mosaic, project_codes
+from egeria_al.project.rereading import readings, standing
 from egeria_al.project.workspace import Workspace
 from egeria_al.store.audits import Audit, Design, Drawn
 from egeria_al.tiles import Array, Point, Window
 
 
 @dataclass(frozen=True)
-class Request:
+class AuditRequest:
     survey: str
     points: int
     seed: int
@@ -33,7 +34,7 @@ class Request:
     progress: Report
 
 
-def draw(material: Material, request: Request) -> list[Point]:
+def draw(material: Material, request: AuditRequest) -> list[Point]:
     """See `Project.audit`."""
     work, zones = material.work, as_zones(request.zones)
     limits.check("The audit", "points", request.points, limits.AUDIT_POINTS, "Ask for fewer.")
@@ -56,9 +57,11 @@ def as_point(work: Workspace, point: Drawn) -> Point:
     return Point(work.catalog.now.entries[point.image].image.path, point.x, point.y, point.id)
 
 
-def _goes_on(material: Material, audit: Audit, request: Request, zones: Zones | None) -> bool:
+def _goes_on(material: Material, audit: Audit, request: AuditRequest, zones: Zones | None) -> bool:
     work = material.work
     if (request.model and request.model.id != audit.model) or (zones and zones.to_text() != audit.design.zones):
+        return False
+    if not standing(work, audit.design).is_current:
         return False
     is_outdated = audit.design.images != [entry.id for entry in work.entries(request.survey)]
     if request.model is None and not audit.design.is_foreign:
@@ -70,7 +73,7 @@ def _goes_on(material: Material, audit: Audit, request: Request, zones: Zones | 
     return not is_outdated
 
 
-def _start(material: Material, request: Request, zones: Zones | None, previous: Audit | None) -> Audit:
+def _start(material: Material, request: AuditRequest, zones: Zones | None, previous: Audit | None) -> Audit:
     work, entries = material.work, material.work.entries(request.survey)
     model = request.model or training.current(material)
     if zones is None and previous and previous.design.zones and not request.new:
@@ -81,7 +84,9 @@ def _start(material: Material, request: Request, zones: Zones | None, previous: 
     areas, images = frame.areas.sum(axis=0), [entry.id for entry in entries]
     confidence = (frame.confidence / np.maximum(areas, 1e-300)).tolist()
     outlines, is_foreign = zones.to_text() if zones else None, request.model is not None
-    design = Design(images, outlines, codes, cuts, areas.tolist(), confidence, maps.has_area, is_foreign)
+    design = Design(
+        images, outlines, codes, cuts, areas.tolist(), confidence, maps.has_area, is_foreign, readings(work, images)
+    )
     model.write(audited_model_path(work, model.id))
     with work.database.transaction():
         _extend(work, work.audits.start(request.survey, model.id, design), design, frame, request)
@@ -90,7 +95,7 @@ def _start(material: Material, request: Request, zones: Zones | None, previous: 
     return work.audits.audits(request.survey)[-1]
 
 
-def _extend(work: Workspace, audit: int, design: Design, frame: "_Frame", request: Request) -> None:
+def _extend(work: Workspace, audit: int, design: Design, frame: "_Frame", request: AuditRequest) -> None:
     held = np.bincount([point.stratum for point in work.audits.points(audit)], minlength=len(design.areas))
     weights = np.array(design.areas) / sum(design.areas)
     counts = allocate(weights, np.array(design.confidence), len(design.classes), held, request.points) - held

@@ -21,8 +21,8 @@ from egeria_al.model.batch import output_stems
 from egeria_al.model.contents import Contents
 from egeria_al.project.estimates import estimate, latest_usable
 from egeria_al.project.examples import Material
-from egeria_al.project.figures import SurveyMap, survey_map
 from egeria_al.project.maps import as_zones
+from egeria_al.project.surveymap import SurveyMap, survey_map
 from egeria_al.project.workspace import Workspace
 from egeria_al.store.catalog import Classes
 from egeria_al.tiles import NO_DATA, Array, Window

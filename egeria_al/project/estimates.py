@@ -9,6 +9,7 @@ from egeria_al.assessment.intervals import Interval, Sample
 from egeria_al.errors import EgeriaError
 from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
 from egeria_al.model.contents import Contents
+from egeria_al.project.rereading import Standing, standing
 from egeria_al.project.workspace import MODEL, Workspace
 from egeria_al.store.audits import Audit
 from egeria_al.tables import name_key
@@ -97,9 +98,10 @@ def estimate(work: Workspace, survey: str) -> Estimates:
         np.array([list(stratum.answers.values()) for stratum in strata], float),
         np.array([stratum.cannot_tell + stratum.passed_over for stratum in strata], float),
     )
-    hectares = sum(design.areas) / SQUARE_METRES_A_HECTARE if design.in_metres else None
+    now = standing(work, design)
+    hectares = None if now.square_metres is None else now.square_metres / SQUARE_METRES_A_HECTARE
     classes = {name: _estimate(sample, code, hectares) for code, name in enumerate(names)}
-    notes = [*_notes_on_the_map(work, survey, audit), *_notes_on_the_sample(strata, classes)]
+    notes = [*_notes_on_the_map(work, survey, audit, now), *_notes_on_the_sample(strata, classes)]
     zones = None if design.zones is None else list(design.zones)
     return Estimates(survey, audit.model, zones, hectares, classes, sample.overall_accuracy(), strata, notes, sample)
 
@@ -140,7 +142,7 @@ def _strata(work: Workspace, audit: Audit) -> list[Stratum]:
     return strata
 
 
-def _notes_on_the_map(work: Workspace, survey: str, audit: Audit) -> Iterator[str]:
+def _notes_on_the_map(work: Workspace, survey: str, audit: Audit, now: Standing) -> Iterator[str]:
     try:
         if (newest := Contents.read(work.folder / MODEL).id) != audit.model:
             yield (
@@ -155,10 +157,12 @@ def _notes_on_the_map(work: Workspace, survey: str, audit: Audit) -> Iterator[st
         )
     if audit.id != work.audits.audits(survey)[-1].id:
         yield "A newer audit has too few answers yet and is not used."
-    if not audit.design.in_metres:
+    if not now.is_current:
+        yield "Images are read or placed differently since the audit, so it no longer fits. `egeria audit` starts anew."
+    elif now.square_metres is None:
         yield (
             "Not every image is georeferenced, so shares are of pixels and there are no hectares. "
-            "--pixel-size gives them."
+            "`egeria add IMAGE... --pixel-size METRES` gives them, and keeps the audit."
         )
 
 

@@ -93,10 +93,8 @@ class Material:
                     key = tile_key(place[0], col, row)
                     if answer.code is not None or key not in latest:
                         latest.pop(key, None)
-                        latest[key], tiles[key] = (
-                            (place, SKIP if answer.code is None else targets[answer.code]),
-                            (place[0], col, row),
-                        )
+                        latest[key] = place, SKIP if answer.code is None else targets[answer.code]
+                        tiles[key] = place[0], col, row
             self._describe([tile for key, tile in tiles.items() if key not in self._rows])
             rows = [self._rows[key] for key in latest]
         X = np.array([row[0] for row in rows], np.float32).reshape(len(rows), len(self.work.expected.recipe.columns))

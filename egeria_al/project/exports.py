@@ -21,11 +21,11 @@ def write_rows(path: Path, layer: str, headings: list[str], rows: list[dict[str,
 
 
 def export_labels(work: Workspace, path: Path) -> None:
-    entries, classes, rows = {entry.id: entry for entry in work.entries()}, work.classes, []
-    for (image, window), answer in work.log.in_force().items():
-        if answer.code is not None and (entry := entries.get(image)):
-            facts = {"class": classes.names[classes.targets[answer.code]], "survey": entry.survey}
-            rows.append(facts | position(entry, *window.centre) | window._asdict() | {"fingerprint": entry.fingerprint})
+    now, rows = work.catalog.now, []
+    for (image, window), code in work.labels().items():
+        entry = now.entries[image]
+        facts = {"class": now.classes.names[code], "survey": entry.survey, "fingerprint": entry.fingerprint}
+        rows.append(facts | position(entry, *window.centre) | window._asdict())
     write_rows(
         path, "labels", ["class", "survey", "image", "x", "y", "lon", "lat", *Window._fields, "fingerprint"], rows
     )

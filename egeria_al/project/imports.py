@@ -70,18 +70,20 @@ def import_labels(work: Workspace, path: Path, options: ImportOptions) -> Import
         raise EgeriaError(f"{path}: no label landed ({reasons}). Check its coordinates, --crs, --image and --survey.")
     with work.catalog.changing():
         new = _settle_classes(work, path, [name for given in claims.values() for name, _ in given], options.add_classes)
-        classes, in_force, fresh, there = work.classes, work.log.in_force(), list[tuple[Place, int]](), 0
+        classes, fresh, there = work.classes, list[tuple[Place, int]](), 0
+        exact = work.labels()
+        # Labels from before a change of tile size train the tile that holds their centre.
+        by_tile = {work.tile_of(place): code for place, code in exact.items()}
         codes = {name: classes.code(name) for name in {name for given in claims.values() for name, _ in given}}
         for place, given in claims.items():
-            code, old = codes[given[0][0]], in_force[place].code if place in in_force else None
+            code, old = codes[given[0][0]], exact[place] if place in exact else by_tile.get(work.tile_of(place))
+            origins = [origin for _, origin in given]
             if any(codes[name] != code for name, _ in given):
-                left_out["in a tile for which the file gives two classes"] += [origin for _, origin in given]
-            elif old is not None and classes.targets[old] == code:
+                left_out["in a tile for which the file gives two classes"] += origins
+            elif old == code:
                 there += 1
             elif old is not None and not options.overwrite:
-                left_out["in a tile that has another label (--overwrite replaces it)"] += [
-                    origin for _, origin in given
-                ]
+                left_out["in a tile that has another label (--overwrite replaces it)"] += origins
             else:
                 fresh.append((place, code))
         if fresh:
@@ -154,7 +156,7 @@ def _mask_marks(work: Workspace, path: Path, image: Entry | None, values: dict[s
             continue
         mask, described = Mask(file, codes), work.described(entry)
         tiling = described.tiling
-        mask.check(entry.image.bounds, entry.image.path)
+        mask.check(entry.image)
         classes = mask.tile_classes(entry.image.bounds, tiling.size, MASK_PURITY)
         for block in tiling.grid.split(512, 512):
             classes[block.slices][described.read(block, with_colours=False).cover < 128] = NO_DATA

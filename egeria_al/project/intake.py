@@ -3,15 +3,16 @@
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from egeria_al.errors import EgeriaError, notify
 from egeria_al.features.recipe import Recipe
 from egeria_al.files import cannot_write, replacing
-from egeria_al.imagery.discover import fingerprint, glance, stamp
+from egeria_al.imagery.identity import fingerprint, glance, stamp
 from egeria_al.imagery.inspect import inspect_image, read_header
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
@@ -34,6 +35,8 @@ class Intake:
     survey: str | None
     workers: Workers
     report: Report = no_progress
+    # For images that the project has already: their earlier options, under the ones given now.
+    revised: Mapping[Path, ReadOptions] = field(default_factory=dict)
 
     def create(
         self, folder: Path, classes: list[str], tile_size: int | str, recipe: str, settings: dict[str, object]
@@ -74,46 +77,58 @@ class Intake:
         same = [name for name in now.surveys if self.survey is None or name_key(name) == name_key(self.survey)]
         survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
         for path in self.paths:
-            work.expected.check_bands(read_header(path, self.options), "project")
+            work.expected.check_bands(read_header(path, self._options(path)), "project")
         known = {entry.fingerprint: entry for entry in now.entries.values()}
         wanted = []
         for entry in self._inspect(survey, work.log.last_action):
             old = known.get(entry.fingerprint)
-            if old and not old.removed:
-                is_same_file = (entry.image.path, self.options) == (old.image.path, old.options)
-                has_moved_on_earth = is_same_file and entry.image.ground != old.image.ground
-                is_reread = has_moved_on_earth or self.options not in (old.options, work.options)
-                if not is_reread and work.problem(old) is None:
-                    notify(
-                        f"{entry.image.path}: is in the project already, as {old.image.path.name} in {old.survey}; "
-                        "it counts once."
-                    )
-                    continue
-                if not is_reread:
-                    work.move(old, entry.image.path)
-                    notify(f"{entry.image.path}: is the lost {old.image.path.name}, found again.")
-                    continue
-                entry = replace(entry, survey=old.survey, added_after=old.added_after)
-            wanted.append(entry)
+            if old is None or old.removed:
+                wanted.append(entry)
+            elif _is_reread(entry, old, work.options):
+                wanted.append(replace(entry, survey=old.survey, added_after=old.added_after))
+            elif work.problem(old):
+                work.move(old, entry.image.path)
+                notify(f"{entry.image.path}: is the lost {old.image.path.name}, found again.")
+            else:
+                where = f"as {old.image.path.name} in {old.survey}"
+                notify(f"{entry.image.path}: is in the project already, {where}; it counts once.")
         entries = self._describe(work.folder, wanted, work.expected, work.options)
+        at_path = {old.image.path: old for old in work.entries()}
+        replaced = {
+            e.fingerprint: old
+            for e in entries
+            if (old := at_path.get(e.image.path)) and old.fingerprint != e.fingerprint
+        }
+        edited = {
+            entry.fingerprint
+            for entry in entries
+            if entry.fingerprint in replaced.keys() - known.keys()
+            and self._has_same_pixels(work, entry, replaced[entry.fingerprint])
+        }
         with work.catalog.changing():
             for entry in entries:
-                for old in work.entries():
-                    if old.image.path == entry.image.path and old.fingerprint != entry.fingerprint:
-                        work.catalog.put_image(replace(old, removed=True))
-                        notify(
-                            f"{old.image.path}: replaces another image. That one's labels are kept, "
-                            "and return if it is added again."
-                        )
-                work.catalog.put_image(entry)
+                _store(work, entry, replaced.get(entry.fingerprint), entry.fingerprint in edited)
         added = {entry.fingerprint for entry in entries}
         return [entry for entry in work.entries() if entry.fingerprint in added]
+
+    def _options(self, path: Path) -> ReadOptions:
+        return self.revised.get(path, self.options)
+
+    def _has_same_pixels(self, work: Workspace, new: Entry, old: Entry) -> bool:
+        """The old file is gone, but its descriptions tell. New overviews or tags leave them as they were."""
+        tiling = work.tiling(old)
+        before, after = (Described(tiling, cache_folder(work.folder, e.fingerprint, tiling)) for e in (old, new))
+        forms = [(image.bounds, image.dtype, image.indexes, image.alpha) for image in (old.image, new.image)]
+        if forms[0] != forms[1] or (old.image.has_mask and not new.image.has_mask) or before.missing():
+            return False
+        after.complete(self.workers, no_progress)
+        return before.checksums() == after.checksums()
 
     def _inspect(self, survey: str, last_action: int) -> list[Entry]:
         if not self.paths:
             raise EgeriaError("No image was given. Name files or folders of imagery.")
         for path in self.paths:
-            read_header(path, self.options)
+            read_header(path, self._options(path))
         found = dict(self.workers.run(partial(self._inspect_one, survey, last_action), self.paths))
         entries: dict[str, Entry] = {}
         for path in self.paths:
@@ -129,18 +144,18 @@ class Intake:
             state, content, quick = stamp(place), fingerprint(place), glance(place)
         except (OSError, UnicodeError) as error:
             raise EgeriaError(f"{path}: cannot be read ({error}). Rename it, or copy it again.") from error
-        image = replace(inspect_image(path, self.options), path=place)
-        return path, Entry(0, content, survey, image, "", state, self.options, quick, 0, last_action, False)
+        image = replace(inspect_image(path, self._options(path)), path=place)
+        return path, Entry(content, survey, image, self._options(path), state, quick, added_after=last_action)
 
     def _describe(self, folder: Path, entries: list[Entry], expected: Expected, usual: ReadOptions) -> list[Entry]:
-        for image in (entry.image for entry in entries):
+        for image, options in ((entry.image, entry.options) for entry in entries):
             expected.check_bands(image, "project")
-            if image.dtype != expected.dtype and self.options.white_level == usual.white_level:
+            if image.dtype != expected.dtype and options.white_level == usual.white_level:
                 raise EgeriaError(
                     f"{image.path}: holds {image.dtype} values, but the project holds {expected.dtype}. Add it by "
                     "itself with --white-level, the value that stands for white, such as 255, 4095 or 1."
                 )
-        entries = [replace(entry, image=expected.conform(entry.image, self.options, "project")) for entry in entries]
+        entries = [replace(entry, image=expected.conform(entry.image, entry.options, "project")) for entry in entries]
         tilings = [expected.tiling(entry.image) for entry in entries]
         stores = [Described(t, cache_folder(folder, e.fingerprint, t)) for e, t in zip(entries, tilings, strict=True)]
         fresh = [store.folder for store in stores if store.folder and not store.folder.exists()]
@@ -166,6 +181,25 @@ class Intake:
         for path in empty:
             notify(f"{path}: {nothing}")
         return entries
+
+
+def _is_reread(new: Entry, old: Entry, usual: ReadOptions) -> bool:
+    if new.image.path == old.image.path:
+        return (new.options, new.image.ground) != (old.options, old.image.ground)
+    return new.options not in (old.options, usual)
+
+
+def _store(work: Workspace, entry: Entry, replaced: Entry | None, has_same_pixels: bool) -> None:
+    if replaced and has_same_pixels:
+        work.catalog.set_fingerprint(replaced.id, entry.fingerprint)
+        entry = replace(entry, survey=replaced.survey, added_after=replaced.added_after)
+        notify(f"{entry.image.path}: was edited, but its pixels are the same, so its labels stay with it.")
+    elif replaced:
+        work.catalog.put_image(replace(replaced, removed=True))
+        notify(
+            f"{entry.image.path}: replaces another image. That one's labels are kept, and return if it is added again."
+        )
+    work.catalog.put_image(entry)
 
 
 def describe_all(stores: list[Described], workers: Workers, report: Report) -> None:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from egeria_al.errors import EgeriaError
 from egeria_al.exchange import records as headings
 from egeria_al.exchange.records import Records
 from egeria_al.imagery.ground import LONLAT
+from egeria_al.imagery.identity import glance
 from egeria_al.imagery.vectors import repaired, require_crs
 from egeria_al.project.places import OUTSIDE, UNSURVEYED, Locator
 from egeria_al.store.catalog import Entry
@@ -75,6 +78,10 @@ class Landing:
             if not name:
                 return self.image
             matches = self.locator.work.named(name)
+            with suppress(OSError, ValueError):  # a name that leads to a file means that file, and no namesake
+                file = next(filter(Path.is_file, (self.records.table.path.parent / name, Path(name))), None)
+                if file and not any(file.samefile(entry.image.path) for entry in matches if entry.image.path.exists()):
+                    matches = [entry for entry in matches if entry.glance == glance(file)]
             if len(matches) > 1:
                 both = " and ".join(str(entry.image.path) for entry in matches[:2])
                 raise EgeriaError(f"{self.records.table.path}: the image {name!r} fits {both}. Give more of its path.")

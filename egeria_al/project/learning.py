@@ -13,8 +13,8 @@ from threadpoolctl import ThreadpoolController
 from egeria_al.active.support import is_credible
 from egeria_al.ensemble.pruners import PRUNERS
 from egeria_al.errors import EgeriaError
+from egeria_al.imagery.identity import digest
 from egeria_al.mapping.colours import ColourTable
-from egeria_al.mapping.job import digest
 from egeria_al.model.contents import Contents, Training
 from egeria_al.model.scorer import Scorer
 from egeria_al.project.examples import Examples
@@ -126,15 +126,11 @@ class Learned:
 
 def basis(work: Workspace, examples: Examples, pruner: str) -> str:
     """Changes whenever training again would answer to other labels or settings."""
-    return digest(
-        examples.keys.tolist(),
-        examples.y.tolist(),
-        examples.is_sure.tolist(),
-        work.seed,
-        work.classes,
-        work.expected,
-        pruner,
-    )
+    expected, labelled = work.expected, {image for image, _ in examples.places}
+    readings = [(entry.id, entry.options, work.tiling(entry).size) for entry in work.entries() if entry.id in labelled]
+    unusual = [reading for reading in readings if reading[1:] != (work.options, expected.recipe.tile_size)]
+    answers = examples.keys.tolist(), examples.y.tolist(), examples.is_sure.tolist()
+    return digest(*answers, work.seed, work.classes, expected, pruner, *unusual)
 
 
 def _trusted(examples: Examples, pool: Pool) -> Examples:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from egeria_al.errors import EgeriaError
 from egeria_al.files import PathLike, replacing
-from egeria_al.imagery.discover import fingerprint
+from egeria_al.imagery.identity import digest, fingerprint
+from egeria_al.imagery.inspect import read_header
 from egeria_al.imagery.zones import Zones
-from egeria_al.mapping.job import MapJob, digest
+from egeria_al.mapping.job import MapJob
 from egeria_al.mapping.mosaic import Mosaic, Sheet
 from egeria_al.mapping.workers import Progress, Report, Workers, start_workers
 from egeria_al.model.contents import Contents
@@ -52,6 +53,8 @@ def mosaic(work: Workspace, model: Contents, entries: list[Entry], zones: Zones 
 
 def _sheet(work: Workspace, model: Contents, entry: Entry, folder: Path, workers: Workers, progress: Progress) -> Sheet:
     image = entry.image
+    if work.problem(entry) is None and read_header(image.path, entry.options).ground != image.ground:
+        work.complain(f"{image.path}: its georeferencing has changed. The old one counts until you `egeria add` it.")
     if model.expected != work.expected:
         image = model.expected.conform(image, entry.options, "model")
         for remark in set(image.remarks) - set(entry.image.remarks):

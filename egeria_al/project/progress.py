@@ -38,13 +38,9 @@ class Status:
 
 def label_counts(work: Workspace) -> tuple[dict[str, int], int]:
     """Labels in force for each class, and skips, on the images in use."""
-    classes, images = work.classes, {entry.id for entry in work.entries()}
-    codes = Counter(answer.code for (image, _), answer in work.log.in_force().items() if image in images)
-    counts = dict.fromkeys(classes.active.values(), 0)
-    for code, count in codes.items():
-        if code is not None:
-            counts[classes.names[classes.targets[code]]] += count
-    return counts, codes[None]
+    codes, images = Counter(work.labels().values()), {entry.id for entry in work.entries()}
+    skips = sum(answer.code is None and image in images for (image, _), answer in work.log.in_force().items())
+    return {name: codes[code] for code, name in work.classes.active.items()}, skips
 
 
 def status(material: Material, with_agreement: bool = True, with_change: bool = True) -> Status:

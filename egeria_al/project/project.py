@@ -165,8 +165,10 @@ class Project:
         **options: Any,
     ) -> list[Path]:
         """Take in more images, all or none, and return those that are new. A new name starts a new survey."""
+        paths, earlier = find_images(images), {e.image.path.resolve(): e.options for e in self._work.entries()}
+        revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
         with start_workers(jobs) as workers:
-            intake = Intake(find_images(images), self._work.options.overridden(**options), survey, workers, progress)
+            intake = Intake(paths, self._work.options.overridden(**options), survey, workers, progress, revised)
             added = intake.add(self._work)
         novelty.warn_of_unfamiliar(self._material, added)
         return [entry.image.path for entry in added]
@@ -245,9 +247,8 @@ class Project:
         """The class labels now in force, oldest first."""
         now = self._work.catalog.now
         return [
-            Label(Tile(now.entries[image].image.path, window), now.classes.names[now.classes.targets[answer.code]])
-            for (image, window), answer in self._work.log.in_force().items()
-            if answer.code is not None and image in now.entries and not now.entries[image].removed
+            Label(Tile(now.entries[image].image.path, window), now.classes.names[code])
+            for (image, window), code in self._work.labels().items()
         ]
 
     def review(self, n: int = 40) -> list[Label]:
@@ -312,7 +313,7 @@ class Project:
         """
         from egeria_al.project import auditing
 
-        request = auditing.Request(self._work.survey(survey), n, seed, zones, _contents(model), new, progress)
+        request = auditing.AuditRequest(self._work.survey(survey), n, seed, zones, _contents(model), new, progress)
         return auditing.draw(self._material, request)
 
     def answer(self, point: Point, name: str | None) -> None:

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from egeria_al.errors import EgeriaError
-from egeria_al.imagery.discover import SUFFIXES, fingerprint, glance, image_files, stamp
+from egeria_al.imagery.discover import SUFFIXES, image_files
+from egeria_al.imagery.identity import fingerprint, glance, stamp
 from egeria_al.project.workspace import DATABASE, Workspace
 from egeria_al.store.catalog import Entry
 

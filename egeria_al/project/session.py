@@ -104,12 +104,7 @@ class Session:
         return None if answer is None or answer.code is None else self._work.classes.targets[answer.code]
 
     def labels_on(self, image: int) -> list[tuple[Window, int]]:
-        targets, answers = self._work.classes.targets, self._work.log.in_force()
-        return [
-            (window, targets[a.code])
-            for (number, window), a in answers.items()
-            if number == image and a.code is not None
-        ]
+        return [(window, code) for (number, window), code in self._work.labels().items() if number == image]
 
     def answer(self, question: Question, code: int | None, is_pointed: bool = False) -> None:
         """On disk when it returns. None is "can't tell"."""

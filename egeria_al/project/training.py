@@ -24,24 +24,19 @@ def train(material: Material, examples: Examples, pruner: str) -> Contents:
         return Learned.grow(examples, material.pool, pruner, work.seed).contents(work)
 
 
-def stored(material: Material) -> Contents | None:
-    path = material.work.folder / MODEL
-    return Contents.read(path) if path.exists() else None
-
-
 def basis_now(material: Material) -> str:
     return basis(material.work, material.examples().labelled, material.work.catalog.now.settings["pruner"])
 
 
 def current(material: Material) -> Contents:
-    """The stored model, trained anew first if labels or settings have changed since, or if it is damaged."""
+    """The stored model, trained anew first if labels or settings have changed since, or if it is lost."""
     work, examples = material.work, material.examples().labelled
     pruner = work.catalog.now.settings["pruner"]
     try:
-        model = stored(material)
+        model = Contents.read(work.folder / MODEL)
     except EgeriaError:
         model = None
-    if model is None or model.training.basis != basis_now(material):
+    if model is None or model.training.basis != basis(work, examples, pruner):
         model = train(material, examples, pruner)
         model.write(work.folder / MODEL)
     return model

@@ -27,7 +27,7 @@ STATUS_EVERY = 10
 
 
 @dataclass(frozen=True)
-class Batch:
+class Suggestions:
     """Tiles to ask about, and the state of the model that chose them."""
 
     places: list[Place]
@@ -59,7 +59,7 @@ class Tutor:
         for lane in self._lanes.values():
             lane.shutdown(cancel_futures=True)
 
-    def ask(self, survey: str, strategy: str, shown: list[Place]) -> Batch:
+    def ask(self, survey: str, strategy: str, shown: list[Place]) -> Suggestions:
         start, action = perf_counter(), self._material.work.log.last_action
         if self._regrown:
             self._asker.learned, self._regrown = self._regrown, None
@@ -67,11 +67,11 @@ class Tutor:
             places = self._asker.ask(BATCH, survey, resolve_strategy(strategy), shown, may_regrow=False)
         return self._batch(places, shown, survey, action, start)
 
-    def like(self, survey: str, place: Place) -> Batch:
+    def like(self, survey: str, place: Place) -> Suggestions:
         start, action = perf_counter(), self._material.work.log.last_action
         return self._batch(self._asker.like(place, BATCH, survey), [], survey, action, start)
 
-    def doubtful(self, survey: str, count: int) -> Batch:
+    def doubtful(self, survey: str, count: int) -> Suggestions:
         start, action = perf_counter(), self._material.work.log.last_action
         self._asker.learn(self._material.examples())
         return self._batch(review.doubtful(self._material, count), [], survey, action, start)
@@ -126,9 +126,9 @@ class Tutor:
         best = zip(learned.scorer.codes[scores.argmax(axis=0)].tolist(), scores.max(axis=0).tolist(), strict=True)
         return dict(zip(rows.places, best, strict=True))
 
-    def _batch(self, places: list[Place], shown: list[Place], survey: str, action: int, start: float) -> Batch:
+    def _batch(self, places: list[Place], shown: list[Place], survey: str, action: int, start: float) -> Suggestions:
         if (learned := self._asker.learned) is None:
-            return Batch(places, action, {}, {}, {}, 0, perf_counter() - start)
+            return Suggestions(places, action, {}, {}, {}, 0, perf_counter() - start)
         pool, codes = learned.pool, learned.scorer.codes.tolist()
         images = [entry.id for entry in self._material.work.entries(survey)]
         rows = np.flatnonzero(np.isin(pool.image, images))[:SHARE_TILES]
@@ -136,7 +136,7 @@ class Tutor:
         areas = np.bincount(winners, pool.weight[rows] * pool.cover[rows], len(codes))
         shares = dict(zip(codes, (areas / max(areas.sum(), 1)).tolist(), strict=True))
         sizes = dict(zip(codes, map(len, learned.ensemble.committees_), strict=True))
-        return Batch(
+        return Suggestions(
             places,
             action,
             self._guesses(places + shown),

@@ -8,14 +8,14 @@ from pathlib import Path
 from egeria_al.errors import EgeriaError, notify
 from egeria_al.features.recipe import Recipe
 from egeria_al.files import PathLike, replacing
-from egeria_al.imagery.discover import fingerprint, stamp
+from egeria_al.imagery.identity import fingerprint, stamp
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.tiling import Tiling
 from egeria_al.mapping.workers import Workers, no_progress
 from egeria_al.model.expected import Expected
 from egeria_al.store.audits import AuditLog
-from egeria_al.store.catalog import Catalog, Classes, Entry
+from egeria_al.store.catalog import Catalog, Classes, Entry, Snapshot
 from egeria_al.store.database import Database
 from egeria_al.store.labels import LabelLog, Place
 from egeria_al.tables import name_key, tidy_name
@@ -40,6 +40,7 @@ class Workspace:
         self._described: dict[tuple[object, ...], Described] = {}
         self._contents: dict[tuple[Path, str], str] = {}
         self._complained: set[str] = set()
+        self._expected: tuple[Snapshot, Expected] | None = None
 
     @property
     def classes(self) -> Classes:
@@ -59,8 +60,11 @@ class Workspace:
 
     @property
     def expected(self) -> Expected:
-        stored = self.catalog.now.settings["expected"]
-        return Expected(**stored | {"recipe": Recipe.from_json(stored["recipe"])})
+        now = self.catalog.now
+        if self._expected is None or self._expected[0] is not now:
+            stored = now.settings["expected"]
+            self._expected = now, Expected(**stored | {"recipe": Recipe.from_json(stored["recipe"])})
+        return self._expected[1]
 
     def survey(self, name: str | None) -> str:
         """The stored name of a survey, by default the newest."""
@@ -77,15 +81,19 @@ class Workspace:
         return [e for e in self.catalog.now.entries.values() if not e.removed and survey in (None, e.survey)]
 
     def entry(self, image: PathLike) -> Entry:
-        """The image at this path, or else the only one whose path ends this way."""
+        """The image at this path or with this file's content; if it is no file, the one whose path ends so."""
         path, entries = Path(image), self.entries()
         matches = [entry for entry in entries if entry.image.path == path]
         if not matches:
             resolved = path.resolve()
             matches = [entry for entry in entries if entry.image.path.resolve() == resolved]
-        matches = matches[-1:] or ([] if path.is_absolute() else self.named(str(image)))
-        if not matches and path.is_absolute() and path.is_file():
-            matches = [entry for content in [fingerprint(path)] for entry in entries if entry.fingerprint == content]
+        if matches:
+            matches = matches[-1:]
+        elif path.is_file():
+            content = fingerprint(path)
+            matches = [entry for entry in entries if entry.fingerprint == content]
+        elif not path.is_absolute():
+            matches = self.named(str(image))
         if not matches:
             raise EgeriaError(f"{image}: is not in the project. Add it with `egeria add`.")
         if len(matches) > 1:
@@ -110,6 +118,12 @@ class Workspace:
         best = max((score for score, _ in fits), default=0)
         return [entry for score, entry in fits if score == best > 0]
 
+    def labels(self) -> dict[Place, int]:
+        """The present class code of each label in force on the images in use, oldest first."""
+        targets, images = self.classes.targets, {entry.id for entry in self.entries()}
+        answers = self.log.in_force().items()
+        return {place: targets[a.code] for place, a in answers if a.code is not None and place[0] in images}
+
     def tile(self, place: Place) -> Tile:
         return Tile(self.catalog.now.entries[place[0]].image.path, place[1])
 
@@ -122,6 +136,10 @@ class Workspace:
     def tile_window(self, entry: Entry, x: int, y: int) -> Window:
         tiling = self.tiling(entry)
         return tiling.pixels_of(Window(x // tiling.size, y // tiling.size, 1, 1))
+
+    def tile_of(self, place: Place) -> Place:
+        """The present tile that holds the centre of a place."""
+        return place[0], self.tile_window(self.catalog.now.entries[place[0]], *place[1].centre)
 
     def tiling(self, entry: Entry) -> Tiling:
         return _tiling(self.expected, entry.image)
@@ -162,8 +180,8 @@ class Workspace:
         except OSError:
             return f"{path}: is missing. Say where it is now with `egeria images relink FOLDER`."
         return (
-            f"{path}: was replaced by another image. Point at the old one with `egeria images relink FOLDER`, "
-            "or take the new one in with `egeria add`."
+            f"{path}: was replaced or edited. Point at the old one with `egeria images relink FOLDER`, or take "
+            "this one in with `egeria add`, which carries the labels over if the pixels are the same."
         )
 
     def require_file(self, entry: Entry) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from egeria_al.store.database import Database
 
@@ -20,6 +20,8 @@ class Design:
     confidence: list[float]
     in_metres: bool
     is_foreign: bool  # whether the model was given, not the project's own
+    # For each image: digests of its reading and of its ground, and the metres a pixel of one that has no place.
+    readings: list[list[Any]] | None = None
 
 
 class Audit(NamedTuple):

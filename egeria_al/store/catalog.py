@@ -15,6 +15,11 @@ from egeria_al.imagery.options import ReadOptions
 from egeria_al.store.database import Database
 from egeria_al.tables import name_key, tidy_name
 
+IMAGE_COLUMNS = (
+    *("id", "fingerprint", "survey", "path", "relative_path", "stamp"),
+    *("reading", "options", "glance", "valid_pixels", "added_after", "removed"),
+)
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -48,17 +53,17 @@ def checked_name(text: str, what: str) -> str:
 class Entry:
     """An image of the project. `image.path` is where it was last seen."""
 
-    id: int
     fingerprint: str
     survey: str
     image: Image
-    relative_path: str
-    stamp: str
     options: ReadOptions
+    stamp: str
     glance: str
-    valid_pixels: int
     added_after: int  # the last action before it came
-    removed: bool
+    id: int = 0
+    relative_path: str = ""
+    valid_pixels: int = 0
+    removed: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,24 +94,12 @@ class Catalog:
         classes = rows("SELECT name, coalesce(merged_into, code) FROM classes ORDER BY code")
         surveys = dict(rows("SELECT id, name FROM surveys ORDER BY id"))
         entries = {}
-        for number, fingerprint, survey, path, relative, stamp, reading, options, glance, valid, after, removed in rows(
-            "SELECT id, fingerprint, survey, path, relative_path, stamp, reading, options, glance, valid_pixels,"
-            " added_after, removed FROM images ORDER BY id"
-        ):
-            image, overrides = Image.from_json(Path(path), json.loads(reading)), ReadOptions(**json.loads(options))
-            entries[number] = Entry(
-                number,
-                fingerprint,
-                surveys[survey],
-                image,
-                relative,
-                stamp,
-                overrides,
-                glance,
-                valid,
-                after,
-                bool(removed),
-            )
+        for row in rows(f"SELECT {', '.join(IMAGE_COLUMNS)} FROM images ORDER BY id"):
+            fields = dict(zip(IMAGE_COLUMNS, row, strict=True))
+            fields["image"] = Image.from_json(Path(fields.pop("path")), json.loads(fields.pop("reading")))
+            fields["options"] = ReadOptions(**json.loads(fields["options"]))
+            fields["survey"], fields["removed"] = surveys[fields["survey"]], bool(fields["removed"])
+            entries[fields["id"]] = Entry(**fields)
         used = {entry.survey for entry in entries.values() if not entry.removed}
         return Snapshot(
             revision,
@@ -183,6 +176,10 @@ class Catalog:
                 f" ON CONFLICT (fingerprint) DO UPDATE SET {updates}",
                 *values.values(),
             )
+
+    def set_fingerprint(self, image: int, fingerprint: str) -> None:
+        with self.changing():
+            self._database.execute("UPDATE images SET fingerprint = ? WHERE id = ?", fingerprint, image)
 
     def _relative(self, path: Path) -> str:
         try:

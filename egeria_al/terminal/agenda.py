@@ -9,7 +9,7 @@ from egeria_al.project.session import Caller, Question, Session
 
 if TYPE_CHECKING:
     from egeria_al.project.progress import Status
-    from egeria_al.project.tutor import Batch
+    from egeria_al.project.tutor import Suggestions
 
 AHEAD = 3
 # Regrowing waits for a pause this long, in seconds, so that it does not slow the refit after a key.
@@ -32,7 +32,7 @@ class Agenda:
         self._session, self._tutor, self._prepare, self._changed = session, tutor, prepare, changed
         self.fixed: deque[Question] = deque()
         self.current: Question | None = None
-        self.batch: Batch | None = None
+        self.batch: Suggestions | None = None
         self.status: Status | None = None
         self.guesses: dict[Question, tuple[int, float]] = {}
         self._suggested: deque[Question] = deque()
@@ -90,7 +90,7 @@ class Agenda:
             self.status = await self.call("tend") or self.status
             self._changed(None)
 
-    def _adopt(self, batch: "Batch") -> list[Question]:
+    def _adopt(self, batch: "Suggestions") -> list[Question]:
         self.batch = batch
         self.guesses |= {Question(*place): guess for place, guess in batch.guesses.items()}
         return [Question(*place) for place in batch.places]

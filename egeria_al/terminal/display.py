@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from time import monotonic
 
 from rich.text import Text
 from textual import events
@@ -174,7 +173,7 @@ class Display(App[None]):
 
     def on_canvas_painted(self, event: Canvas.Painted) -> None:
         if self.frame and event.lines is self.frame.lines and self._framed == self.subject:
-            self.guard.sent(monotonic())
+            self.guard.sent(event.time)  # keys are stamped by the same clock
             self._send(WHERE_IS_THE_CURSOR)
             self.set_timer(AFTER_PAINT, self._fetch_ahead)
 

@@ -9,7 +9,7 @@ from egeria_al.mapping.legend import hex_colour
 
 if TYPE_CHECKING:
     from egeria_al.project.progress import Status
-    from egeria_al.project.tutor import Batch
+    from egeria_al.project.tutor import Suggestions
 
 CLASS_KEYS = "1234567890ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 FOOTERS = {
@@ -89,7 +89,7 @@ def heading(mode: str, survey: str, where: str) -> Text:
     )
 
 
-def progress(batch: "Batch | None", status: "Status | None") -> Text:
+def progress(batch: "Suggestions | None", status: "Status | None") -> Text:
     text = Text(status.verdict if status else "", "#87d787" if status and status.is_settled else "")
     if batch is None:
         return text.append("The learner is starting.", "dim")

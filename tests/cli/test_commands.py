@@ -138,7 +138,7 @@ def test_ctrl_c_and_kill_9_then_the_same_command(tmp_path, image, model, model_f
 def test_the_demo(tmp_path, egeria):
     result = egeria("demo")
     assert "egeria label --project egeria-demo" in result.err
-    assert "simulated expert" in (tmp_path / "egeria-demo" / "report.html").read_text()
+    assert "simulated expert" in (tmp_path / "egeria-demo" / "report.html").read_text("utf-8")
     assert Image.open(tmp_path / "egeria-demo" / "image-and-map.png").width > 2000
     assert "not an estimate of the map's accuracy" in egeria("status", "--project", "egeria-demo").out
     assert "not empty" in egeria("demo", "egeria-demo", status=1).err

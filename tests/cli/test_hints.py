@@ -24,7 +24,7 @@ def test_classify_leads_to_an_audit_of_those_images(tmp_path, egeria, project, i
         "file": "boat.csv",
         "points": 30,
     }
-    assert later.name in (tmp_path / "boat.csv").read_text()
+    assert later.name in (tmp_path / "boat.csv").read_text("utf-8")
 
 
 def test_without_a_project_classify_leads_to_one(egeria, image, model_file):

@@ -1,11 +1,13 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pyogrio
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from scipy import ndimage
 
@@ -163,3 +165,30 @@ def test_geojson_patches_are_in_degrees(tmp_path, image, egeria, model_file, mod
     (feature,) = json.loads((tmp_path / "out" / "a-patches.geojson").read_text())["features"]
     assert (feature["properties"]["class"], feature["properties"]["model"]) == ("egeria", model.id)
     assert shapely.geometry.shape(feature["geometry"]).contains(shapely.Point(lonlat(120, 40)))
+
+
+def test_a_map_never_replaces_the_source_of_a_vrt(tmp_path, egeria, image, model, model_file):
+    rasterio.shutil.copy(image, image.with_suffix(".vrt"), driver="VRT")
+    before, command = image.read_bytes(), ("classify", image.with_suffix(".vrt"), "--model", model_file, "--overwrite")
+    assert "is an input" in egeria(*command, "-o", image.parent, status=1).err
+    with pytest.raises(EgeriaError, match="its own image"):
+        model.classify(image.with_suffix(".vrt")).write(image)
+    assert image.read_bytes() == before
+
+
+def test_a_map_that_is_held_open_keeps_its_class_names(tmp_path, monkeypatch, image, model, project):
+    model.classify(image).write(tmp_path / "map.tif")
+    before, move = (tmp_path / "map.tif.aux.xml").read_bytes(), Path.replace
+
+    def as_on_windows(source, target):
+        if target.name == "map.tif":
+            raise PermissionError(13, "Access is denied")
+        return move(source, target)
+
+    project.rename_class("egeria", "weed")
+    renamed = project.train()
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(EgeriaError, match="Close it in other programs"):
+        renamed.classify(image).write(tmp_path / "map.tif")
+    assert (tmp_path / "map.tif.aux.xml").read_bytes() == before
+    assert not list(tmp_path.glob(".*partial*"))

@@ -81,7 +81,7 @@ def test_damaged_bytes(tmp_path, model_file, image, data):
     damaged = bytearray(model_file.read_bytes())
     for _ in range(data.draw(st.integers(1, 3))):
         damaged[data.draw(st.integers(-1200, 2000))] = data.draw(st.integers(0, 255))
-    (tmp_path / "model").write_bytes(damaged[: data.draw(st.sampled_from([None, 100, -30]))])
+    (tmp_path / "model").write_bytes(damaged[: data.draw(st.sampled_from([None] * 8 + [100, -30]))])
     maps_or_refuses(tmp_path / "model", image)
 
 

@@ -10,6 +10,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from rasterio.transform import from_origin
 
 from egeria_al import EgeriaError, Project
 from scenes import CLASSES, geojson, layout, lonlat, ring, scene, write
@@ -277,6 +278,9 @@ def test_mutated_files_give_a_result_or_our_own_error(tmp_path, blank, image, da
         )
         (tmp_path / "seed.txt").write_text(table("x,y,class", utm))
         Image.fromarray(layout()).save(tmp_path / "seed.png")
+        for whole in tmp_path.glob("seed.*"):  # or refusing everything would pass
+            result = blank.import_labels(whole, values="codes", image=image)
+            assert result.added or result.already_there
     suffix = data.draw(st.sampled_from([".csv", ".txt", ".geojson", ".geojson", ".gpkg", ".png"]))
     content = bytearray((tmp_path / f"seed{suffix}").read_bytes())
     for _ in range(data.draw(st.integers(1, 3))):
@@ -293,3 +297,17 @@ def test_mutated_files_give_a_result_or_our_own_error(tmp_path, blank, image, da
         json.dumps(result.left_out)
         return
     assert blank.labels == before
+
+
+def test_class_numbers_in_a_mask_are_not_taken_for_shades_of_black(tmp_path, blank):
+    Image.fromarray(layout()).save(tmp_path / "a.png")
+    with pytest.raises(EgeriaError, match=r"say what these values mean: (1, 2|2, 1)"):
+        blank.import_labels(tmp_path / "a.png", values="0=water,255=egeria")
+
+
+def test_a_mask_must_cover_its_images_ground(tmp_path, blank):
+    write(tmp_path / "far" / "a.tif", layout()[None], transform=from_origin(510_000, 4_200_000, 0.5, 0.5))
+    with pytest.raises(EgeriaError, match="covers other ground"):
+        blank.import_labels(tmp_path / "far", values="codes")
+    added = blank.import_labels(write(tmp_path / "near" / "a.tif", layout()[None]), values="codes").added
+    assert added == dict.fromkeys(CLASSES, 18)

@@ -42,7 +42,7 @@ def test_a_replaced_image_is_noticed_and_its_labels_wait(tmp_path, project, imag
     with pytest.warns(EgeriaWarning, match="was replaced"):
         reopened = Project.open(project.folder)
     shutil.rmtree(project.folder / "cache")
-    with pytest.raises(EgeriaError):
+    with pytest.raises(EgeriaError, match="needs labels of two classes"):
         reopened.train()
     reopened.add([image])
     assert reopened.labels == []

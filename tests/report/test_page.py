@@ -64,7 +64,7 @@ def test_json_and_csv_hold_the_same_figures_and_no_formula(tmp_path, audited, eg
 def test_without_audit_or_georeferencing_the_report_says_so(tmp_path, egeria):
     taught(tmp_path, write(tmp_path / "a.png", scene()))
     assert "has no audit" in egeria("report").out
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text("utf-8")
     assert all(words in page for words in ("of the area mapped as egeria", "not audited", "No scale is known"))
     assert "95%" not in page
     assert "--overwrite" in egeria("report", status=1).err

@@ -1,0 +1,56 @@
+"""Telling one image file, or one way to treat it, from another."""
+
+import hashlib
+from pathlib import Path
+
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery.reader import open_raster
+
+
+def source_files(path: Path) -> list[Path]:
+    """The files that hold an image's pixels: itself, and for a VRT those that it stands for."""
+    if path.suffix.lower() != ".vrt":
+        return [path]
+    try:
+        with open_raster(path) as dataset:
+            return [path, *(Path(name).resolve() for name in dataset.files[1:] if dataset.driver == "VRT")]
+    except EgeriaError:
+        return [path]
+
+
+def fingerprint(path: Path) -> str:
+    """Identifies an image by its content, wherever it lies and whatever it is called."""
+    whole = hashlib.sha256()
+    for source in source_files(path):
+        with source.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()[:32]
+
+
+def glance(path: Path) -> str:
+    """Tells most images apart from their size and first bytes alone."""
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{hashlib.sha256(file.read(1 << 18)).hexdigest()[:16]}"
+
+
+def stamp(path: Path) -> str:
+    """Changes when an image is written to, and costs nothing to take."""
+    return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def would_replace(outputs: list[Path], images: list[Path]) -> Path | None:
+    """The first output that is one of the images, under any spelling of its name, or a source of one."""
+    if not (present := [path for path in outputs if path.exists()]):
+        return None
+    inputs = {_file_id(source) for image in images for source in source_files(image) if source.exists()}
+    return next((path for path in present if _file_id(path) in inputs), None)
+
+
+def _file_id(path: Path) -> object:
+    status = path.stat()
+    # Some network drives number no files.
+    return (status.st_dev, status.st_ino) if status.st_ino else str(path.resolve()).casefold()

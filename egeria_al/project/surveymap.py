@@ -1,0 +1,49 @@
+"""Which map speaks for a survey: the audited one, a given model's, or the project's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from egeria_al.errors import EgeriaError
+from egeria_al.imagery.zones import Zones
+from egeria_al.mapping.mosaic import Mosaic
+from egeria_al.mapping.workers import Report
+from egeria_al.model.contents import Contents
+from egeria_al.project import progress, training
+from egeria_al.project.estimates import latest_usable
+from egeria_al.project.examples import Material
+from egeria_al.project.maps import audited_model_path, mosaic, project_codes
+from egeria_al.store.catalog import Entry
+from egeria_al.tiles import NO_DATA, Array
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyMap:
+    model: Contents
+    entries: list[Entry]
+    mosaic: Mosaic
+    recode: Array  # the project's present code for each value of the map
+
+
+def survey_map(
+    material: Material, survey: str, zones: Zones | None, model: Contents | None, as_audited: bool, report: Report
+) -> SurveyMap:
+    """The map by `model`, or else the project's own. With `as_audited`, the audited map comes before both."""
+    work, entries = material.work, material.work.entries(survey)
+    audit = latest_usable(work, survey)
+    has_own_labels = sum(map(bool, progress.label_counts(work)[0].values())) > 1
+    if audit and (as_audited or not (model or has_own_labels)):
+        if model and model.id != audit.model:
+            raise EgeriaError(
+                f"{survey} was audited on map {audit.model}, not {model.id}. Leave out --model, or audit anew."
+            )
+        model, codes = Contents.read(audited_model_path(work, audit.model)), audit.design.classes
+        if as_audited:
+            entries = [work.catalog.now.entries[number] for number in audit.design.images]
+            zones = zones or (Zones.from_text(audit.design.zones) if audit.design.zones else None)
+    else:
+        model = model or training.current(material)
+        codes = project_codes(work, model)
+    recode = np.full(256, NO_DATA, np.uint8)
+    recode[: len(codes)] = [work.classes.targets[code] for code in codes]
+    return SurveyMap(model, entries, mosaic(work, model, entries, zones, report), recode)
