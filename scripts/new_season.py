@@ -5,6 +5,7 @@ to the same place in the new imagery, because weed moves.
 """
 
 import argparse
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,11 +15,16 @@ from egeria_al import EgeriaError, Project
 def new_season(last, folder, images, survey):
     if survey in last.surveys:
         raise EgeriaError(f"{last.folder} has a survey {survey!r} already. Give the new season a name of its own.")
-    project = last.copy(folder)
-    labelled = {label.tile.image for label in project.labels}
-    project.remove([image for old in project.surveys.values() for image in old if image not in labelled])
-    project.add(images, survey=survey)
-    project.train()
+    project = last.copy(folder)  # refuses a folder that holds anything
+    try:
+        labelled = {label.tile.image for label in project.labels}
+        project.remove([image for old in project.surveys.values() for image in old if image not in labelled])
+        project.add(images, survey=survey)
+        project.train()
+    except BaseException:
+        project.close()
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
     return project
 
 

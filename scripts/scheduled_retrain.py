@@ -29,6 +29,10 @@ def right_answers(model, labels):
 
 def retrain_if_no_worse(project, path):
     """Returns whether the file was replaced, and a line for the log."""
+    if path.resolve() == project.folder / "egeria.model":
+        raise EgeriaError(
+            f"{path} is trained on all labels, so it would always win. Name a file for this script alone."
+        )
     held_out = [label for label in project.labels if is_held_out(label)]
     if len(held_out) < FEWEST_HELD_OUT:
         raise EgeriaError(f"Only {len(held_out)} labels are held out, too few to judge by. Label more first.")

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from egeria_al import Model, Project
+from egeria_al import EgeriaError, Model, Project
 from egeria_al.experiments.expert import Expert
 from new_season import new_season
 from retrain import retrain
@@ -47,3 +47,14 @@ def test_kills_and_a_full_disk_lose_no_label():
     command = [sys.executable, ROOT / "scripts" / "stress.py", "--kills", "24", "--fills", "12"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert "refused on a full disk" in printed
+
+
+def test_a_slip_costs_no_file_and_leaves_none(tmp_path, project):
+    (tmp_path / "notes.csv").write_text("mine")
+    with pytest.raises(EgeriaError, match="is no model"):
+        retrain(project, tmp_path / "notes.csv")
+    with pytest.raises(EgeriaError, match="no such file"):
+        new_season(project, tmp_path / "season", [tmp_path / "typo.tif"], "2028")
+    with pytest.raises(EgeriaError, match="would always win"):
+        retrain_if_no_worse(project, project.folder / "egeria.model")
+    assert ((tmp_path / "notes.csv").read_text(), (tmp_path / "season").exists()) == ("mine", False)

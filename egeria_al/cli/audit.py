@@ -4,14 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from egeria_al.cli import options as o
+from egeria_al.cli.estimates import show_areas, show_workings
 from egeria_al.cli.output import progress_bar, quoted, say, show, show_json, show_table, suggest
 from egeria_al.cli.screen import audit_screen
 from egeria_al.errors import EgeriaError
 from egeria_al.files import refuse_existing
 
 if TYPE_CHECKING:
-    from egeria_al.project.estimates import Estimates
+    from egeria_al.imagery.zones import Zones
+    from egeria_al.model.contents import Contents
     from egeria_al.project.workspace import Workspace
+    from egeria_al.store.audits import Audit
     from egeria_al.tiles import Point
 
 USUAL_POINTS = 200
@@ -29,6 +32,8 @@ def audit(
     ] = None,
     answers: Annotated[Path | None, Option("--import", help="Read the answers from such a file.")] = None,
     figures: Annotated[bool, Option("--figures", help="Only print the figures.")] = False,
+    only_list: Annotated[bool, Option("--list", help="Only list the project's audits.")] = False,
+    number: o.AuditNumber = None,
     margin: o.Margin = 10,
     model: o.OtherModel = None,
     zones: o.ZoneFile = None,
@@ -50,50 +55,108 @@ def audit(
       egeria audit --import boat.csv
     """
     from egeria_al.exchange.records import check_format
-    from egeria_al.project import fieldwork
-    from egeria_al.report.data import audit_json
+    from egeria_al.model.contents import Contents
+    from egeria_al.project.auditing import AuditRequest, draw
+    from egeria_al.project.examples import Material
 
     work = o.open_workspace(project)
-    opened, name = o.as_project(work), work.survey(survey)
-    if answers or (not export and (figures or json)):
-        reason = f"with {'--import' if answers else '--figures' if figures else '--json'}, which draws no points"
-        o.note_unused(reason, points=points, new=new, export=export, model=model, zones=zones)
-        if answers:
-            stored = fieldwork.import_answers(work, answers)
-            say(f"New answers stored: {stored.new}. Rows left blank: {stored.blank}.")
-            name = name if survey else stored.survey or name
-    else:
-        if export:
-            refuse_existing(export, overwrite)
-            check_format(export)
-        elif not o.has_terminal():
-            raise EgeriaError(
-                "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
-            )
-        earlier = work.audits.audits(name)
-        size = points or (len(work.audits.points(earlier[-1].id)) if earlier and not new else USUAL_POINTS)
-        outlines, other = o.load_zones(zones, zone_layer, zone_field), o.load_model(model)
-        with progress_bar("Mapping") as progress:
-            pending = opened.audit(size, seed, survey=name, zones=outlines, model=other, new=new, progress=progress)
-        if export:
-            _export(work, pending, export, json)
-            return
-        if pending:
-            audit_screen(work, name, pending, graphics)
+    name, chosen = o.chosen_audit(work, number, survey)
+    if only_list:
+        return _list(work, json)
+    if answers:
+        o.note_unused("with --import", points=points, new=new, export=export, model=model, zones=zones)
+        return _show(work, name, _import(work, answers) or chosen, margin, json, must_have_figures=figures or json)
+    outlines, other = o.load_zones(zones, zone_layer, zone_field), Contents.read(model) if model else None
+    if chosen:
+        o.note_unused("with --audit", new=new, model=model, zones=zones)
+    if (figures or json) and not export:
+        o.note_unused(f"with {'--figures' if figures else '--json'}, which draws no points", points=points, new=new)
+        return _show(work, name, chosen or _fitting(work, name, other, outlines), margin, json, must_have_figures=True)
+    if export:
+        refuse_existing(export, overwrite)
+        check_format(export)
+    elif not o.has_terminal():
+        raise EgeriaError(
+            "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
+        )
+    last = chosen or (None if new else next(reversed(work.audits.audits(name)), None))
+    size = points or (len(work.audits.points(last.id)) if last else USUAL_POINTS)
+    with progress_bar("Mapping") as progress:
+        pending = draw(Material(work), AuditRequest(name, size, seed, outlines, other, new, progress, chosen))
+    if export:
+        return _export(work, pending, export, json)
+    if pending:
+        audit_screen(work, name, pending, graphics)
+    return _show(work, name, chosen or work.audits.audits(name)[-1], margin, json, must_have_figures=False)
+
+
+def _list(work: "Workspace", json: bool) -> None:
+    headings, audits = ("survey", "begun", "map", "zones", "audit", "points", "answered"), work.audits.audits()
+    rows = [
+        (
+            a.survey,
+            a.time[:10],
+            a.model,
+            ", ".join(a.design.zones or ()),
+            a.id,
+            len(points),
+            sum(p.is_answered for p in points),
+        )
+        for a in audits
+        for points in [work.audits.points(a.id)]
+    ]
+    if json:
+        show_json({"audits": [dict(zip(headings, row, strict=True)) for row in rows]})
+        return
+    show_table(headings, rows, text_columns=4)
+    suggest(f"audit --audit {audits[-1].id} --figures" if audits else "audit", work.folder)
+
+
+def _import(work: "Workspace", path: Path) -> "Audit | None":
+    from egeria_al.project.fieldwork import import_answers
+
+    stored = import_answers(work, path)
+    corrected = f", {stored.corrected} of them in place of earlier ones" if stored.corrected else ""
+    say(f"New answers stored: {stored.new}{corrected}. Rows left blank: {stored.blank}.")
+    return stored.audit
+
+
+def _fitting(work: "Workspace", survey: str, model: "Contents | None", zones: "Zones | None") -> "Audit | None":
+    from egeria_al.project.estimates import latest_usable
+
+    audit = latest_usable(work, survey, model.id if model else None, zones)
+    if audit is None and (model or zones):
+        what = " and ".join(filter(None, [f"map {model.id}" if model else "", "just these zones" if zones else ""]))
+        raise EgeriaError(
+            f"{survey} has no answered audit of {what}. Run this without --figures or --json to make one."
+        )
+    return audit
+
+
+def _show(
+    work: "Workspace", survey: str, audit: "Audit | None", margin: float, json: bool, must_have_figures: bool
+) -> None:
+    from egeria_al.project.estimates import estimate
+    from egeria_al.report.data import audit_json
+
+    survey = audit.survey if audit else survey
+    is_earlier = audit is not None and audit.id != work.audits.audits(survey)[-1].id
+    which = f"--audit {audit.id}" if audit and is_earlier else f"--survey {quoted(survey)}"
     try:
-        estimates = opened.estimate(name)
+        estimates = estimate(work, survey, audit)
     except EgeriaError as statement:
-        if figures or json:
+        if must_have_figures:
             raise
         show(str(statement))
-        suggest(f"audit --survey {quoted(name)}", opened.folder)
+        suggest(f"audit {which}", work.folder)
         return
     if json:
         show_json(audit_json(estimates, margin / 100))
         return
     show_areas(estimates)
-    _show_workings(estimates, margin)
-    suggest(f"report --survey {quoted(name)}", opened.folder)
+    show_workings(estimates, margin)
+    is_unfinished = any(stratum.not_reached for stratum in estimates.strata)
+    suggest(f"{'audit' if is_unfinished else 'report'} {which}", work.folder)
 
 
 def _export(work: "Workspace", points: "list[Point]", path: Path, json: bool) -> None:
@@ -105,56 +168,3 @@ def _export(work: "Workspace", points: "list[Point]", path: Path, json: bool) ->
         return
     show(f"Wrote {len(points)} points to {path}. Fill in the answer column with a class, or ? for can't tell.")
     suggest(f"audit --import {quoted(path)}", work.folder)
-
-
-def show_areas(estimates: "Estimates") -> None:
-    from egeria_al.report.numbers import hectare_range, hectares, percent, percent_range
-
-    scope = f"zones {', '.join(estimates.zones)} of " if estimates.zones else ""
-    show(
-        f"Audit of {scope}{estimates.survey}, map {estimates.model}: {estimates.points_answered} points, 95% intervals"
-    )
-    rows = []
-    for name, e in estimates.items():
-        if e.points_met:
-            area, share = e.hectares and hectare_range(e.hectares), percent_range(e.share)
-        else:
-            area, share = e.hectares and f"at most {hectares(e.hectares.high)}", f"at most {percent(e.share.high)}"
-        rows.append((name, area or "unknown", share, percent(e.mapped_share)))
-    show_table(("class", "hectares", "share", "mapped"), rows)
-
-
-def _show_workings(estimates: "Estimates", margin: float) -> None:
-    from egeria_al.report.numbers import percent_range
-
-    show()
-    more = {name: estimates.more_points(name, margin / 100) for name in estimates}
-    show_table(
-        ("class", "user's accuracy", "producer's accuracy", f"more points for ±{margin:g}%"),
-        [
-            (
-                name,
-                percent_range(e.users_accuracy),
-                percent_range(e.producers_accuracy),
-                "out of reach" if more[name] is None else more[name],
-            )
-            for name, e in estimates.items()
-        ],
-    )
-    show(f"Overall accuracy: {percent_range(estimates.overall_accuracy)}\n")
-    show_table(
-        ("mapped as", "confidence", "weight", *estimates, "can't tell", "unanswered"),
-        [
-            (
-                s.mapped,
-                "{}-{}%".format(*s.confidence),
-                f"{s.weight:.6f}",
-                *s.answers.values(),
-                s.cannot_tell,
-                s.passed_over + s.not_reached,
-            )
-            for s in estimates.strata
-        ],
-    )
-    for note in estimates.notes:
-        show(note)

@@ -44,7 +44,10 @@ def change(
     work = o.open_workspace(project)
     surveys, name = list(work.catalog.now.surveys), o.headline_class(work.classes, headline)
     if len(surveys) < 2:
-        raise EgeriaError("Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`.")
+        raise EgeriaError(
+            "Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`; "
+            "if the image is in the first by mistake, `egeria images remove` it before."
+        )
     outlines = o.load_zones(zones, zone_layer, zone_field)
     pair = before or surveys[-2], after or surveys[-1]
     with progress_bar("Mapping") as progress:

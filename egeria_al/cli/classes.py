@@ -49,7 +49,7 @@ def rename(old: str, new: str, project: o.Folder = None) -> None:
 
 @app.command()
 def merge(source: str, target: str, project: o.Folder = None) -> None:
-    """Count the labels of SOURCE as TARGET from now on.
+    """Count the labels of SOURCE as TARGET from now on. This also drops a class added by mistake.
 
     \b
     Example:

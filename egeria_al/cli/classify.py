@@ -1,3 +1,4 @@
+from collections import Counter
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,9 @@ from egeria_al.files import refuse_existing
 if TYPE_CHECKING:
     from egeria_al.model.batch import Outcome
     from egeria_al.model.totals import Totals
+
+REPEATS = 2
+MOST_MAPS_LISTED = 12
 
 
 class PatchFormat(StrEnum):
@@ -76,11 +80,15 @@ def classify(
         refuse_existing(table, overwrite)
     if outlines:
         totals.mosaic(batch, outlines)
+    said: Counter[str] = Counter()
     for outcome in batch.known:
-        _tell(outcome)
+        _tell(outcome, said)
     with start_workers(jobs, scheduler) as workers, progress_bar("Mapping") as progress:
         for outcome in batch.run(workers, progress):
-            _tell(outcome)
+            _tell(outcome, said)
+    for remark, count in said.items():
+        if count > REPEATS:
+            say(f"Note: {count - REPEATS} more of the images: {remark}.")
     outcomes, sums = batch.outcomes, totals.add_up(batch, outlines)
     if summary:
         totals.write_summary(table, contents.id, outcomes, sums)
@@ -128,13 +136,15 @@ def _suggest_audit(
     suggest(f"audit --survey {quoted(survey)}{other}", work.folder)
 
 
-def _tell(outcome: "Outcome") -> None:
+def _tell(outcome: "Outcome", said: Counter[str]) -> None:
+    """A remark that holds for many images is given for the first few, and counted for the rest."""
     if outcome.error:
         say(f"Error: {outcome.error}")
     remarks = [*outcome.remarks, *["is mapped already, and its map is kept"] * outcome.was_kept]
     if outcome.summary and outcome.map.stem != outcome.image.stem:
         remarks.append(f"shares its name with another image, so its map is {outcome.map.name}")
-    if remarks:
+    said.update(remarks)
+    if remarks := [remark for remark in remarks if said[remark] <= REPEATS]:
         say(f"Note: {short(outcome.image)}: {'; '.join(remarks)}.")
 
 
@@ -142,7 +152,11 @@ def _show(outcomes: "list[Outcome]", sums: "Totals") -> None:
     from egeria_al.report.numbers import hectares, percent
 
     parts = [(outcome.map.name, outcome.summary.classes) for outcome in outcomes if outcome.summary]
-    parts += [("all images", sums.images)] if sums.images and len(parts) > 1 else []
+    if sums.images and len(parts) > MOST_MAPS_LISTED:
+        say(f"Note: --summary or --json gives the figures of each of the {len(parts)} images.")
+        parts = [("all images", sums.images)]
+    elif sums.images and len(parts) > 1:
+        parts.append(("all images", sums.images))
     parts += [(f"zone {zone}", covers) for zone, covers in sums.zones.items() if covers]
     rows = []
     for title, covers in parts:

@@ -4,8 +4,8 @@ from typing import Annotated
 from typer import Argument
 
 from egeria_al.cli import options as o
-from egeria_al.cli.audit import show_areas
 from egeria_al.cli.change import show_change
+from egeria_al.cli.estimates import show_areas
 from egeria_al.cli.output import quoted, say, short, show
 from egeria_al.errors import EgeriaError
 from egeria_al.files import first_free

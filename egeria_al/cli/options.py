@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from egeria_al.model.model import Model
     from egeria_al.project.project import Project
     from egeria_al.project.workspace import Workspace
+    from egeria_al.store.audits import Audit
     from egeria_al.store.catalog import Classes as ClassTable
 
 
@@ -41,6 +42,7 @@ Target = Annotated[str | None, Option(help="The CSV's class column. Default: cla
 Margin = Annotated[float, Option(min=0.1, max=100, help="The precision wanted, in percent of a class's area.")]
 Headline = Annotated[str | None, Option("--class", help="The class of interest. Default: egeria, else the last.")]
 OtherModel = Annotated[Path | None, Option("--model", help="Map with this model instead of the project's own.")]
+AuditNumber = Annotated[int | None, Option("--audit", min=1, help="An earlier audit, by its number in `audit --list`.")]
 
 ZoneFile = Annotated[Path | None, Option("--zones", help="Polygons to restrict the survey to and give hectares for.")]
 ZoneField = Annotated[str | None, Option(help="The field that names the zones.")]
@@ -107,6 +109,16 @@ def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zone
     from egeria_al.imagery.zones import Zones
 
     return Zones.read(path, layer, field)
+
+
+def chosen_audit(work: "Workspace", number: int | None, survey: str | None) -> "tuple[str, Audit | None]":
+    """The survey that is meant, and the audit if one is named."""
+    if number is None:
+        return work.survey(survey), None
+    audit = work.audits.numbered(number)
+    if survey and work.survey(survey) != audit.survey:
+        raise EgeriaError(f"Audit {number} is of {audit.survey}, not {survey}. Leave out --survey.")
+    return audit.survey, audit
 
 
 def headline_class(classes: "ClassTable", name: str | None) -> str:

@@ -4,8 +4,9 @@ from typing import Annotated
 from typer import Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.audit import show_areas
+from egeria_al.cli.estimates import show_areas
 from egeria_al.cli.output import progress_bar, quoted, show, show_json, show_table, suggest
+from egeria_al.errors import notify
 from egeria_al.files import refuse_existing
 
 
@@ -17,6 +18,7 @@ def report(
     survey: o.Survey = None,
     project: o.Folder = None,
     headline: o.Headline = None,
+    number: o.AuditNumber = None,
     margin: o.Margin = 10,
     model: o.OtherModel = None,
     zones: o.ZoneFile = None,
@@ -41,11 +43,15 @@ def report(
     for path in filter(None, (output, csv)):
         refuse_existing(path, overwrite)
     work, outlines = o.open_workspace(project), o.load_zones(zones, zone_layer, zone_field)
-    name, subject = work.survey(survey), o.headline_class(work.classes, headline)
+    (name, audit), subject = o.chosen_audit(work, number, survey), o.headline_class(work.classes, headline)
     with progress_bar("Mapping") as progress:
-        figures = gather(Material(work), name, outlines, Contents.read(model) if model else None, progress)
+        figures = gather(Material(work), name, outlines, Contents.read(model) if model else None, progress, audit)
     if output:
         page.write_html(figures, subject, margin / 100, output)
+        if output.suffix.lower() not in (".html", ".htm"):
+            notify(f"{output}: is HTML, whatever its name. End it in .html, and print it from a browser for a PDF.")
+        if headline is None and work.classes.find("egeria") is None:
+            notify(f"The report leads with {subject}, the last class. --class chooses another.")
     if csv:
         data.write_csv(figures, csv)
     if json:

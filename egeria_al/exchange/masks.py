@@ -86,10 +86,10 @@ class Mask:
                     part[_per_tile(codes == code, size) >= purity * pixels] = code
         if strays.total() > STRAY_SHARE * bounds.width * bounds.height:
             found = ", ".join(value for value, _ in strays.most_common(6))
+            hint = "" if self.codes else ", or --values codes if they number the project's classes from 0"
             raise EgeriaError(
-                f"{self.path}: say what these values mean: {found}. "
-                f"Give --values {strays.most_common(1)[0][0]}=CLASS,... "
-                "('skip' leaves one unlabelled), or --values codes if they number the classes from 0."
+                f"{self.path}: say what these values mean: {found}. List every value, as --values "
+                f"{strays.most_common(1)[0][0]}=CLASS,... ('skip' leaves one unlabelled){hint}."
             )
         return classes
 

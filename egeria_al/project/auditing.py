@@ -32,6 +32,7 @@ class AuditRequest:
     model: Contents | None
     new: bool
     progress: Report
+    audit: Audit | None = None  # to go on with, whatever has changed since
 
 
 def draw(material: Material, request: AuditRequest) -> list[Point]:
@@ -40,8 +41,10 @@ def draw(material: Material, request: AuditRequest) -> list[Point]:
     limits.check("The audit", "points", request.points, limits.AUDIT_POINTS, "Ask for fewer.")
     if request.points < 1 or request.seed < 0:
         raise EgeriaError("An audit needs 1 point or more, and a seed of 0 or more. 200 points is a usual size.")
-    audit = next(reversed(work.audits.audits(request.survey)), None)
-    if audit is None or request.new or not _goes_on(material, audit, request, zones):
+    audit = request.audit or next(reversed(work.audits.audits(request.survey)), None)
+    if request.audit and not standing(work, request.audit.design).is_current:
+        raise EgeriaError(f"The images of audit {request.audit.id} are read or placed differently now. Use --new.")
+    if audit is None or not (request.audit or (not request.new and _goes_on(material, audit, request, zones))):
         audit = _start(material, request, zones, audit)
     elif len(work.audits.points(audit.id)) < request.points:
         design = audit.design
@@ -91,7 +94,8 @@ def _start(material: Material, request: AuditRequest, zones: Zones | None, previ
     with work.database.transaction():
         _extend(work, work.audits.start(request.survey, model.id, design), design, frame, request)
     if previous:
-        notify(f"A new audit of map {model.id} begins. The one of map {previous.model} is kept.")
+        scope = f"map {model.id}{' in the zones' * bool(zones)}"
+        notify(f"A new audit of {scope} begins. The last one is kept, and --audit {previous.id} returns to it.")
     return work.audits.audits(request.survey)[-1]
 
 

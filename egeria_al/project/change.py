@@ -115,9 +115,12 @@ def compare_surveys(
         raise EgeriaError(f"{before} is given twice. Name two of: {', '.join(work.catalog.now.surveys)}.")
     for entry in (*work.entries(before), *work.entries(after)):
         if not entry.image.ground.on_earth:
-            raise EgeriaError(f"{entry.image.path}: has no place on Earth, so it cannot be compared. Georeference it.")
-    first = survey_map(material, before, outlines, model, False, lambda done, total: report(done / total, 2))
-    second = survey_map(material, after, outlines, model, False, lambda done, total: report(1 + done / total, 2))
+            raise EgeriaError(
+                f"{entry.image.path}: has no place on Earth, so it cannot be compared. Georeference it, "
+                "or audit each survey and compare the shares that `egeria report --survey NAME` gives."
+            )
+    first = survey_map(material, before, outlines, model, None, lambda done, total: report(done / total, 2))
+    second = survey_map(material, after, outlines, model, None, lambda done, total: report(1 + done / total, 2))
     pair = _Pair(first, second, work.classes)
     totals = {name: np.zeros((3, NO_DATA)) for name in (None, *(outlines.outlines if outlines else ()))}
     for index, window in pair.later.blocks():
@@ -153,10 +156,10 @@ def _by_class(work: Workspace, sums: Array, net: dict[str, Interval]) -> dict[st
 
 
 def _audited_net(work: Workspace, before: str, after: str, shared: float, zones: Zones | None) -> dict[str, Interval]:
-    audits = [latest_usable(work, survey) for survey in (before, after)]
-    if not all(audit and (zones is None or audit.design.zones == zones.to_text()) for audit in audits):
+    audits = [latest_usable(work, survey, zones=zones) for survey in (before, after)]
+    if not all(audits):
         return {}
-    old, new = estimate(work, before), estimate(work, after)
+    old, new = estimate(work, before, audits[0]), estimate(work, after, audits[1])
     if not all(
         SAME_GROUND < shared / (figures.surveyed_hectares or np.inf) < 1 / SAME_GROUND for figures in (old, new)
     ):

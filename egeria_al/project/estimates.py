@@ -8,6 +8,7 @@ import numpy as np
 from egeria_al.assessment.intervals import Interval, Sample
 from egeria_al.errors import EgeriaError
 from egeria_al.imagery.ground import SQUARE_METRES_A_HECTARE
+from egeria_al.imagery.zones import Zones
 from egeria_al.model.contents import Contents
 from egeria_al.project.rereading import Standing, standing
 from egeria_al.project.workspace import MODEL, Workspace
@@ -16,6 +17,7 @@ from egeria_al.tables import name_key
 
 FEWEST_ANSWERS = 20
 FEW_MET = 5
+MANY_UNKNOWN = 0.1
 
 
 @dataclass(frozen=True)
@@ -77,20 +79,26 @@ class Estimates(Mapping[str, Estimate]):
         return self._sample.more_points([name_key(known) for known in self.classes].index(name_key(name)), margin)
 
 
-def latest_usable(work: Workspace, survey: str) -> Audit | None:
-    """The latest audit with enough answers to estimate from."""
+def latest_usable(work: Workspace, survey: str, model: str | None = None, zones: Zones | None = None) -> Audit | None:
+    """The latest audit with enough answers to estimate from; of this model's map and these zones, if given."""
     for audit in reversed(work.audits.audits(survey)):
-        if sum(point.code is not None for point in work.audits.points(audit.id)) >= FEWEST_ANSWERS:
+        fits = model in (None, audit.model) and (zones is None or zones.to_text() == audit.design.zones)
+        if fits and work.audits.answered(audit.id) >= FEWEST_ANSWERS:
             return audit
     return None
 
 
-def estimate(work: Workspace, survey: str) -> Estimates:
-    if (audit := latest_usable(work, survey)) is None:
-        audits = work.audits.audits(survey)
-        answers = sum(point.code is not None for point in work.audits.points(audits[-1].id)) if audits else 0
-        state = f"has too few answered points ({answers}; it takes {FEWEST_ANSWERS})" if audits else "has no audit"
-        raise EgeriaError(f"{survey} {state}, so its areas are only mapped figures. `egeria audit` gives intervals.")
+def estimate(work: Workspace, survey: str, audit: Audit | None = None) -> Estimates:
+    """From one of the survey's audits, by default the latest that has enough answers."""
+    audit = audit or latest_usable(work, survey) or next(reversed(work.audits.audits(survey)), None)
+    answers = work.audits.answered(audit.id) if audit else 0
+    if audit is None or answers < FEWEST_ANSWERS:
+        state = (
+            f"Audit {audit.id} of {survey} has too few answered points ({answers}; it takes {FEWEST_ANSWERS})"
+            if audit
+            else f"{survey} has no audit"
+        )
+        raise EgeriaError(f"{state}, so its areas are only mapped figures. `egeria audit` gives intervals.")
     strata, names, design = _strata(work, audit), list(work.classes.active.values()), audit.design
     sample = Sample(
         np.array([stratum.weight for stratum in strata]),
@@ -144,10 +152,8 @@ def _strata(work: Workspace, audit: Audit) -> list[Stratum]:
 
 def _notes_on_the_map(work: Workspace, survey: str, audit: Audit, now: Standing) -> Iterator[str]:
     try:
-        if (newest := Contents.read(work.folder / MODEL).id) != audit.model:
-            yield (
-                f"These figures are about map {audit.model}, which was audited, not the project's present map {newest}."
-            )
+        if (present := Contents.read(work.folder / MODEL).id) != audit.model:
+            yield f"These figures are about map {audit.model}, which was audited, not the present map {present}."
     except EgeriaError:
         pass  # a project that only audits has no model of its own
     if audit.design.images != [entry.id for entry in work.entries(survey)]:
@@ -155,8 +161,12 @@ def _notes_on_the_map(work: Workspace, survey: str, audit: Audit, now: Standing)
             "Images were added or removed since the audit. "
             f"These figures cover the {len(audit.design.images)} that it sampled."
         )
-    if audit.id != work.audits.audits(survey)[-1].id:
+    counts = {other.id: work.audits.answered(other.id) for other in work.audits.audits(survey)}
+    newest, fullest = max(counts), max(counts, key=counts.__getitem__)
+    if newest != audit.id and counts[newest] < FEWEST_ANSWERS:
         yield "A newer audit has too few answers yet and is not used."
+    if counts[fullest] > counts[audit.id]:
+        yield f"Audit {fullest} of this survey has more answers, {counts[fullest]}. --audit {fullest} uses that one."
     if not now.is_current:
         yield "Images are read or placed differently since the audit, so it no longer fits. `egeria audit` starts anew."
     elif now.square_metres is None:
@@ -169,6 +179,8 @@ def _notes_on_the_map(work: Workspace, survey: str, audit: Audit, now: Standing)
 def _notes_on_the_sample(strata: list[Stratum], classes: dict[str, Estimate]) -> Iterator[str]:
     if count := sum(stratum.cannot_tell for stratum in strata):
         yield f'"Can\'t tell" at {count} of the points: the intervals allow for these being any class.'
+        if count > MANY_UNKNOWN * sum(figures.points_met for figures in classes.values()):
+            yield "More points cannot make up for so many. Settle them from a boat or from sharper imagery."
     if count := sum(stratum.passed_over for stratum in strata):
         yield f"Passed over and unanswered at {count} of the points: the intervals allow for these being any class."
     if count := sum(stratum.not_reached for stratum in strata):

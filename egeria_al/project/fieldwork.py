@@ -7,6 +7,7 @@ from egeria_al.errors import EgeriaError
 from egeria_al.exchange.records import read_records
 from egeria_al.project.exports import position, write_rows
 from egeria_al.project.workspace import Workspace
+from egeria_al.store.audits import Audit
 from egeria_al.tables import name_key
 from egeria_al.tiles import Point
 
@@ -16,8 +17,9 @@ ANSWER = ("answer", "class", "label")
 
 class Stored(NamedTuple):
     new: int
+    corrected: int  # of the new ones
     blank: int
-    survey: str | None
+    audit: Audit | None  # of the first answer
 
 
 def export_points(work: Workspace, points: list[Point], path: Path) -> None:
@@ -55,6 +57,5 @@ def import_answers(work: Workspace, path: Path) -> Stored:
         if (drawn[number].is_answered, drawn[number].code) != (True, code)
     ]
     work.audits.answer(new)
-    entries = work.catalog.now.entries
-    survey = next((entries[drawn[number].image].survey for number in answers), None)
-    return Stored(len(new), texts.count(""), survey)
+    corrected = sum(drawn[number].is_answered for number, _ in new)
+    return Stored(len(new), corrected, texts.count(""), next(map(work.audits.of_point, answers), None))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.errors import EgeriaError
-from egeria_al.files import PathLike
 from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.summary import Cover, covers
 from egeria_al.mapping.workers import Report, no_progress
@@ -14,9 +13,9 @@ from egeria_al.project import progress
 from egeria_al.project.estimates import Estimates, estimate, latest_usable
 from egeria_al.project.examples import Material
 from egeria_al.project.learning import one_thread
-from egeria_al.project.maps import as_zones
 from egeria_al.project.plates import Plate, plates
 from egeria_al.project.surveymap import SurveyMap, survey_map
+from egeria_al.store.audits import Audit
 from egeria_al.tiles import NO_DATA, Array
 
 
@@ -37,12 +36,16 @@ class Figures:
 def gather(
     material: Material,
     survey: str,
-    zones: PathLike | Zones | None,
+    zones: Zones | None,
     model: Contents | None,
     report: Report = no_progress,
+    audit: Audit | None = None,
 ) -> Figures:
-    work, estimates = material.work, None
-    chosen = survey_map(material, survey, as_zones(zones), model, as_audited=True, report=report)
+    """Without `audit`, the latest that fits the model and the zones is used, or else the nearest to that."""
+    work, estimates, wanted = material.work, None, model.id if model else None
+    fitting = (latest_usable(work, survey, *wish) for wish in ((wanted, zones), (wanted, None), (None, None)))
+    audit = audit or next(filter(None, fitting), None)
+    chosen = survey_map(material, survey, zones, model, audit, report)
     tally, maps, names = chosen.mosaic.tally(), chosen.mosaic, work.classes.active
 
     def recoded(totals: Array) -> Array:
@@ -54,11 +57,10 @@ def gather(
         zone: covers(recoded(t), names, maps.has_area) if t[0].any() else None for zone, t in tally.zones.items()
     }
     try:
-        estimates = estimate(work, survey)
+        estimates = estimate(work, survey, audit)
         notes = list(estimates.notes)
     except EgeriaError as statement:
         notes = [str(statement)]
-    audit = latest_usable(work, survey)
     if audit and maps.zones and maps.zones.to_text() != audit.design.zones:
         notes.append(
             "The audit did not sample just these zones, so no interval backs their areas. Use `egeria audit --zones`."

@@ -18,6 +18,7 @@ from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.workers import Report, Workers, no_progress
 from egeria_al.model.expected import Expected
+from egeria_al.project import arrivals
 from egeria_al.project.workspace import CACHE, DATABASE, Workspace, cache_folder
 from egeria_al.store.catalog import Catalog, Entry, checked_name
 from egeria_al.store.database import Database
@@ -78,51 +79,14 @@ class Intake:
         survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
         for path in self.paths:
             work.expected.check_bands(read_header(path, self._options(path)), "project")
-        known = {entry.fingerprint: entry for entry in now.entries.values()}
-        wanted = []
-        for entry in self._inspect(survey, work.log.last_action):
-            old = known.get(entry.fingerprint)
-            if old is None or old.removed:
-                wanted.append(entry)
-            elif _is_reread(entry, old, work.options):
-                wanted.append(replace(entry, survey=old.survey, added_after=old.added_after))
-            elif work.problem(old):
-                work.move(old, entry.image.path)
-                notify(f"{entry.image.path}: is the lost {old.image.path.name}, found again.")
-            else:
-                where = f"as {old.image.path.name} in {old.survey}"
-                notify(f"{entry.image.path}: is in the project already, {where}; it counts once.")
+        wanted = arrivals.worth_describing(work, self._inspect(survey, work.log.last_action), self.survey is not None)
         entries = self._describe(work.folder, wanted, work.expected, work.options)
-        at_path = {old.image.path: old for old in work.entries()}
-        replaced = {
-            e.fingerprint: old
-            for e in entries
-            if (old := at_path.get(e.image.path)) and old.fingerprint != e.fingerprint
-        }
-        edited = {
-            entry.fingerprint
-            for entry in entries
-            if entry.fingerprint in replaced.keys() - known.keys()
-            and self._has_same_pixels(work, entry, replaced[entry.fingerprint])
-        }
-        with work.catalog.changing():
-            for entry in entries:
-                _store(work, entry, replaced.get(entry.fingerprint), entry.fingerprint in edited)
-        added = {entry.fingerprint for entry in entries}
-        return [entry for entry in work.entries() if entry.fingerprint in added]
+        if self.survey is None:
+            arrivals.warn_of_a_repeat(work, entries)
+        return arrivals.store(work, entries, self.workers)
 
     def _options(self, path: Path) -> ReadOptions:
         return self.revised.get(path, self.options)
-
-    def _has_same_pixels(self, work: Workspace, new: Entry, old: Entry) -> bool:
-        """The old file is gone, but its descriptions tell. New overviews or tags leave them as they were."""
-        tiling = work.tiling(old)
-        before, after = (Described(tiling, cache_folder(work.folder, e.fingerprint, tiling)) for e in (old, new))
-        forms = [(image.bounds, image.dtype, image.indexes, image.alpha) for image in (old.image, new.image)]
-        if forms[0] != forms[1] or (old.image.has_mask and not new.image.has_mask) or before.missing():
-            return False
-        after.complete(self.workers, no_progress)
-        return before.checksums() == after.checksums()
 
     def _inspect(self, survey: str, last_action: int) -> list[Entry]:
         if not self.paths:
@@ -181,25 +145,6 @@ class Intake:
         for path in empty:
             notify(f"{path}: {nothing}")
         return entries
-
-
-def _is_reread(new: Entry, old: Entry, usual: ReadOptions) -> bool:
-    if new.image.path == old.image.path:
-        return (new.options, new.image.ground) != (old.options, old.image.ground)
-    return new.options not in (old.options, usual)
-
-
-def _store(work: Workspace, entry: Entry, replaced: Entry | None, has_same_pixels: bool) -> None:
-    if replaced and has_same_pixels:
-        work.catalog.set_fingerprint(replaced.id, entry.fingerprint)
-        entry = replace(entry, survey=replaced.survey, added_after=replaced.added_after)
-        notify(f"{entry.image.path}: was edited, but its pixels are the same, so its labels stay with it.")
-    elif replaced:
-        work.catalog.put_image(replace(replaced, removed=True))
-        notify(
-            f"{entry.image.path}: replaces another image. That one's labels are kept, and return if it is added again."
-        )
-    work.catalog.put_image(entry)
 
 
 def describe_all(stores: list[Described], workers: Workers, report: Report) -> None:

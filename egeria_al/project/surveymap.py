@@ -13,6 +13,7 @@ from egeria_al.project import progress, training
 from egeria_al.project.estimates import latest_usable
 from egeria_al.project.examples import Material
 from egeria_al.project.maps import audited_model_path, mosaic, project_codes
+from egeria_al.store.audits import Audit
 from egeria_al.store.catalog import Entry
 from egeria_al.tiles import NO_DATA, Array
 
@@ -26,21 +27,22 @@ class SurveyMap:
 
 
 def survey_map(
-    material: Material, survey: str, zones: Zones | None, model: Contents | None, as_audited: bool, report: Report
+    material: Material, survey: str, zones: Zones | None, model: Contents | None, audit: Audit | None, report: Report
 ) -> SurveyMap:
-    """The map by `model`, or else the project's own. With `as_audited`, the audited map comes before both."""
+    """The map that `audit` sampled, else that by `model`, else the project's own."""
     work, entries = material.work, material.work.entries(survey)
-    audit = latest_usable(work, survey)
     has_own_labels = sum(map(bool, progress.label_counts(work)[0].values())) > 1
-    if audit and (as_audited or not (model or has_own_labels)):
+    if audit:
         if model and model.id != audit.model:
             raise EgeriaError(
                 f"{survey} was audited on map {audit.model}, not {model.id}. Leave out --model, or audit anew."
             )
+        entries = [work.catalog.now.entries[number] for number in audit.design.images]
+        zones = zones or (Zones.from_text(audit.design.zones) if audit.design.zones else None)
+    elif not (model or has_own_labels):
+        audit = latest_usable(work, survey)  # a project that only audits has no other model
+    if audit:
         model, codes = Contents.read(audited_model_path(work, audit.model)), audit.design.classes
-        if as_audited:
-            entries = [work.catalog.now.entries[number] for number in audit.design.images]
-            zones = zones or (Zones.from_text(audit.design.zones) if audit.design.zones else None)
     else:
         model = model or training.current(material)
         codes = project_codes(work, model)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from egeria_al.errors import EgeriaError
 from egeria_al.store.database import Database
 
 
@@ -26,6 +27,7 @@ class Design:
 
 class Audit(NamedTuple):
     id: int
+    survey: str
     model: str
     design: Design
     time: str
@@ -45,14 +47,28 @@ class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def audits(self, survey: str) -> list[Audit]:
-        """Oldest first."""
+    def audits(self, survey: str | None = None) -> list[Audit]:
+        """Of one survey or of all, oldest first."""
         rows = self._database.rows(
-            "SELECT audits.id, model, design, time FROM audits JOIN surveys ON survey = surveys.id"
-            " WHERE name = ? ORDER BY audits.id",
+            "SELECT audits.id, name, model, design, time FROM audits JOIN surveys ON survey = surveys.id"
+            " WHERE name = coalesce(?, name) ORDER BY audits.id",
             survey,
         )
-        return [Audit(number, model, Design(**json.loads(design)), time) for number, model, design, time in rows]
+        return [
+            Audit(number, name, model, Design(**json.loads(text)), time) for number, name, model, text, time in rows
+        ]
+
+    def numbered(self, number: int) -> Audit:
+        if audit := next((audit for audit in self.audits() if audit.id == number), None):
+            return audit
+        raise EgeriaError(f"There is no audit {number}. `egeria audit --list` shows the numbers.")
+
+    def of_point(self, point: int) -> Audit:
+        return self.numbered(self._database.value("SELECT audit FROM points WHERE id = ?", point))
+
+    def answered(self, audit: int) -> int:
+        """How many points have a class for an answer."""
+        return sum(point.code is not None for point in self.points(audit))
 
     def start(self, survey: str, model: str, design: Design) -> int:
         sql = "INSERT INTO audits (survey, model, design) SELECT id, ?, ? FROM surveys WHERE name = ?"

@@ -145,7 +145,7 @@ class LabelApp(Display):
         except EgeriaError as error:
             self.say(f"NOT undone: {error}", is_warning=True)
             return
-        self.say("Undone." if question else "Nothing to undo in this session.")
+        self.say("Your last answer is undone." if question else "Nothing to undo in this session.")
         if question:
             self._audited.pop()
             self.agenda.labels_changed()

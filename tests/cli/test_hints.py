@@ -51,3 +51,11 @@ def test_imported_answers_show_the_survey_that_they_belong_to(tmp_path, egeria, 
 )
 def test_an_option_without_effect_is_named(egeria, project, arguments, note):
     assert note in egeria(*arguments, "--project", "project", status=int(arguments[0] == "audit")).err
+
+
+def test_many_images_give_few_lines(tmp_path, egeria, model_file):
+    for number in range(13):
+        write(tmp_path / "frames" / f"{number}.png", scene(seed=number))
+    result = egeria("classify", "frames", "--model", model_file, "-o", "maps")
+    assert "11 more of the images: not georeferenced" in result.err
+    assert (result.err.count("not georeferenced"), result.out.count("water")) == (3, 1)

@@ -187,3 +187,24 @@ def test_mapping_for_an_audit_tells_its_progress(project):
     told = []
     project.audit(30, progress=lambda done, total: told.append((done, total)))
     assert told[-1] == (144 * 96, 144 * 96)
+
+
+def test_an_earlier_audit_can_be_listed_shown_and_extended(tmp_path, project, image, egeria, monkeypatch):
+    answer_all(project, project.audit(60))
+    project.train().save(tmp_path / "first.model")
+    project.label(project.tile_at(image, 20, 20), "water")
+    zones = geojson(tmp_path / "z.geojson", ({"name": "Bay"}, "Polygon", [ring(24, 0, 72, 40)]))
+    monkeypatch.chdir(project.folder)
+    assert "no answered audit of just these zones" in egeria("audit", "--figures", "--zones", zones, status=1).err
+    answer_all(project, project.audit(30, zones=zones))
+    assert "--audit 1 uses that one" in " ".join(project.estimate().notes)
+    listed = egeria("audit", "--list", "--json").json["audits"]
+    assert [(row["audit"], row["zones"], row["answered"]) for row in listed] == [(1, "", 60), (2, "Bay", 30)]
+    for choice in (("--audit", 1), ("--model", tmp_path / "first.model")):
+        assert egeria("audit", "--json", *choice).json["points_answered"] == 60
+        assert egeria("report", "--json", *choice).json["audit"]["points_answered"] == 60
+    assert egeria("audit", "--audit", 1, "--points", 70, "--export", "more.csv", "--json").json["points"] == 10
+    (tmp_path / "back.csv").write_text("point,answer\n1,?\n100,land\n")
+    imported = egeria("audit", "--import", tmp_path / "back.csv")
+    assert "2, 1 of them in place of earlier ones" in imported.err
+    assert imported.err.endswith("Next: egeria report --audit 1\n")

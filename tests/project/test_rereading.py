@@ -79,3 +79,24 @@ def test_an_import_respects_labels_from_before_a_change_of_tile_size(tmp_path, p
     (tmp_path / "l.csv").write_text("col,row,class\n8,8,egeria\n")
     assert project.import_labels(tmp_path / "l.csv").added == {}
     assert project.import_labels(tmp_path / "l.csv", overwrite=True).added == {"egeria": 1}
+
+
+def test_a_report_on_an_audit_that_no_longer_fits_gives_shares(tmp_path, egeria):
+    image = write(tmp_path / "a.png", scene())
+    (tmp_path / "a.pgw").write_text("0.5\n0\n0\n-0.5\n500000\n4200000\n")
+    audited(taught(tmp_path / "p", image)).add([image], crs="EPSG:32610")
+    egeria("report", "--project", "p")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert ("no longer fits" in page, "Audited hectares" in page, "Audited share" in page) == (True, False, True)
+
+
+def test_a_later_flight_in_the_same_survey_is_noticed(tmp_path, project):
+    later = write(tmp_path / "b.tif", scene(seed=1))
+    with pytest.warns(EgeriaWarning, match="covers ground that survey-1 has already"):
+        project.add([later])
+    project.label(project.tile_at(later, 1, 1), "water")
+    with pytest.warns(EgeriaWarning, match="To move it to september"):
+        project.add([later], survey="september")
+    project.remove([later])
+    project.add([later], survey="september")
+    assert (project.surveys["september"], len(project.labels)) == ([later], 13)

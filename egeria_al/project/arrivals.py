@@ -1,0 +1,103 @@
+"""What an added image is to the project: new, a copy, found again, read anew, edited, or a replacement."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from egeria_al.errors import notify
+from egeria_al.imagery.ground import LONLAT
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.mapping.described import Described
+from egeria_al.mapping.workers import Workers, no_progress
+from egeria_al.project.places import is_inside
+from egeria_al.project.workspace import Workspace, cache_folder
+from egeria_al.store.catalog import Entry
+
+REPEATED_SHARE = 0.75
+
+
+def worth_describing(work: Workspace, entries: list[Entry], is_survey_named: bool) -> list[Entry]:
+    """Those that are new or read anew. Lost ones are relinked, and copies named."""
+    known, wanted = {entry.fingerprint: entry for entry in work.entries()}, []
+    for entry in entries:
+        path, old = entry.image.path, known.get(entry.fingerprint)
+        if old is None:
+            wanted.append(entry)
+        elif _is_reread(entry, old, work.options):
+            wanted.append(_in_place_of(entry, old))
+        elif work.problem(old):
+            work.move(old, path)
+            notify(f"{path}: is the lost {old.image.path.name}, found again.")
+        else:
+            remark = f"{path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
+            if is_survey_named and entry.survey != old.survey:
+                remark += (
+                    f" To move it to {entry.survey}, `egeria images remove` it and add it again; its labels follow."
+                )
+            notify(remark)
+    return wanted
+
+
+def store(work: Workspace, entries: list[Entry], workers: Workers) -> list[Entry]:
+    """Record described images, all or none, and return their records."""
+    at_path = {old.image.path: old for old in work.entries()}
+    known = {old.fingerprint for old in work.catalog.now.entries.values()}
+    edited = [
+        entry.image.path
+        for entry in entries
+        if entry.fingerprint not in known and _has_same_pixels(work, entry, at_path.get(entry.image.path), workers)
+    ]
+    with work.catalog.changing():
+        for entry in entries:
+            path, old = entry.image.path, at_path.get(entry.image.path)
+            if old and path in edited:
+                work.catalog.set_fingerprint(old.id, entry.fingerprint)
+                entry = _in_place_of(entry, old)
+                notify(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
+            elif old and old.fingerprint != entry.fingerprint:
+                work.catalog.put_image(replace(old, removed=True))
+                notify(f"{path}: replaces another image. That one's labels are kept, and return if it is added again.")
+            work.catalog.put_image(entry)
+    added = {entry.fingerprint for entry in entries}
+    return [entry for entry in work.entries() if entry.fingerprint in added]
+
+
+def warn_of_a_repeat(work: Workspace, entries: list[Entry]) -> None:
+    """A second flight over the same ground belongs in a survey of its own."""
+    paths, steps = {old.image.path for old in work.entries()}, np.linspace(0.05, 0.95, 10)
+    for entry in entries:
+        image = entry.image
+        if image.path in paths or not image.ground.on_earth:
+            continue
+        lon, lat = image.ground.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
+        earlier = [old for old in work.entries(entry.survey) if old.image.ground.on_earth]
+        inside = [is_inside(old, *old.image.ground.to_pixels(lon, lat, LONLAT)) for old in earlier]
+        if np.any(inside, axis=0).mean() > REPEATED_SHARE:
+            notify(
+                f"{image.path}: covers ground that {entry.survey} has already, where the earlier image counts. "
+                "If it is a later flight, `egeria images remove` it, and add it with --survey NAME."
+            )
+            return
+
+
+def _in_place_of(new: Entry, old: Entry) -> Entry:
+    return replace(new, survey=old.survey, added_after=old.added_after)
+
+
+def _is_reread(new: Entry, old: Entry, usual: ReadOptions) -> bool:
+    if new.image.path == old.image.path:
+        return (new.options, new.image.ground) != (old.options, old.image.ground)
+    return new.options not in (old.options, usual)
+
+
+def _has_same_pixels(work: Workspace, new: Entry, old: Entry | None, workers: Workers) -> bool:
+    """The old file is gone, but its descriptions tell. New overviews or tags leave them as they were."""
+    if old is None:
+        return False
+    tiling = work.tiling(old)
+    before, after = (Described(tiling, cache_folder(work.folder, entry.fingerprint, tiling)) for entry in (old, new))
+    forms = [(image.bounds, image.dtype, image.indexes, image.alpha) for image in (old.image, new.image)]
+    if forms[0] != forms[1] or (old.image.has_mask and not new.image.has_mask) or before.missing():
+        return False
+    after.complete(workers, no_progress)
+    return before.checksums() == after.checksums()
