@@ -104,6 +104,10 @@ class Table:
         mark = marks[0] if len(marks) == 1 or not set(text) & set(NUMBER) else self._decimal_mark
         if mark is None and "," in text:
             raise self.fault(row, column, "could mean thousands or decimals. Write it without the comma")
+        if mark is None and "." in text and self.separator == ";":  # where semicolons are usual, so is 1.500 for 1500
+            raise self.fault(
+                row, column, "could mean thousands or decimals. Leave out the point, or end it in one more 0"
+            )
         mark = mark or "."
         value = float(re.sub(rf"[^\d+\-eE{mark}]", "", text).replace(mark, "."))
         return value if math.isfinite(value) else None

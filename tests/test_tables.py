@@ -37,6 +37,13 @@ def test_other_numbers_settle_what_a_comma_means(tmp_path):
         table(tmp_path, 'x,y\n"1,500",2\n').number(0, 0)
 
 
+def test_a_point_between_semicolons_is_not_guessed(tmp_path):
+    assert table(tmp_path, "x;y\n1.010;2.5\n").number(0, 0) == table(tmp_path, "x,y\n1.010,2\n").number(0, 0) == 1.01
+    assert table(tmp_path, "x;y\n1.0100;2\n").number(0, 0) == 1.01
+    with pytest.raises(EgeriaError, match=r"line 2.*thousands or decimals"):
+        table(tmp_path, "x;y\n1.010;2\n").number(0, 0)
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
