@@ -42,8 +42,8 @@ def import_labels(
     """
     from dataclasses import asdict
 
-    opened = o.open_project(project)
-    result = opened.import_labels(
+    work = o.open_workspace(project)
+    result = o.as_project(work).import_labels(
         file,
         survey=survey,
         image=image,
@@ -67,7 +67,7 @@ def import_labels(
         show(f"Left out, {len(rows)} {reason}: {', '.join(rows[:5])}{', ...' * (len(rows) > 5)}")
     if result.added:
         show("`egeria labels undo` takes this import back.")
-    suggest("train", opened.folder)
+    suggest(o.after_labelling(work), work.folder)
 
 
 @app.command()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from egeria_al.store.audits import Audit
     from egeria_al.store.catalog import Classes as ClassTable
 
+CATCH_ALLS = ("other", "background", "rest")
+
 
 class Drawing(StrEnum):
     auto = "auto"
@@ -40,7 +42,9 @@ Classes = Annotated[str, Option(help="Class names, separated by commas.")]
 TileSize = Annotated[str, Option(help="A tile's side in pixels (16) or metres (2.5m).")]
 Target = Annotated[str | None, Option(help="The CSV's class column. Default: class, label or target.")]
 Margin = Annotated[float, Option(min=0.1, max=100, help="The precision wanted, in percent of a class's area.")]
-Headline = Annotated[str | None, Option("--class", help="The class of interest. Default: egeria, else the last.")]
+Headline = Annotated[
+    str | None, Option("--class", help="The class of interest. Default: egeria, else the last that is not other.")
+]
 OtherModel = Annotated[Path | None, Option("--model", help="Map with this model instead of the project's own.")]
 AuditNumber = Annotated[int | None, Option("--audit", min=1, help="An earlier audit, by its number in `audit --list`.")]
 
@@ -123,7 +127,15 @@ def chosen_audit(work: "Workspace", number: int | None, survey: str | None) -> "
 
 def headline_class(classes: "ClassTable", name: str | None) -> str:
     code = classes.code(name) if name else classes.find("egeria")
-    return list(classes.active.values())[-1] if code is None else classes.names[code]
+    if code is not None:
+        return classes.names[code]
+    names = list(classes.active.values())
+    return next((name for name in reversed(names) if name.casefold() not in CATCH_ALLS), names[-1])
+
+
+def after_labelling(work: "Workspace") -> str:
+    """The next command: training takes labels of two classes."""
+    return "train" if len(set(work.labels().values())) > 1 else "label"
 
 
 def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:

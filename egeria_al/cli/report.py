@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,6 +8,9 @@ from egeria_al.cli.estimates import show_areas
 from egeria_al.cli.output import progress_bar, quoted, show, show_json, show_table, suggest
 from egeria_al.errors import notify
 from egeria_al.files import refuse_existing
+
+if TYPE_CHECKING:
+    from egeria_al.project.figures import Figures
 
 
 def report(
@@ -37,7 +40,6 @@ def report(
     from egeria_al.project.examples import Material
     from egeria_al.project.figures import gather
     from egeria_al.report import data, page
-    from egeria_al.report.numbers import hectares, percent
 
     output = output or (None if json else Path("report.html"))
     for path in filter(None, (output, csv)):
@@ -51,12 +53,24 @@ def report(
         if output.suffix.lower() not in (".html", ".htm"):
             notify(f"{output}: is HTML, whatever its name. End it in .html, and print it from a browser for a PDF.")
         if headline is None and work.classes.find("egeria") is None:
-            notify(f"The report leads with {subject}, the last class. --class chooses another.")
+            notify(f"The report leads with {subject}. --class chooses another.")
     if csv:
         data.write_csv(figures, csv)
     if json:
         show_json(data.report_json(figures, margin / 100))
         return
+    _show(figures)
+    for line in (*figures.notes, f"Wrote {output}"):
+        show(line)
+    if figures.estimates is None:
+        suggest(f"audit --survey {quoted(name)}", work.folder)
+    else:
+        suggest("change" if len(work.catalog.now.surveys) > 1 else "add NEXT-FLIGHT --survey NAME", work.folder)
+
+
+def _show(figures: "Figures") -> None:
+    from egeria_al.report.numbers import hectares, percent
+
     if figures.estimates:
         show_areas(figures.estimates)
     else:
@@ -72,9 +86,3 @@ def report(
     ]:
         show()
         show_table(("zone, mapped hectares", *figures.mapped), rows_of_zones)
-    for line in (*figures.notes, f"Wrote {output}"):
-        show(line)
-    if figures.estimates is None:
-        suggest(f"audit --survey {quoted(name)}", work.folder)
-    else:
-        suggest("change" if len(work.catalog.now.surveys) > 1 else "add NEXT-FLIGHT --survey NAME", work.folder)

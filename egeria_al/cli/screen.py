@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
+from egeria_al.cli.options import after_labelling
 from egeria_al.cli.output import show, suggest
 from egeria_al.errors import EgeriaError
 
@@ -39,7 +40,7 @@ def labelling_screen(
     counts = session.counts()
     listed = ", ".join(f"{session.classes[code]} {count}" for code, count in counts.items())
     show(f"Answers stored: {session.answers_given}. Labels now: {listed}.")
-    suggest("train" if sum(map(bool, counts.values())) > 1 else "label", work.folder)
+    suggest(after_labelling(work), work.folder)
     raise Exit(status)
 
 

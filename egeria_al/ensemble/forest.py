@@ -121,12 +121,8 @@ def _vote(nodes: tuple[Array, ...], starts: Array, columns: Array, out: Array, t
             waiting = 1
             while waiting:
                 waiting -= 1
-                node, start, stop, half = (
-                    pending[waiting, 0],
-                    pending[waiting, 1],
-                    pending[waiting, 2],
-                    pending[waiting, 3],
-                )
+                node, half = pending[waiting, 0], pending[waiting, 3]
+                start, stop = pending[waiting, 1], pending[waiting, 2]
                 if feature[node] == LEAF:
                     line, amount = (np.uint64(vote[node]), np.int32(1)) if tally else (np.uint64(tree), vote[node])
                     for i in range(half + start, half + stop):

@@ -36,10 +36,8 @@ def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
     for file in (path for path in source.rglob("*") if path.is_file()):  # copytree would copy a read-only mode too
         (imagery / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, imagery / file.relative_to(source))
-    classes, surveys = (
-        json.loads((source / "classes.json").read_text()),
-        {flight: f"synthetic-{flight}" for flight in FLIGHTS},
-    )
+    classes = json.loads((source / "classes.json").read_text("utf-8"))
+    surveys = {flight: f"synthetic-{flight}" for flight in FLIGHTS}
     project = Project.create(folder, imagery / "june", classes, seed=seed, survey=surveys["june"])
     for flight, labels in FLIGHTS.items():
         if surveys[flight] not in project.surveys:

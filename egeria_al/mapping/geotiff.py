@@ -64,11 +64,8 @@ def _sole_values(values: Array) -> Array:
     for y in range(len(values)):
         for col in range(sole.shape[1]):
             if sole[y // SIDE, col] >= 0:
-                line, first, differs = (
-                    values[y, col * SIDE : (col + 1) * SIDE],
-                    np.uint8(sole[y // SIDE, col]),
-                    np.uint8(0),
-                )
+                line = values[y, col * SIDE : (col + 1) * SIDE]
+                first, differs = np.uint8(sole[y // SIDE, col]), np.uint8(0)
                 for x in range(len(line)):
                     differs = np.uint8(differs | (line[x] ^ first))
                 if differs:

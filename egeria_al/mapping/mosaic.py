@@ -116,10 +116,8 @@ class Mosaic:
         return _first_codes(self.sheets, ground, window)
 
     def tally(self) -> Tally:
-        whole, zones = (
-            np.zeros((2, NO_DATA)),
-            {name: np.zeros((2, NO_DATA)) for name in (self.zones.outlines if self.zones else ())},
-        )
+        whole = np.zeros((2, NO_DATA))
+        zones = {name: np.zeros((2, NO_DATA)) for name in (self.zones.outlines if self.zones else ())}
         for index, window in self.blocks():
             codes, masks = self.read(index, window)
             ground = self.sheets[index].ground

@@ -37,9 +37,8 @@ def add_up(batch: Batch, zones: "Zones | None") -> Totals:
     if not maps.sheets:
         return Totals(None, {})
     whole: dict[str, Cover] | None = {}
-    if overlap := next(
-        ((sheet, earlier[0]) for sheet, earlier in zip(maps.sheets, maps.earlier, strict=True) if earlier), None
-    ):
+    overlaps = ((sheet, earlier[0]) for sheet, earlier in zip(maps.sheets, maps.earlier, strict=True) if earlier)
+    if overlap := next(overlaps, None):
         counted = " In zones, the first image counts." if zones else ""
         notify(
             f"{overlap[1].image.name} and {overlap[0].image.name} overlap, so the figures are per image: "
@@ -53,11 +52,8 @@ def add_up(batch: Batch, zones: "Zones | None") -> Totals:
             name: Cover(sum(c.pixels for c in parts), sum(c.hectares or 0 for c in parts) if maps.has_area else None)
             for name, parts in by_class.items()
         }
-    by_zone = (
-        {zone: covers(t, names, True) if t[0].any() else None for zone, t in maps.tally().zones.items()}
-        if zones
-        else {}
-    )
+    tallies = maps.tally().zones if zones else {}
+    by_zone = {zone: covers(tally, names, True) if tally[0].any() else None for zone, tally in tallies.items()}
     for zone in (zone for zone, figures in by_zone.items() if figures is None):
         notify(f"Zone {zone} misses the surveyed imagery.")
     return Totals(whole, by_zone)

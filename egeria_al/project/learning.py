@@ -127,10 +127,11 @@ class Learned:
 def basis(work: Workspace, examples: Examples, pruner: str) -> str:
     """Changes whenever training again would answer to other labels or settings."""
     expected, labelled = work.expected, {image for image, _ in examples.places}
-    readings = [(entry.id, entry.options, work.tiling(entry).size) for entry in work.entries() if entry.id in labelled]
-    unusual = [reading for reading in readings if reading[1:] != (work.options, expected.recipe.tile_size)]
+    overrides = [(entry.id, entry.options) for entry in work.entries() if entry.options != work.options]
+    sizes = [(entry.id, work.tiling(entry).size) for entry in work.entries() if entry.id in labelled]
+    rescaled = [(image, size) for image, size in sizes if size != expected.recipe.tile_size]
     answers = examples.keys.tolist(), examples.y.tolist(), examples.is_sure.tolist()
-    return digest(*answers, work.seed, work.classes, expected, pruner, *unusual)
+    return digest(*answers, work.seed, work.classes, expected, pruner, *overrides, *rescaled)
 
 
 def _trusted(examples: Examples, pool: Pool) -> Examples:

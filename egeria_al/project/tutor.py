@@ -96,10 +96,8 @@ class Tutor:
             return None
         described = work.described(work.catalog.now.entries[image])
         inside, codes = window.clipped(described.tiling.image.bounds), np.full((height, width), NO_DATA, np.uint8)
-        cols, rows = (
-            sample_positions(window.col_off, window.width, width),
-            sample_positions(window.row_off, window.height, height),
-        )
+        cols = sample_positions(window.col_off, window.width, width)
+        rows = sample_positions(window.row_off, window.height, height)
         across = (cols >= inside.col_off) & (cols < inside.col_off + inside.width)
         down = (rows >= inside.row_off) & (rows < inside.row_off + inside.height)
         tiles = inside.covering(described.tiling.size).grown(borders.MARGIN)
@@ -163,8 +161,6 @@ def _from_pool(learned: Learned, image: int, cols: Array, rows: Array) -> Array:
     if len(near) == 0:
         return np.full((len(rows), len(cols)), NO_DATA, np.uint8)
     codes = learned.scorer.codes[learned.scorer(pool.features.take(near, axis=1)).argmax(axis=0)]
-    return np.asarray(
-        codes[
-            KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5).query(np.dstack(np.meshgrid(cols, rows)))[1]
-        ]
-    )
+    centres = KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5)
+    _, nearest = centres.query(np.dstack(np.meshgrid(cols, rows)))
+    return np.asarray(codes[nearest])

@@ -175,10 +175,8 @@ class LabelApp(Display):
 
     async def action_png(self) -> None:
         if self.frame and (subject := self.subject):
-            view, codes = (
-                self.frame.view,
-                self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None,
-            )
+            view = self.frame.view
+            codes = self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None
             try:
                 self.say(await self.frames.aside(lambda: open_as_png(self.session, view, self._look, subject, codes)))
             except EgeriaError as error:

@@ -58,6 +58,13 @@ def test_options_add_up_and_the_model_follows_them(tmp_path, project, image, ege
     assert np.mean(read(tmp_path / "maps" / "a.tif") == layout()) > 0.9
 
 
+def test_the_projects_model_knows_the_options_of_an_image_added_after_training(tmp_path, project, egeria):
+    project.train()
+    project.add([write(tmp_path / "b.tif", scene(seed=1)[::-1])], "later", bands="blue,green,red")
+    egeria("classify", "b.tif", "-o", "maps", "--project", project.folder)
+    assert np.mean(read(tmp_path / "maps" / "b.tif") == layout()) > 0.9
+
+
 def test_a_stored_nodata_does_not_displace_a_files_own_in_silence(tmp_path, image, egeria):
     taught(tmp_path / "p", image, nodata=0)
     other = write(tmp_path / "b.tif", scene(seed=1), nodata=255)
