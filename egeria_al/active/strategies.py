@@ -53,9 +53,8 @@ def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -
     # A rare class's border is short, and would otherwise seldom be drawn.
     rarity = scores @ (scores.mean(axis=0) + 0.002) ** -0.5
     rows = draw(unsure**5 * rarity * candidates.priority, max(SHORTLIST, count), rng)
-    worth = ((1 - CONFLICT_SHARE) * unsure[rows] + CONFLICT_SHARE * candidates.conflict(rows)) * candidates.priority[
-        rows
-    ]
+    contested = (1 - CONFLICT_SHARE) * unsure[rows] + CONFLICT_SHARE * candidates.conflict(rows)
+    worth = contested * candidates.priority[rows]
     if count >= SHORTLIST:
         return rows[np.argsort(-worth)]
     points = candidates.points[rows]

@@ -25,13 +25,12 @@ def cell_scores(scores: Array, colours: Array, table: ColourTable) -> Array:
     out = np.empty((len(scores), index.shape[0] - 2, index.shape[1] - 2), np.float32)
     for code in range(len(scores)):
         cells, tiles, seen = _look_up(index, table.shares[code])
-        own = scores[code]
+        own = np.ascontiguousarray(scores[code])
         if not seen.all():
             own, tiles = _fill_in(own, seen), _fill_in(tiles, seen)
-            cells = np.where(
-                (seen > 0).repeat(CELLS, 0).repeat(CELLS, 1), cells, tiles.repeat(CELLS, 0).repeat(CELLS, 1)
-            )
-        _sharpen(np.ascontiguousarray(own), tiles, _around(tiles, seen), blur(cells, 1), out[code])
+            rows, cols = np.nonzero(seen == 0)
+            cells.reshape(len(tiles), CELLS, -1, CELLS)[rows, :, cols] = tiles[rows, cols, None, None]
+        _sharpen(own, tiles, _around(tiles, seen), blur(cells, 1), out[code])
     return out
 
 
@@ -40,8 +39,14 @@ def _fill_in(values: Array, seen: Array) -> Array:
     return np.where(seen > 0, values, _around(values, seen))
 
 
+@kernel
 def _around(values: Array, seen: Array) -> Array:
-    return np.asarray(blur(np.pad(values * seen, 1), 1) / np.maximum(blur(np.pad(seen, 1), 1), np.float32(1e-6)))
+    """The mean over the surveyed ones of the nine tiles around each."""
+    padded = np.zeros((2, values.shape[0] + 2, values.shape[1] + 2), np.float32)
+    for y in range(values.shape[0]):
+        for x in range(values.shape[1]):
+            padded[0, y + 1, x + 1], padded[1, y + 1, x + 1] = values[y, x] * seen[y, x], seen[y, x]
+    return blur(padded[0], 1) / np.maximum(blur(padded[1], 1), np.float32(1e-6))
 
 
 @kernel

@@ -5,13 +5,13 @@ needs, which is why a map has no seams.
 """
 
 import math
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from egeria_al.features.context import with_context
 from egeria_al.features.describe import Description, describe
@@ -53,9 +53,9 @@ class Described:
             for pixels in workers.run(self._describe_alone, missing):
                 progress(pixels)
 
-    def read(self, tiles: Window, with_colours: bool = True) -> Description:
+    def read(self, tiles: Window, with_colours: bool = True, with_features: bool = True) -> Description:
         """Tiles beyond the image are unsurveyed."""
-        out = self._blank(tiles, with_colours)
+        out = self._blank(tiles, with_colours, with_features)
         for chunk in self.tiling.chunks(tiles):
             stored, _ = self._unpack(chunk, self._bytes(chunk))
             shared = chunk.clipped(tiles)
@@ -108,7 +108,7 @@ class Described:
 
     def _describe(self, chunk: Window, reader: Reader) -> int:
         tiling, held = self.tiling, self.tiling.pixels_of(chunk)
-        out, valid = self._blank(chunk, True), None
+        out, valid = self._blank(chunk), None
         for piece in self._pieces(chunk):
             window = tiling.pixels_of(piece)
             pixels, seen = reader.read(window)
@@ -133,8 +133,9 @@ class Described:
         tiles = max(READ_SAMPLES // per_tile, 1)
         return chunk.split(min(tiles, chunk.width), max(tiles // chunk.width, 1))
 
-    def _blank(self, tiles: Window, with_colours: bool) -> Description:
+    def _blank(self, tiles: Window, with_colours: bool = True, with_features: bool = True) -> Description:
         own, cover, colours = self._shapes(tiles)
+        own = own if with_features else (0, *own[1:])
         colours = colours if with_colours else (0, *colours[1:])
         return Description(np.zeros(own, np.int16), np.zeros(cover, np.uint8), np.zeros(colours, np.uint8))
 
@@ -175,11 +176,12 @@ class Described:
 
 
 def _checksum(parts: list[Array]) -> bytes:
-    return reduce(lambda value, part: zlib.crc32(part.data, value), parts, 0).to_bytes(CHECKSUM_BYTES)
+    return reduce(lambda value, part: crc32(part.data, value), parts, 0).to_bytes(CHECKSUM_BYTES)
 
 
 def _copy(source: Description, part: Window, target: Description, place: Window) -> None:
-    target.own[:, *place.slices] = source.own[:, *part.slices]
+    if len(target.own):
+        target.own[:, *place.slices] = source.own[:, *part.slices]
     target.cover[place.slices] = source.cover[part.slices]
     if len(target.colours):
         target.colours[:, *place.scaled(CELLS).slices] = source.colours[:, *part.scaled(CELLS).slices]

@@ -6,7 +6,6 @@ further cores and machines idle. So it only supplies the georeferencing tags her
 
 import io
 import math
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import tifffile
+from zlib_ng import zlib_ng as zlib  # the same bytes in under half the time
 
 from egeria_al.compiled import kernel
 from egeria_al.files import replacing

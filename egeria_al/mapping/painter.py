@@ -34,7 +34,7 @@ class Painter:
     def paint(self, described: Described, window: Window, confidence: bool = False) -> Painted:
         size = described.tiling.size
         tiles = window.covering(size).grown(borders.MARGIN)
-        features, description = described.features(tiles), described.read(tiles)
+        features, description = described.features(tiles), described.read(tiles, with_features=False)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
         planes = np.empty((1 + confidence, window.height, window.width), np.uint8)
         for strip in window.split(window.width, STRIP_TILES * size):

@@ -104,7 +104,8 @@ class Asker:
         """The pool's rows that may be asked, and whether they are only those of newly added images."""
         pool = self.material.pool
         entries = [entry for entry in self.work.entries(survey) if self.work.problem(entry) is None]
-        is_open = np.isin(pool.image, [entry.id for entry in entries]) & ~np.isin(pool.keys, taken)
+        is_open, answered = np.isin(pool.image, [entry.id for entry in entries]), pool.rows_of(taken)
+        is_open[answered[answered >= 0]] = False
         if (is_open & (pool.cover > 127)).sum() >= count:
             is_open &= pool.cover > 127
         latest = max((entry.added_after for entry in entries), default=0)

@@ -80,6 +80,11 @@ class Material:
                 self._pool = pool
             return self._pool
 
+    def key_of(self, place: Place) -> int:
+        """The `tile_key` of the tile that holds a place's centre."""
+        size = self.work.tiling(self.work.catalog.now.entries[place[0]]).size
+        return int(tile_key(place[0], *(position // size for position in place[1].centre)))
+
     def examples(self, answers: dict[Place, Answer] | None = None) -> Examples:
         """Each answer goes to the tile that now holds its centre; of several on one tile, the latest label counts."""
         answers = self.work.log.in_force() if answers is None else answers
@@ -111,7 +116,7 @@ class Material:
         for (image, _, _), members in groups.items():
             described, (cols, rows) = self._images[image], np.array(members).T
             box = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 1, int(np.ptp(rows)) + 1)
-            features, own = described.features(box), described.read(box)
+            features, own = described.features(box), described.read(box, with_features=False)
             across, down = cols - box.col_off, rows - box.row_off
             colours = cell_colours(own.colours, across, down)
             for i, key in enumerate(tile_key(image, cols, rows).tolist()):

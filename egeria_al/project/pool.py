@@ -63,6 +63,17 @@ class Pool:
         return np.asarray(tile_key(self.image, self.col, self.row))
 
     @cached_property
+    def _by_key(self) -> tuple[Array, Array]:
+        order = np.argsort(self.keys)
+        return self.keys[order], order
+
+    def rows_of(self, keys: Array) -> Array:
+        """The row of each `tile_key`, or -1 for a tile that is not in the pool."""
+        ordered, rows = self._by_key
+        nearest = np.minimum(np.searchsorted(ordered, keys), len(self) - 1)
+        return np.where(ordered[nearest] == keys, rows[nearest], -1)
+
+    @cached_property
     def space(self) -> Space:
         return Space.fit(self.features[:, :20_000].T, len(self.recipe.tile_columns))
 
@@ -79,7 +90,7 @@ def _empty(columns: int) -> tuple[Array, ...]:
 def _sample(
     image: int, described: Described, block: Window, rate: float, rng: np.random.Generator
 ) -> tuple[Array, ...]:
-    tiles = described.read(block)
+    tiles = described.read(block, with_features=False)
     rows, cols = np.nonzero((tiles.cover > 0) & (rng.random(tiles.cover.shape) < rate))
     places = np.full(len(rows), image), cols + block.col_off, rows + block.row_off
     features = described.features(block)[:, rows, cols]

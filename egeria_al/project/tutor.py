@@ -119,10 +119,13 @@ class Tutor:
     def _guesses(self, places: list[Place]) -> dict[Place, tuple[int, float]]:
         if (learned := self._asker.learned) is None or not places:
             return {}
-        rows = self._material.examples(dict.fromkeys(places, Answer(0, None, 1)))
-        scores = learned.scorer(rows.X.T)
+        # Most come from the pool, which has their features at hand.
+        rows = learned.pool.rows_of(np.array([self._material.key_of(place) for place in places])).tolist()
+        pooled = {place: row for place, row in zip(places, rows, strict=True) if row >= 0}
+        rest = self._material.examples({place: Answer(0, None, 1) for place in places if place not in pooled})
+        scores = learned.scorer(np.hstack([learned.pool.features[:, list(pooled.values())], rest.X.T]))
         best = zip(learned.scorer.codes[scores.argmax(axis=0)].tolist(), scores.max(axis=0).tolist(), strict=True)
-        return dict(zip(rows.places, best, strict=True))
+        return dict(zip([*pooled, *rest.places], best, strict=True))
 
     def _batch(self, places: list[Place], shown: list[Place], survey: str, action: int, start: float) -> Suggestions:
         if (learned := self._asker.learned) is None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from egeria_al.project.progress import Status
     from egeria_al.project.tutor import Suggestions
 
-AHEAD = 3
+AHEAD = 2  # pictures drawn in advance; each new batch discards them, and drawing competes with learning
 # Regrowing waits for a pause this long, in seconds, so that it does not slow the refit after a key.
 PAUSE = 0.35
 

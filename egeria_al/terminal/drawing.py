@@ -103,7 +103,8 @@ def overview_picture(rgba: Array, view: View, window: Window) -> Array:
 
 
 def _sheet(rgba: Array) -> tuple[Picture.Image, ImageDraw.ImageDraw]:
-    picture = Picture.fromarray(np.where(rgba[..., 3:] > 127, rgba[..., :3], np.array(BACKGROUND, np.uint8)))
+    picture = Picture.fromarray(rgba).convert("RGB")
+    picture.paste(BACKGROUND, mask=Picture.fromarray(rgba[..., 3] <= 127))
     return picture, ImageDraw.Draw(picture)
 
 
