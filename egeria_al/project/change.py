@@ -24,6 +24,7 @@ from egeria_al.project.examples import Material
 from egeria_al.project.maps import as_zones
 from egeria_al.project.surveymap import SurveyMap, survey_map
 from egeria_al.project.workspace import Workspace
+from egeria_al.store.audits import Audit
 from egeria_al.store.catalog import Classes
 from egeria_al.tiles import NO_DATA, Array, Window
 
@@ -135,14 +136,14 @@ def compare_surveys(
     if (shared := float(totals[None][0].sum())) == 0:
         where = " inside the zones" if outlines else ""
         raise EgeriaError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")
-    net = _audited_net(work, before, after, shared, outlines)
+    audits = [audit for survey in (before, after) if (audit := latest_usable(work, survey, zones=outlines))]
+    net = _audited_net(work, audits, shared)
     by_zone = {
         zone: _by_class(work, sums, {}) if sums.any() else None for zone, sums in totals.items() if zone is not None
     }
     models = first.model.id, second.model.id
-    return Change(
-        before, after, models, shared, _by_class(work, totals[None], net), by_zone, list(_notes(net, by_zone)), pair
-    )
+    notes = list(_notes(work, audits if net else [], by_zone))
+    return Change(before, after, models, shared, _by_class(work, totals[None], net), by_zone, notes, pair)
 
 
 def _by_class(work: Workspace, sums: Array, net: dict[str, Interval]) -> dict[str, ClassChange]:
@@ -155,11 +156,10 @@ def _by_class(work: Workspace, sums: Array, net: dict[str, Interval]) -> dict[st
     }
 
 
-def _audited_net(work: Workspace, before: str, after: str, shared: float, zones: Zones | None) -> dict[str, Interval]:
-    audits = [latest_usable(work, survey, zones=zones) for survey in (before, after)]
-    if not all(audits):
+def _audited_net(work: Workspace, audits: list[Audit], shared: float) -> dict[str, Interval]:
+    if len(audits) < 2:
         return {}
-    old, new = estimate(work, before, audits[0]), estimate(work, after, audits[1])
+    old, new = (estimate(work, audit.survey, audit) for audit in audits)
     if not all(
         SAME_GROUND < shared / (figures.surveyed_hectares or np.inf) < 1 / SAME_GROUND for figures in (old, new)
     ):
@@ -167,13 +167,14 @@ def _audited_net(work: Workspace, before: str, after: str, shared: float, zones:
     return {name: difference(new[name].share, old[name].share).scaled(shared) for name in new}
 
 
-def _notes(net: dict[str, Interval], zones: dict[str, dict[str, ClassChange] | None]) -> Iterator[str]:
+def _notes(work: Workspace, audits: list[Audit], zones: dict[str, dict[str, ClassChange] | None]) -> Iterator[str]:
     yield (
         "Gained, lost and unchanged are mapped figures: an error in either map, "
         "or a shift between them, shows as change."
     )
-    if net:
-        yield "The audited net change comes from the two surveys' audits, with a 95% interval."
+    if audits:
+        used = " and ".join(f"audit {audit.id} ({work.audits.answered(audit.id)} answers)" for audit in audits)
+        yield f"The audited net change has a 95% interval. It comes from each survey's latest: {used}."
     else:
         yield "No interval backs them. That takes an audit of each survey over the same ground (the same --zones)."
     yield from (

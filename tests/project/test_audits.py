@@ -173,7 +173,9 @@ def test_audited_surveys_give_a_net_change_with_an_interval(tmp_path, project):
     project.add([write(tmp_path / "b.tif", paint(later, 1))], survey="later")
     answer_all(project, project.audit(100), later)
     answer_all(project, project.audit(100, survey="survey-1"))
-    net = project.change("survey-1", "later").classes["egeria"].audited_net
+    change = project.change("survey-1", "later")
+    net = change.classes["egeria"].audited_net
+    assert "audit 2 (100 answers) and audit 1 (100 answers)" in change.notes[1]
     assert 0 < net.low < 24 * 96 * PIXEL < net.high
     project.add(
         [write(tmp_path / "c.tif", scene(seed=3), transform=from_origin(600_000, 4_200_000, 0.5, 0.5))],
