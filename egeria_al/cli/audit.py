@@ -79,7 +79,7 @@ def audit(
         raise EgeriaError(
             "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
         )
-    last = chosen or (None if new else next(reversed(work.audits.audits(name)), None))
+    last = chosen or (None if new else work.audits.latest(name))
     size = points or (len(work.audits.points(last.id)) if last else USUAL_POINTS)
     with progress_bar("Mapping") as progress:
         pending = draw(Material(work), AuditRequest(name, size, seed, outlines, other, new, progress, chosen))
@@ -87,7 +87,7 @@ def audit(
         return _export(work, pending, export, json)
     if pending:
         audit_screen(work, name, pending, graphics)
-    return _show(work, name, chosen or work.audits.audits(name)[-1], margin, json, must_have_figures=False)
+    return _show(work, name, chosen or work.audits.latest(name), margin, json, must_have_figures=False)
 
 
 def _list(work: "Workspace", json: bool) -> None:
@@ -140,7 +140,7 @@ def _show(
     from egeria_al.report.data import audit_json
 
     survey = audit.survey if audit else survey
-    is_earlier = audit is not None and audit.id != work.audits.audits(survey)[-1].id
+    is_earlier = audit != work.audits.latest(survey)
     which = f"--audit {audit.id}" if audit and is_earlier else f"--survey {quoted(survey)}"
     try:
         estimates = estimate(work, survey, audit)

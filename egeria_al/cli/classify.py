@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -118,22 +119,20 @@ def _suggest_audit(
     given: list[Path], mapped: Path, model: Path | None, folder: Path | None, classes: list[str]
 ) -> None:
     """An audit needs a project that holds the images, so that may have to come first."""
+    from egeria_al.imagery.identity import glance
     from egeria_al.project.workspace import MODEL, Workspace
 
     images = " ".join(map(quoted, given)) if len(given) <= 3 else "IMAGE..."
-    folder = folder or o.find_project(Path.cwd()) or (model and o.find_project(model.resolve().parent))
+    folder = o.find_project((folder or Path()).resolve()) or (model and o.find_project(model.resolve().parent))
     if folder is None:
         suggest(f"init DIR {images} --classes {quoted(','.join(classes))}")
         say(f"Then, for an interval: egeria audit --project DIR --model {quoted(model or MODEL)}")
         return
-    try:
-        work = Workspace(folder.resolve())
-        survey = work.entry(mapped.absolute()).survey
-    except EgeriaError:
-        suggest(f"add {images} --survey NAME", folder.resolve())
-        return
-    other = f" --model {quoted(model)}" if model and model.resolve() != work.folder / MODEL else ""
-    suggest(f"audit --survey {quoted(survey)}{other}", work.folder)
+    survey, look = None, glance(mapped)  # a hint is not worth reading a whole mosaic again
+    with suppress(EgeriaError):
+        survey = next((entry.survey for entry in Workspace(folder).entries() if entry.glance == look), None)
+    other = f" --model {quoted(model)}" if model and model.resolve() != folder / MODEL else ""
+    suggest(f"audit --survey {quoted(survey)}{other}" if survey else f"add {images} --survey NAME", folder)
 
 
 def _tell(outcome: "Outcome", said: Counter[str]) -> None:

@@ -135,7 +135,7 @@ def headline_class(classes: "ClassTable", name: str | None) -> str:
 
 def after_labelling(work: "Workspace") -> str:
     """The next command: training takes labels of two classes."""
-    return "train" if len(set(work.labels().values())) > 1 else "label"
+    return "train" if work.can_train else "label"
 
 
 def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:

@@ -15,7 +15,8 @@ from egeria_al.tables import name_key
 from egeria_al.tiles import NO_DATA, Array, Point, Tile, Window
 
 BATCH = 10
-GLANCES, CLEAR = 20, 0.6  # tiles looked at for each example; the share of one class that makes a tile clear
+EXAMPLES, GLANCES = 2, 40  # for each class: tiles pointed at, and tiles looked at to find them
+CLEAR = 0.6  # the share of one class that makes a tile clear
 PATIENCE = 50  # skips for each label wanted, before giving up
 
 
@@ -58,11 +59,11 @@ class Expert:
         known = pixels[pixels != NO_DATA]
         return int(np.bincount(known).argmax()) if 2 * known.size >= pixels.size else None
 
-    def point_at_examples(self, each: int = 2) -> None:
+    def point_at_examples(self) -> None:
         """Clear tiles of each class, as a person would begin: the purest of a few that catch the eye."""
         for code, name in enumerate(self._project.classes):
-            purity = {tile: self._share(tile, code) for tile in self._tiles_touching(code, GLANCES * each)}
-            for tile in sorted(purity, key=lambda tile: -min(purity[tile], CLEAR))[:each]:
+            purity = {tile: self._share(tile, code) for tile in self._tiles_touching(code, GLANCES)}
+            for tile in sorted(purity, key=lambda tile: -min(purity[tile], CLEAR))[:EXAMPLES]:
                 if self.class_of(tile) == code:
                     self._project.label(tile, name)
 

@@ -90,6 +90,11 @@ class Ground:
             return np.stack([ring * np.cos(lon), ring * np.sin(lon), radius * (minor / major) ** 2 * np.sin(lat)], -1)
 
 
+def within_reach(spheres: Array, sphere: Array) -> Array:
+    """The rows of `spheres` that meet one more, all from `Ground.enclosing_sphere`."""
+    return np.flatnonzero(np.linalg.norm(spheres[:, :3] - sphere[:3], axis=1) < spheres[:, 3] + sphere[3])
+
+
 @lru_cache(maxsize=4096)
 def _middle_area(ground: Ground, width: int, height: int) -> float:
     return float(ground.pixel_areas(width / 2, height / 2))

@@ -12,7 +12,7 @@ from affine import Affine
 from rasterio.warp import reproject
 
 from egeria_al.errors import EgeriaError
-from egeria_al.imagery.ground import Ground
+from egeria_al.imagery.ground import Ground, within_reach
 from egeria_al.imagery.reader import open_raster
 from egeria_al.mapping.areas import count_values
 from egeria_al.tiles import NO_DATA, Array, Window
@@ -88,9 +88,7 @@ class Mosaic:
         return [
             [
                 self.sheets[other]
-                for other in np.flatnonzero(
-                    np.linalg.norm(spheres[:i, :3] - spheres[i, :3], axis=1) < spheres[:i, 3] + spheres[i, 3]
-                )
+                for other in within_reach(spheres[:i], spheres[i])
                 if self.sheets[other].touches(sheet.ground, sheet.bounds)
             ]
             for i, sheet in enumerate(self.sheets)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from egeria_al.errors import notify
-from egeria_al.imagery.ground import LONLAT
+from egeria_al.imagery.ground import LONLAT, within_reach
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.described import Described
 from egeria_al.mapping.workers import Workers, no_progress
@@ -65,12 +65,15 @@ def store(work: Workspace, entries: list[Entry], workers: Workers) -> list[Entry
 def warn_of_a_repeat(work: Workspace, entries: list[Entry]) -> None:
     """A second flight over the same ground belongs in a survey of its own."""
     paths, steps = {old.image.path for old in work.entries()}, np.linspace(0.05, 0.95, 10)
+    placed = [old for old in work.entries() if old.image.ground.on_earth]
+    spheres = np.reshape([old.image.ground.enclosing_sphere(old.image.bounds) for old in placed], (-1, 4))
     for entry in entries:
         image = entry.image
         if image.path in paths or not image.ground.on_earth:
             continue
+        near = within_reach(spheres, image.ground.enclosing_sphere(image.bounds))
         lon, lat = image.ground.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
-        earlier = [old for old in work.entries(entry.survey) if old.image.ground.on_earth]
+        earlier = [placed[i] for i in near if placed[i].survey == entry.survey]
         inside = [is_inside(old, *old.image.ground.to_pixels(lon, lat, LONLAT)) for old in earlier]
         if np.any(inside, axis=0).mean() > REPEATED_SHARE:
             notify(

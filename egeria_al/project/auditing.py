@@ -41,10 +41,8 @@ def draw(material: Material, request: AuditRequest) -> list[Point]:
     limits.check("The audit", "points", request.points, limits.AUDIT_POINTS, "Ask for fewer.")
     if request.points < 1 or request.seed < 0:
         raise EgeriaError("An audit needs 1 point or more, and a seed of 0 or more. 200 points is a usual size.")
-    audit = request.audit or next(reversed(work.audits.audits(request.survey)), None)
-    if request.audit and not standing(work, request.audit.design).is_current:
-        raise EgeriaError(f"The images of audit {request.audit.id} are read or placed differently now. Use --new.")
-    if audit is None or not (request.audit or (not request.new and _goes_on(material, audit, request, zones))):
+    audit = request.audit or work.audits.latest(request.survey)
+    if audit is None or not _goes_on(material, audit, request, zones):
         audit = _start(material, request, zones, audit)
     elif len(work.audits.points(audit.id)) < request.points:
         design = audit.design
@@ -62,9 +60,14 @@ def as_point(work: Workspace, point: Drawn) -> Point:
 
 def _goes_on(material: Material, audit: Audit, request: AuditRequest, zones: Zones | None) -> bool:
     work = material.work
-    if (request.model and request.model.id != audit.model) or (zones and zones.to_text() != audit.design.zones):
+    still_fits = standing(work, audit.design).is_current
+    if request.audit:
+        if not still_fits:
+            raise EgeriaError(f"The images of audit {audit.id} are read or placed differently now. Use --new.")
+        return True
+    if request.new or not still_fits:
         return False
-    if not standing(work, audit.design).is_current:
+    if (request.model and request.model.id != audit.model) or (zones and zones.to_text() != audit.design.zones):
         return False
     is_outdated = audit.design.images != [entry.id for entry in work.entries(request.survey)]
     if request.model is None and not audit.design.is_foreign:

@@ -90,7 +90,7 @@ def latest_usable(work: Workspace, survey: str, model: str | None = None, zones:
 
 def estimate(work: Workspace, survey: str, audit: Audit | None = None) -> Estimates:
     """From one of the survey's audits, by default the latest that has enough answers."""
-    audit = audit or latest_usable(work, survey) or next(reversed(work.audits.audits(survey)), None)
+    audit = audit or latest_usable(work, survey) or work.audits.latest(survey)
     answers = work.audits.answered(audit.id) if audit else 0
     if audit is None or answers < FEWEST_ANSWERS:
         state = (

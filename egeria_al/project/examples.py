@@ -80,11 +80,6 @@ class Material:
                 self._pool = pool
             return self._pool
 
-    def key_of(self, place: Place) -> int:
-        """The `tile_key` of the tile that holds a place's centre."""
-        size = self.work.tiling(self.work.catalog.now.entries[place[0]]).size
-        return int(tile_key(place[0], *(position // size for position in place[1].centre)))
-
     def examples(self, answers: dict[Place, Answer] | None = None) -> Examples:
         """Each answer goes to the tile that now holds its centre; of several on one tile, the latest label counts."""
         answers = self.work.log.in_force() if answers is None else answers

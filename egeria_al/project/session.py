@@ -100,8 +100,7 @@ class Session:
         return question.place in self._work.log.in_force()
 
     def label_of(self, question: Question) -> int | None:
-        answer = self._work.log.in_force().get(question.place)
-        return None if answer is None or answer.code is None else self._work.classes.targets[answer.code]
+        return self._work.labels().get(question.place)
 
     def labels_on(self, image: int) -> list[tuple[Window, int]]:
         return [(window, code) for (number, window), code in self._work.labels().items() if number == image]

@@ -9,7 +9,7 @@ from egeria_al.imagery.zones import Zones
 from egeria_al.mapping.mosaic import Mosaic
 from egeria_al.mapping.workers import Report
 from egeria_al.model.contents import Contents
-from egeria_al.project import progress, training
+from egeria_al.project import training
 from egeria_al.project.estimates import latest_usable
 from egeria_al.project.examples import Material
 from egeria_al.project.maps import audited_model_path, mosaic, project_codes
@@ -31,7 +31,6 @@ def survey_map(
 ) -> SurveyMap:
     """The map that `audit` sampled, else that by `model`, else the project's own."""
     work, entries = material.work, material.work.entries(survey)
-    has_own_labels = sum(map(bool, progress.label_counts(work)[0].values())) > 1
     if audit:
         if model and model.id != audit.model:
             raise EgeriaError(
@@ -39,7 +38,7 @@ def survey_map(
             )
         entries = [work.catalog.now.entries[number] for number in audit.design.images]
         zones = zones or (Zones.from_text(audit.design.zones) if audit.design.zones else None)
-    elif not (model or has_own_labels):
+    elif not (model or work.can_train):
         audit = latest_usable(work, survey)  # a project that only audits has no other model
     if audit:
         model, codes = Contents.read(audited_model_path(work, audit.model)), audit.design.classes

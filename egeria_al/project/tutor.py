@@ -16,6 +16,7 @@ from egeria_al.project import progress, review
 from egeria_al.project.asking import Asker, resolve_strategy
 from egeria_al.project.examples import Material
 from egeria_al.project.learning import Learned, one_thread
+from egeria_al.project.pool import tile_key
 from egeria_al.project.workspace import Workspace
 from egeria_al.store.labels import Answer, Place
 from egeria_al.tiles import NO_DATA, Array, Window
@@ -120,7 +121,9 @@ class Tutor:
         if (learned := self._asker.learned) is None or not places:
             return {}
         # Most come from the pool, which has their features at hand.
-        rows = learned.pool.rows_of(np.array([self._material.key_of(place) for place in places])).tolist()
+        rows = learned.pool.rows_of(
+            np.array([tile_key(*self._material.work.tile_of(place)) for place in places])
+        ).tolist()
         pooled = {place: row for place, row in zip(places, rows, strict=True) if row >= 0}
         rest = self._material.examples({place: Answer(0, None, 1) for place in places if place not in pooled})
         scores = learned.scorer(np.hstack([learned.pool.features[:, list(pooled.values())], rest.X.T]))

@@ -124,6 +124,10 @@ class Workspace:
         answers = self.log.in_force().items()
         return {place: targets[a.code] for place, a in answers if a.code is not None and place[0] in images}
 
+    @property
+    def can_train(self) -> bool:
+        return len(set(self.labels().values())) > 1
+
     def tile(self, place: Place) -> Tile:
         return Tile(self.catalog.now.entries[place[0]].image.path, place[1])
 
@@ -137,9 +141,10 @@ class Workspace:
         tiling = self.tiling(entry)
         return tiling.pixels_of(Window(x // tiling.size, y // tiling.size, 1, 1))
 
-    def tile_of(self, place: Place) -> Place:
-        """The present tile that holds the centre of a place."""
-        return place[0], self.tile_window(self.catalog.now.entries[place[0]], *place[1].centre)
+    def tile_of(self, place: Place) -> tuple[int, int, int]:
+        """The image, column and row of the present tile that holds the centre of a place."""
+        size, (x, y) = self.tiling(self.catalog.now.entries[place[0]]).size, place[1].centre
+        return place[0], x // size, y // size
 
     def tiling(self, entry: Entry) -> Tiling:
         return _tiling(self.expected, entry.image)

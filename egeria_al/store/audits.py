@@ -58,6 +58,9 @@ class AuditLog:
             Audit(number, name, model, Design(**json.loads(text)), time) for number, name, model, text, time in rows
         ]
 
+    def latest(self, survey: str) -> Audit | None:
+        return next(reversed(self.audits(survey)), None)
+
     def numbered(self, number: int) -> Audit:
         if audit := next((audit for audit in self.audits() if audit.id == number), None):
             return audit
