@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from egeria_al import EgeriaError, files
+from egeria_al import EgeriaError
+from egeria_al.core import files
 from scenes import ROOT
 
 
@@ -51,5 +52,5 @@ def test_a_map_stopped_as_a_file_appears_knows_it_again_unless_it_was_changed(tm
     assert all(path.exists() for path in run().patches)
     stopped_run()
     last.write_text("changed in a GIS")
-    with pytest.raises(EgeriaError, match="--overwrite"):
+    with pytest.raises(EgeriaError, match="overwrite=True"):
         run()

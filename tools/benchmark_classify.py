@@ -24,14 +24,14 @@ from pseudo_terminal import EGERIA
 
 HAZE_GAIN, HAZE_VEIL = 0.7, (50, 35, 25)
 STAGES = {
-    "decoding": ["_read_stored"],
+    "decoding": ["read_stored"],
     "features: colour and texture sums": ["tile_sums"],
     "features: cell colours, for borders": ["_encode_colours"],
     "features: ratios and logarithms": ["_own_features", "_round_to_steps"],
     "features: context": ["with_context"],
     "trees and linear model": ["_vote", "_weighted_sums"],
     "borders": ["cell_scores", "_paint"],
-    "counting, overviews, compression": ["count_values", "encode_block"],
+    "counting, overviews, compression": ["count_values", "compress_block"],
 }
 
 

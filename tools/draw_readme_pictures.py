@@ -14,7 +14,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageFont
 from benchmark_data import sample_project
 from egeria_al import Report
 from egeria_al.experiments.demo import run_demo
-from egeria_al.terminal.pictures.contrast import LEVELS
+from egeria_al.terminal.contrast import LEVELS
 from pseudo_terminal import Terminal
 
 CELL_WIDTH, CELL_HEIGHT = 9, 18

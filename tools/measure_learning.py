@@ -20,9 +20,10 @@ from sklearn.metrics import f1_score
 
 from egeria_al import CompactEnsembleClassifier, EgeriaWarning, Project, Tile
 from egeria_al.experiments.expert import Expert
-from egeria_al.project.learning.fit import SELECTION_ROWS, member
-from egeria_al.project.project import store_of
-from egeria_al.tiling.grid import Tiling
+from egeria_al.features.tiling import Tiling
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.fit import SELECTION_ROWS, member
+from egeria_al.store.workspace import Workspace
 
 SCORED_TILES = 20_000
 BAGS = 4
@@ -69,7 +70,7 @@ def updated(task, scratch, seed):
     """Nine trees alone, chosen at 190 labels and given ten more, scored on the survey's tiles."""
     project, expert = labelled(task, scratch, seed, 200)
     X, y = project.training_data()
-    store = store_of(project)
+    store = FeatureStore(Workspace(project.folder))
     pool = store.pool(project.find_survey())
     rows = pool.sample(SCORED_TILES)
     records = [store.workspace.record(image) for image in pool.image[rows]]

@@ -25,10 +25,10 @@ import pyogrio
 import shapely
 
 from egeria_al import Project
-from egeria_al.outputs.patch_files import SHAPEFILE_PARTS
-from egeria_al.project.areas.map_files import PATCH_FORMATS
-from egeria_al.project.workspace import AUDITED_MODELS, DATABASE
+from egeria_al.mapping.export import SHAPEFILE_PARTS
+from egeria_al.monitoring.survey_export import PATCH_FORMATS
 from egeria_al.store.database import Database
+from egeria_al.store.workspace import AUDITED_MODELS, DATABASE
 from stress import in_child
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"

@@ -12,53 +12,37 @@ import warnings
 import typer
 
 from egeria_al import __version__
-from egeria_al.cli import (
-    add,
-    audit,
-    change,
-    classes,
-    classify,
-    compare,
-    demo,
-    edits,
-    field,
-    images,
-    init,
-    label,
-    labels,
-    merge,
-    report,
-    settings,
-    simulate,
-    sizes,
-    status,
-    train,
-)
+from egeria_al.cli import audit, classes, edits, images, labels
+from egeria_al.cli.experiments import compare, demo, simulate, sizes
 from egeria_al.cli.help import InOrderOfWork
-from egeria_al.cli.map import map_survey
+from egeria_al.cli.images import add
+from egeria_al.cli.labels import label
+from egeria_al.cli.maps import classify, map_survey
 from egeria_al.cli.output import say
-from egeria_al.errors import EgeriaError, EgeriaWarning
-from egeria_al.memory import keep_freed_memory
+from egeria_al.cli.projects import init, merge, set_settings, status, train
+from egeria_al.cli.reports import change, field, report
+from egeria_al.core.errors import EgeriaError, EgeriaWarning
+from egeria_al.core.memory import keep_freed_memory
 
 app = typer.Typer(cls=InOrderOfWork, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
-    demo.demo,
-    init.init,
-    settings.set_settings,
-    add.add,
-    label.label,
-    merge.merge,
-    status.status,
-    train.train,
+    demo,
+    init,
+    set_settings,
+    add,
+    label,
+    merge,
+    status,
+    train,
     map_survey,
-    classify.classify,
+    classify,
     audit.audit,
-    report.report,
-    change.change,
-    field.field,
-    simulate.simulate,
-    compare.compare,
-    sizes.sizes,
+    report,
+    change,
+    field,
+    simulate,
+    compare,
+    sizes,
 ):
     app.command(command.__name__.partition("_")[0])(command)  # `set` and `map` are names of Python's own
 for group in (labels.app, edits.app, classes.app, images.app):

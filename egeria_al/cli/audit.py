@@ -1,18 +1,32 @@
+"""The audit command."""
+
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from egeria_al.cli import audit_output
 from egeria_al.cli import options as o
-from egeria_al.cli.output import progress_bar, quoted, say, show, show_json, suggest
-from egeria_al.errors import EgeriaError
-from egeria_al.files import refuse_existing
+from egeria_al.cli.figures import WHOLE, show_areas, show_verdicts, show_workings
+from egeria_al.cli.output import (
+    progress_bar,
+    quoted,
+    say,
+    show,
+    show_json,
+    show_table,
+    suggest,
+    suggest_next,
+    survey_option,
+)
+from egeria_al.cli.reports import next_after_change
+from egeria_al.core.errors import ArgumentError, EgeriaError
+from egeria_al.core.files import refuse_existing
 from egeria_al.terminal import has_terminal
 
 if TYPE_CHECKING:
-    from egeria_al import Audit, Point, PointPair, Project
+    from egeria_al import Audit, AuditPlan, Estimates, Model, Point, PointPair, Project, Zones
 
 
 def audit(
@@ -72,11 +86,11 @@ def audit(
     name = chosen.survey if chosen else opened.find_survey(survey)
     before = chosen.before if chosen else _earlier(opened, name, of_change, since)
     if only_list:
-        return audit_output.show_list(opened, json)
+        return show_list(opened, json)
     if answers:
         o.note_unused("with --import", points=points, width=width, new=new, export=export, model=model, zones=zones)
-        chosen = _import(opened, answers, layer) or chosen or audit_output.latest(opened, name, before)
-        return audit_output.finish(opened, name, chosen, margin, json, must_have_figures=figures or json)
+        chosen = _import(opened, answers, layer) or chosen or latest(opened, name, before)
+        return finish(opened, name, chosen, margin, json, must_have_figures=figures or json)
     o.note_unused("without --import", layer=layer)
     outlines = o.load_zones(zones, zone_layer, zone_field)
     other = o.load_model(model)
@@ -88,9 +102,9 @@ def audit(
         o.note_unused(reason, points=points, width=width, new=new)
         if before:
             o.note_unused("on an audit of change", zone=zone)
-            return audit_output.show_change(opened, before, name, json, outlines, other, zones)
+            return show_change(opened, before, name, json, outlines, other, zones)
         estimates = opened.estimate(name, audit=number, zones=outlines, model=other, zone=zone)
-        return audit_output.show_estimates(opened, estimates, margin, json)
+        return show_estimates(opened, estimates, margin, json)
 
     if not only_plan:
         _check_destination(export, overwrite)
@@ -100,8 +114,8 @@ def audit(
             points, width=width and width / 100, survey=name, before=before, progress=progress, **which
         )
     if only_plan:
-        return audit_output.show_plan(opened, plan, before is not None, json)
-    greeting = audit_output.plan_sentence(plan, before is not None, opened.units)
+        return show_plan(opened, plan, before is not None, json)
+    greeting = plan_sentence(plan, before is not None, opened.units)
     with progress_bar("Drawing points") as progress:
         pending = (
             opened.audit_change(before, name, plan.whole.points, seed, progress=progress, **which)
@@ -116,10 +130,10 @@ def audit(
 
     if status := audit_in_terminal(opened, pending, graphics=graphics, greeting=greeting).exit_status:
         raise Exit(status)
-    asked = chosen or audit_output.latest(opened, name, before)
+    asked = chosen or latest(opened, name, before)
     if pending:
         asked = opened.find_audit(_points(pending)[0].audit)
-    return audit_output.finish(opened, name, asked, margin, json, False, outlines, other, zones)
+    return finish(opened, name, asked, margin, json, False, outlines, other, zones)
 
 
 def _earlier(project: "Project", survey: str, of_change: bool, since: str | None) -> str | None:
@@ -130,14 +144,14 @@ def _earlier(project: "Project", survey: str, of_change: bool, since: str | None
 
 def _check_destination(export: Path | None, overwrite: bool) -> None:
     """Before any point is drawn."""
-    from egeria_al.exchange import waypoints
-    from egeria_al.exchange.records import check_format
+    from egeria_al.geo.writers import check_format
+    from egeria_al.monitoring import audit_files as waypoints
 
     if export:
         refuse_existing(export, overwrite)
         check_format(export, waypoints.WRITTEN)
     elif not has_terminal():
-        raise EgeriaError(
+        raise ArgumentError(
             "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
         )
 
@@ -157,7 +171,7 @@ def _points(pending: "Sequence[Point | PointPair]", only_later: bool = False) ->
 
 
 def _export(project: "Project", pending: "Sequence[Point | PointPair]", path: Path, json: bool) -> None:
-    from egeria_al.exchange import waypoints
+    from egeria_al.monitoring import audit_files as waypoints
 
     is_for_a_boat = path.suffix.lower() in waypoints.WRITTEN
     points = _points(pending, only_later=is_for_a_boat)
@@ -173,3 +187,138 @@ def _export(project: "Project", pending: "Sequence[Point | PointPair]", path: Pa
     place = "each one's comment, or its name after the number," if is_for_a_boat else "the answer column"
     show(f"Wrote {len(points)} points to {path}. Fill in {place} with a class, or ? for can't tell.")
     suggest(f"audit --import {quoted(path)}", project.folder)
+
+
+def latest(project: "Project", survey: str, before: str | None) -> "Audit | None":
+    return next((audit for audit in reversed(project.audits) if (audit.survey, audit.before) == (survey, before)), None)
+
+
+def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
+    """Short enough for one line of the screen."""
+    from egeria_al.report.wording import AreaText
+
+    count = f"{plan.whole.points} {'places' if is_change else 'points'}"
+    if plan.zones:
+        widest = max(zone.share for zone in plan.zones.values())
+        return f"{count} should give intervals up to about {widest:.0%} of a zone wide."
+    area = f" ({AreaText.in_units(units).with_symbol(plan.whole.hectares)})" if plan.whole.hectares else ""
+    return f"{count} should give an interval about {plan.whole.share:.1%} of the area wide{area}."
+
+
+def show_plan(project: "Project", plan: "AuditPlan", is_change: bool, json: bool) -> None:
+    from egeria_al.report.wording import AreaText, percent
+
+    if json:
+        show_json(asdict(plan))
+        return
+    text = AreaText.in_units(project.units)
+    show(
+        f"How wide the 95% interval of {'the net change in ' if is_change else ''}{plan.target} should be, end to end:"
+    )
+    rows = [
+        (zone, width.points, percent(width.share), "unknown" if width.hectares is None else text(width.hectares))
+        for zone, width in [(WHOLE, plan.whole), *plan.zones.items()]
+    ]
+    show_table(("ground", "places" if is_change else "points", "of that ground", project.units), rows)
+    show(f"{'Each place takes two answers. ' if is_change else ''}A poor map gives wider ones.")
+    show(f"To begin, give the same command with --points {plan.whole.points} and without --plan or --width.")
+
+
+def show_list(project: "Project", json: bool) -> None:
+    headings = ("survey", "since", "begun", "map", "zones", "audit", "points", "answered")
+    audits = project.audits
+    rows = [
+        (
+            a.survey,
+            a.before or "",
+            a.begun.partition("T")[0],
+            a.model,
+            ", ".join(a.zones or ()),
+            a.number,
+            a.points,
+            a.answered,
+        )
+        for a in audits
+    ]
+    if json:
+        show_json({"audits": [dict(zip(headings, row, strict=True)) for row in rows]})
+        return
+    show_table(headings, rows, text_columns=5)
+    suggest(f"audit --audit {audits[-1].number} --figures" if audits else "audit", project.folder)
+
+
+def finish(
+    project: "Project",
+    survey: str,
+    audit: "Audit | None",
+    margin: float,
+    json: bool,
+    must_have_figures: bool,
+    zones: "Zones | None" = None,
+    model: "Model | None" = None,
+    zone_file: Path | None = None,
+) -> None:
+    """After answers were given: the figures, or else how to get them."""
+    try:
+        if audit and audit.before:
+            show_change(project, audit.before, audit.survey, json, zones, model, zone_file)
+        else:
+            estimates = project.estimate(audit=audit.number) if audit else project.estimate(survey)
+            show_estimates(project, estimates, margin, json)
+    except EgeriaError as statement:
+        if must_have_figures:
+            raise
+        show(str(statement))
+        suggest(_going_on(project, audit) if audit else f"audit{survey_option(project, survey)}", project.folder)
+
+
+def show_change(
+    project: "Project",
+    before: str,
+    after: str,
+    json: bool,
+    zones: "Zones | None",
+    model: "Model | None",
+    zone_file: Path | None,
+) -> None:
+    with progress_bar("Mapping") as progress:
+        result = project.change(before, after, zones=zones, model=model, progress=progress)
+    if json:
+        show_json(result.to_dict())
+        return
+    for line in (*(f"Warning: {warning}" for warning in result.warnings), *result.notes[1:]):
+        show(line)
+    show()
+    show_verdicts(result, project.target, project.units)
+    audit = latest(project, after, before)
+    if audit and audit.answered < audit.points:
+        suggest(_going_on(project, audit), project.folder)
+    else:
+        suggest(next_after_change(project, result, project.target, zone_file), project.folder)
+
+
+def show_estimates(project: "Project", estimates: "Estimates", margin: float, json: bool) -> None:
+    if json:
+        show_json(estimates.to_dict(margin / 100))
+        return
+    show_areas(estimates, project.units, project.target)
+    show_workings(estimates, margin)
+    audit = project.find_audit(estimates.audit)
+    if any(stratum.not_reached for stratum in estimates.strata):
+        suggest(_going_on(project, audit), project.folder)
+    elif _is_latest(project, audit):
+        suggest_next(project, audit.survey)
+    else:
+        suggest(f"report --audit {audit.number}", project.folder)
+
+
+def _is_latest(project: "Project", audit: "Audit") -> bool:
+    """Whether commands come to this audit without its number."""
+    own = [each for each in project.audits if (each.survey, each.before) == (audit.survey, audit.before)]
+    return audit == own[-1] and not (audit.zones and len(own) > 1)
+
+
+def _going_on(project: "Project", audit: "Audit") -> str:
+    if not _is_latest(project, audit):
+        return f"audit --audit {audit.number}"
+    return f"audit{' --change' if audit.before else ''}{survey_option(project, audit.survey, audit.before)}"

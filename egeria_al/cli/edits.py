@@ -84,7 +84,7 @@ def remove(
 
 
 def _show(edits: list["Edit"], units: str, json: bool) -> None:
-    from egeria_al.report.numbers import AreaText
+    from egeria_al.report.wording import AreaText
 
     if json:
         show_json({"edits": [asdict(edit) for edit in edits]})

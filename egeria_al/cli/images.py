@@ -1,15 +1,19 @@
+"""The commands for images: add and images."""
+
 from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Typer
+from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import progress_bar, short, show, show_json, show_table, suggest_next
+from egeria_al.cli.output import progress_bar, short, show, show_json, show_standings, show_table, suggest_next
+from egeria_al.core.errors import InputError
 
 if TYPE_CHECKING:
     from egeria_al import ImageInfo
+
 
 MOST_LISTED = 3
 
@@ -127,13 +131,54 @@ def relink(
     """
     import warnings
 
-    from egeria_al.errors import EgeriaError
-
     with warnings.catch_warnings(action="ignore"):  # that they are lost is known
         opened = o.open_project(project)
     for path in opened.relink(places):
         show(f"Found {short(path)}")
     if lost := [image.path.name for image in opened.images if image.problem]:
-        raise EgeriaError(f"Still lost: {', '.join(lost)}. Try another folder, or use `egeria images remove`.")
+        raise InputError(f"Still lost: {', '.join(lost)}. Try another folder, or use `egeria images remove`.")
     show("Every image is in its place.")
     suggest_next(opened)
+
+
+def add(
+    context: Context,
+    images: o.Images,
+    survey: Annotated[str | None, Option(help="A new name starts a new survey. Default: the newest.")] = None,
+    project: o.Folder = None,
+    bands: o.Bands = None,
+    collar: o.Collar = None,
+    nodata: o.NoData = None,
+    scale: o.Scale = None,
+    offset: o.Offset = None,
+    white_level: o.WhiteLevel = None,
+    crs: o.Crs = None,
+    pixel_size: o.PixelSize = None,
+    jobs: o.Jobs = None,
+    json: o.Json = False,
+) -> None:
+    """Add images to a project.
+
+    Give each flight or season its own survey, so that two years over the same ground are never added
+    together. Adding an image again with other options changes how it is read.
+
+    \b
+    Example:
+      egeria add flights/september --survey 2027-september
+    """
+    opened = o.open_project(project)
+    with progress_bar("Describing tiles") as progress:
+        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading(context))
+    surveys = [name for name, paths in opened.surveys.items() if set(paths) & set(added)]
+    standings = {name: standing for name, standing in opened.standings.items() if name in surveys}
+    if json:
+        show_json({"added": added, "standings": {name: asdict(standing) for name, standing in standings.items()}})
+        return
+    if added:
+        show_images([image for image in opened.images if image.path in added])
+    else:
+        show("Nothing new was added.")
+    if len(opened.surveys) > 1:
+        show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
+    show_standings(standings)
+    suggest_next(opened, surveys[-1] if surveys else None)

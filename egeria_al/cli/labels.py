@@ -1,14 +1,21 @@
-from pathlib import Path
-from typing import Annotated
+"""The commands for labels: label and labels."""
 
-from typer import Argument, BadParameter, Option, Typer
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from egeria_al.cli import options as o
-from egeria_al.cli import pointing
-from egeria_al.cli.output import quoted, short, show, show_json, show_table, suggest, suggest_next
-from egeria_al.cli.screen import finish_session
-from egeria_al.files import refuse_existing
+from egeria_al.cli.options import Image, LonLat, Pixel, pointed_tile
+from egeria_al.cli.output import quoted, short, show, show_json, show_standings, show_table, suggest, suggest_next
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.files import refuse_existing
 from egeria_al.terminal import has_terminal
+
+if TYPE_CHECKING:
+    from egeria_al import Project, SessionResult
+
 
 app = Typer(
     name="labels",
@@ -16,6 +23,41 @@ app = Typer(
     rich_markup_mode=None,
     help="Import, export, review, add or undo labels.\n\n\b\nExample:\n  egeria labels review",
 )
+
+
+def label(
+    project: o.Folder = None,
+    survey: o.Survey = None,
+    strategy: Annotated[
+        str | None, Option(help="disagreement, margin, random, one of modAL's, or module:function.")
+    ] = None,
+    pixel: Pixel = None,
+    image: Image = None,
+    lonlat: LonLat = None,
+    graphics: o.Graphics = o.Drawing.auto,
+    labeller: o.Labeller = None,
+) -> None:
+    """Label the tiles that teach most, one key each.
+
+    With --pixel or --lonlat it begins at that tile and goes on with those most like it.
+
+    \b
+    Example:
+      egeria label
+      egeria label --lonlat=-121.6072,38.0464
+    """
+    if not has_terminal():
+        raise ArgumentError(
+            "`egeria label` needs a terminal (over SSH, use ssh -t). Without one, use `egeria labels import`, "
+            "`egeria labels add`, or Project.query and Project.label in Python."
+        )
+    from egeria_al import label_in_terminal
+
+    opened = o.open_project(project, labeller)
+    example = pointed_tile(opened, pixel, image, lonlat, survey)
+    first = [example, *opened.query(survey=survey, like=example)] if example else []
+    result = label_in_terminal(opened, survey=survey, strategy=strategy, first=first, graphics=graphics)
+    finish_session(opened, result, survey)
 
 
 @app.command("import")
@@ -80,8 +122,7 @@ def import_labels(
 
 @app.command()
 def export(
-    file: Annotated[Path | None, Argument(help="Ends in .csv, .gpkg or .geojson.")] = None,
-    output: Annotated[Path | None, Option("-o", "--output", help="The same as FILE.")] = None,
+    path: Annotated[Path, Argument(metavar="FILE", help="Ends in .csv, .gpkg or .geojson.")],
     project: o.Folder = None,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -91,8 +132,6 @@ def export(
     Example:
       egeria labels export labels.gpkg
     """
-    if (path := file or output) is None:
-        raise BadParameter("name the file to write, such as labels.csv")
     refuse_existing(path, overwrite)
     opened = o.open_project(project)
     opened.export_labels(path)
@@ -139,9 +178,9 @@ def review(
 @app.command()
 def add(
     name: Annotated[str, Argument(metavar="CLASS")],
-    pixel: pointing.Pixel = None,
-    image: pointing.Image = None,
-    lonlat: pointing.LonLat = None,
+    pixel: Pixel = None,
+    image: Image = None,
+    lonlat: LonLat = None,
     also: Annotated[str | None, Option(metavar="CLASS", help="A second class that covers some of the tile.")] = None,
     labeller: o.Labeller = None,
     survey: o.Survey = None,
@@ -154,7 +193,7 @@ def add(
       egeria labels add egeria --image june-east.tif --pixel 700,420
     """
     opened = o.open_project(project, labeller)
-    if (tile := pointing.pointed_tile(opened, pixel, image, lonlat, survey)) is None:
+    if (tile := pointed_tile(opened, pixel, image, lonlat, survey)) is None:
         raise BadParameter("say where, with --pixel or --lonlat")
     opened.label(tile, name, pointed=True, also=also)
     show("Labelled the tile at {}, {} of {} as {}.".format(*tile.window.centre, tile.image.name, name))
@@ -175,3 +214,13 @@ def undo(project: o.Folder = None) -> None:
         f"Answers taken back: {len(tiles)}. Labels now: {len(opened.labels)}." if tiles else "There is nothing to undo."
     )
     suggest_next(opened)
+
+
+def finish_session(project: "Project", result: "SessionResult", survey: str | None = None) -> NoReturn:
+    counts = Counter(label.name for label in project.labels)
+    listed = ", ".join(f"{name} {counts[name]}" for name in project.classes)
+    show(f"Answers stored: {result.answers}. Labels now: {listed}.")
+    unchecked = {name: standing for name, standing in project.standings.items() if standing.next_step}
+    show_standings(unchecked)
+    suggest_next(project, next(reversed(unchecked), survey))
+    raise Exit(result.exit_status)

@@ -1,18 +1,45 @@
-"""Options that mean the same everywhere, and what is made of them."""
+"""The options that several commands share."""
 
+import warnings
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from egeria_al.cli import completion
-from egeria_al.errors import EgeriaError, notify
-from egeria_al.files import first_free, refuse_existing
+from egeria_al.cli.spelling import flags_with_prefix
+from egeria_al.core.errors import EgeriaError, ProjectError, notify
+from egeria_al.core.files import first_free, refuse_existing
 
 if TYPE_CHECKING:
-    from egeria_al import Model, Project, Zones
+    from egeria_al import Model, Project, Tile, Zones
+
+
+Pixel = Annotated[str | None, Option(metavar="X,Y", help="A pixel, counted from the top left.")]
+Image = Annotated[Path | None, Option(help="The image that the pixel is in, if there are several.")]
+LonLat = Annotated[str | None, Option(metavar="LON,LAT", help="A longitude and latitude, in degrees.")]
+
+
+def complete_surveys(ctx: Context, incomplete: str) -> list[str]:
+    return _names(ctx, incomplete, lambda project: project.surveys)
+
+
+def complete_classes(ctx: Context, incomplete: str) -> list[str]:
+    return _names(ctx, incomplete, lambda project: project.classes)
+
+
+def _names(context: Context, start: str, names_of: "Callable[[Project], Iterable[str]]") -> list[str]:
+    """Nothing may be printed here, so a project that cannot be opened has no names."""
+    from egeria_al import Project
+
+    folder = context.params.get("project") or Project.find()
+    try:
+        with warnings.catch_warnings(action="ignore"), Project.open(folder or ".", read_only=True) as project:
+            return [name for name in names_of(project) if name.startswith(start)]
+    except EgeriaError:
+        return []
 
 
 class Drawing(StrEnum):
@@ -27,7 +54,7 @@ Images = Annotated[
 ]
 Folder = Annotated[Path | None, Option("--project", help="The project. Default: found from here upward.")]
 Survey = Annotated[
-    str | None, Option(help="The survey: a flight or a season. Default: the newest.", autocompletion=completion.surveys)
+    str | None, Option(help="The survey: a flight or a season. Default: the newest.", autocompletion=complete_surveys)
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
@@ -42,15 +69,11 @@ Classes = Annotated[str, Option(help="Class names, separated by commas.")]
 TileSize = Annotated[
     str, Option(help="A tile's side in pixels (16) or metres (2.5m); auto goes finer for a small target.")
 ]
-Target = Annotated[
-    str | None, Option("--field", "--target", help="The CSV's class column. Default: class, label or target.")
-]
+Target = Annotated[str | None, Option("--field", help="The CSV's class column. Default: class, label or target.")]
 Margin = Annotated[float, Option(min=0.1, max=100, help="The precision wanted, in percent of a class's area.")]
 Headline = Annotated[
     str | None,
-    Option(
-        "--target", "--class", help="The class of interest. Default: the project's.", autocompletion=completion.classes
-    ),
+    Option("--target", help="The class of interest. Default: the project's.", autocompletion=complete_classes),
 ]
 OtherModel = Annotated[Path | None, Option("--model", help="Map with this model instead of the project's own.")]
 Labeller = Annotated[
@@ -61,7 +84,7 @@ Since = Annotated[
     Option(
         metavar="SURVEY",
         help="The earlier survey of a change. Default: the one before.",
-        autocompletion=completion.surveys,
+        autocompletion=complete_surveys,
     ),
 ]
 AuditNumber = Annotated[int | None, Option("--audit", min=1, help="An earlier audit, by its number in `audit --list`.")]
@@ -104,7 +127,7 @@ def open_project(folder: Path | None, labeller: str | None = None) -> "Project":
 
     folder = folder or Project.find()
     if folder is None:
-        raise EgeriaError("There is no project here or above. Go to its folder, give --project, or use `egeria init`.")
+        raise ProjectError("There is no project here or above. Go to its folder, give --project, or use `egeria init`.")
     project = Project.open(folder)
     if labeller is not None:
         project.labeller = labeller
@@ -123,13 +146,16 @@ def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zone
         return None
     from egeria_al import Zones
 
-    return Zones.read(path, layer=layer, field=field)
+    with flags_with_prefix("zone"):
+        return Zones.read(path, layer=layer, field=field)
 
 
 def survey_before(project: "Project", survey: str) -> str:
     surveys = list(project.surveys)
     if survey not in surveys[1:]:
-        raise EgeriaError(f"No survey comes before {survey}. Add a later flight, or name the earlier one with --since.")
+        raise ProjectError(
+            f"No survey comes before {survey}. Add a later flight, or name the earlier one with --since."
+        )
     return surveys[surveys.index(survey) - 1]
 
 
@@ -143,3 +169,28 @@ def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> 
         raise typer.BadParameter("end the plot's name in .png, .svg or .pdf", param_hint="-o")
     refuse_existing(given, overwrite)
     return given
+
+
+def pointed_tile(
+    project: "Project", pixel: str | None, image: Path | None, lonlat: str | None, survey: str | None
+) -> "Tile | None":
+    if pixel and lonlat:
+        raise typer.BadParameter("give --pixel or --lonlat, not both")
+    if not pixel:
+        note_unused("without --pixel", image=image)
+    if lonlat:
+        return project.tile_at_lonlat(*_pair(lonlat, "--lonlat"), survey)
+    if not pixel:
+        return None
+    images = project.surveys[project.find_survey(survey)]
+    if image is None and len(images) > 1:
+        raise typer.BadParameter(f"say which image the pixel is in, such as {images[0].name}", param_hint="--image")
+    return project.tile_at(image or images[0], *_pair(pixel, "--pixel"))
+
+
+def _pair(text: str, flag: str) -> tuple[float, float]:
+    try:
+        first, second = map(float, text.split(","))
+    except ValueError:
+        raise typer.BadParameter("give two numbers with a comma between them", param_hint=flag) from None
+    return first, second

@@ -1,9 +1,7 @@
 """Results go to stdout; progress, notes and hints to stderr. Users' text is never read as markup or escape codes."""
 
 import json
-import os
 import re
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +9,8 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from egeria_al.cli.spelling import for_command_line, shell_word
 
 if TYPE_CHECKING:
     from egeria_al import Project, Standing
@@ -24,15 +24,24 @@ def printable(text: object) -> str:
 
 
 def show(text: str = "") -> None:
-    print(printable(text), flush=True)
+    print(printable(for_command_line(text)), flush=True)
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(for_command_line(text)), file=sys.stderr, flush=True)
 
 
 def show_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    print(json.dumps(_respelled(value), indent=2, default=str))
+
+
+def _respelled(value: object) -> object:
+    """Return plain values with their messages rewritten for the command line."""
+    if isinstance(value, dict):
+        return {_respelled(key): _respelled(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_respelled(item) for item in value]
+    return for_command_line(value) if isinstance(value, str) else value
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
@@ -62,8 +71,7 @@ def short(path: Path) -> str:
 
 
 def quoted(path: Path | str) -> str:
-    text = short(path) if isinstance(path, Path) else path
-    return (f'"{text}"' if " " in text else text) if os.name == "nt" else shlex.quote(text)
+    return shell_word(short(path) if isinstance(path, Path) else path)
 
 
 def suggest(command: str, project: Path | None = None) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners import PRUNERS
-from egeria_al.tiles import Array
 
 SEEDS = 2**32
 

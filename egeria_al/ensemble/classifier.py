@@ -14,12 +14,12 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.arguments import check_parameters, checked_weights
 from egeria_al.ensemble.committees import blend_rows, choose_committees, default_budget, most_like_the_bag, tally
 from egeria_al.ensemble.diversity import vote_diversity
 from egeria_al.ensemble.members import cast_votes, fit_members
 from egeria_al.ensemble.pruners import PRUNERS
-from egeria_al.tiles import Array
 
 if TYPE_CHECKING:
     from egeria_al.ensemble.forest import Forest
@@ -72,9 +72,8 @@ class CompactEnsembleClassifier(ClassifierMixin, BaseEstimator):
     (3, True)
     """
 
-    # Defaults, since a pickle of an earlier release has neither.
-    _taught: tuple[Array, Array, Array] | None = None  # rows, class indices and weights, for `partial_fit`
-    _growing: "GrowingForest | None" = None  # the trees, and the rows too, once `partial_fit` has changed them
+    _taught: tuple[Array, Array, Array] | None  # rows, class indices and weights, for `partial_fit`
+    _growing: "GrowingForest | None"  # the trees, and the rows too, once `partial_fit` has changed them
 
     def __init__(
         self,
@@ -244,6 +243,7 @@ class CompactEnsembleClassifier(ClassifierMixin, BaseEstimator):
             if hasattr(ensemble, name):
                 setattr(self, name, getattr(ensemble, name))
         self.estimators_ = members
+        self._taught = self._growing = None
         self._columns = list(getattr(ensemble, "estimators_features_", [None] * len(members)))
         self._prune(self._rows(X), y, self._draw_seeds(len(members)))
         self.estimators_ = deepcopy(self.estimators_)

@@ -4,8 +4,8 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners import Pruner
-from egeria_al.tiles import Array
 
 # Without extra weight on a class's own rows, two classes would choose the same committee.
 OWN_ROW_WEIGHT = 2.0

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.tiles import Array
+from egeria_al.core.tiles import Array
 
 
 def signs(votes: ArrayLike) -> Array:

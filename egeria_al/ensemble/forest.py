@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.compiled import kernel
-from egeria_al.tiles import Array
+from egeria_al.core.compiled import kernel
+from egeria_al.core.tiles import Array
 
 LEAF = -1
 BLOCK = 2048

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.compiled import kernel
+from egeria_al.core.compiled import kernel
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import BLOCK, LEAF, Forest
-from egeria_al.tiles import Array
 
 FOREST_FIELDS = ("feature", "threshold", "missing_left", "left", "right", "vote")
 SPARE_ROOM = 1.25  # arrays are enlarged by this factor, so that few rows cause a copy

@@ -8,7 +8,7 @@ from sklearn import clone, config_context
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from egeria_al.tiles import Array
+from egeria_al.core.tiles import Array
 
 
 def fit_members(template: Any, seeds: Array, X: Array, y: Array, weight: Array | None, bootstrap: bool) -> list[Any]:

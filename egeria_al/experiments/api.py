@@ -5,10 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from egeria_al import limits
-from egeria_al.errors import EgeriaError
-from egeria_al.files import PathLike, as_paths
-from egeria_al.parallel import ProgressCallback, no_progress
+from egeria_al.core import limits
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.files import PathLike, as_paths
+from egeria_al.core.parallel import ProgressCallback, no_progress
 
 
 def simulate(
@@ -23,7 +23,7 @@ def simulate(
     trees: Sequence[int] = (5, 9, 15, 33),
     runs: int = 3,
     mistakes: float = 0,
-    tile_size: int | str = 16,
+    tile_size: int | str = "auto",
     plot: PathLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -52,7 +52,7 @@ def simulate(
         The runs to average.
     mistakes : float, default=0
         The share of answers that are given wrongly.
-    tile_size : int or str, default=16
+    tile_size : int or str, default="auto"
         As for `Project.create`.
     plot : path, optional
         Where to draw the curves: PNG, SVG or PDF.
@@ -80,11 +80,11 @@ def simulate(
 
     _check_plot(plot)
     if isinstance(strategies, str) or isinstance(pruners, str):
-        raise EgeriaError("Give the strategies and the pruners as lists of names.")
+        raise ArgumentError("Give the strategies and the pruners as lists of names.")
     if runs < 1 or min(labels, default=0) < 1 or not 0 <= mistakes <= 1:
-        raise EgeriaError("A simulation needs 1 run or more, numbers of labels above 0, and mistakes from 0 to 1.")
+        raise ArgumentError("A simulation needs 1 run or more, numbers of labels above 0, and mistakes from 0 to 1.")
     if any(budget not in limits.TREES for budget in trees):
-        raise EgeriaError(f"Each of --trees must be from {limits.TREES[0]} to {limits.TREES[-1]}.")
+        raise ArgumentError(f"Each of `trees=` must be from {limits.TREES[0]} to {limits.TREES[-1]}.")
     plan = simulation.Plan(
         list(strategies), list(pruners) or ["drep"], sorted(set(labels)), runs, seed, mistakes, sorted(set(trees))
     )
@@ -144,7 +144,7 @@ def compare_pruners(
 
     _check_plot(plot)
     if protocol not in (*protocols.PROTOCOLS, "both"):
-        raise EgeriaError(f"There is no protocol {protocol!r}. Choose from: drep, lvfd, both.")
+        raise ArgumentError(f"There is no protocol {protocol!r}. Choose from: drep, lvfd, both.")
     loaded = [datasets.load(path, target) for path in as_paths(data)]
     names = protocols.PROTOCOLS if protocol == "both" else [protocol]
     results = {name: studies.compare(loaded, name, runs, seed, jobs, progress) for name in names}
@@ -201,4 +201,4 @@ def study_sizes(
 def _check_plot(plot: PathLike | None) -> None:
     """Before the runs, whose result would otherwise be lost."""
     if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise EgeriaError(f"{plot}: its format is unknown. End the name in .png, .svg or .pdf.")
+        raise ArgumentError(f"{plot}: its format is unknown. End the name in .png, .svg or .pdf.")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from egeria_al.errors import EgeriaError, notify
-from egeria_al.names import name_key, tidy_heading
-from egeria_al.tables import MISSING, Table, read_table
-from egeria_al.tiles import Array
+from egeria_al.core.errors import InputError, notify
+from egeria_al.core.names import name_key, tidy_heading
+from egeria_al.core.tiles import Array
+from egeria_al.geo.tables import MISSING, Table, read_table
 
 CLASS_HEADINGS = ("class", "label", "target")
 FEWEST_A_CLASS = 3
@@ -37,7 +37,7 @@ def load(path: Path, target: str | None = None) -> Dataset:
     wanted = (
         f"a class column ({target})"
         if target
-        else "a class column (class, label or target; else name it with --target)"
+        else "a class column (class, label or target; else name it with `field=`)"
     )
     table = read_table(path, lambda cells: len(cells) > 1 and bool({*map(tidy_heading, cells)} & {*headings}), wanted)
     column = table.find(headings)
@@ -87,14 +87,14 @@ def _checked(path: Path, name: str, X: Array, labels: list[str]) -> Dataset:
     counts = Counter(keys)
     if len(counts) < 2:
         found = f"only one class, {labels[0]!r}" if labels else "no labelled rows"
-        raise EgeriaError(f"{path}: has {found}. Comparing classifiers takes two classes or more.")
+        raise InputError(f"{path}: has {found}. Comparing classifiers takes two classes or more.")
     if counts[rarest := min(counts, key=counts.__getitem__)] < FEWEST_A_CLASS:
-        raise EgeriaError(
+        raise InputError(
             f"{path}: class {spelling[rarest]!r} has only {counts[rarest]} of the {FEWEST_A_CLASS} rows "
             "that a class needs. "
-            "Correct or remove them, or name the class column with --target."
+            "Correct or remove them, or name the class column with `field=`."
         )
     if X.shape[1] == 0:
-        raise EgeriaError(f"{path}: no column but the class varies. Add columns of numbers or categories.")
+        raise InputError(f"{path}: no column but the class varies. Add columns of numbers or categories.")
     classes, y = np.unique(keys, return_inverse=True)
     return Dataset(name, X.astype(np.float32), y, [spelling[key] for key in classes])

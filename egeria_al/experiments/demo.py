@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from egeria_al import Change, Project, Report
+from egeria_al.core.tiles import NO_DATA
 from egeria_al.experiments.expert import Expert
-from egeria_al.tiles import NO_DATA
 
 FLIGHTS = {"june": 120, "september": 160}  # labels in all, once each flight is done
 AUDIT_POINTS = 200

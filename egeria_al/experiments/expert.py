@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from egeria_al import Model, Point, Project, Tile, Window
-from egeria_al.exchange.masks import CLEARLY_SOME
-from egeria_al.tiles import NO_DATA, Array
+from egeria_al.core.tiles import CLEARLY_SOME, NO_DATA, Array
 
 BATCH = 10
 EXAMPLES, GLANCES = 2, 40  # for each class: tiles pointed at, and tiles looked at to find them

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from egeria_al.files import replacing
+from egeria_al.core.files import replacing
 
 
 @contextmanager

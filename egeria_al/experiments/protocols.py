@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble import lvfd, vote_diversity
 from egeria_al.ensemble.committees import choose_committees, default_budget
 from egeria_al.ensemble.members import cast_votes, fit_members
 from egeria_al.ensemble.pruners import PRUNERS
 from egeria_al.experiments.datasets import Dataset
-from egeria_al.tiles import Array
 
 BAG, BAGGING = 100, "bagging"
 ORDERING = ("reduce-error", "kappa", "complementarity", "margin-distance", "drep")

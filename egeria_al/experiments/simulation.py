@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egeria_al import Project
-from egeria_al.errors import EgeriaWarning
+from egeria_al.core.errors import EgeriaWarning
+from egeria_al.core.parallel import ProgressCallback
+from egeria_al.core.tiles import Array
 from egeria_al.experiments.expert import Expert
-from egeria_al.experiments.parallel import run_all
-from egeria_al.experiments.studies import spread
-from egeria_al.parallel import ProgressCallback
-from egeria_al.tiles import Array
+from egeria_al.experiments.studies import run_all, spread
 
 BASELINE = "random"
 

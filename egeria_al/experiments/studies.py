@@ -1,22 +1,25 @@
-"""Many runs summed up as the papers do, as plain dictionaries that are also the commands' JSON."""
+"""Running many trials on all cores, and summarising them as the papers do."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from egeria_al.core.parallel import ProgressCallback
 from egeria_al.experiments.datasets import Dataset
-from egeria_al.experiments.parallel import run_all
 from egeria_al.experiments.protocols import BAGGING, FOLDS_FOR_SIZES, PROTOCOLS, SIZES, Trial, sizes_fold
-from egeria_al.parallel import ProgressCallback
 
 SIGNIFICANCE = 0.1
 OUTCOMES = ("win", "tie", "loss")
+
+
+Result = TypeVar("Result")
 
 
 def spread(values: ArrayLike) -> dict[str, float]:
@@ -100,3 +103,14 @@ def size_study(data: Dataset, seed: int, jobs: int | None, report: ProgressCallb
         for size, e, d in zip(SIZES, errors, diversities, strict=True)
     ]
     return {"name": data.name, "folds": len(folds), "sizes": rows}
+
+
+def run_all(
+    function: Callable[..., Result], calls: Sequence[tuple[Any, ...]], jobs: int | None, report: ProgressCallback
+) -> list[Result]:
+    results: list[Result] = []
+    report(0, len(calls))
+    for result in Parallel(jobs or -1, return_as="generator")(delayed(function)(*call) for call in calls):
+        results.append(result)
+        report(len(results), len(calls))
+    return results

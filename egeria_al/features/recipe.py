@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from egeria_al.digest import Record
-from egeria_al.errors import EgeriaError
-from egeria_al.features.roles import RELATIVE, count_light, role_of
+from egeria_al.core.digest import Record
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.imagery.bands import RELATIVE, Range, count_light, role_of
 
 BRIGHTNESS = ("brightness", "darkest_cell", "brightest_cell", "dip", "peak")
 TEXTURE = (
@@ -43,8 +43,6 @@ RECIPES: dict[str, tuple[int, ...]] = {"context": (1, 3, 5), "tile-only": ()}
 # In version 3, bands that are not light have features of their own kind, and there are `INDICES`.
 THREE_BAND_CELLS, ALL_BAND_CELLS, BY_ROLE = 1, 2, 3
 
-Range = tuple[float, float]
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -58,18 +56,16 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.name not in RECIPES:
-            raise EgeriaError(f"There is no feature recipe {self.name!r}. Choose from: {', '.join(RECIPES)}.")
+            raise ArgumentError(f"There is no feature recipe {self.name!r}. Choose from: {', '.join(RECIPES)}.")
         if self.version not in (THREE_BAND_CELLS, ALL_BAND_CELLS, BY_ROLE):
-            raise EgeriaError(f"Version {self.version} of the recipe {self.name!r} is unknown. Upgrade egeria-al.")
+            raise InputError(f"Version {self.version} of the recipe {self.name!r} is unknown. Upgrade egeria-al.")
         if len(self.ranges) != len(self.other_bands) or not all(low < high for low, high in self.ranges):
             raise ValueError("the ranges do not fit the bands")
 
     @classmethod
-    def named(
-        cls, name: str, tile_size: int, bands: tuple[str, ...], by_role: bool = False, ranges: tuple[Range, ...] = ()
-    ) -> "Recipe":
+    def named(cls, name: str, tile_size: int, bands: tuple[str, ...], ranges: tuple[Range, ...] = ()) -> "Recipe":
         has_index = any({*pair} <= {*bands} for pair in INDICES.values())
-        if by_role and (count_light(bands) < len(bands) or has_index):
+        if count_light(bands) < len(bands) or has_index:
             return cls(name, BY_ROLE, tile_size, bands, ranges)
         return cls(name, ALL_BAND_CELLS if len(bands) > 3 else THREE_BAND_CELLS, tile_size, bands)
 

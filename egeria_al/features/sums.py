@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.compiled import kernel, summing_kernel
-from egeria_al.tiles import CELLS, Array
+from egeria_al.core.compiled import kernel, summing_kernel
+from egeria_al.core.tiles import CELLS, Array
 
 # Grey, and the two colour differences, are taken about the tile's own mean.
 GREY2, GREY3, RED_GREEN2, GREEN_BLUE2, XX, YY, XY, PAIRS, LAPLACIAN, CROSSES = range(10)

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
+from egeria_al.core.tiles import Array
 from egeria_al.geo.georeference import usual_longitude
-from egeria_al.geo.layer import LINES, POLYGONS, parts_of, repaired
-from egeria_al.tiles import Array
+from egeria_al.geo.layers import LINES, POLYGONS, parts_of, repaired
 
 TURN = 360
 TURNS = (-TURN, 0, TURN)  # a place has a longitude on either side of the 180th meridian

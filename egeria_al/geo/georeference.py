@@ -1,6 +1,7 @@
-"""Where pixels lie and how much ground they cover."""
+"""Where pixels lie on the Earth, and how much ground they cover."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,10 +12,10 @@ from numpy.typing import ArrayLike
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import ProjError
 
-from egeria_al.digest import Record
-from egeria_al.errors import EgeriaError
-from egeria_al.names import tidy_heading
-from egeria_al.tiles import Array, Window
+from egeria_al.core.digest import Record
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.names import tidy_heading
+from egeria_al.core.tiles import Array, Window
 
 LONLAT = "EPSG:4326"
 WGS84 = Geod(ellps="WGS84")
@@ -179,7 +180,7 @@ def parse_crs(text: str) -> CRS:
     try:
         return CRS.from_user_input(text)
     except ProjError:
-        raise EgeriaError(f"{text[:60]!r} is not a coordinate system. Give one such as EPSG:32610.") from None
+        raise ArgumentError(f"{text[:60]!r} is not a coordinate system. Give one such as EPSG:32610.") from None
 
 
 @lru_cache(maxsize=64)
@@ -228,7 +229,7 @@ def _transformer(source: str, target: str) -> Transformer:
         return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     except ProjError:
         names = f"{parse_crs(source).name} to {parse_crs(target).name}"
-        raise EgeriaError(f"No way is known from {names}. Save both in one coordinate system.") from None
+        raise InputError(f"No way is known from {names}. Save both in one coordinate system.") from None
 
 
 def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None) -> tuple[Array, Array]:
@@ -243,3 +244,25 @@ def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None
     flat = (x.item(), y.item()) if x.size == 1 else (x.ravel(), y.ravel())
     east, north = _transformer(source, target).transform(flat[0], flat[1])
     return np.reshape(east, x.shape), np.reshape(north, y.shape)
+
+
+class Footprints:
+    """Each is an `enclosing_sphere`, so that grids in any coordinate systems can be compared."""
+
+    def __init__(self, places: Iterable[tuple[Georeference, Window]]) -> None:
+        self.spheres = np.reshape([grid.enclosing_sphere(bounds) for grid, bounds in places], (-1, 4))
+        placed = np.flatnonzero(np.isfinite(self.spheres).all(axis=1))
+        spheres = self.spheres[placed]
+        # Sorted along the axis on which they spread most, so that a search tests only a slice of them.
+        self._axis = int(np.ptp(spheres[:, :3], axis=0).argmax()) if len(placed) else 0
+        self._order = placed[np.argsort(spheres[:, self._axis])]
+        self._along = self.spheres[self._order, self._axis]
+        self._largest = spheres[:, 3].max(initial=0)
+
+    def near(self, sphere: Array, metres: float = 0) -> list[int]:
+        """In their first order, those that may come within so many metres of a sphere."""
+        reach = sphere[3] + metres
+        first, last = np.searchsorted(self._along, sphere[self._axis] + np.array([-1, 1]) * (reach + self._largest))
+        rows = self._order[first:last]
+        gaps = np.linalg.norm(self.spheres[rows, :3] - sphere[:3], axis=1) - self.spheres[rows, 3]
+        return sorted(rows[gaps < reach].tolist())

@@ -11,11 +11,11 @@ from affine import Affine
 from rasterio.features import geometry_mask
 from shapely.affinity import translate
 
-from egeria_al.digest import LENGTH
+from egeria_al.core.digest import LENGTH
+from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.antimeridian import TURNS, cut, unwrap_longitude
 from egeria_al.geo.georeference import LONLAT, Georeference, window_lattice
-from egeria_al.geo.layer import POLYGONS, parts_of
-from egeria_al.tiles import Array, Window
+from egeria_al.geo.layers import POLYGONS, parts_of
 
 WIDE = 90  # degrees; no grid's coordinates reach across a wider outline
 # An outline with more corners is cut down to a window's surroundings before it is carried over.

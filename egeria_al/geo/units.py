@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from egeria_al.errors import EgeriaError
+from egeria_al.core.errors import ArgumentError
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def area_unit(name: str) -> AreaUnit:
     for unit in (HECTARES, ACRES):
         if str(name).casefold() in (unit.name, unit.name[:-1], unit.symbol):
             return unit
-    raise EgeriaError(f"Areas cannot be shown in {name!r}. Choose hectares or acres.")
+    raise ArgumentError(f"Areas cannot be shown in {name!r}. Choose hectares or acres.")
 
 
 def round_length(most: float) -> float:

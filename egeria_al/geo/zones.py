@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egeria_al.errors import EgeriaError
-from egeria_al.files import PathLike
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.files import PathLike
+from egeria_al.core.names import name_key, tidy_name
 from egeria_al.geo.antimeridian import untorn
 from egeria_al.geo.georeference import LONLAT
-from egeria_al.geo.layer import LINES, POINTS, Layer, enclosed, repaired, require_earth, text_field
+from egeria_al.geo.layers import LINES, POINTS, Layer, enclosed, repaired, require_earth, text_field
 from egeria_al.geo.outlines import Outlines
-from egeria_al.geo.vectors import read_layer
-from egeria_al.names import name_key, tidy_name
+from egeria_al.geo.readers import read_layer
 
 NAME_FIELDS = ("name", "zone", "site", "zonename", "sitename")
 EARTH = shapely.box(-360, -90, 360, 90)
@@ -24,6 +24,7 @@ FIXES = {
     LINES: "It is a line that does not end where it began: close it, or remove it.",
 }
 PIECES_A_SIDE = 64  # a straight side bends in another coordinate system, so it is carried over in pieces
+SLIVER = 0.001  # of the zones' area
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,13 @@ class Zones:
     def __post_init__(self) -> None:
         for name, outline in self.outlines.items():
             if not EARTH.covers(outline):
-                raise EgeriaError(f"Zone {name!r} is not on Earth. Give its outline in longitude and latitude.")
+                raise ArgumentError(f"Zone {name!r} is not on Earth. Give its outline in longitude and latitude.")
+
+    @property
+    def overlap(self) -> bool:
+        """Whether some ground lies in two zones, beyond slivers along their common edges."""
+        shapes = list(self.outlines.values())
+        return bool(shapely.union_all(shapes).area < (1 - SLIVER) * sum(shape.area for shape in shapes))
 
     @classmethod
     def read(
@@ -78,7 +85,7 @@ class Zones:
         2
         """
         path = Path(path)
-        source = _read_layer(path, layer, crs, "--zone-layer")
+        source = read_layer(path, layer, crs)
         names = _names(path, source, field)
         spelling: dict[str, str] = {}
         parts: dict[str, list[Any]] = {}
@@ -106,7 +113,7 @@ def zones_to_wkt(zones: Zones) -> dict[str, str]:
 
 def read_area(path: Path, layer: str | None, crs: str | None) -> Any:
     """All a file's polygons as one outline."""
-    source = _read_layer(path, layer, crs, "--area-layer")
+    source = read_layer(path, layer, crs)
     names = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     return shapely.union_all(outlines_of(path, source, names))
 
@@ -115,12 +122,12 @@ def outlines_of(path: Path, source: Layer, names: list[str]) -> list[Any]:
     """Each feature as valid polygons in longitude and latitude. Raises for one that is none."""
     require_earth(path, source.crs)
     if not names:
-        raise EgeriaError(f"{path}: holds no polygons. Draw some, and save the file again.")
+        raise InputError(f"{path}: holds no polygons. Draw some, and save the file again.")
     outlines = [_in_degrees(shape, source.crs) for shape in source.shapes]
     for outline, shape, name in zip(outlines, source.shapes, names, strict=True):
         if outline is None:
             fix = FIXES.get(shapely.get_dimensions(shape), "Mend or remove it, or check the file's CRS.")
-            raise EgeriaError(f"{path}: {name!r} is not a polygon on Earth. {fix}")
+            raise InputError(f"{path}: {name!r} is not a polygon on Earth. {fix}")
     return outlines
 
 
@@ -132,18 +139,10 @@ def area_from_wkt(text: str | None) -> Outlines | None:
     return None if text is None else Outlines(shapely.get_parts(shapely.from_wkt(text)))
 
 
-def _read_layer(path: Path, layer: str | None, crs: str | None, flag: str) -> Layer:
-    """`flag` is what the commands call --layer for this purpose."""
-    try:
-        return read_layer(path, layer, crs)
-    except EgeriaError as error:
-        raise EgeriaError(str(error).replace("with --layer", f"with {flag}")) from error
-
-
 def _names(path: Path, source: Layer, field: str | None) -> list[str]:
     values: list[Any] = [None] * len(source.shapes)
     if field or source.fields:
-        values = source.fields[text_field(path, source, field, NAME_FIELDS, "--zone-field")].tolist()
+        values = source.fields[text_field(path, source, field, NAME_FIELDS)].tolist()
     names = ["" if value is None or value != value else tidy_name(str(value)) for value in values]
     return [name or f"zone {number}" for number, name in enumerate(names, 1)]
 

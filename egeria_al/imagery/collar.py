@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.tiles import Array, Window
+from egeria_al.core.tiles import Array, Window
 
 # In levels of 255 from pure black or white: the fill itself, how far compression smears it,
 # and how far its bands may differ.

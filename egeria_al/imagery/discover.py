@@ -6,15 +6,16 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from pathlib import Path
 
-from egeria_al.errors import EgeriaError, notify
-from egeria_al.files import PathLike, as_paths
-from egeria_al.imagery.deliveries import folders, grouping
-from egeria_al.imagery.deliveries.file_names import by_product, is_named_as_heights, name_without_band, natural_order
-from egeria_al.imagery.deliveries.grouping import Files, Kind
+from egeria_al.core.errors import InputError, notify
+from egeria_al.core.files import PathLike, as_paths
+from egeria_al.core.names import some_of
+from egeria_al.imagery import grouping
+from egeria_al.imagery.deliveries import delivery_around, find_delivery, is_atmospheric, wants_colour
+from egeria_al.imagery.file_names import by_product, is_named_as_heights, name_without_band, natural_order
+from egeria_al.imagery.grouping import Files, Kind
 from egeria_al.imagery.identity import source_files
 from egeria_al.imagery.options import AUTO
 from egeria_al.imagery.reader import NO_DRIVER
-from egeria_al.names import some_of
 
 SUFFIXES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt", ".img", ".webp", ".bmp", *NO_DRIVER}
 ENVI_SUFFIXES = {"", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi"}  # with a .hdr file beside them
@@ -28,7 +29,7 @@ def find_images(
     """Each image once, with all its files. Missing files are left for the reader.
 
     `bands` are those that a project or a model needs. They decide whether a surface model is looked for.
-    `given` is what the user said with --bands.
+    `given` is the user's own list of band names.
     """
     places = as_paths(places)
     found: dict[Path, Path] = {}
@@ -70,7 +71,7 @@ def is_image_name(path: Path) -> bool:
 def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Path]]:
     """The files of its imagery, and its surface models."""
     try:
-        if delivery := folders.find_delivery(folder, bands):
+        if delivery := find_delivery(folder, bands):
             names = _named([path.relative_to(folder) for path in delivery.imagery])
             others = [path.name for path in image_files(folder) if path not in delivery.imagery]
             rest = f"{_named(others)} and any other" if others else "the rest"
@@ -79,7 +80,7 @@ def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Pat
         paths = image_files(folder)
         inner = [p.name for p in sorted(folder.iterdir()) if p.name[0] != "." and p.is_dir() and _holds_images(p)]
     except OSError as error:
-        raise EgeriaError(f"{folder}: cannot be listed ({error.strerror}). Check its permissions.") from error
+        raise InputError(f"{folder}: cannot be listed ({error.strerror}). Check its permissions.") from error
     sources = {source for path in paths for source in source_files(path)[1:]}
     kinds = {path: grouping.kind_of(path) for path in paths if path.resolve() not in sources}
     surfaces = [path for path, kind in kinds.items() if kind == Kind.ELEVATION and not by_product(path)]
@@ -87,7 +88,7 @@ def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Pat
     if not kept:
         fix = f"Name the folders inside it: {_named(inner)}." if inner else "GeoTIFF, JPEG and PNG are read."
         fix = f"To map {surfaces[0].name} alone, name it." if surfaces else fix
-        raise EgeriaError(f"{folder}: holds no images. {fix}")
+        raise InputError(f"{folder}: holds no images. {fix}")
     if inner:
         notify(f"{folder}: the images in {_named(inner)} are left out. Name those folders to use them.")
     return kept, surfaces
@@ -102,7 +103,7 @@ def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) 
     # A mosaic in colour beside its own bands is one too many. The bands are kept, unless only colour is needed.
     for files, mosaic in product(sets, [path for path in rest if kinds[path] == Kind.COLOUR]):
         if grouping.holds_colour(files) and grouping.show_the_same(files[0], mosaic):
-            reasons |= dict.fromkeys(files if folders.wants_colour(bands) else [mosaic], SAME_AGAIN)
+            reasons |= dict.fromkeys(files if wants_colour(bands) else [mosaic], SAME_AGAIN)
     rest = [path for path in rest if reasons[path] != SAME_AGAIN]
     has_colour = bool(stacked) or Kind.COLOUR in map(kinds.get, rest)
     left_out = defaultdict(list)
@@ -111,7 +112,7 @@ def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) 
             left_out[reasons[path]].append(path)
         elif kinds[path] == Kind.MEASURE and has_colour and path not in stacked:
             left_out["elevation models or indices"].append(path)
-        elif path in stacked and folders.is_atmospheric(path):
+        elif path in stacked and is_atmospheric(path):
             left_out["bands that show little of the ground"].append(path)
     for reason, alike in left_out.items():
         notify(f"{alike[0].parent}: left out as {reason}: {_named([file.name for file in alike])}. Name one to use it.")
@@ -124,9 +125,9 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
     completed = {}
     for path, files in images.items():
         if files == (path,) and path in named and path.is_file() and grouping.is_one_band(path):
-            delivery = folders.delivery_around(path)
+            delivery = delivery_around(path)
             beside = delivery.imagery if delivery else image_files(path.parent)
-            beside = [file for file in beside if not (by_product(file) or folders.is_atmospheric(file))]
+            beside = [file for file in beside if not (by_product(file) or is_atmospheric(file))]
             beside = [file for file in beside if name_without_band(file) == name_without_band(path)]
             files = next((files for files in grouping.band_sets(beside, ()) if path in files), files)
         completed[grouping.leading(files) if len(images[path]) == 1 else path] = files
@@ -134,7 +135,7 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
 
 
 def _surfaces_near(path: Path) -> list[Path]:
-    if delivery := folders.delivery_around(path):
+    if delivery := delivery_around(path):
         return delivery.surfaces
     beside = image_files(path.parent) if path.is_file() else []
     return sorted((file for file in beside if is_named_as_heights(file) and not by_product(file)), key=natural_order)

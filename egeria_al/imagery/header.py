@@ -12,20 +12,18 @@ import rasterio
 from affine import Affine
 from rasterio.enums import ColorInterp
 
-from egeria_al import limits
-from egeria_al.errors import EgeriaError
-from egeria_al.features import roles
+from egeria_al.core import limits
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import Georeference
-from egeria_al.geo.raster_header import NOT_USED, read_georeference
-from egeria_al.imagery.bands import first_rules, units
-from egeria_al.imagery.bands.names import BandFile, Naming, name_bands
-from egeria_al.imagery.bands.units import StoredBand
-from egeria_al.imagery.bands.vocabulary import IGNORED
+from egeria_al.imagery.band_order import BandFile, name_bands
+from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_of
+from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, count_light, usual_place
+from egeria_al.imagery.georeferencing import NOT_USED, read_georeference
 from egeria_al.imagery.identity import stamp
 from egeria_al.imagery.image import Image, Part, relative_name
-from egeria_al.imagery.options import FIRST_RULES, ReadOptions
+from egeria_al.imagery.options import ReadOptions
 from egeria_al.imagery.reader import TURNS, block_bytes, has_mask, open_raster
-from egeria_al.tiles import Window
 
 SAMPLE_SIDE = 128
 SAMPLES_ACROSS = 8
@@ -42,7 +40,7 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
     with ExitStack() as opened:
         band_files = [_band_file(file, opened.enter_context(open_raster(file)), options) for file in files]
         dataset = band_files[files.index(path)].dataset
-        georeference, remarks = _georeference(path, dataset, options)
+        georeference, remarks = read_georeference(path, dataset, options.crs, options.pixel_size)
         orientation, one_strip = _layout(path, dataset)
         orientation = orientation if orientation in TURNS and georeference.transform is None else 1
         width, height = dataset.shape if TURNS[orientation][0] else dataset.shape[::-1]
@@ -51,7 +49,7 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
             width=width,
             height=height,
             dtype="uint8",
-            bands=roles.TRUE_COLOUR,
+            bands=TRUE_COLOUR,
             indexes=(1,),
             alpha=2 if dataset.count > 1 else None,
             has_mask=has_mask(dataset),
@@ -66,7 +64,7 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
             remarks=tuple(remarks),
         )
         if len(files) == 1 and header.has_palette:
-            (nodata,) = units.nodata_of([StoredBand("grey", path, dataset, 1, 0, 0)], 1, options)
+            (nodata,) = nodata_of([StoredBand("grey", path, dataset, 1, 0, 0)], 1, options)
             return replace(header, nodata=nodata, remarks=(*remarks, *_overridden_nodata(dataset, [nodata], options)))
         return _with_bands(header, band_files, options)
 
@@ -74,52 +72,46 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
 def refuse_unused(headers: Sequence[Image], given: Mapping[str, Any]) -> None:
     """Raises if the user gave a place or a size that none of the images can take."""
     for name in ("crs", "pixel_size"):
-        start = f"--{name.replace('_', '-')} {NOT_USED}"
+        start = f"`{name}=` {NOT_USED}"
         causes = [next((remark for remark in header.remarks if remark.startswith(start)), None) for header in headers]
         if given.get(name) is not None and causes and all(causes):
             fix = "Leave it out, or correct the file with `rio edit-info`"
             if "no real coordinates" in str(causes[0]):
-                fix = "Give --pixel-size for hectares, or georeference the file in a GIS"
-            raise EgeriaError(f"{headers[0].path}: {str(causes[0]).replace('is not', 'cannot be', 1)}. {fix}.")
+                fix = "Give `pixel_size=` for hectares, or georeference the file in a GIS"
+            raise ArgumentError(f"{headers[0].path}: {str(causes[0]).replace('is not', 'cannot be', 1)}. {fix}.")
 
 
 def _band_file(path: Path, dataset: Any, options: ReadOptions) -> BandFile:
     _check_usable(path, dataset)
-    if dataset.count == 1 or (dataset.count == 3 and not options.bands):
+    if dataset.count == 1 or (dataset.count == 3 and not (options.bands or options.band_names)):
         return BandFile(path, dataset, np.zeros(0))
+    return BandFile(path, dataset, sample_last_band(dataset))
+
+
+def sample_last_band(dataset: Any) -> Array:
+    """Read values from all over a file's last band, which show whether it is alpha."""
     windows = lattice(Window(0, 0, dataset.width, dataset.height))
-    samples = [dataset.read(dataset.count, window=rasterio.windows.Window(*window)).ravel() for window in windows]
-    return BandFile(path, dataset, np.concatenate(samples))
-
-
-def _georeference(path: Path, dataset: Any, options: ReadOptions) -> tuple[Georeference, list[str]]:
-    return read_georeference(path, dataset, options.crs, options.pixel_size, is_believed=options.rules == FIRST_RULES)
+    return np.concatenate([dataset.read(dataset.count, window=rasterio.windows.Window(*w)).ravel() for w in windows])
 
 
 def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> Image:
-    is_first = options.rules == FIRST_RULES
-    if is_first and len(files) == 1:
-        names, guesses = first_rules.name_bands(*files[0], options.bands)
-        naming = Naming(names, "", guesses)
-    else:
-        naming = name_bands(files, options)
+    naming = name_bands(files, options)
     listed, alphas = _listed(header.path, files, naming.names)
-    place_of = first_rules.usual_place if is_first else roles.usual_place
-    bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: place_of(band.name))
+    bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: usual_place(band.name))
     if len(bands) == 1:
         bands = [bands[0]._replace(name="grey")]
     names = [band.name for band in bands]
-    light = len(bands) if is_first else roles.count_light(names)
+    light = len(bands) if options.as_stored else count_light(names)
 
-    own_units = units.storage_of(bands[0])
+    own_units = storage_of(bands[0])
     if options.units_for not in (None, own_units):
         options = replace(options, scale=None, offset=None)
-    encodings, scaling = units.encodings_of(bands, len(listed), options)
-    values = units.nodata_of(bands, len(listed), options)
-    if is_first:
-        shared, apart = units.nodata_of(listed[:1], len(listed), options)[0], len(bands)
+    encodings, scaling = encodings_of(bands, len(listed), options)
+    values = nodata_of(bands, len(listed), options)
+    if options.as_stored:
+        shared, apart = nodata_of(listed[:1], len(listed), options)[0], len(bands)
     else:
-        shared = units.shared_nodata(values[:light], bands[0].dtype, encodings[0])
+        shared = shared_nodata(values[:light], bands[0].dtype, encodings[0])
         apart = 0 if shared is None else light
     for place in range(apart, len(bands)):
         encodings[place] = replace(encodings[place], nodata=values[place])
@@ -154,8 +146,8 @@ def _listed(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[St
     alphas = {}
     for (file, number), name in zip(numbered, names, strict=True):
         if file.dataset.colorinterp[0] == ColorInterp.palette:
-            raise EgeriaError(f"{file.path}: has a palette, and cannot be one of several files. Save it as RGB.")
-        if name == roles.ALPHA:
+            raise InputError(f"{file.path}: has a palette, and cannot be one of several files. Save it as RGB.")
+        if name == ALPHA:
             alphas[file.path] = number
         else:
             part = 0 if file.path == own else others.index(file.path) + 1
@@ -166,7 +158,7 @@ def _listed(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[St
 
 def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: ReadOptions) -> Part:
     dataset, grid = file.dataset, image.georeference
-    own = _georeference(file.path, dataset, options)[0]
+    own = read_georeference(file.path, dataset, options.crs, options.pixel_size)[0]
     bounds = Window(0, 0, dataset.width, dataset.height)
     if not (own.crs or grid.crs) and (own.transform is None or own.transform == grid.transform):
         # Nothing says where either lies, so they must show the same ground from edge to edge.
@@ -176,7 +168,7 @@ def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: 
     else:
         is_on_it = own.transform is not None and covered_share(grid, image.bounds, own, bounds) >= LEAST_COVERED
     if not is_on_it:
-        raise EgeriaError(
+        raise InputError(
             f"{file.path}: does not lie on {image.path.name}, so the two are not one image. "
             "Check their georeferencing, or leave one out."
         )
@@ -194,15 +186,15 @@ def covered_share(grid: Georeference, bounds: Window, other: Georeference, other
 def _overridden_nodata(dataset: Any, used: list[float | None], options: ReadOptions) -> list[str]:
     if dataset.nodata is None or not np.isfinite(dataset.nodata) or dataset.nodata in used:
         return []
-    said = f"its own nodata value, {dataset.nodata:g}, counts as surveyed under --nodata {options.nodata}"
-    return [f"{said} (--nodata auto follows the file)"] if options.nodata else []
+    said = f"its own nodata value, {dataset.nodata:g}, counts as surveyed under `nodata={options.nodata!r}`"
+    return [f"{said} (`nodata='auto'` follows the file)"] if options.nodata else []
 
 
 def _check_usable(path: Path, dataset: Any) -> None:
     if dataset.count == 0 or len(set(dataset.dtypes)) > 1 or "complex" in dataset.dtypes[0]:
-        raise EgeriaError(f"{path}: holds no bands of one real number type. Export the imagery as a GeoTIFF.")
+        raise InputError(f"{path}: holds no bands of one real number type. Export the imagery as a GeoTIFF.")
     if ColorInterp.cyan in dataset.colorinterp:
-        raise EgeriaError(f"{path}: holds printing inks (CMYK) that cannot be converted. Save it as RGB.")
+        raise InputError(f"{path}: holds printing inks (CMYK) that cannot be converted. Save it as RGB.")
     limits.check(path, "pixels", dataset.width * dataset.height, limits.PIXELS, "Split it with gdal_retile.")
     limits.check(path, "bands", dataset.count, limits.BANDS, "Pick some with gdal_translate -b.")
     retile = "Retile it: gdal_translate -co TILED=YES -co COMPRESS=DEFLATE."
@@ -213,7 +205,7 @@ def _check_usable(path: Path, dataset: Any) -> None:
         for source in ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"]).iter("SourceFilename"):
             place = (path.parent if source.get("relativeToVRT") == "1" else Path()) / (source.text or "")
             if not place.exists() and not str(place).startswith("/vsi"):
-                raise EgeriaError(f"{path}: its source {place} is missing. Put that back, or build the VRT again.")
+                raise InputError(f"{path}: its source {place} is missing. Put that back, or build the VRT again.")
 
 
 def _layout(path: Path, dataset: Any) -> tuple[int, bool]:

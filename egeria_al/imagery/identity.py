@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from egeria_al.errors import EgeriaError
+from egeria_al.core.errors import EgeriaError
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from egeria_al.features.recipe import Range
-from egeria_al.features.roles import FALSE_COLOUR, PICTURE_BANDS, TRUE_COLOUR, count_light
+from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
-from egeria_al.imagery.bands.units import Encoding
+from egeria_al.imagery.band_values import Encoding
+from egeria_al.imagery.bands import FALSE_COLOUR, PICTURE_BANDS, TRUE_COLOUR, Range, count_light
 from egeria_al.imagery.collar import Collar
-from egeria_al.tiles import Window
 
 # An image this small is mapped in memory, in under a second.
 SMALL_PIXELS = 32_000_000
@@ -22,7 +21,7 @@ class Part:
     """A further file of an image: a band, or its surface model. It is read onto the image's grid."""
 
     name: str  # from the folder of the image's own file, so that the two can move together
-    place: int  # among all the image's files, in the order that --bands names them
+    place: int  # among all the image's files, in the order that `bands=` names them
     georeference: Georeference
     alpha: int | None
     has_mask: bool

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from egeria_al.errors import EgeriaError
-from egeria_al.features.roles import RELATIVE, Role, role_of
-from egeria_al.imagery.bands import levels, surroundings, units
+from egeria_al.core.errors import InputError
+from egeria_al.core.tiles import Array, Window
+from egeria_al.imagery.band_values import Encoding, in_kelvins, usual_range, white_level
+from egeria_al.imagery.bands import RELATIVE, Role, role_of
 from egeria_al.imagery.collar import Fill, cell_size, could_be_fill, find_fill
 from egeria_al.imagery.header import SAMPLE_SIDE, SAMPLES_ACROSS, lattice, read_header
 from egeria_al.imagery.image import Image
-from egeria_al.imagery.misreadings import misreadings
-from egeria_al.imagery.options import FIRST_RULES, ReadOptions
+from egeria_al.imagery.local_level import LocalLevel, find_surroundings, level_cell_size, reach_of
+from egeria_al.imagery.options import ReadOptions
 from egeria_al.imagery.reader import Reader, open_image
-from egeria_al.tiles import Array, Window
 
 READ_PIXELS = 2_000_000
 READ_WIDTH = 4096
@@ -25,6 +25,7 @@ SEARCHED_PIXELS, SEARCHED_SHARE = 32_000_000, 0.015
 LARGEST_SIDE = 1024
 STORED_LEVEL = 64
 NOTABLE_GAP = 0.05  # of the ground
+HOLES_KEPT = "holes count as ground, as they did when it was labelled (`Project.reread` leaves them out)"
 
 
 def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), bands: Sequence[str] = ()) -> Image:
@@ -36,30 +37,29 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
     if bands and set(bands) < set(image.bands):
         unused = ", ".join(band for band in image.bands if band not in bands)
         image = replace(image.with_bands(bands), remarks=(*image.remarks, f"not needed, and left out: {unused}"))
-    is_first = options.rules == FIRST_RULES
     given = options.white_level if options.units_for in (None, image.own_units) else None
     with open_image(image) as reader:
         samples = [] if image.dtype == "uint8" and not image.encodings else _samples(reader)
         light = [sample[: image.light] for sample in samples]
-        stored_white = levels.white_level(light, image.dtype.startswith("float"), not is_first)
+        stored_white = white_level(light, image.dtype.startswith("float"))
         is_scaled = any(encoding.is_scaled for encoding in image.encodings[: image.light])
         fills = _fills(reader, options, stored_white if is_scaled else given or stored_white)
     white = stored_white
     if is_scaled:
-        white = levels.white_level([_scaled(image, sample) for sample in light], is_float=True, minds_glint=True)
+        white = white_level([_scaled(image, sample) for sample in light], is_float=True)
         if given and given > STORED_LEVEL * white:  # it was meant for the stored numbers
             given = round(float(_scaled(image, np.array([[given]]))[0, 0]), 6)
 
     collars = [fill.collar for fill in fills if fill.collar]
     holes = [fill.holes for fill in fills if fill.holes]
-    remarks = [f"a {collar.colour} collar is left out (--collar overrides)" for collar in collars]
-    if not is_first:
-        remarks += [f"{hole.colour} holes are left out (--collar none keeps them)" for hole in holes]
-        remarks += _gaps_taken_for_ground(image, light)
+    remarks = [f"a {collar.colour} collar is left out (`collar=` overrides)" for collar in collars]
+    if options.keep_holes:
+        remarks += [f"{hole.colour} {HOLES_KEPT}" for hole in holes]
+    else:
+        remarks += [f"{hole.colour} holes are left out (`collar='none'` keeps them)" for hole in holes]
         collars += holes
+    remarks += _gaps_taken_for_ground(image, light)
     image = replace(image, white=given or white, collars=tuple(collars), remarks=(*image.remarks, *remarks))
-    if is_first:
-        return replace(image, remarks=(*image.remarks, *misreadings(image, options, bool(holes), light)))
     return _with_other_bands(image, samples) if image.by_role else image
 
 
@@ -81,7 +81,7 @@ def _fills(reader: Reader, options: ReadOptions, white: float) -> list[Fill]:
     colours = {"none": [], "black": ["black"], "white": ["white"]}.get(options.collar or "", ["black", "white"])
     insist = len(colours) == 1
     suspects = set(colours if insist else ())
-    for window in _searched_windows(reader, options) if colours and not insist else ():
+    for window in _searched_windows(reader) if colours and not insist else ():
         pixels, valid = reader.read_stored(window)
         unseen = set(colours) - suspects
         suspects |= {colour for colour in unseen if could_be_fill(pixels[: image.light], valid, colour, white)}
@@ -93,11 +93,11 @@ def _fills(reader: Reader, options: ReadOptions, white: float) -> list[Fill]:
     return [find_fill(light(), image.bounds, colour, white, insist, reader.is_lossy) for colour in sorted(suspects)]
 
 
-def _searched_windows(reader: Reader, options: ReadOptions) -> list[Window]:
+def _searched_windows(reader: Reader) -> list[Window]:
     image = reader.image
     if image.pixels <= READ_PIXELS:
         return [image.bounds]
-    if options.rules == FIRST_RULES or not (image.georeference.transform or image.pixels > SEARCHED_PIXELS):
+    if not (image.georeference.transform or image.pixels > SEARCHED_PIXELS):
         return lattice(image.bounds)  # a single photograph has no holes
     if image.pixels <= SEARCHED_PIXELS:
         return list(image.bounds.split(image.width, max(READ_PIXELS // image.width, 1)))
@@ -126,7 +126,7 @@ def _gaps_taken_for_ground(image: Image, light: list[Array]) -> list[str]:
     shares = (np.hstack(light) == image.nodata).mean(axis=1)
     return [
         f"{band} has the nodata value, {image.nodata:g}, on {share:.0%} of the ground, where other bands have "
-        "imagery; it is taken for darkness there. If it is a gap, keep to the rest with `egeria set --area`"
+        "imagery; it is taken for darkness there. If it is a gap, keep to the rest with `Project.set_area`"
         for band, share in zip(image.bands, shares, strict=False)
         if share >= NOTABLE_GAP
     ]
@@ -139,10 +139,10 @@ def _with_other_bands(image: Image, samples: list[Array]) -> Image:
     for place, band in list(enumerate(image.bands))[image.light :]:
         role = role_of(band)
         if role not in RELATIVE:
-            ranges.append(levels.usual_range(values[place]))
+            ranges.append(usual_range(values[place]))
             continue
         if role == Role.THERMAL and values.size:
-            encodings[place] = units.in_kelvins(encodings[place], float(np.median(values[place])))
+            encodings[place] = in_kelvins(encodings[place], float(np.median(values[place])))
         encodings[place] = replace(encodings[place], surroundings=_surroundings(image, place, encodings[place]))
         remarks.append(f"{band} is read as {'metres' if role == Role.HEIGHT else 'degrees'} above its surroundings")
         if values.size and (missing := np.isnan(values[place]).mean()) >= NOTABLE_GAP:
@@ -150,17 +150,17 @@ def _with_other_bands(image: Image, samples: list[Array]) -> Image:
     return replace(image, encodings=tuple(encodings), ranges=tuple(ranges), remarks=(*image.remarks, *remarks))
 
 
-def _surroundings(image: Image, place: int, encoding: units.Encoding) -> surroundings.LocalLevel:
-    reach = surroundings.reach_of(image.resolution)
+def _surroundings(image: Image, place: int, encoding: Encoding) -> LocalLevel:
+    reach = reach_of(image.resolution)
     with open_image(image) as reader:
         blocks = (
             (window, np.where(valid, pixels[place] * encoding.scale + encoding.offset, np.nan))
-            for window, pixels, valid in _blocks(reader, surroundings.cell_size(image.bounds, reach))
+            for window, pixels, valid in _blocks(reader, level_cell_size(image.bounds, reach))
         )
-        found = surroundings.find_surroundings(blocks, image.bounds, reach)
+        found = find_surroundings(blocks, image.bounds, reach)
     if found is None:
         path = image.path_of(image.parts[encoding.part - 1]) if encoding.part else image.path
-        raise EgeriaError(
+        raise InputError(
             f"{path}: has no {image.bands[place]} for any surveyed pixel. Export it again, or leave it out."
         )
     return found

@@ -1,5 +1,6 @@
-"""Reading windows of an image: pixels in the usual band order, and which of them were surveyed."""
+"""Reading windows of an image: its pixels in the usual band order, and which of them were surveyed."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,14 +10,16 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from affine import Affine
 from rasterio.enums import MaskFlags
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.warp import Resampling, reproject
 
-from egeria_al.errors import EgeriaError
-from egeria_al.imagery.blockcache import block_cache
+from egeria_al.core.errors import InputError
+from egeria_al.core.tiles import Array, Window
+from egeria_al.imagery.bands import Role, role_of
 from egeria_al.imagery.image import Image, Part
-from egeria_al.imagery.stack import HIGHEST, LOWEST, Stack, damaged, true_values
-from egeria_al.tiles import Array, Window
 
 MAP_TAG = "EGERIA_MODEL"  # marks a raster as a map of our own
 NO_DRIVER = {".ecw", ".sid", ".heic", ".heif", ".dng"}
@@ -30,6 +33,18 @@ BARE = {"GDAL_GEOREF_SOURCES": "NONE", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DI
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
+# No imagery goes this low or high, but -9999, -10000, -32768 and 3.4e38 are common fills.
+LOWEST, HIGHEST = -9999, 1e30
+IMPOSSIBLE = -0.5  # as a reflectance
+MARGIN = 2  # pixels that interpolation looks beyond a window
+ANY_SYSTEM = "EPSG:3857"  # GDAL wants one named, even between grids that share theirs
+
+
+_lock = threading.Lock()
+_wishes: list[int] = []
+_original: list[int] = []
+
+
 @contextmanager
 def open_raster(path: Path, cache_bytes: int = CACHE_BYTES, pixels_only: bool = False) -> Iterator[Any]:
     """A rasterio dataset whose failures, on opening or reading, become our own errors.
@@ -37,16 +52,16 @@ def open_raster(path: Path, cache_bytes: int = CACHE_BYTES, pixels_only: bool = 
     A GeoTIFF opens several times as fast `pixels_only`: without its georeferencing, or a look at the files beside it.
     """
     if not path.is_file():
-        raise EgeriaError(f"{path}: no such file. Check the name and that its drive is connected.")
+        raise InputError(f"{path}: no such file. Check the name and that its drive is connected.")
     # Without this option, a truncated PNG gives wrong pixels and no error.
     with block_cache(cache_bytes), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", **(BARE if pixels_only else {})):
         try:
             dataset = rasterio.open(path.absolute())
         except UnicodeError as error:
-            raise EgeriaError(f"{path}: its name or folder has letters that GDAL cannot take. Rename it.") from error
+            raise InputError(f"{path}: its name or folder has letters that GDAL cannot take. Rename it.") from error
         except RasterioError as error:
             cause = "this format cannot be read" if path.suffix.lower() in NO_DRIVER else "not a readable image"
-            raise EgeriaError(f"{path}: {cause}. Convert it to GeoTIFF, JPEG or PNG, or copy it again.") from error
+            raise InputError(f"{path}: {cause}. Convert it to GeoTIFF, JPEG or PNG, or copy it again.") from error
         with dataset:
             try:
                 yield dataset
@@ -69,7 +84,7 @@ class Reader:
     def __init__(self, image: Image, dataset_of: Callable[[int], Any]) -> None:
         dataset = dataset_of(0)
         if image.has_mask and not has_mask(dataset):
-            raise EgeriaError(f"{image.path}: its mask is gone. Put its .msk file back beside it.")
+            raise InputError(f"{image.path}: its mask is gone. Put its .msk file back beside it.")
         self.image, self._dataset = image, dataset
         self._stack = Stack(image, dataset_of) if image.encodings else None
         self._whole: tuple[Array, Array] | None = None
@@ -174,10 +189,124 @@ def open_image(image: Image, rows_at_once: int = 0) -> Iterator[Reader]:
 def _open_part(image: Image, part: Part) -> Iterator[Any]:
     with open_raster(image.path_of(part)) as dataset, block_cache(2 * (len(image.parts) + 1) * block_bytes(dataset)):
         if part.has_mask and not has_mask(dataset):
-            raise EgeriaError(f"{image.path_of(part)}: its mask is gone. Put its .msk file back beside it.")
+            raise InputError(f"{image.path_of(part)}: its mask is gone. Put its .msk file back beside it.")
         yield dataset
 
 
 def block_bytes(dataset: Any) -> int:
     height, width = dataset.block_shapes[0]
     return int(height * width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
+
+
+class Stack:
+    """`dataset_of` opens the image's own file for 0, and its parts from 1 on."""
+
+    def __init__(self, image: Image, dataset_of: Callable[[int], Any]) -> None:
+        self._image = image
+        self._dataset_of = dataset_of
+
+    def read(self, window: Window) -> tuple[Array, Array]:
+        """Stored values as float32, with NaN for a missing height; and which pixels were surveyed."""
+        image = self._image
+        pixels = np.empty((len(image.bands), window.height, window.width), np.float32)
+        for part in {encoding.part for encoding in image.encodings}:
+            places = [place for place, encoding in enumerate(image.encodings) if encoding.part == part]
+            try:
+                pixels[places] = self._from_part(part, places, window) if part else self._from_file(0, places, window)
+            except RasterioError as error:  # any of the open files would take the blame
+                raise damaged(image.path_of(image.parts[part - 1]) if part else image.path, error) from error
+        # Surface models often have gaps over water, which is no less surveyed for that.
+        needed = [place < image.light or role_of(band) != Role.HEIGHT for place, band in enumerate(image.bands)]
+        valid = np.asarray(~np.isnan(pixels[needed]).any(axis=0))
+        if image.nodata is not None:
+            valid &= (pixels[: image.light] != np.float32(image.nodata)).any(axis=0)
+        return pixels, valid
+
+    def _from_file(self, part: int, places: list[int], window: Window) -> Array:
+        """In a window of the file's own pixels, with NaN for what is missing."""
+        image, dataset, box = self._image, self._dataset_of(part), rasterio.windows.Window(*window)
+        file = image.parts[part - 1] if part else image
+        stored = dataset.read([image.indexes[place] for place in places], window=box)
+        with np.errstate(over="ignore", invalid="ignore"):
+            planes = stored.astype(np.float32)
+            for place, values, plane in zip(places, stored, planes, strict=True):
+                encoding = image.encodings[place]
+                if encoding.nodata is not None:
+                    plane[values == encoding.nodata] = np.nan
+                # With an offset, low numbers can stand for real ground.
+                lowest = min(LOWEST, (IMPOSSIBLE - encoding.offset) / abs(encoding.scale))
+                plane[(plane <= (lowest if image.drops_fill else -HIGHEST)) | (plane >= HIGHEST)] = np.nan
+        if file.alpha:
+            planes[:, ~(dataset.read(file.alpha, window=box) > 0)] = np.nan
+        if file.has_mask:
+            planes[:, dataset.read_masks(1, window=box) == 0] = np.nan
+        return np.asarray(planes)
+
+    def _from_part(self, part: int, places: list[int], window: Window) -> Array:
+        image, dataset = self._image, self._dataset_of(part)
+        grid, own = image.georeference, image.parts[part - 1].georeference
+        bounds = Window(0, 0, dataset.width, dataset.height)
+        planes = np.full((len(places), window.height, window.width), np.nan, np.float32)
+        if corner := own.offset_of(grid, image.bounds):
+            wanted = Window(window.col_off + corner[0], window.row_off + corner[1], window.width, window.height)
+            held = wanted.clipped(bounds)
+            if held.width and held.height:
+                planes[:, *held.relative_to(wanted).slices] = self._from_file(part, places, held)
+            return planes
+        held = own.around(grid, window).grown(MARGIN).clipped(bounds)
+        if not (held.width and held.height):
+            return planes
+        source = self._from_file(part, places, held)
+        if image.nodata is not None:  # fill must not be blended into the ground beside it
+            source[(source == image.nodata) & np.less(places, image.light)[:, None, None]] = np.nan
+        is_same_system = own.crs == grid.crs or None in (own.crs, grid.crs)
+        for values, plane in zip(source, planes, strict=True):
+            reproject(
+                values,
+                plane,
+                src_transform=own.affine * Affine.translation(held.col_off, held.row_off),
+                dst_transform=grid.affine * Affine.translation(window.col_off, window.row_off),
+                src_crs=ANY_SYSTEM if is_same_system else own.crs,
+                dst_crs=ANY_SYSTEM if is_same_system else grid.crs,
+                src_nodata=np.nan,
+                dst_nodata=np.nan,
+                resampling=Resampling.bilinear,
+                # Left to GDAL, the kernel's width would vary with the window.
+                XSCALE=1,
+                YSCALE=1,
+            )
+        return planes
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    cause = str(error.__cause__ or error).splitlines()[0][:200]
+    return InputError(f"{path}: damaged or cut short ({cause}). Copy or export it again.")
+
+
+def true_values(image: Image, stored: Array, window: Window) -> Array:
+    """Heights and temperatures come as metres and kelvins above their surroundings."""
+    values = stored.copy()
+    for plane, encoding in zip(values, image.encodings, strict=True):
+        if encoding.is_scaled:
+            plane *= np.float32(encoding.scale)
+            plane += np.float32(encoding.offset)
+        if encoding.surroundings:
+            plane -= encoding.surroundings.at(window)
+    values[np.isnan(values)] = 0
+    return values
+
+
+@contextmanager
+def block_cache(size: int) -> Iterator[None]:
+    """While readers are at work the largest wish, in bytes, holds. After the last, the old size is back."""
+    with _lock:
+        if not _wishes:
+            _original[:] = [get_gdal_config("GDAL_CACHEMAX")]
+        _wishes.append(size)
+        set_gdal_config("GDAL_CACHEMAX", max(_wishes))
+    try:
+        yield
+    finally:
+        with _lock:
+            _wishes.remove(size)
+            set_gdal_config("GDAL_CACHEMAX", max(_wishes or _original))

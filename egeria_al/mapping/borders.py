@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from egeria_al.compiled import kernel
-from egeria_al.features.context import blur
+from egeria_al.core.compiled import kernel
+from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
+from egeria_al.features.describe import blur
 from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index, projected
-from egeria_al.tiles import CELLS, Array, TileWindow, Window
 
 MARGIN = 3  # tiles around a window that shape its pixels
 LARGEST_WEIGHT = 100

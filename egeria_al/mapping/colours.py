@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from egeria_al.compiled import kernel
-from egeria_al.tiles import Array
+from egeria_al.core.compiled import kernel
+from egeria_al.core.tiles import Array
 
 BINS = 24
 UNSURVEYED = BINS**3

@@ -1,46 +1,98 @@
-"""Tiled, compressed GeoTIFFs with overviews, joined from blocks that were compressed elsewhere.
+"""Writing a map as a cloud-optimised GeoTIFF, from blocks that workers have compressed.
 
-GDAL would compress the map and build its overviews in the one thread that writes, which leaves
-further cores and machines idle. So it only supplies the georeferencing tags here.
+GDAL would compress the map and build its overviews in the one thread that writes, and would visit every tile of the
+extent, which for sites far apart is nearly all empty. So here it supplies only the georeferencing tags. The layout
+is that of its COG driver: a declaration, every directory, then the tiles from the smallest overview to the full size.
 """
 
 import io
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 import tifffile
-from zlib_ng import zlib_ng as zlib  # the same bytes in under half the time
+from zlib_ng import zlib_ng as zlib
 
-from egeria_al.compiled import kernel
-from egeria_al.files import replacing
+from egeria_al.core.compiled import kernel
+from egeria_al.core.files import replacing
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
+from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.reader import MAP_TAG
 from egeria_al.mapping.legend import Legend
-from egeria_al.tiles import NO_DATA, Array, Window
 
-SIDE = 256
 GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
 
-Encoded = Callable[..., list[Array]]  # gives arrays of `encode_block` by their names
+
+# A TIFF lists even its empty tiles. So a raster takes the first tile side that gives it no more tiles than this.
+MOST_TILES = {256: 250_000, 512: 1_000_000, 1024: 1_000_000, 2048: math.inf}
+SPOOLED_BYTES = 4 << 20  # compressed tiles wait in memory up to this size, and then in a temporary file
+LARGEST_CLASSIC = 3_000_000_000  # bytes of tiles; beyond that, offsets need BigTIFF
+LAYOUT = (
+    b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
+    b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
+)
+LEADER = TRAILER = 4  # bytes before and after each tile
+
+# TIFF's types, and its tags that are written here
+ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
+DTYPES = {SHORT: "<u2", LONG: "<u4", LONG8: "<u8"}
+SUBFILE, WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, SAMPLES, COLOURS = 254, 256, 257, 258, 259, 262, 277, 320
+TILE_WIDTH, TILE_HEIGHT, TILE_OFFSETS, TILE_BYTES, GDAL_NODATA = 322, 323, 324, 325, 42113
+DEFLATE, GREY, PALETTE = 8, 1, 3
+
+Tiles = dict[tuple[int, int, int], bytes]  # compressed TIFF tiles by level, row and column
+
+Level = dict[tuple[int, int], tuple[int, int]]  # for a row and a column of tiles: where it waits, and its bytes
 
 
-def encode_block(values: Array, block: int) -> dict[str, Array]:
-    """One block's TIFF tiles at each level at which it still fills whole ones, and its pixels at the next."""
-    encoded = {}
-    for level in range(_levels(block)):
-        tiles = list(_compress_tiles(values))
-        encoded[f"tiles{level}"] = np.frombuffer(b"".join(tiles), np.uint8)
-        encoded[f"ends{level}"] = np.cumsum([0, *map(len, tiles)])
-        values = halved(np.ascontiguousarray(values))
-    return encoded | {"coarse": values}
+def compress_block(values: Array, window: Window, block: int, bounds: Window) -> Tiles:
+    """Compress one block of a raster, and its overviews for as long as the block fills whole tiles.
+
+    `window` is one of `bounds.split(block, block)`, and `block` is a power of two.
+    """
+    side, tiles = _tile_side(bounds), {}
+    for level in range(min((block // side).bit_length(), _level_count(bounds))):
+        values = halved(values) if level else np.ascontiguousarray(values)
+        top, left = (window.row_off >> level) // side, (window.col_off >> level) // side
+        for (row, col), value in np.ndenumerate(_sole_values(values, side)):
+            tile = values[row * side : (row + 1) * side, col * side : (col + 1) * side]
+            tiles[level, top + row, left + col] = (
+                compress_tile(tile, side) if value < 0 else _uniform_tile(int(value), side)
+            )
+    return tiles
+
+
+def compress_blocks(
+    read: Callable[[Window], Array],
+    windows: Sequence[Window],
+    block: int,
+    bounds: Window,
+    workers: Workers,
+    progress: ProgressCallback = no_progress,
+) -> Iterator[Tiles]:
+    """Read and compress these blocks of a raster on the workers, and yield each as it is done."""
+    for done, tiles in enumerate(workers.run(lambda w: compress_block(read(w), w, block, bounds), windows), 1):
+        yield tiles
+        progress(done, len(windows))
+
+
+def _tile_side(bounds: Window) -> int:
+    return next(side for side, most in MOST_TILES.items() if math.prod(bounds.covering(side)[2:]) <= most)
+
+
+def _level_count(bounds: Window) -> int:
+    """Count the full size and its overviews, the last of which fits in one tile."""
+    return (max(bounds.covering(_tile_side(bounds))[2:]) - 1).bit_length() + 1
 
 
 @kernel
@@ -53,33 +105,20 @@ def halved(values: Array) -> Array:
     return out
 
 
-def _levels(block: int) -> int:
-    return int(math.log2(block // SIDE)) + 1
-
-
 @kernel
-def _sole_values(values: Array) -> Array:
+def _sole_values(values: Array, side: int) -> Array:
     """For each TIFF tile, its one value, or -1 if it has several."""
-    sole = values[::SIDE, ::SIDE].astype(np.int16)
+    sole = values[::side, ::side].astype(np.int16)
     for y in range(len(values)):
         for col in range(sole.shape[1]):
-            if sole[y // SIDE, col] >= 0:
-                line = values[y, col * SIDE : (col + 1) * SIDE]
-                first, differs = np.uint8(sole[y // SIDE, col]), np.uint8(0)
+            if sole[y // side, col] >= 0:
+                line = values[y, col * side : (col + 1) * side]
+                first, differs = np.uint8(sole[y // side, col]), np.uint8(0)
                 for x in range(len(line)):
                     differs = np.uint8(differs | (line[x] ^ first))
                 if differs:
-                    sole[y // SIDE, col] = -1
+                    sole[y // side, col] = -1
     return sole
-
-
-def _compress_tiles(values: Array) -> Iterator[bytes]:
-    values = np.ascontiguousarray(values)
-    for (row, col), value in np.ndenumerate(_sole_values(values)):
-        if value >= 0:
-            yield _uniform_tile(int(value))
-            continue
-        yield compress_tile(values[row * SIDE : (row + 1) * SIDE, col * SIDE : (col + 1) * SIDE], SIDE)
 
 
 def compress_tile(tile: Array, side: int) -> bytes:
@@ -91,8 +130,8 @@ def compress_tile(tile: Array, side: int) -> bytes:
 
 
 @cache
-def _uniform_tile(value: int) -> bytes:
-    return zlib.compress(bytes([value]) * SIDE**2)
+def _uniform_tile(value: int, side: int) -> bytes:
+    return zlib.compress(bytes([value]) * side**2)
 
 
 @dataclass(frozen=True)
@@ -105,61 +144,23 @@ class Raster:
     description: str
     tags: Mapping[str, str]
 
-    def write(self, path: Path, block: int, blocks: Callable[[Window], Encoded]) -> None:
-        """`blocks` gives `encode_block` of each window of `bounds.split(block, block)`."""
-        options: dict[str, Any] = {"dtype": np.uint8, "tile": (SIDE, SIDE), "compression": "zlib", "metadata": None}
-        options |= {"photometric": "palette", "colormap": self.colour_table()} if self.legend.names else {}
-        big = self.bounds.width * self.bounds.height > 3_000_000_000
-        with self.drafting(path) as (draft, geo_tags), tifffile.TiffWriter(draft, bigtiff=big) as tiff:
-            for level, (size, tiles) in enumerate(self._pyramid(block, blocks)):
-                extra = [] if level else geo_tags
-                shape = (size.height, size.width)
-                tiff.write(
-                    tiles, shape=shape, subfiletype=min(level, 1), extratags=extra, software="egeria-al", **options
-                )
-
-    @contextmanager
-    def drafting(self, path: Path) -> Iterator[tuple[Path, list[Any]]]:
-        """Yields the file to write, and the TIFF tags that place and describe it."""
+    def write(self, path: Path, blocks: Iterable[Tiles]) -> None:
+        """Write the raster from results of `compress_block`, in any order. Blocks that are left out hold no data."""
         geo_tags, keeps_crs = _geo_tags(self.georeference, self.description, self._tags())
-        sidecar, needs_sidecar = Path(f"{path}.aux.xml"), bool(self.legend.names) or not keeps_crs
+        sidecar, needs_sidecar = sidecar_of(path), bool(self.legend.names) or not keeps_crs
         # Both are drafted first, and the sidecar follows only once the map is in place.
-        with replacing(sidecar, durable=False) if needs_sidecar else nullcontext() as names, replacing(path) as draft:
-            yield draft, geo_tags
+        with (
+            replacing(sidecar, durable=False) if needs_sidecar else nullcontext() as names,
+            replacing(path) as draft,
+            SpooledTemporaryFile(SPOOLED_BYTES, dir=str(draft.parent)) as spool,
+        ):
+            levels = _spooled_levels(blocks, self.bounds, spool)
+            with draft.open("wb") as file:
+                _write(file, self, geo_tags, _tile_side(self.bounds), levels, spool)
             if names:
                 names.write_bytes(self._sidecar(keeps_crs))
             for stale in (Path(f"{path}.ovr"), *([] if names else [sidecar])):
                 stale.unlink(missing_ok=True)
-
-    def _pyramid(self, block: int, blocks: Callable[[Window], Encoded]) -> Iterator[tuple[Window, Iterator[bytes]]]:
-        level, coarse = 0, None
-        while level == 0 or max(self.bounds.covering(1 << level - 1)[2:]) > SIDE:
-            if level < _levels(block):
-                tiles = self._tiles_in_order(block, level, blocks)
-            else:
-                rows = self._rows_of_blocks(block)
-                coarse = (
-                    np.block([[blocks(w)("coarse")[0] for w in row] for row in rows])
-                    if coarse is None
-                    else coarse[::2, ::2]
-                )
-                tiles = _compress_tiles(coarse)
-            yield self.bounds.covering(1 << level), tiles
-            level += 1
-
-    def _rows_of_blocks(self, block: int) -> list[list[Window]]:
-        return [list(row.split(block, block)) for row in self.bounds.split(self.bounds.width, block)]
-
-    def _tiles_in_order(self, block: int, level: int, blocks: Callable[[Window], Encoded]) -> Iterator[bytes]:
-        for row in self._rows_of_blocks(block):
-            parts = [part(f"tiles{level}", f"ends{level}") for part in map(blocks, row)]
-            count = row[0].covering(SIDE << level).height
-            for line in range(count):
-                for data, ends in parts:
-                    across = (len(ends) - 1) // count
-                    yield from (
-                        data[ends[i] : ends[i + 1]].tobytes() for i in range(line * across, (line + 1) * across)
-                    )
 
     def _tags(self) -> dict[str, str]:
         names = {f"CLASS_{code}": name for code, name in self.legend.names.items()}
@@ -211,3 +212,123 @@ def _copied(tag: Any) -> tuple[Any, ...]:
 @lru_cache(maxsize=16)
 def _gdal_crs(text: str) -> Any:
     return rasterio.crs.CRS.from_wkt(text)
+
+
+class _Tag(NamedTuple):
+    code: int
+    kind: int
+    values: int
+    data: bytes
+
+
+def sidecar_of(raster: Path) -> Path:
+    """Return the path of the file in which GDAL looks for a raster's class names."""
+    return Path(f"{raster}.aux.xml")
+
+
+def _spooled_levels(blocks: Iterable[Tiles], bounds: Window, spool: IO[bytes]) -> list[Level]:
+    """Put all tiles into `spool`, and make the overviews that the blocks were too small for."""
+    levels: list[Level] = [{} for _ in range(_level_count(bounds))]
+    for tiles in blocks:
+        for (level, row, col), data in tiles.items():
+            levels[level][row, col] = _put(spool, data)
+    for level in range(1, len(levels)):
+        levels[level] = levels[level] or _halved_level(spool, levels[level - 1], _tile_side(bounds))
+    return levels
+
+
+def _put(spool: IO[bytes], data: bytes) -> tuple[int, int]:
+    return spool.seek(0, 2), spool.write(data)
+
+
+def _take(spool: IO[bytes], start: int, size: int) -> bytes:
+    spool.seek(start)
+    return spool.read(size)
+
+
+def _halved_level(spool: IO[bytes], level: Level, side: int) -> Level:
+    """Every other pixel, since classes cannot be averaged."""
+    smaller = {}
+    for row, col in sorted({(row // 2, col // 2) for row, col in level}):
+        tile = np.full((2, side // 2, 2, side // 2), NO_DATA, np.uint8)
+        for down, across in np.ndindex(2, 2):
+            if stored := level.get((2 * row + down, 2 * col + across)):
+                values = np.frombuffer(zlib.decompress(_take(spool, *stored)), np.uint8)
+                tile[down, :, across] = values.reshape(side, side)[::2, ::2]
+        smaller[row, col] = _put(spool, compress_tile(tile.reshape(side, side), side))
+    return smaller
+
+
+def _write(
+    file: IO[bytes], raster: Raster, geo_tags: list[Any], side: int, levels: list[Level], spool: IO[bytes]
+) -> None:
+    is_big = spool.seek(0, 2) > LARGEST_CLASSIC
+    pointer = "<Q" if is_big else "<I"
+    start = b"II+\0\x08\0\0\0" if is_big else b"II*\0"
+    declaration = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n" % len(LAYOUT) + LAYOUT
+    declaration += b"\0" * (len(declaration) % 2)  # a directory begins at an even offset
+    first = len(start) + struct.calcsize(pointer) + len(declaration)
+
+    def directories(data_start: int) -> list[bytes]:
+        tags: list[list[_Tag]] = []
+        for number, level in reversed(list(enumerate(levels))):
+            grid = raster.bounds.covering(side << number)
+            offsets, sizes = np.zeros((2, grid.height, grid.width), "<u8" if is_big else "<u4")
+            for place in sorted(level):
+                offsets[place], sizes[place] = data_start + LEADER, level[place][1]
+                data_start += LEADER + level[place][1] + TRAILER
+            listed = [_numbers(TILE_OFFSETS, LONG8 if is_big else LONG, offsets), _numbers(TILE_BYTES, LONG, sizes)]
+            tags.insert(0, sorted(listed + _described(raster, geo_tags, side, number)))
+        return _packed(tags, first, is_big)
+
+    # Their size does not depend on the offsets that they hold.
+    data_start = first + sum(map(len, directories(0)))
+    file.writelines([start, struct.pack(pointer, first), declaration, *directories(data_start)])
+    for level in reversed(levels):
+        for place in sorted(level):
+            data = _take(spool, *level[place])
+            file.writelines([struct.pack("<I", len(data)), data, data[-TRAILER:]])
+
+
+def _described(raster: Raster, geo_tags: list[Any], side: int, level: int) -> list[_Tag]:
+    size = raster.bounds.covering(1 << level)
+    longs = {SUBFILE: min(level, 1), WIDTH: size.width, HEIGHT: size.height, TILE_WIDTH: side, TILE_HEIGHT: side}
+    shorts = {BITS: 8, COMPRESSION: DEFLATE, PHOTOMETRIC: PALETTE if raster.legend.names else GREY, SAMPLES: 1}
+    tags = [
+        _numbers(code, kind, value) for kind, group in ((LONG, longs), (SHORT, shorts)) for code, value in group.items()
+    ]
+    if raster.legend.names:
+        tags.append(_numbers(COLOURS, SHORT, raster.colour_table()))
+    for code, kind, count, data, _ in geo_tags:
+        if level == 0 or code == GDAL_NODATA:
+            tags.append(
+                _Tag(code, kind, len(data) + 1, data + b"\0") if kind == ASCII else _Tag(code, kind, count, data)
+            )
+    return tags
+
+
+def _numbers(code: int, kind: int, values: Any) -> _Tag:
+    array = np.asarray(values, DTYPES[kind])
+    return _Tag(code, kind, array.size, array.tobytes())
+
+
+def _packed(directories: list[list[_Tag]], first: int, is_big: bool) -> list[bytes]:
+    """All the directories, and after them the values that are too long to stand in one."""
+    count, pointer = ("<Q", "<Q") if is_big else ("<H", "<I")
+    room = struct.calcsize(pointer)
+    sizes = [struct.calcsize(count) + len(tags) * (4 + 2 * room) + room for tags in directories]
+    heads, values = [], []
+    following, free = first, first + sum(sizes)
+    for number, (tags, size) in enumerate(zip(directories, sizes, strict=True), 1):
+        heads.append(struct.pack(count, len(tags)))
+        for tag in tags:
+            heads += [struct.pack("<HH", tag.code, tag.kind), struct.pack(pointer, tag.values)]
+            if len(tag.data) <= room:
+                heads.append(tag.data.ljust(room, b"\0"))
+                continue
+            heads.append(struct.pack(pointer, free))
+            values += [tag.data, b"\0" * (len(tag.data) % 2)]
+            free += len(tag.data) + len(tag.data) % 2
+        following += size
+        heads.append(struct.pack(pointer, following if number < len(directories) else 0))
+    return heads + values

@@ -12,27 +12,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 from filelock import FileLock, Timeout
 
-from egeria_al.digest import digest
-from egeria_al.errors import EgeriaError
-from egeria_al.files import cannot_write, replacing
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import OutputError
+from egeria_al.core.files import arrived, cannot_write, replacing
+from egeria_al.core.parallel import Advance, ProgressCallback, Workers
+from egeria_al.core.tiles import NO_DATA, Array, TileWindow, Window
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.tiling import Tiling
+from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.identity import stamp
 from egeria_al.mapping import borders
-from egeria_al.mapping.areas import count_values
-from egeria_al.mapping.geotiff import Encoded, Raster, encode_block
+from egeria_al.mapping.geotiff import Raster, Tiles, compress_block
 from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.mosaic import Edits
 from egeria_al.mapping.painter import Painted, Painter
 from egeria_al.mapping.runs import Runs, runs_of
-from egeria_al.mapping.summary import Summary, covers
-from egeria_al.network_drive import arrived
-from egeria_al.parallel import Advance, Workers
-from egeria_al.tiles import NO_DATA, Array, TileWindow, Window
-from egeria_al.tiling.cache import FeatureCache
-from egeria_al.tiling.grid import Tiling
+from egeria_al.mapping.summary import Summary, count_values, covers
 
 if TYPE_CHECKING:
     from egeria_al.geo.outlines import Outlines
 
-SUMMARY_TAG, SOURCE_TAG, AREA_TAG = "EGERIA_SUMMARY", "EGERIA_SOURCE", "EGERIA_AREA"
+SUMMARY_TAG = "EGERIA_SUMMARY"
+
 ADAPTATION_TAG, STANDING_TAG = "EGERIA_ADAPTATION", "EGERIA_STANDING"
 DESCRIBING = 0.7  # its share of the time
 RUN_BLOCK = 2048  # the most pixels across a block of runs, which bounds the memory of tracing it
@@ -49,7 +50,20 @@ class MapJob:
     folder: Path | None = None
     area: "Outlines | None" = None  # nothing outside it is painted
     with_runs: bool = False  # kept for patches, so that the map need not be read back
+    edits: Edits | None = None
     _memory: dict[Window, dict[str, Array]] = field(default_factory=dict)
+
+    @property
+    def georeference(self) -> Georeference:
+        return self.cache.tiling.image.georeference
+
+    @property
+    def bounds(self) -> Window:
+        return self.cache.tiling.image.bounds
+
+    @property
+    def _layers(self) -> tuple[str, ...]:
+        return ("classes", "confidence") if self.with_confidence else ("classes",)
 
     @property
     def _windows(self) -> list[Window]:
@@ -66,7 +80,7 @@ class MapJob:
         """Of one of `run_windows`, counted from its corner."""
         tiling = self.cache.tiling
         part = window.covering(tiling.block).scaled(tiling.block).clipped(tiling.image.bounds)
-        return Runs(*self._part(part, _runs_layer(window))(*Runs._fields))
+        return Runs(*self._read_part(part, _runs_layer(window), *Runs._fields))
 
     def paint(self, workers: Workers, progress: Advance) -> Summary:
         """Progress adds up to the image's pixels."""
@@ -89,35 +103,43 @@ class MapJob:
 
     def summed(self, name: str) -> Array:
         """Over all painted parts: their `count_values` as "totals", or their tested and unfamiliar tiles."""
-        return np.asarray(np.sum([self._part(window, "")(name)[0] for window in self._windows], axis=0))
+        return np.asarray(np.sum([self._read_part(window, "", name)[0] for window in self._windows], axis=0))
 
-    def write_classes(self, path: Path, summary: Summary, source: str, more_tags: dict[str, str] | None = None) -> None:
-        tags = {SUMMARY_TAG: json.dumps(asdict(summary)), SOURCE_TAG: source, ADAPTATION_TAG: summary.adaptation}
-        tags |= more_tags or {}
-        if self.area:
-            tags[AREA_TAG] = self.area.identity
-        if summary.standing:
-            tags[STANDING_TAG] = summary.standing.text
-        self._write(path, "classes.", self.legend, "class", tags)
+    def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]:
+        """Yield the compressed blocks of the class map. They were compressed as they were painted."""
+        return self._tiles("classes")
 
     def write_confidence(self, path: Path) -> None:
-        self._write(path, "confidence.", Legend({}, self.legend.model), "confidence, percent", {})
+        """Write the winning class's score, in percent, as a GeoTIFF."""
+        raster = Raster(self.bounds, self.georeference, Legend({}, self.legend.model), "confidence, percent", {})
+        raster.write(path, self._tiles("confidence"))
 
-    def _write(self, path: Path, layer: str, legend: Legend, description: str, tags: dict[str, str]) -> None:
-        tiling = self.cache.tiling
-        raster = Raster(tiling.image.bounds, tiling.image.georeference, legend, description, tags)
-        raster.write(path, tiling.block, lambda window: self._part(window, layer))
+    def _tiles(self, layer: str) -> Iterator[Tiles]:
+        for window in self._windows:
+            places, ends, data = self._read_part(window, f"{layer}.", "places", "ends", "data")
+            pieces = zip(places.tolist(), np.split(data, ends[:-1]), strict=True)
+            yield {tuple(place): piece.tobytes() for place, piece in pieces}
+
+    def _read_part(self, window: Window, prefix: str, *names: str) -> list[Array]:
+        if self.folder is None:
+            return [self._memory[window][prefix + name] for name in names]
+        with np.load(arrived(self._path(window))) as part:
+            return [part[prefix + name] for name in names]
 
     def _paint_part(self, window: Window) -> int:
         tiling = self.cache.tiling
         planes, tested, unfamiliar = self._painted(window)
+        if self.edits:
+            self.edits.apply(planes, tiling.image.georeference, window)
         part = {
             "totals": count_values(planes[0], window, tiling.image.georeference),
             "novelty": np.array([tested, unfamiliar]),
         }
-        layers = ("classes", "confidence") if self.with_confidence else ("classes",)
-        for layer, plane in zip(layers, planes, strict=False):
-            part |= {f"{layer}.{name}": array for name, array in encode_block(plane, tiling.block).items()}
+        for layer, plane in zip(self._layers, planes, strict=False):
+            tiles = compress_block(plane, window, tiling.block, tiling.image.bounds)
+            part[f"{layer}.places"] = np.array(list(tiles))
+            part[f"{layer}.ends"] = np.cumsum([len(data) for data in tiles.values()])
+            part[f"{layer}.data"] = np.frombuffer(b"".join(tiles.values()), np.uint8)
         for block in window.split(RUN_BLOCK, RUN_BLOCK) if self.with_runs else ():
             runs = runs_of(planes[:, *block.relative_to(window).slices])
             part |= {_runs_layer(block) + name: array for name, array in runs._asdict().items()}
@@ -142,19 +164,10 @@ class MapJob:
         np.copyto(target, painted.planes, where=self.area.inside(georeference, span))
         return painted._replace(planes=planes)
 
-    def _part(self, window: Window, layer: str) -> Encoded:
-        def read(*names: str) -> list[Array]:
-            if self.folder is None:
-                return [self._memory[window][layer + name] for name in names]
-            with np.load(arrived(self._path(window))) as part:
-                return [part[layer + name] for name in names]
-
-        return read
-
     def _is_done(self, window: Window) -> bool:
         if self.folder is None:
             return window in self._memory
-        needed = ["confidence.coarse.npy"] if self.with_confidence else []
+        needed = [f"{layer}.data.npy" for layer in self._layers]
         needed += [f"{_runs_layer(window)}spans.npy"] if self.with_runs else []
         try:
             with zipfile.ZipFile(self._path(window)) as part:
@@ -165,6 +178,12 @@ class MapJob:
     def _path(self, window: Window) -> Path:
         assert self.folder is not None
         return self.folder / f"{window.row_off}-{window.col_off}.npz"
+
+
+def summary_tags(summary: Summary) -> dict[str, str]:
+    """Return the GeoTIFF tags that describe one image's map."""
+    tags = {SUMMARY_TAG: json.dumps(asdict(summary)), ADAPTATION_TAG: summary.adaptation}
+    return tags | ({STANDING_TAG: summary.standing.text} if summary.standing else {})
 
 
 def _runs_layer(window: Window) -> str:
@@ -180,6 +199,7 @@ def painted(
     confidence: bool,
     runs: bool,
     area: "Outlines | None",
+    edits: Edits | None,
     workers: Workers,
     progress: Advance,
 ) -> Iterator[tuple[MapJob, Summary]]:
@@ -195,10 +215,10 @@ def painted(
         parts = None
         if folder and tiles:
             way = [painter.adaptation, painter.standing.text] if painter.standing else []
-            way += [area.identity] if area else []
+            way += [polygons.identity for polygons in (area, edits) if polygons]
             parts = folder / digest(tiles.name, legend.identity, image.georeference.identity, *way)
             _clear(folder, keep=[tiles, parts])
-        job = MapJob(cache, painter, legend, confidence, parts, area, runs)
+        job = MapJob(cache, painter, legend, confidence, parts, area, runs, edits)
         yield job, job.paint(workers, lambda pixels: progress(pixels * (1 - DESCRIBING)))
 
 
@@ -228,7 +248,7 @@ def _workspace(path: Path, needed: bool) -> Iterator[Path | None]:
         lock = FileLock(folder / "lock", timeout=0)
         lock.acquire()
     except Timeout:
-        raise EgeriaError(f"{path} is being written by another run. Wait for it, or choose another place.") from None
+        raise OutputError(f"{path} is being written by another run. Wait for it, or choose another place.") from None
     except OSError as error:
         raise cannot_write(path, error) from error
     try:

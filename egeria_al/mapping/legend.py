@@ -4,8 +4,8 @@ import colorsys
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egeria_al.digest import Record
-from egeria_al.errors import EgeriaError
+from egeria_al.core.digest import Record
+from egeria_al.core.errors import ArgumentError
 
 Colour = tuple[int, int, int]
 
@@ -43,7 +43,7 @@ def parse_colour(text: str) -> Colour:
         red, green, blue = ImageColor.getrgb(str(text).strip())[:3]
         if max(red, green, blue) < 256:
             return red, green, blue
-    raise EgeriaError(f"{text!r} is not a colour. Give one as #d55e00, or by a name such as orange.")
+    raise ArgumentError(f"{text!r} is not a colour. Give one as #d55e00, or by a name such as orange.")
 
 
 @dataclass(frozen=True)

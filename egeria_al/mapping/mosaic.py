@@ -12,12 +12,12 @@ import rasterio
 from affine import Affine
 from rasterio.warp import reproject
 
-from egeria_al.errors import EgeriaError, NoGround
-from egeria_al.geo.footprints import Footprints
-from egeria_al.geo.georeference import LONLAT, Georeference, window_lattice
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import InputError, NoGroundError
+from egeria_al.core.tiles import NO_DATA, Array, Window
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, window_lattice
 from egeria_al.imagery.reader import open_raster
-from egeria_al.mapping.areas import count_values
-from egeria_al.tiles import NO_DATA, Array, Window
+from egeria_al.mapping.summary import count_values
 
 if TYPE_CHECKING:
     from egeria_al.geo.outlines import Outlines
@@ -48,8 +48,7 @@ class ImageMap:
         return planes
 
     def tags(self) -> dict[str, str]:
-        with open_raster(self.classes, pixels_only=True) as dataset:
-            return dict(dataset.tags())
+        return read_tags(self.classes)
 
     def totals(self) -> Array | None:
         """`count_values` of the whole, if it was noted when the sheet was painted."""
@@ -87,6 +86,11 @@ class Edits(NamedTuple):
 
     outlines: "Outlines"
     values: list[int]
+
+    @property
+    def identity(self) -> str:
+        """A hash that changes with the polygons and their values."""
+        return digest(self.outlines.identity, self.values)
 
     def apply(self, planes: Array, georeference: Georeference, window: Window) -> Array:
         """Change the planes where they were surveyed, and return those pixels."""
@@ -216,12 +220,12 @@ class Mosaic:
             raise self.nothing_counted()
         return Tally(whole, zones, edited, float(unedited[1].sum()))
 
-    def nothing_counted(self) -> NoGround:
+    def nothing_counted(self) -> NoGroundError:
         if self.bounding_zones:
-            return NoGround(
+            return NoGroundError(
                 "The zones miss the surveyed imagery, so there is no area to give. Check their place and CRS."
             )
-        return NoGround(
+        return NoGroundError(
             "The survey holds no surveyed pixel, so there is no area to give. "
             "Add imagery to it, or check its area of interest and hand edits."
         )
@@ -253,9 +257,15 @@ class Mosaic:
         return outlines_in(self.zones)
 
 
+def read_tags(path: Path) -> dict[str, str]:
+    """Read the tags of a map that this package wrote."""
+    with open_raster(path, pixels_only=True) as dataset:
+        return dict(dataset.tags())
+
+
 def require_place(image: Path, georeference: Georeference, polygons: str) -> None:
     if not georeference.on_earth:
-        raise EgeriaError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
+        raise InputError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
 
 
 def masked(codes: Array, where: Array) -> Array:

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image as Picture
 from PIL.PngImagePlugin import PngInfo
 
+from egeria_al.core.files import replacing
+from egeria_al.core.tiles import CELLS, NO_DATA, Array, Window
+from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import decode_colours
-from egeria_al.files import replacing
 from egeria_al.imagery.reader import MAP_TAG, open_image, open_raster
 from egeria_al.mapping.legend import Colour, class_colour
-from egeria_al.tiles import CELLS, NO_DATA, Array, Window
-from egeria_al.tiling.cache import FeatureCache
 
 USUAL_COLOURS = [class_colour(code) for code in range(256)]
 OVERLAY_TINT = 0.45  # how strongly class colours lie over imagery that must stay visible

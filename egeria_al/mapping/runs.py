@@ -1,10 +1,10 @@
-"""A block of a map as runs of pixels, which is all that patches need of it and a small part of its size."""
+"""A block of a map as runs of pixels, which is all that tracing needs and a small part of its size."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.tiles import Array
+from egeria_al.core.tiles import Array
 
 ROW, START, STOP = range(3)  # the columns of `Runs.spans`
 ROWS_AT_ONCE = 256  # summing takes a copy of the confidence that is four times its size

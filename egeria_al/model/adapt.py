@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from egeria_al.adaptation.estimate import shift_from_image, shortfall
-from egeria_al.adaptation.standing import Standing
+from egeria_al.core.tiles import Array
+from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import HALF_VALID, STEP, Description, cell_colours
 from egeria_al.mapping.borders import BorderWeights
 from egeria_al.mapping.colours import ColourTable
+from egeria_al.mapping.light import shift_from_image, shortfall
 from egeria_al.mapping.painter import Painter
+from egeria_al.mapping.summary import Standing
 from egeria_al.model.artifact import KnownImage, ModelArtifact
 from egeria_al.model.survey_model import SurveyModel
-from egeria_al.tiles import Array
-from egeria_al.tiling.cache import FeatureCache
 
 SAMPLED_TILES = 1600
 NO_ADAPTATION = "none"
@@ -32,7 +32,7 @@ def painter_for(
         return survey_painter(model.surveys[known.survey], model.border_weights)
     unmatched = next((survey for survey in model.surveys if survey.matched_to is None), model.surveys[0])
     if not adapt:
-        return _for_other_image(model, unmatched, "as it is", "map it without --no-adapt")
+        return _for_other_image(model, unmatched, "as it is", "map it without `adapt=False`")
     if not any(survey.mixture for survey in model.surveys):
         return _for_other_image(model, unmatched, "as it is")
     rows, colours = _sampled(caches)

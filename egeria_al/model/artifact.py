@@ -1,31 +1,35 @@
-"""What a model consists of, and how each format version lists it. All that shapes a map is here."""
+"""What a model consists of, and how it is stored in a file."""
 
 import hashlib
+import io
 import json
+import math
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from egeria_al import limits
-from egeria_al.digest import LENGTH
-from egeria_al.errors import EgeriaError
+from egeria_al.core import limits
+from egeria_al.core.digest import LENGTH
+from egeria_al.core.errors import EgeriaError, InputError, notify
+from egeria_al.core.files import PathLike, replacing
+from egeria_al.core.tiles import Array
 from egeria_al.imagery.identity import FileVersion, glance
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.borders import BorderWeights
 from egeria_al.mapping.legend import Legend
-from egeria_al.model.archive import read_arrays, read_document, write_archive
 from egeria_al.model.spec import InputSpec
 from egeria_al.model.survey_model import SurveyModel
-from egeria_al.tiles import Array
+from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
 
 FORMAT = "egeria-model"
-VERSION = 2
+VERSION = 3
 # Format 1 left these to the program. They stay as they are, whatever new models get.
 FORMAT_1_CONSTANTS = {"detail": 0.9, "stands_out": 0.3, "emphasis": 3.0, "same_scale": 1.15}
 FORMAT_1_SURVEY = {"name": "", "matched_to": None, "linear_share": 0.3, "near_share": 0, "support": (0, 1)}
@@ -33,6 +37,11 @@ DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, LookupError, ValueError, TypeError, AttributeError),
 )
+Loaded = TypeVar("Loaded", bound="ModelArtifact")
+
+
+DOCUMENT = "model.json"
+ARRAY_SUFFIX = ".npy"
 
 
 @dataclass(frozen=True)
@@ -67,9 +76,11 @@ class KnownImage:
     files: tuple[str, ...] = ()  # of an image of several, from its folder; its own is empty. No part of the id either
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelArtifact:
-    classes: tuple[str, ...]
+    """A model's parts and its file. `Model` adds the calls that map images."""
+
+    class_names: tuple[str, ...]
     merged: tuple[int, ...]  # codes that are no longer used
     spec: InputSpec
     options: ReadOptions
@@ -77,11 +88,19 @@ class ModelArtifact:
     training: Training
     surveys: tuple[SurveyModel, ...]  # the best labelled first
     border_weights: BorderWeights
-    version: int = VERSION  # a model stays in the format that it was made in, and so keeps its id
+    version: int = VERSION
+    # A model of an earlier format keeps the document that it was stored with, and so its id.
+    old_document: dict[str, Any] | None = None
+    needs_explicit_options: bool = False  # see `model.upgrade`
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names. A map's codes are indices into this list, so a merged class keeps its place."""
+        return list(self.class_names)
 
     @cached_property
     def id(self) -> str:
-        """The same for models that are the same."""
+        """A hash of the model's content, which is recorded in everything that it makes."""
         whole = hashlib.sha256(json.dumps(self._document()).encode())
         for array in self._arrays().values():
             whole.update(array.tobytes())
@@ -89,7 +108,7 @@ class ModelArtifact:
 
     @property
     def legend(self) -> Legend:
-        return Legend({code: name for code, name in enumerate(self.classes) if code not in self.merged}, self.id)
+        return Legend({code: name for code, name in enumerate(self.class_names) if code not in self.merged}, self.id)
 
     def recognise(self, path: Path) -> KnownImage | None:
         """Only a file that looks like a known image at a glance is read whole."""
@@ -115,16 +134,61 @@ class ModelArtifact:
     def survey_named(self, name: str) -> SurveyModel | None:
         return next((survey for survey in self.surveys if survey.name == name), None)
 
-    def write(self, path: Path) -> None:
+    def read_options(self, options: ReadOptions, path: Path, files: Sequence[Path]) -> ReadOptions:
+        """Complete the options with which this model reads an image, if it was stored without some."""
+        if not self.needs_explicit_options:
+            return options
+        names = None
+        with suppress(EgeriaError):  # whoever reads the image next says what is wrong with it
+            names = format_1_band_names(path, options.bands) if len(files) < 2 else None
+        options, differs = explicit_options(options, path, files, names)
+        if differs:
+            notify(
+                f"Model {self.id} learned from bands, a scale or a no-data value that an earlier release misread, and "
+                "still reads images that way. In its project, `Project.reread` corrects that; then train again."
+            )
+        return options
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file.
+
+        Parameters
+        ----------
+        path : path
+            The file. One that exists is replaced.
+
+        Raises
+        ------
+        EgeriaError
+            If it cannot be written.
+        """
         stamps = {"stamps": [known.stamp for known in self.known_images]} if self.version > 1 else {}
         files = {"files": [k.files for k in self.known_images]} if any(k.files for k in self.known_images) else {}
-        write_archive(path, self._document() | stamps | files, self._arrays())
+        write_archive(Path(path), self._document() | stamps | files, self._arrays())
 
     @classmethod
-    def read(cls, path: Path) -> "ModelArtifact":
+    def load(cls, path: PathLike) -> Self:
+        """Read and check a model file. Nothing in it is run.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+
+        Returns
+        -------
+        Model
+            With the id and the maps that it had when it was saved.
+
+        Raises
+        ------
+        EgeriaError
+            If the file is missing or damaged, or from a newer release.
+        """
+        path = Path(path)
         if not path.is_file():
-            raise EgeriaError(f"{path}: no such model file. `egeria train -o FILE` writes one.")
-        fix = "Copy it again, or write a new one with `egeria train -o FILE`."
+            raise InputError(f"{path}: no such model file. `Model.save(FILE)` writes one.")
+        fix = "Copy it again, or write a new one with `Model.save(FILE)`."
         try:
             with zipfile.ZipFile(path) as archive:
                 document = read_document(archive, fix)
@@ -132,32 +196,28 @@ class ModelArtifact:
                 if document["format"] != FORMAT or version < 1:
                     raise ValueError("another format")
                 if version > VERSION:
-                    raise EgeriaError(f"{path}: was written by a newer egeria-al (format {version}). Upgrade.")
+                    raise InputError(f"{path}: was written by a newer egeria-al (format {version}). Upgrade.")
                 arrays = read_arrays(archive)
             try:
-                return _assemble(document, arrays)
+                return _assemble(cls, document, arrays)
             except EgeriaError as error:
-                raise EgeriaError(f"{path}: {error}") from None
+                raise InputError(f"{path}: {error}") from None
         except DAMAGE as error:
-            raise EgeriaError(f"{path}: damaged, or not an egeria model ({str(error)[:80]}). {fix}") from error
+            raise InputError(f"{path}: damaged, or not an egeria model ({str(error)[:80]}). {fix}") from error
 
     def _document(self) -> dict[str, Any]:
-        """The id is a hash of this, so a released version's keys and their order never change."""
+        """Return the part of the file's JSON document that the id is a hash of."""
+        if self.old_document:
+            return self.old_document
         document = {
             "format": FORMAT,
             "version": self.version,
-            "classes": self.classes,
+            "classes": self.class_names,
             "merged": self.merged,
             "expected": self.spec.to_json(),
             "columns": self.spec.recipe.columns,
             "options": self.options.to_json(),
         }
-        if self.version == 1:
-            return document | {
-                "overrides": {known.glance: known.options.to_json() for known in self.known_images},
-                "training": self.training.to_json(),
-                "familiar_reach": self.surveys[0].novelty.reach,
-            }
         images = [
             {"glance": k.glance, "fingerprint": k.fingerprint, "options": k.options.to_json(), "survey": k.survey}
             for k in self.known_images
@@ -183,12 +243,12 @@ class ModelArtifact:
         }
 
 
-def _assemble(document: dict[str, Any], arrays: dict[str, Array]) -> ModelArtifact:
+def _assemble(kind: type[Loaded], document: dict[str, Any], arrays: dict[str, Array]) -> Loaded:
     training = Training(**document["training"])
     if document["version"] == 1:
         constants = FORMAT_1_CONSTANTS
         known = [
-            KnownImage(look, None, ReadOptions.from_json(options)) for look, options in document["overrides"].items()
+            KnownImage(look, None, parse_old_options(options)[0]) for look, options in document["overrides"].items()
         ]
         parts = [(FORMAT_1_SURVEY | {"basis": training.basis, "familiar_reach": document["familiar_reach"]}, arrays)]
     else:
@@ -196,7 +256,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Array]) -> ModelArtifa
         listed = document.get("files", [()] * len(document["images"]))
         known = [
             KnownImage(
-                **image | {"options": ReadOptions.from_json(image["options"])},
+                **image | {"options": parse_old_options(image["options"])[0]},
                 stamp=stamp,
                 files=tuple(map(str, files)),
             )
@@ -206,16 +266,22 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Array]) -> ModelArtifa
     spec = InputSpec.from_json(document["expected"], constants["same_scale"])
     if tuple(document["columns"]) != spec.recipe.columns:
         raise ValueError("its features are not those of its recipe")
-    artifact = ModelArtifact(
-        classes=tuple(document["classes"]),
+    options, needs_explicit_options = parse_old_options(document["options"])
+    is_old = document["version"] < VERSION
+    artifact = kind(
+        class_names=tuple(document["classes"]),
         merged=tuple(map(int, document["merged"])),
         spec=spec,
-        options=ReadOptions.from_json(document["options"]),
+        options=options,
         known_images=tuple(known),
         training=training,
         surveys=tuple(SurveyModel.assemble(*part, spec.recipe) for part in parts),
         border_weights=BorderWeights(constants["detail"], constants["stands_out"], constants["emphasis"]),
         version=document["version"],
+        old_document={key: value for key, value in document.items() if key not in ("stamps", "files")}
+        if is_old
+        else None,
+        needs_explicit_options=is_old and needs_explicit_options,
     )
     if not (_classes_fit(artifact) and _surveys_fit(artifact)):
         raise ValueError("its parts do not fit together")
@@ -234,7 +300,7 @@ def _surveys_fit(artifact: ModelArtifact) -> bool:
 
 
 def _classes_fit(artifact: ModelArtifact) -> bool:
-    classes = artifact.classes
+    classes = artifact.class_names
     codes = np.concatenate([survey.scorer.codes for survey in artifact.surveys])
     return (
         2 <= len(set(classes)) == len(classes) <= limits.CLASSES
@@ -244,3 +310,38 @@ def _classes_fit(artifact: ModelArtifact) -> bool:
         and all(isinstance(count, int) for count in artifact.training.labels.values())
         and all(isinstance(seats, list) for seats in artifact.training.committees.values())
     )
+
+
+def write_archive(path: Path, document: dict[str, Any], arrays: dict[str, Array]) -> None:
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        # A bare ZipInfo carries no time, so equal models make equal files.
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, indent=1), zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            data = io.BytesIO()
+            np.save(data, np.ascontiguousarray(array), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(name + ARRAY_SUFFIX), data.getvalue(), zipfile.ZIP_DEFLATED)
+
+
+def read_document(archive: zipfile.ZipFile, fix: str) -> dict[str, Any]:
+    size = sum(entry.file_size for entry in archive.infolist())
+    limits.check(archive.filename, "bytes unpacked", size, limits.MODEL_BYTES, fix)
+    document: dict[str, Any] = json.loads(archive.read(DOCUMENT))
+    return document
+
+
+def read_arrays(archive: zipfile.ZipFile) -> dict[str, Array]:
+    names = [name for name in archive.namelist() if name.endswith(ARRAY_SUFFIX)]
+    return {name.removesuffix(ARRAY_SUFFIX): _read_array(archive.read(name)) for name in names}
+
+
+def _read_array(data: bytes) -> Array:
+    """Unlike numpy's loader, sets no memory aside on the word of a header."""
+    stream = io.BytesIO(data)
+    try:
+        np.lib.format.read_magic(stream)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    except Exception as error:  # numpy lets its parser's own errors through
+        raise ValueError("an array has no header") from error
+    if fortran or dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
+        raise ValueError("an array is not what its header says")
+    return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape).copy()

@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 import rasterio.windows
 
-from egeria_al.errors import EgeriaError, notify
-from egeria_al.files import PathLike
-from egeria_al.imagery.bands.names import GUESSED_ORDER
+from egeria_al.core.errors import ArgumentError, EgeriaError, OutputExistsError, notify
+from egeria_al.core.files import PathLike
+from egeria_al.core.parallel import ProgressCallback, Workers, counting, no_progress, start_workers
+from egeria_al.core.tiles import NO_DATA, Array, Window
+from egeria_al.features.cache import FeatureCache
+from egeria_al.imagery.arrays import TemporaryImage
+from egeria_al.imagery.band_order import GUESSED_ORDER
 from egeria_al.imagery.header import refuse_unused
 from egeria_al.imagery.identity import FileVersion, stamp, would_replace
-from egeria_al.imagery.memory import TemporaryImage
-from egeria_al.imagery.misreadings import MISREAD
+from egeria_al.imagery.inspect import HOLES_KEPT
 from egeria_al.mapping import borders
+from egeria_al.mapping.export import PatchOptions
 from egeria_al.mapping.painter import Painter
 from egeria_al.mapping.summary import Summary
-from egeria_al.model.classify.batch import PATCH_FORMATS
-from egeria_al.model.classify.request import Outputs, Request, doubts
-from egeria_al.parallel import ProgressCallback, Workers, counting, no_progress, start_workers
-from egeria_al.tiles import NO_DATA, Array, Window
-from egeria_al.tiling.cache import FeatureCache
+from egeria_al.model.batch import PATCH_FORMATS
+from egeria_al.model.request import Outputs, Request, doubts
 
 USUAL_BANDS = 3
 
@@ -51,7 +52,7 @@ class ClassMap:
         if temporary and len(inspected.bands) > USUAL_BANDS:
             for guess in (remark for remark in inspected.remarks if remark.startswith(GUESSED_ORDER)):
                 notify(f"{self._name}: {guess}.")
-        warnings = [remark for remark in inspected.remarks if remark.startswith(MISREAD)]
+        warnings = [remark for remark in inspected.remarks if remark.endswith(HOLES_KEPT)]
         for difference in (*warnings, *tiling.image.remarks[len(inspected.remarks) :]):
             notify(f"{self._name}: {difference}.")
 
@@ -84,7 +85,7 @@ class ClassMap:
         >>> round(summary.classes["egeria"].hectares)
         1
         """
-        return self._write(Outputs(Path(path)), jobs, progress)
+        return self._write(Outputs(Path(path), is_standalone=True), jobs, progress)
 
     def write_patches(
         self,
@@ -125,14 +126,12 @@ class ClassMap:
         >>> west = Model.load("june.model").classify("sample_images/june/june-west.tif")
         >>> summary = west.write_patches("beds.gpkg", ["egeria"], min_patch=4)
         """
-        from egeria_al.outputs.patches import PatchOptions
-
         path = Path(path)
         if path.suffix.lower().removeprefix(".") not in PATCH_FORMATS:
-            raise EgeriaError(f"{path}: its format is unknown. End the name in .gpkg or .geojson.")
+            raise ArgumentError(f"{path}: its format is unknown. End the name in .gpkg or .geojson.")
         options = PatchOptions.of_classes(self._request.model.legend, classes, min_patch)
         with TemporaryDirectory() as scratch:
-            outputs = Outputs(Path(scratch, "map.tif"), patches=path, patch_options=options, keeps_receipts=False)
+            outputs = Outputs(Path(scratch, "map.tif"), patches=path, patch_options=options, is_standalone=True)
             return self._write(outputs, jobs, progress)
 
     def to_pixels(self, window: Any = None) -> Array:
@@ -156,7 +155,7 @@ class ClassMap:
         tiling = self._cache.tiling
         wanted = tiling.image.bounds if window is None else _as_window(window)
         if wanted.clipped(tiling.image.bounds) != wanted:
-            raise EgeriaError(f"{self._name}: {wanted} reaches beyond the image. Choose one inside it.")
+            raise ArgumentError(f"{self._name}: {wanted} reaches beyond the image. Choose one inside it.")
         needed = tiling.tiles_of(wanted).grown(borders.MARGIN + tiling.recipe.reach)
         self._cache.complete(Workers(), no_progress, [needed])
         pixels = np.empty((wanted.height, wanted.width), np.uint8)
@@ -176,7 +175,7 @@ class ClassMap:
     def _write(self, outputs: Outputs, jobs: int | None, progress: ProgressCallback) -> Summary:
         original = self._temporary.original if self._temporary else None
         if clash := would_replace(outputs.paths, [original] if original else list(self._cache.tiling.image.files)):
-            raise EgeriaError(f"{clash}: the map would replace its own image. Choose another name.")
+            raise OutputExistsError(f"{clash}: the map would replace its own image. Choose another name.")
         self._cache.check_source()
         tiling = self._cache.tiling
         with self._named_errors(), start_workers(jobs) as workers:
@@ -193,11 +192,11 @@ class ClassMap:
         except EgeriaError as error:
             if self._temporary is None:
                 raise
-            raise EgeriaError(str(error).replace(str(self._request.image), self._name)) from None
+            raise type(error)(str(error).replace(str(self._request.image), self._name)) from None
 
 
 def _as_window(window: Any) -> Window:
     sides = window.flatten() if isinstance(window, rasterio.windows.Window) else window
     if any(side != int(side) for side in sides):
-        raise EgeriaError(f"{window} is not of whole pixels. Round its offsets and lengths.")
+        raise ArgumentError(f"{window} is not of whole pixels. Round its offsets and lengths.")
     return Window(*map(int, sides))

@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from egeria_al import limits
-from egeria_al.digest import Record
-from egeria_al.errors import EgeriaError
+from egeria_al.core import limits
+from egeria_al.core.digest import Record
+from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.features.recipe import Recipe
-from egeria_al.imagery.bands.levels import BYTE, REFLECTANCE
-from egeria_al.imagery.bands.names import GUESSED_ORDER, USUAL_ORDER, is_unnamed
+from egeria_al.features.tiling import BLOCK, Tiling
+from egeria_al.imagery.band_order import GUESSED_ORDER, USUAL_ORDER, is_unnamed
+from egeria_al.imagery.band_values import BYTE, REFLECTANCE
 from egeria_al.imagery.image import Image
-from egeria_al.imagery.options import FIRST_RULES, ReadOptions
-from egeria_al.tiling.grid import BLOCK, Tiling
+from egeria_al.imagery.options import ReadOptions
 
 # Ground resolutions within this factor of each other count as the same.
 SAME_SCALE = 1.15
@@ -35,7 +35,7 @@ class InputSpec:
         size = self.recipe.tile_size
         if not (isinstance(size, int) and limits.SMALLEST_TILE <= size <= limits.LARGEST_TILE):
             sizes = f"from {limits.SMALLEST_TILE} to {limits.LARGEST_TILE}"
-            raise EgeriaError(f"A tile size of {size} pixels cannot be used. Give a --tile-size {sizes} pixels.")
+            raise ArgumentError(f"A tile size of {size} pixels cannot be used. Give a `tile_size=` {sizes} pixels.")
         bands = self.recipe.bands
         numbers = (self.white, self.same_scale, 1 if self.resolution is None else self.resolution)
         if not (
@@ -70,18 +70,16 @@ class InputSpec:
         is_usual = image.bands == USUAL_ORDER and image.dtype == "uint8"
         if set(wanted) == set(image.bands) or (set(wanted) < set(image.bands) and (is_usual or not is_guess)):
             return
-        fix = "Name its bands with --bands ('skip' leaves one out), or train a new model on this imagery"
+        fix = "Name its bands with `bands=` ('skip' leaves one out), or train a new model on this imagery"
         if set(wanted) - set(image.bands) == {"height"}:
             fix = "Name its surface model as well, or put that beside it with dsm in its name"
         elif is_unnamed(wanted) and not is_unnamed(image.bands):
-            fix = "Name the bands of the project's own images first, with `egeria images reread --bands`"
-        raise EgeriaError(
-            f"{image.path}: has {_listed(image.bands)}, but the {owner} expects {_listed(wanted)}. {fix}."
-        )
+            fix = "Name the bands of the project's own images first, with `Project.reread(bands=NAMES)`"
+        raise InputError(f"{image.path}: has {_listed(image.bands)}, but the {owner} expects {_listed(wanted)}. {fix}.")
 
-    def shares_range(self, image: Image) -> bool:
+    def shares_range(self, image: Image, options: ReadOptions) -> bool:
         """Whether an image's values are in the expected unit, so that the expected white level holds for it."""
-        if image.value_type.startswith("float") and self.dtype.startswith("float"):
+        if image.value_type.startswith("float") and self.dtype.startswith("float") and not options.as_stored:
             return 1 / OTHER_UNIT < image.white / self.white < OTHER_UNIT
         return image.value_type == self.dtype
 
@@ -93,10 +91,8 @@ class InputSpec:
     def conform(self, image: Image, options: ReadOptions, owner: str) -> Image:
         """The image in the expected band order and range, with a remark for each way in which it differs."""
         self.check_bands(image, owner)
-        is_given = options.white_level is not None and (
-            options.rules == FIRST_RULES or options.white_level == image.white
-        )
-        is_same_unit = image.dtype == self.dtype if options.rules == FIRST_RULES else self.shares_range(image)
+        is_given = options.white_level == image.white
+        is_same_unit = self.shares_range(image, options)
         # One range for all images, or a dark frame would be stretched until its water looked like land.
         white = self.white if is_same_unit and not is_given else image.white
         if options.white_level == self.white > BYTE and image.dtype == "uint8":
@@ -106,7 +102,7 @@ class InputSpec:
         if not (is_same_unit and is_usual_range):
             remarks.append(
                 f"the {owner} expects {self.dtype} values up to {self.white:g}, but found {image.value_type} up to "
-                f"{image.white if is_same_unit else white:g}; {white:g} is read as white (--white-level overrides)"
+                f"{image.white if is_same_unit else white:g}; {white:g} is read as white (`white_level=` overrides)"
             )
         if (size := self.tiling(image).size) != self.recipe.tile_size:
             remarks.append(
@@ -122,7 +118,7 @@ class InputSpec:
         if own and self.resolution and not 1 / self.same_scale < self.resolution / own < self.same_scale:
             size = round(size * self.resolution / own)
             if not limits.SMALLEST_TILE // 2 <= size <= limits.LARGEST_TILE:
-                raise EgeriaError(
+                raise InputError(
                     f"{image.path}: its pixels are {own:.3g} m, too far from the {self.resolution:.3g} m expected. "
                     "Check its georeferencing, or start a project for this imagery."
                 )

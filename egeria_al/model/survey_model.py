@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from egeria_al.active.embedding import PCAEmbedding
-from egeria_al.active.novelty import NoveltyDetector
-from egeria_al.adaptation.mixture import Mixture
-from egeria_al.adaptation.standing import Standing
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
+from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
 from egeria_al.features.recipe import Recipe
 from egeria_al.mapping.colours import ColourTable
-from egeria_al.model.gate import Examples, GatedScorer
-from egeria_al.model.scorer import Scorer
-from egeria_al.tiles import Array
+from egeria_al.mapping.light import Mixture
+from egeria_al.mapping.summary import Standing
+from egeria_al.model.scorer import Examples, GatedScorer, Scorer
 
 # The names of arrays in a model file, in the order in which they are hashed.
 FOREST = ("starts", "feature", "threshold", "missing_left", "left", "right", "vote")

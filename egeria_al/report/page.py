@@ -10,26 +10,24 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from PIL import Image as Picture
-from PIL import ImageDraw, ImageFont
+from PIL import Image as Picture, ImageDraw, ImageFont
 
 from egeria_al import __version__
-from egeria_al.assessment.intervals import Interval
-from egeria_al.files import replacing
+from egeria_al.core.files import replacing
+from egeria_al.core.tiles import Array
 from egeria_al.geo.units import length_text, round_length
 from egeria_al.mapping.legend import hex_colour
 from egeria_al.mapping.pictures import write_png
-from egeria_al.project.areas.change import Change, maps_of
-from egeria_al.project.areas.change_notes import edit_notes
-from egeria_al.project.areas.course import SiteArea
-from egeria_al.project.areas.field_check import FieldCheck
-from egeria_al.project.areas.map_pair import CHANGE_COLOURS, GAINED, LOST, UNCHANGED
-from egeria_al.project.areas.report_data import ReportData
-from egeria_al.project.workspace import Workspace
-from egeria_al.report import numbers, summary, wording
-from egeria_al.report.course import tabulate
+from egeria_al.monitoring.change import Change, edit_notes
+from egeria_al.monitoring.field_check import FieldCheck
+from egeria_al.monitoring.intervals import Interval
+from egeria_al.monitoring.map_pair import CHANGE_COLOURS, GAINED, LOST, UNCHANGED, MapPair
+from egeria_al.monitoring.report_data import ReportData, SiteArea
+from egeria_al.report import summary, wording
 from egeria_al.report.panels import Panel, change_panels, panels
-from egeria_al.tiles import Array
+from egeria_al.report.summary import tabulate
+from egeria_al.report.wording import AreaText, percent, percent_range
+from egeria_al.store.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +38,7 @@ class Contents:
     headline: str
     sites: list[SiteArea]
     change: Change | None
+    compared_maps: MapPair | None
     course: list[SiteArea]
     field: FieldCheck | None
     notes: list[str]
@@ -48,15 +47,15 @@ class Contents:
 def write_html(workspace: Workspace, contents: Contents, margin: float, path: Path, preface: str) -> None:
     figures, headline, change = contents.figures, contents.headline, contents.change
     environment = Environment(loader=PackageLoader("egeria_al.report"), autoescape=True, undefined=StrictUndefined)
-    area = numbers.AreaText(figures.unit)
+    area = AreaText(figures.unit)
     environment.filters |= {
         "area": area,
         "area_range": area.range,
         "signed": area.signed,
         "stacked": partial(_stacked, area),
         "what_it_takes": wording.what_it_takes,
-        "percent": numbers.percent,
-        "percent_range": numbers.percent_range,
+        "percent": percent,
+        "percent_range": percent_range,
         "embedded": _embedded,
         "scale_bar": scale_bar,
         "colour": lambda code: hex_colour(figures.colours[code]),
@@ -98,14 +97,13 @@ def _has_new_site_figures(contents: Contents) -> bool:
     return any(site.audited != given.get(site.zone or "") for site in audited)
 
 
-def _about_change(
-    workspace: Workspace, change: Change, contents: Contents, area: numbers.AreaText
-) -> dict[str, object]:
-    name = contents.headline
+def _about_change(workspace: Workspace, change: Change, contents: Contents, area: AreaText) -> dict[str, object]:
+    name, maps = contents.headline, contents.compared_maps
+    assert maps is not None
     sites = summary.changed_sites(change, name)
     leading = summary.leading_sites(sites)
     code = next(code for code, known in contents.figures.classes.items() if known == name)
-    whole = "All sites" if maps_of(change).later.bounding_zones else "All the ground"
+    whole = "All sites" if maps.later.bounding_zones else "All the ground"
     edits = list(edit_notes(workspace, change.before, change.after))
     return {
         "sentence": wording.answer_sentence(change, name, area),
@@ -115,7 +113,7 @@ def _about_change(
         "why_sites_differ": summary.why_sites_differ(change, area, f"“{whole}”"),
         "edits": edits,
         "notes": [note for note in change.notes if note not in edits],
-        "pictures": change_panels(workspace, maps_of(change), code, {site.name: site.number for site in leading}),
+        "pictures": change_panels(workspace, maps, code, {site.name: site.number for site in leading}),
         "colours": [hex_colour(CHANGE_COLOURS[kind]) for kind in (LOST, GAINED, UNCHANGED)],
         "unchecked": list(summary.unchecked_in_change(change, name, contents.field)),
     }
@@ -144,7 +142,7 @@ def scale_bar(metres_wide: float) -> tuple[str, float]:
     return length_text(length), 100 * length / metres_wide
 
 
-def _stacked(area: numbers.AreaText, interval: Interval, is_signed: bool = False) -> Markup:
+def _stacked(area: AreaText, interval: Interval, is_signed: bool = False) -> Markup:
     """The interval under its estimate, which keeps a table narrow enough to print."""
     return Markup("{} <small>{} to {}</small>").format(*area.ends(interval, is_signed))
 

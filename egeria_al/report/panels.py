@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import shapely
 from affine import Affine
-from PIL import Image as Picture
-from PIL import ImageDraw, ImageFont
+from PIL import Image as Picture, ImageDraw, ImageFont
 from rasterio.warp import reproject
 
+from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import LONLAT, Georeference
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.zones import Zones
 from egeria_al.mapping import pictures
 from egeria_al.mapping.mosaic import ImageMap
-from egeria_al.project.areas.map_pair import CHANGE_COLOURS, NEITHER, MapPair, kinds_of_change
-from egeria_al.project.areas.maps import SurveyMap
-from egeria_al.project.workspace import Workspace
-from egeria_al.tiles import NO_DATA, Array, Window
+from egeria_al.monitoring.map_pair import CHANGE_COLOURS, NEITHER, MapPair, kinds_of_change
+from egeria_al.monitoring.survey_map import SurveyMap
+from egeria_al.store.workspace import Workspace
 
 SIDE = 1400
 MOST_SEPARATE = 6

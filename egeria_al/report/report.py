@@ -1,28 +1,26 @@
 """The public face of a report."""
 
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from egeria_al.adaptation.standing import Standing
-from egeria_al.errors import EgeriaError
-from egeria_al.files import PathLike
-from egeria_al.geo.zones import Zones, as_zones
-from egeria_al.mapping.summary import Cover
-from egeria_al.model.model import Model, artifact_of
-from egeria_al.parallel import ProgressCallback, no_progress
-from egeria_al.project.areas.audits.lookup import named_audit
-from egeria_al.project.areas.change import Change, maps_of
-from egeria_al.project.areas.course import SiteArea, course, site_areas
-from egeria_al.project.areas.estimates import Estimates
-from egeria_al.project.areas.field_check import FieldCheck
-from egeria_al.project.areas.next_step import REPORT, note_written
-from egeria_al.project.areas.report_data import gather
-from egeria_al.project.project import Project, store_of
-from egeria_al.report import data, page, sites
-from egeria_al.report.course import FEWEST_SURVEYS
+from egeria_al.core.errors import ArgumentError, EgeriaError, ProjectError
+from egeria_al.core.files import PathLike
+from egeria_al.core.parallel import ProgressCallback, no_progress
+from egeria_al.geo.zones import Zones
+from egeria_al.mapping.summary import Cover, Standing
+from egeria_al.model.model import Model
+from egeria_al.monitoring.change import Change
+from egeria_al.monitoring.estimates import Estimates
+from egeria_al.monitoring.field_check import FieldCheck
+from egeria_al.monitoring.map_pair import MapPair
+from egeria_al.monitoring.report_data import SiteArea, site_areas
+from egeria_al.project import Project
+from egeria_al.report import page
 from egeria_al.report.panels import panels
+from egeria_al.report.summary import FEWEST_SURVEYS
+from egeria_al.report.tables import area_rows, change_rows, report_json, write_csv, write_sites
 
 
 class Report:
@@ -80,18 +78,19 @@ class Report:
         field: FieldCheck | None = None,
         progress: ProgressCallback = no_progress,
     ) -> None:
-        store = store_of(project)
-        name, chosen = named_audit(store.workspace, survey, audit)
+        name = project.find_survey(survey) if audit is None else project.find_audit(audit, survey).survey
         if since is not None and alone:
-            raise EgeriaError("A report of one survey alone has no change since another. Give --since or --alone.")
+            raise ArgumentError(
+                "A report of one survey alone has no change since another. Give `since=` or `alone=True`."
+            )
         if field and field.survey != name:
-            raise EgeriaError(f"The field check is of {field.survey}, and the report of {name}. Check that survey.")
+            raise ArgumentError(f"The field check is of {field.survey}, and the report of {name}. Check that survey.")
         surveys = list(project.surveys)
         self._project = project
         self._since = None if since is None else project.find_survey(since)
         self._earlier = [] if alone or name not in surveys else surveys[: surveys.index(name)]
-        self._zones, self._model, self._field, self._progress = as_zones(zones), model, field, progress
-        self._data = gather(store, name, self._zones, artifact_of(model), chosen, progress)
+        self._field, self._progress = field, progress
+        self._data = project.report_data(survey, zones=zones, model=model, audit=audit, progress=progress)
 
     @property
     def survey(self) -> str:
@@ -144,38 +143,35 @@ class Report:
         return self._compared[0]
 
     @cached_property
-    def _compared(self) -> tuple[Change | None, list[str]]:
-        """The change, or else why there is none."""
-        compare = partial(self._project.change, zones=self._zones, model=self._model, progress=self._progress)
+    def _compared(self) -> tuple[Change | None, MapPair | None, list[str]]:
+        """The change with its maps, or else why there is none."""
         if self._since:
-            return compare(self._since, self.survey), []
+            return *self._data.change_since(self._since, self._progress), []
         obstacles = []
         for before in reversed(self._earlier):
             try:
-                return compare(before, self.survey), []
+                return *self._data.change_since(before, self._progress), []
             except EgeriaError as error:
                 obstacles.append(f"No change since {before} is given. {error}")
-        return None, obstacles[:1]
+        return None, None, obstacles[:1]
 
     def _course(self, name: str) -> list[SiteArea]:
         surveys = [*self._earlier, self.survey]
         if len(surveys) < FEWEST_SURVEYS or self.change is None:
             return []
-        store = store_of(self._project)
-        code = store.workspace.classes.code(name)
-        return course(store, surveys, code, self._zones, artifact_of(self._model), self._progress)
+        return self._data.course(surveys, self._data.workspace.classes.code(name), self._progress)
 
     def _headline(self, name: str | None) -> tuple[int, str]:
-        code = store_of(self._project).workspace.classes.code(name or self._project.target)
+        code = self._data.workspace.classes.code(name or self._project.target)
         if code not in self._data.classes or (self.change and self._data.classes[code] not in self.change.classes):
-            raise EgeriaError("That class is newer than this report, or was renamed since. Make the report again.")
+            raise ProjectError("That class is newer than this report, or was renamed since. Make the report again.")
         return code, self._data.classes[code]
 
     def _site_areas(self, code: int, name: str) -> list[SiteArea]:
         figures = self._data
         if not figures.map.mosaic.has_area:
             return []
-        return site_areas(store_of(self._project).workspace, figures.map, figures.mapped, figures.zones, name, code)
+        return site_areas(self._data.workspace, figures.map, figures.mapped, figures.zones, name, code)
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
         """Give the figures as plain values.
@@ -190,11 +186,11 @@ class Report:
         dict
             What `egeria report --json` prints.
         """
-        return data.report_json(self._data, margin) | {
+        return report_json(self._data, margin) | {
             "change": self.change and self.change.to_dict(),
             "course": [asdict(area) for area in self._course(self._project.target)],
             "field": self._field and self._field.to_dict(),
-            "notes": [*self.notes, *self._compared[1]],
+            "notes": [*self.notes, *self._compared[2]],
         }
 
     def write_html(
@@ -219,11 +215,11 @@ class Report:
             If there is no such class, or the file cannot be written.
         """
         code, name = self._headline(headline)
-        notes = [*self.notes, *self._compared[1]]
+        notes = [*self.notes, *self._compared[2]]
         areas = self._site_areas(code, name)
-        contents = page.Contents(self._data, name, areas, self.change, self._course(name), self._field, notes)
-        page.write_html(store_of(self._project).workspace, contents, margin, Path(path), preface)
-        note_written(store_of(self._project), REPORT, self.survey)
+        contents = page.Contents(self._data, name, areas, *self._compared[:2], self._course(name), self._field, notes)
+        page.write_html(self._data.workspace, contents, margin, Path(path), preface)
+        self._data.note_written()
 
     def write_sites(self, path: PathLike, headline: str | None = None) -> None:
         """Write the table of sites: each one's verdict and change, or its area if there is no `change`.
@@ -242,15 +238,18 @@ class Report:
             cannot be written.
         """
         code, name = self._headline(headline)
-        if self.change:
-            zones = maps_of(self.change).later.zones
-            rows = sites.change_rows(self.change, name)
+        change, maps, _ = self._compared
+        if change and maps:
+            zones = maps.later.zones
+            rows = change_rows(change, name)
         elif areas := self._site_areas(code, name):
             zones = self._data.map.mosaic.zones
-            rows = sites.area_rows(areas, zones, name)
+            rows = area_rows(areas, zones, name)
         else:
-            raise EgeriaError(f"{path}: {self.survey} is not georeferenced, so it has no sites. Use --csv.")
-        sites.write_sites(Path(path), list(rows), zones, self._data.unit)
+            raise ProjectError(
+                f"{path}: {self.survey} is not georeferenced, so it has no sites. Use `Report.write_csv`."
+            )
+        write_sites(Path(path), list(rows), zones, self._data.unit)
 
     def write_csv(self, path: PathLike) -> None:
         """Write the figures as CSV, one to a row.
@@ -265,7 +264,7 @@ class Report:
         EgeriaError
             If it cannot be written.
         """
-        data.write_csv(self._data, Path(path))
+        write_csv(self._data, Path(path))
 
     def write_picture(self, path: PathLike) -> None:
         """Write the imagery beside its map as a PNG, with a legend. Of images far apart, the first is shown.
@@ -280,5 +279,5 @@ class Report:
         EgeriaError
             If it cannot be written.
         """
-        drawn = panels(store_of(self._project).workspace, self._data.map)
+        drawn = panels(self._data.workspace, self._data.map)
         page.write_side_by_side(self._data, drawn[0], Path(path))

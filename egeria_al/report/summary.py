@@ -1,20 +1,28 @@
-"""What the report's first page shows a manager: which sites, and what is unchecked."""
+"""What the report's first page shows: the leading sites, their course, and what is unchecked."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import shapely
-
-from egeria_al.assessment.verdicts import CANNOT_TELL, FELL, GREW
 from egeria_al.geo.zones import Zones
-from egeria_al.project.areas.change import Change, ClassChange, maps_of
-from egeria_al.project.areas.course import SiteArea
-from egeria_al.project.areas.field_check import FieldCheck
-from egeria_al.report.numbers import AreaText
+from egeria_al.monitoring.change import Change, ClassChange
+from egeria_al.monitoring.field_check import FieldCheck
+from egeria_al.monitoring.report_data import SiteArea
+from egeria_al.monitoring.samples import CANNOT_TELL, FELL, GREW
+from egeria_al.report.wording import AreaText
+
+if TYPE_CHECKING:
+    from egeria_al import SiteArea
+
 
 SITES_ON_THE_PAGE = 5
 NEEDS_ACTION = (GREW, CANNOT_TELL, FELL)
 NEGLIGIBLE = 0.001  # of the ground
+
+
+FEWEST_SURVEYS = 3
+# A survey that covers less than this part of the most that any covers of a site does not compare with the others.
+FULL_COVER = 0.98
 
 
 class ChangedSite(NamedTuple):
@@ -53,7 +61,7 @@ def leading_areas(areas: list[SiteArea]) -> list[SiteArea]:
 def why_sites_differ(change: Change, text: AreaText, total: str) -> str | None:
     """Why the sites' rows do not add up to the row that is called `total`, if they do not."""
     outside = change.shared_hectares - sum(change.zone_hectares.values())
-    return _why_not_the_sum(maps_of(change).later.zones, outside, change.shared_hectares, text, total)
+    return _why_not_the_sum(change.zones_overlap, outside, change.shared_hectares, text, total)
 
 
 def why_areas_differ(areas: list[SiteArea], zones: Zones | None, text: AreaText) -> str | None:
@@ -61,14 +69,11 @@ def why_areas_differ(areas: list[SiteArea], zones: Zones | None, text: AreaText)
     if not areas:
         return None
     whole, *sites = (area.surveyed for area in areas)
-    return _why_not_the_sum(zones, whole - sum(sites), whole, text, "the total")
+    return _why_not_the_sum(bool(zones and zones.overlap), whole - sum(sites), whole, text, "the total")
 
 
-def _why_not_the_sum(zones: Zones | None, outside: float, whole: float, text: AreaText, total: str) -> str | None:
-    if zones is None:
-        return None
-    shapes = list(zones.outlines.values())
-    if shapely.union_all(shapes).area < (1 - NEGLIGIBLE) * sum(shape.area for shape in shapes):
+def _why_not_the_sum(overlap: bool, outside: float, whole: float, text: AreaText, total: str) -> str | None:
+    if overlap:
         return f"The sites do not add up to {total}: it counts ground where they overlap once, and any outside them."
     if outside > NEGLIGIBLE * whole:
         ground = text.with_symbol(outside)
@@ -101,3 +106,34 @@ def field_statement(name: str, field: FieldCheck | None) -> str:
         f"The map of {field.survey} agrees with {field.agreeing} of {len(field.points)} points from the field, "
         f"within {field.tolerance:g} m.{missed if found else ''}"
     )
+
+
+class Visit(NamedTuple):
+    area: "SiteArea"
+    caveat: str
+
+
+class Course(NamedTuple):
+    surveys: list[str]
+    sites: dict[str | None, list[Visit | None]]  # a place for each survey
+
+
+def tabulate(areas: "list[SiteArea]") -> Course | None:
+    """None if the surveys are too few to show more than their change does."""
+    surveys = list(dict.fromkeys(area.survey for area in areas))
+    if len(surveys) < FEWEST_SURVEYS:
+        return None
+    by_site: dict[str | None, dict[str, SiteArea]] = defaultdict(dict)
+    for area in areas:
+        by_site[area.zone][area.survey] = area
+    sites = {}
+    for zone, own in by_site.items():
+        largest = max(area.surveyed for area in own.values())
+        sites[zone] = [Visit(own[s], _caveat(own[s], largest)) if s in own else None for s in surveys]
+    return Course(surveys, sites)
+
+
+def _caveat(area: "SiteArea", largest: float) -> str:
+    if area.surveyed < FULL_COVER * largest:
+        return f"covers {area.surveyed / largest:.0%}"
+    return "" if area.is_checked or area.audited else "unchecked"

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from egeria_al import limits
-from egeria_al.digest import Record
-from egeria_al.errors import EgeriaError
+from egeria_al.core import limits
+from egeria_al.core.digest import Record
+from egeria_al.core.errors import ArgumentError, ProjectError
+from egeria_al.core.names import name_key, tidy_name
 from egeria_al.imagery.identity import FileVersion
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.names import name_key, tidy_name
 from egeria_al.store.database import Database
 
 IMAGE_COLUMNS = (
@@ -52,13 +52,13 @@ class Classes:
     def code(self, name: str) -> int:
         if (code := self.find(str(name))) is None:
             known = ", ".join(self.active.values())
-            raise EgeriaError(f"There is no class {name!r}. Choose from {known}, or add it with `egeria classes add`.")
+            raise ArgumentError(f"There is no class {name!r}. Choose from {known}, or add it with `Project.add_class`.")
         return code
 
 
 def checked_name(text: str, what: str) -> str:
     if not limits.is_name(name := tidy_name(str(text))):
-        raise EgeriaError(f"{text!r} cannot name a {what}. Use 1 to {limits.NAME_LENGTH} printable characters.")
+        raise ArgumentError(f"{text!r} cannot name a {what}. Use 1 to {limits.NAME_LENGTH} printable characters.")
     return name
 
 
@@ -83,7 +83,7 @@ class ImageRecord:
         return FileVersion.of(self.image, self.stamp, self.fingerprint)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     revision: int
     settings: dict[str, Any]
@@ -161,7 +161,7 @@ class Catalog:
     def remove_class(self, code: int) -> None:
         with self.changing():
             if len(self.now.classes.active) == 2:
-                raise EgeriaError("A project needs two classes. Add another before removing this one.")
+                raise ProjectError("A project needs two classes. Add another before removing this one.")
             self._database.execute("UPDATE classes SET removed = 1 WHERE code = ?", code)
 
     def rename_class(self, old: str, new: str) -> None:
@@ -174,16 +174,16 @@ class Catalog:
             classes = self.now.classes
             gone, kept = classes.code(source), classes.code(target)
             if gone == kept:
-                raise EgeriaError(f"{source!r} and {target!r} are the same class. Name two different ones.")
+                raise ArgumentError(f"{source!r} and {target!r} are the same class. Name two different ones.")
             if len(classes.active) == 2:
-                raise EgeriaError("A project needs two classes. Add another before merging these.")
+                raise ProjectError("A project needs two classes. Add another before merging these.")
             self._database.execute("UPDATE classes SET merged_into = ? WHERE ? IN (code, merged_into)", kept, gone)
 
     def _free_name(self, text: str, code: int) -> str:
         name = checked_name(text, "class")
         for other, known in enumerate(self.now.classes.names):
             if other != code and name_key(known) == name_key(name):
-                raise EgeriaError(f"The name {name!r} is taken by class {other}, {known!r}. Choose another.")
+                raise ArgumentError(f"The name {name!r} is taken by class {other}, {known!r}. Choose another.")
         return name
 
     def put_image(self, record: ImageRecord) -> None:

@@ -1,76 +1,42 @@
-"""The connection, its transactions, and the schema with its migrations."""
+"""The project's SQLite database: the connection, its transactions and its locks."""
 
+import re
+import socket
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from pathlib import Path
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
-from egeria_al.errors import EgeriaError
-from egeria_al.store.location import warn_if_unsafe
-from egeria_al.store.turns import TRY_SECONDS, in_turn, is_locked, locked_out, shown_as_writing
+import psutil
+
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, notify
+from egeria_al.store.migrations import MIGRATIONS
 
 APPLICATION_ID = 0x45474552  # "EGER"
 READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN")  # the file, or the folder for its journal
 
 
-def _append_only(table: str) -> list[str]:
-    refusal = f"BEGIN SELECT RAISE(ABORT, '{table} are only ever added'); END"
-    return [f"CREATE TRIGGER keep_{table}_{verb} BEFORE {verb} ON {table} {refusal}" for verb in ("update", "delete")]
+TRY_SECONDS = 0.25  # that SQLite waits by itself, during which Ctrl-C is not heard
+QUIET_SECONDS = 4  # ordinary writes end well before
+WAIT_SECONDS = 60  # well beyond the longest write of our own, a large import or merge
+
+Result = TypeVar("Result")
 
 
-NEW_UID = "lower(hex(randomblob(12)))"
-NOW = "TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))"
-
-# Entry n takes a database from format version n to n + 1. A released entry is never changed.
-MIGRATIONS: list[list[str]] = [
-    [
-        "CREATE TABLE settings (revision INTEGER NOT NULL, json TEXT NOT NULL)",
-        "CREATE TABLE classes (code INTEGER PRIMARY KEY, name TEXT NOT NULL, merged_into INTEGER REFERENCES classes)",
-        "CREATE TABLE surveys (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
-        """CREATE TABLE images (
-            id INTEGER PRIMARY KEY, fingerprint TEXT NOT NULL UNIQUE, survey INTEGER NOT NULL REFERENCES surveys,
-            path TEXT NOT NULL, relative_path TEXT NOT NULL, stamp TEXT NOT NULL,
-            reading TEXT NOT NULL, options TEXT NOT NULL, glance TEXT NOT NULL, valid_pixels INTEGER NOT NULL,
-            added_after INTEGER NOT NULL, removed INTEGER NOT NULL DEFAULT 0)""",
-        f"""CREATE TABLE actions (
-            id INTEGER PRIMARY KEY, source TEXT NOT NULL, undoes INTEGER REFERENCES actions, time {NOW})""",
-        """CREATE TABLE labels (
-            id INTEGER PRIMARY KEY, action INTEGER NOT NULL REFERENCES actions,
-            image INTEGER NOT NULL REFERENCES images,
-            col_off INTEGER NOT NULL, row_off INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
-            class INTEGER REFERENCES classes)""",
-        "CREATE INDEX labels_by_action ON labels (action)",
-        f"""CREATE TABLE audits (
-            id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, model TEXT NOT NULL,
-            design TEXT NOT NULL, time {NOW})""",
-        """CREATE TABLE points (
-            id INTEGER PRIMARY KEY, audit INTEGER NOT NULL REFERENCES audits, image INTEGER NOT NULL REFERENCES images,
-            x INTEGER NOT NULL, y INTEGER NOT NULL, stratum INTEGER NOT NULL)""",
-        f"""CREATE TABLE answers (
-            id INTEGER PRIMARY KEY, point INTEGER NOT NULL REFERENCES points,
-            class INTEGER REFERENCES classes, withdrawn INTEGER NOT NULL, time {NOW})""",
-        *(statement for table in ("actions", "labels", "points", "answers") for statement in _append_only(table)),
-    ],
-    [
-        # An import is one action, but each of its labels can have been pointed at or confirmed where it came from.
-        "ALTER TABLE labels ADD COLUMN pointed INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE labels ADD COLUMN confirmed INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE labels ADD COLUMN also INTEGER REFERENCES classes",
-        "ALTER TABLE labels ADD COLUMN brushed INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE labels ADD COLUMN spare INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE labels ADD COLUMN labeller TEXT",
-        "ALTER TABLE answers ADD COLUMN labeller TEXT",
-        # A random name by which a row is known in every copy of the project.
-        "ALTER TABLE actions ADD COLUMN uid TEXT",
-        "ALTER TABLE answers ADD COLUMN uid TEXT",
-        "ALTER TABLE classes ADD COLUMN removed INTEGER NOT NULL DEFAULT 0",
-        f"""CREATE TABLE edits (
-            id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, class INTEGER REFERENCES classes,
-            outline TEXT NOT NULL, source TEXT NOT NULL, removed INTEGER NOT NULL DEFAULT 0, time {NOW})""",
-    ],
-]
+WARNED = ".egeria-warned-"
+NETWORK = "on a network drive"
+NETWORK_SYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "davfs", "fuse.sshfs", "fuse.rclone"}
+# The names that each service gives its folder on Windows, macOS and Linux, some with an account's name added.
+SYNCED_FOLDERS = {
+    "Dropbox": r"Dropbox( \(.+\)|-[A-Z].*)?|.+ Dropbox",
+    "OneDrive": r"OneDrive( - .+|-.+)?",
+    "Google Drive": r"Google ?Drive(-.+)?|My Drive|Shared drives",
+    "iCloud": r"iCloud ?Drive|Mobile Documents",
+}
 
 
 class Database:
@@ -78,13 +44,12 @@ class Database:
 
     def __init__(self, path: Path, create: bool = False, read_only: bool = False) -> None:
         self.path, self._lock = path, threading.RLock()
-        self._is_file = True
         with self._explained():
             self._connection = sqlite3.connect(path, timeout=TRY_SECONDS, isolation_level=None, check_same_thread=False)
         for pragma in ("foreign_keys = ON", "synchronous = EXTRA", "fullfsync = ON"):
             self.execute(f"PRAGMA {pragma}")
         if not create and self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise EgeriaError(f"{path}: not an egeria project. Restore it from a backup.")
+            raise ProjectError(f"{path}: not an egeria project. Restore it from a backup.")
         if read_only:
             self._use_copy()
         elif self.value("PRAGMA user_version") != len(MIGRATIONS):
@@ -105,17 +70,20 @@ class Database:
         copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         with closing(self._connection):
             self._back_up(copy)
-        self._connection, self._is_file = copy, False
+        self._connection = copy
         self._migrate()
         self.execute("PRAGMA query_only = ON")
 
     def _migrate(self) -> None:
-        with self.transaction():
+        with self.transaction(), self._explained():
             version = self.value("PRAGMA user_version")
             if version > len(MIGRATIONS):
-                raise EgeriaError(f"{self.path}: was written by a newer egeria-al (format {version}). Upgrade.")
-            for statement in (statement for step in MIGRATIONS[version:] for statement in step):
-                self.execute(statement)
+                raise ProjectError(f"{self.path}: was written by a newer egeria-al (format {version}). Upgrade.")
+            for step in (step for migration in MIGRATIONS[version:] for step in migration):
+                if isinstance(step, str):
+                    self.execute(step)
+                else:
+                    step(self._connection, self.path.parent)
             self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -150,9 +118,7 @@ class Database:
                 return
             try:
                 self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                with shown_as_writing(self.path) if writes and self._is_file else nullcontext():
-                    yield
-                # Not under the sign: if this has to wait, it must not take its own for another command's.
+                yield
                 self.execute("COMMIT")
             except BaseException:
                 with suppress(sqlite3.Error):
@@ -177,11 +143,68 @@ class Database:
         try:
             yield
         except sqlite3.ProgrammingError as error:
-            raise EgeriaError(f"{self.path}: {error} Open the project again.") from error
+            raise ProjectError(f"{self.path}: {error} Open the project again.") from error
         except sqlite3.OperationalError as error:
             if is_locked(error):
-                raise locked_out(self.path) from error
+                raise ProjectLockedError(
+                    f"{self.path}: is locked by another command, or by a program such as a database viewer, a GIS or "
+                    "a backup. Let it finish or close it, then try again. What was stored before is safe."
+                ) from error
             fix = "Free some space, check that the folder can be written, and try again."
-            raise EgeriaError(f"{self.path}: {error}. What was stored before is safe. {fix}") from error
+            raise ProjectError(f"{self.path}: {error}. What was stored before is safe. {fix}") from error
         except sqlite3.DatabaseError as error:
-            raise EgeriaError(f"{self.path}: damaged ({error}). Restore it from a backup.") from error
+            raise ProjectError(f"{self.path}: damaged ({error}). Restore it from a backup.") from error
+
+
+def is_locked(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def in_turn(path: Path, attempt: Callable[[], Result]) -> Result:
+    """Repeat a statement for as long as it is worth waiting. It must be one that does nothing when it is refused."""
+    start = time.monotonic()
+    has_told = False
+    while True:
+        try:
+            return attempt()
+        except sqlite3.OperationalError as error:
+            waited = time.monotonic() - start
+            if not is_locked(error) or waited >= WAIT_SECONDS:
+                raise
+            if waited >= QUIET_SECONDS and not has_told:
+                notify(f"{path}: is locked by another command or program. Waiting for it.")
+                has_told = True
+
+
+def warn_if_unsafe(folder: Path) -> None:
+    """Once for each machine and place, which an empty file in the folder remembers."""
+    folder = folder.resolve()
+    hazard = hazard_of(folder)
+    if hazard is None:
+        return
+    try:
+        (folder / f"{WARNED}{digest(socket.gethostname(), str(folder))}").touch(exist_ok=False)
+    except OSError:  # said before, or else nothing can be written here and so nothing damaged
+        return
+    notify(
+        f"{folder}: is {hazard}, where labels can be lost or damaged if two machines use the project. "
+        "Move it to a local folder, or use it from one machine only. To share work, use copies and `Project.merge`."
+    )
+
+
+def hazard_of(folder: PurePath) -> str | None:
+    for service, pattern in SYNCED_FOLDERS.items():
+        if any(re.fullmatch(pattern, part) for part in folder.parts):
+            return f"in a folder that {service} synchronises"
+    return NETWORK if _is_on_network(folder) else None
+
+
+def _is_on_network(folder: PurePath) -> bool:
+    if folder.drive.startswith("\\\\") and not folder.drive.endswith(":"):  # \\server\share, but not \\?\C:
+        return True
+    with suppress(OSError):
+        mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+        # The deepest one holds the folder. Of two at one place, such as autofs and NFS, the later one does.
+        for mount in sorted(mounts, key=lambda mount: len(mount.mountpoint))[-1:]:
+            return mount.fstype in NETWORK_SYSTEMS or "remote" in mount.opts.split(",")
+    return False

@@ -1,45 +1,258 @@
-"""Hand edits of surveys' maps. A removed one stays in the table, since an audit may be of a map that had it."""
+"""Hand edits of a map, from polygons or from strokes on the screen."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from egeria_al.store.database import Database
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, notify
+from egeria_al.core.names import name_key
+from egeria_al.core.tiles import NO_DATA, Array
+from egeria_al.geo.antimeridian import untorn
+from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84, Georeference
+from egeria_al.geo.layers import Layer
+from egeria_al.geo.outlines import Outlines
+from egeria_al.geo.writers import layer_writer
+from egeria_al.geo.zones import outlines_of, to_wkt
+from egeria_al.imagery.identity import FileVersion, glance
+from egeria_al.mapping.mosaic import Edits, require_place
+from egeria_al.store.class_columns import layer_classes
+from egeria_al.store.edit_log import EditRecord
+from egeria_al.store.label_log import Answer, Place
+from egeria_al.store.labels import LabelSet, names_a_class
+from egeria_al.store.workspace import Workspace
+
+NOT_SURVEYED = "not surveyed"
 
 
-class EditRecord(NamedTuple):
-    id: int
+# A stroke's tiles are neighbours and say much the same, so about the square root of their number train.
+MOST_TRAINING = 15
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A polygon that decides a survey's map where it lies.
+
+    Attributes
+    ----------
+    number : int
+        Its number in the project, by which it is removed.
+    survey : str
+        The survey whose map it changes.
+    name : str or None
+        Its class; None for ground that is marked as not surveyed.
+    hectares : float
+        The polygon's own area, whether or not all of it was surveyed.
+    source : str
+        The name of the file that it came from.
+    added : str
+        When, in UTC, as 2027-06-30T12:00:00Z.
+    """
+
+    number: int
     survey: str
-    code: int | None  # None for ground that was not surveyed
-    outline: str  # WKT, in longitude and latitude
+    name: str | None
+    hectares: float
     source: str
-    time: str
-    removed: int
+    added: str
 
 
-class EditLog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
+    classes = workspace.classes
+    name = None if edit.code is None else classes.names[classes.targets[edit.code]]
+    square_metres, _ = WGS84.geometry_area_perimeter(shapely.orient_polygons(shapely.from_wkt(edit.outline)))
+    return Edit(edit.id, edit.survey, name, square_metres / SQUARE_METRES_A_HECTARE, edit.source, edit.time)
 
-    def present(self, survey: str | None = None) -> list[EditRecord]:
-        """Of one survey or of all, oldest first."""
-        return [edit for edit in self._all(survey) if not edit.removed]
 
-    def numbered(self, numbers: Sequence[int]) -> list[EditRecord]:
-        wanted = set(numbers)
-        return [edit for edit in self._all(None) if edit.id in wanted]
-
-    def add(self, survey: str, code: int | None, outline: str, source: str) -> int:
-        sql = "INSERT INTO edits (survey, class, outline, source) SELECT id, ?, ?, ? FROM surveys WHERE name = ?"
-        return self._database.execute(sql, code, outline, source, survey)
-
-    def remove(self, numbers: Sequence[int]) -> None:
-        with self._database.transaction():
-            self._database.execute_many("UPDATE edits SET removed = 1 WHERE id = ?", [(number,) for number in numbers])
-
-    def _all(self, survey: str | None) -> list[EditRecord]:
-        rows = self._database.rows(
-            "SELECT edits.id, name, class, outline, source, time, removed FROM edits"
-            " JOIN surveys ON survey = surveys.id WHERE name = coalesce(?, name) ORDER BY edits.id",
-            survey,
+def import_edits(
+    workspace: Workspace, path: Path, survey: str, source: Layer, name: str | None, field: str | None
+) -> list[int]:
+    """All or none. Returns the numbers of the file's edits, which take the place of any that are the same."""
+    features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
+    outlines = outlines_of(path, source, features)
+    names = [name] * len(outlines) if name else _class_column(workspace, path, source, field)
+    codes = [_code(workspace, f"{path}, {feature}", text) for feature, text in zip(features, names, strict=True)]
+    met = _meeting_imagery(workspace, survey, Outlines(outlines))
+    if not met:
+        raise InputError(f"{path}: no polygon meets the imagery of {survey}. Check its coordinates, and `survey=`.")
+    if missed := len(outlines) - len(met):
+        notify(
+            f"{path}: {missed} of its {len(outlines)} polygons miss the imagery of {survey}, and change nothing yet."
         )
-        return [EditRecord(*row) for row in rows]
+    drawn = list(dict.fromkeys(zip(codes, map(to_wkt, outlines), strict=True)))
+    with workspace.database.transaction():
+        present = workspace.edits.present(survey)
+        latest = present[-len(drawn) :]
+        if [(edit.code, edit.outline) for edit in latest] == drawn:
+            return [edit.id for edit in latest]
+        wanted = set(drawn)
+        workspace.edits.remove([edit.id for edit in present if (edit.code, edit.outline) in wanted])
+        if stale := [e.id for e in present if e.source == _file_name(path) and (e.code, e.outline) not in wanted]:
+            notify(
+                f"{path}: {len(stale)} edits from an earlier file of this name are not in it, and still count. "
+                f"`Project.remove_edits({stale})` takes them back."
+            )
+        return [workspace.edits.add(survey, code, outline, _file_name(path)) for code, outline in drawn]
+
+
+def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: list[int]) -> None:
+    """As `labels import` would, from the polygons that have a class."""
+    from egeria_al.store.label_files import (
+        ImportOptions,
+        import_labels,  # loads SciPy
+    )
+
+    edits = [edit for edit in workspace.edits.numbered(numbers) if edit.code is not None]
+    if not edits:
+        raise ArgumentError(
+            f"{path}: marks only ground that was not surveyed, which makes no label. Leave out `as_labels=True`."
+        )
+    names = np.array([as_edit(workspace, edit).name for edit in edits], object)
+    with TemporaryDirectory() as scratch:
+        drawn = Path(scratch, path.with_suffix(".geojson").name)
+        with layer_writer(drawn, "edits", "Unknown", LONLAT) as write:
+            write(Layer(shapely.from_wkt([edit.outline for edit in edits]), {"class": names}, LONLAT))
+        try:
+            imported = import_labels(workspace, drawn, ImportOptions(survey=survey))
+        except EgeriaError as error:
+            raise type(error)(str(error).replace(str(drawn), str(path))) from error
+    for reason, features in imported.left_out.items():
+        notify(f"{path}: {len(features)} of its polygons gave no label, or not everywhere: {reason}.")
+
+
+def _file_name(path: Path) -> str:
+    return path.name.encode(errors="replace").decode()
+
+
+def remove_edits(workspace: Workspace, numbers: Sequence[int]) -> None:
+    if unknown := sorted(set(numbers) - {edit.id for edit in workspace.edits.present()}):
+        raise ArgumentError(f"There is no edit {unknown[0]}. `Project.edits` shows the numbers.")
+    workspace.edits.remove(numbers)
+
+
+def with_edited_classes(codes: list[int], edits: list[EditRecord]) -> list[int]:
+    """The project's code for each value of an edited map. An edit may be of a class that the model lacks."""
+    return codes + sorted({edit.code for edit in edits if edit.code is not None} - set(codes))
+
+
+def as_overlay(edits: list[EditRecord], codes: list[int]) -> Edits | None:
+    """`codes` come from `with_edited_classes`."""
+    if not edits:
+        return None
+    values = [NO_DATA if edit.code is None else codes.index(edit.code) for edit in edits]
+    return Edits(Outlines(shapely.from_wkt([edit.outline for edit in edits])), values)
+
+
+def edits_by_image(workspace: Workspace) -> Callable[[Path], Edits | None]:
+    """Return a function that gives the hand edits on an image file's map, in the project's class codes.
+
+    A file has the edits of its survey if it is one of the project's images, wherever it lies.
+    """
+    overlays = {}
+    for survey in workspace.catalog.now.surveys:
+        if present := workspace.edits.present(survey):
+            values = [NO_DATA if edit.code is None else workspace.classes.targets[edit.code] for edit in present]
+            overlays[survey] = Edits(Outlines(shapely.from_wkt([edit.outline for edit in present])), values)
+    edited = defaultdict(list)
+    for record in workspace.records():
+        if record.survey in overlays:
+            edited[record.glance].append(record)
+
+    def edits_for(path: Path) -> Edits | None:
+        with suppress(OSError):  # whoever reads the image next says what is wrong with it
+            for record in edited.get(glance(path), ()) if edited else ():
+                if FileVersion(path, record.stamp, record.fingerprint).matches():
+                    return overlays[record.survey]
+        return None
+
+    return edits_for
+
+
+def _class_column(workspace: Workspace, path: Path, source: Layer, field: str | None) -> list[str]:
+    if not source.fields:
+        raise InputError(f"{path}: its polygons have no fields. Give their class with `name=`.")
+    return layer_classes(path, source, field, lambda text: _is_unsurveyed(text) or names_a_class(workspace, {}, text))
+
+
+def _is_unsurveyed(name: str) -> bool:
+    return name_key(name).replace("-", " ").replace("_", " ") == NOT_SURVEYED
+
+
+def _code(workspace: Workspace, where: str, name: str) -> int | None:
+    code = workspace.classes.find(name)
+    if code is None and not _is_unsurveyed(name):
+        choices = ", ".join([*workspace.classes.active.values(), NOT_SURVEYED])
+        raise InputError(f"{where}: {name!r} is not a class. Use one of {choices}; or give `name=` or `field=`.")
+    return code
+
+
+def _meeting_imagery(workspace: Workspace, survey: str, outlines: Outlines) -> set[int]:
+    met = set()
+    for image in (record.image for record in workspace.records(survey)):
+        require_place(image.path, image.georeference, "hand edits")
+        met |= set(outlines.meeting(image.georeference, image.bounds))
+    return met
+
+
+class Stroke(NamedTuple):
+    action: int | None  # None if it labelled nothing
+    labelled: int
+    kept: int  # tiles that keep a single answer of another class
+
+
+def record_stroke(workspace: Workspace, labels: LabelSet, places: Sequence[Place], code: int, source: str) -> Stroke:
+    """As one action. A single answer took more care than a stroke, so it stays."""
+    fresh, kept = [], 0
+    for place in dict.fromkeys(places):
+        old = labels.answers.get(workspace.tile_index(place))
+        if old is None or old.code is None or (old.is_brushed and old.code != code):
+            fresh.append(place)
+        elif old.code != code:
+            kept += 1
+    if not fresh:
+        return Stroke(None, 0, kept)
+    training = _spread(fresh, min(math.ceil(math.sqrt(len(fresh))), MOST_TRAINING))
+    answers = [
+        (place, Answer(code, is_pointed=True, is_brushed=True, is_spare=row not in training))
+        for row, place in enumerate(fresh)
+    ]
+    return Stroke(workspace.log.record(answers, source), len(fresh), kept)
+
+
+def edit_places(workspace: Workspace, places: Sequence[Place], code: int | None, source: str) -> int:
+    """Returns the number of the hand edit. None for a class is "not surveyed"."""
+    records = {image: workspace.record(image) for image, _ in places}
+    surveys = {record.survey for record in records.values()}
+    if len(surveys) != 1:
+        raise ArgumentError("A hand edit takes one tile or more, all of one survey.")
+    outlines = []
+    for image, record in records.items():
+        grid = record.image.georeference
+        require_place(record.image.path, grid, "hand edits")
+        boxes = [shapely.box(x, y, x + width, y + height) for own, (x, y, width, height) in places if own == image]
+        outlines.append(shapely.transform(shapely.union_all(boxes), partial(_in_degrees, grid)))
+    outline = shapely.union_all(shapely.make_valid(untorn(np.array(outlines))))
+    return workspace.edits.add(surveys.pop(), code, to_wkt(outline), source)
+
+
+def _in_degrees(grid: Georeference, pixels: Array) -> Array:
+    return np.column_stack(grid.to_map(pixels[:, 0], pixels[:, 1], LONLAT))
+
+
+def _spread(places: list[Place], count: int) -> set[int]:
+    """The rows of some that lie evenly over the stroke, and not along its rim, where it is least sure."""
+    points = np.array([window.centre for _, window in places], float)
+    groups = [np.arange(len(places))]
+    while len(groups) < count:
+        largest = groups.pop(int(np.argmax([len(group) for group in groups])))
+        along = points[largest, np.ptp(points[largest], axis=0).argmax()]
+        groups += np.array_split(largest[np.argsort(along, kind="stable")], 2)
+    return {int(g[np.linalg.norm(points[g] - points[g].mean(axis=0), axis=1).argmin()]) for g in groups}

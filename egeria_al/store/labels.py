@@ -1,148 +1,229 @@
-"""Where labels are stored: a log of labels and skips. An undo is one more entry; nothing is taken out."""
+"""Which labels count, and which classes may be removed.
 
-from collections.abc import Sequence
+An answer stands until it is undone or its tile is answered again. It counts for the tile that now holds its
+centre, under the class that its own was merged into, for as long as its image is in use. Where a change of tile
+size puts several labels on one tile, the latest counts; the others return with the finer size. Labels of a
+removed class return with the class.
+"""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from egeria_al.store.database import NEW_UID, Database
-from egeria_al.tiles import Window
+from egeria_al.core.errors import ArgumentError, ProjectError
+from egeria_al.core.names import name_key
+from egeria_al.core.tiles import Label, Window
+from egeria_al.store.catalog import Snapshot
+from egeria_al.store.label_log import Answer, Place
+from egeria_al.store.workspace import TileIndex, Workspace, tile_index
 
-# Format 1 marked a pointed label by its action's source alone.
-POINTED_SOURCE = "pointed"
-
-COLUMNS = "image, col_off, row_off, width, height, class, pointed, confirmed, also, brushed, spare, labeller"
-
-Place = tuple[int, Window]  # an image's id and a window of its pixels
-
-
-class Answer(NamedTuple):
-    code: int | None  # None for a skip
-    is_pointed: bool = False  # the user sought this tile out, and was not asked
-    is_confirmed: bool = False  # the same class was given twice in a row, or a disagreement was settled
-    also: int | None = None  # a second class that covers clearly some of the tile
-    is_brushed: bool = False  # one of many that a stroke labelled
-    is_spare: bool = False  # left out of training, which a few of its stroke do for it
-    labeller: str | None = None  # None in format 1; and when it is recorded, for the log's own
-    opinions: tuple[tuple[str, int], ...] = ()  # each labeller's latest class, if there are several labellers
-    is_settled: bool = False  # it was given in knowledge of differing opinions
+KEPT_SETS = 8
 
 
-SKIPPED = Answer(None)
+@dataclass(frozen=True)
+class TileAnswer:
+    """The answer that counts for a tile. `window` is what was answered, which may be a tile of another size."""
 
-
-class LabelLog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._answers: dict[Place, Answer] = {}
-        self._read_until = 0
-        # The action of each of the last answers, back to the latest action that answered a place again.
-        self._additions: list[int] = []
-        self.labeller: str | None = None
+    image: int
+    window: Window
+    code: int | None  # the class's present code, or None for a skip
+    is_pointed: bool
+    is_confirmed: bool
+    also: int | None = None
+    is_brushed: bool = False
+    is_spare: bool = False
+    labeller: str | None = None
+    opinions: tuple[tuple[str, int], ...] = ()  # as in `Answer`, by present codes
+    is_settled: bool = False
 
     @property
-    def last_action(self) -> int:
-        return int(self._database.value("SELECT coalesce(max(id), 0) FROM actions"))
+    def is_sure(self) -> bool:
+        return self.is_pointed or self.is_confirmed
 
-    def latest_answers(self) -> dict[Place, Answer]:
-        """For each place, oldest first, and the same object until the log grows. A skip does not displace a label.
+    @property
+    def is_disputed(self) -> bool:
+        return not self.is_settled and len({code for _, code in self.opinions}) > 1
 
-        Which of them count is for `project.labels.resolve` to say.
-        """
-        with self._database.transaction(writes=False):
-            last = self.last_action
-            if last == self._read_until:
-                return self._answers
-            answers = self._without_undone()
-            read_until = 0 if answers is None else self._read_until
-            answers, last_change = answers or {}, None
-            for action, source, *row in self._database.rows(
-                f"SELECT action, source, {COLUMNS} FROM labels JOIN actions ON action = actions.id WHERE action > ?1"
-                " AND action NOT IN (SELECT undoes FROM actions WHERE id > ?1 AND undoes) ORDER BY action, labels.id",
-                read_until,
-            ):
-                image, *window, code, pointed, confirmed, also, brushed, spare, who = row
-                place = (image, Window(*window))
-                if place in answers:
-                    self._additions.clear()
-                    last_change = action
-                elif action != last_change:
-                    self._additions.append(action)
-                if code is None and place in answers:
-                    continue
-                is_pointed = bool(pointed) or source == POINTED_SOURCE
-                answer = Answer(code, is_pointed, bool(confirmed), also, bool(brushed), bool(spare), who)
-                answers[place] = _following(answers.pop(place, None), answer)
-            self._answers = answers
-            self._read_until = last
-            return answers
-
-    def _without_undone(self) -> dict[Place, Answer] | None:
-        """A copy of the answers, less those that have been undone since. None if the log must be read again."""
-        sql = "SELECT undoes FROM actions WHERE id > ?1 AND undoes <= ?1"
-        undone = {action for (action,) in self._database.rows(sql, self._read_until)}
-        answers, removed = dict(self._answers), set()
-        while self._additions and self._additions[-1] in undone:
-            removed.add(self._additions.pop())
-            answers.popitem()
-        if removed == undone:
-            return answers
-        self._additions.clear()
-        return None
-
-    def record(self, answers: Sequence[tuple[Place, Answer]], source: str) -> int:
-        """Store answers as one action, which one undo takes back. They are on disk when this returns."""
-        known = self._answers if self._read_until else self.latest_answers()
-        rows = []
-        for (image, window), answer in answers:
-            settles = answer.code is not None and _is_disputed(known.get((image, window)))
-            flags = answer.is_pointed, answer.is_confirmed or settles, answer.also, answer.is_brushed, answer.is_spare
-            rows.append((image, *map(int, window), answer.code, *flags, answer.labeller or self.labeller))
-        with self._database.transaction():
-            action = self._database.execute(f"INSERT INTO actions (source, uid) VALUES (?, {NEW_UID})", source)
-            self.add_rows(action, rows)
-        return action
-
-    def add_rows(self, action: int, rows: Sequence[Sequence[object]]) -> None:
-        """Each has the `COLUMNS`."""
-        places = ", ?" * len(COLUMNS.split(","))
-        sql = f"INSERT INTO labels (action, {COLUMNS}) VALUES (?{places})"
-        self._database.execute_many(sql, [(action, *row) for row in rows])
-
-    def undo(self, action: int | None = None) -> list[Place]:
-        """Take back an action, by default the latest that stands, and return its places."""
-        with self._database.transaction():
-            standing = self._database.value(
-                "SELECT max(id) FROM actions WHERE undoes IS NULL AND id = coalesce(?, id)"
-                " AND id NOT IN (SELECT undoes FROM actions WHERE undoes)",
-                action,
-            )
-            if standing is None:
-                return []
-            self._database.execute(f"INSERT INTO actions (source, undoes, uid) VALUES ('undo', ?, {NEW_UID})", standing)
-            rows = self._database.rows(
-                "SELECT image, col_off, row_off, width, height FROM labels WHERE action = ?", standing
-            )
-        return [(image, Window(*window)) for image, *window in rows]
+    @property
+    def place(self) -> Place:
+        return self.image, self.window
 
 
-def _following(before: Answer | None, answer: Answer) -> Answer:
-    """An answer, with what an earlier one for its place adds to it."""
-    if before is None or before.code is None or answer.code is None:
-        return answer
-    if before.is_brushed or answer.is_brushed:  # a stroke is too rough to confirm or to contradict
-        return answer
-    opinions = dict(before.opinions or ([(before.labeller, before.code)] if before.labeller else []))
-    # A second look leaves the first opinions as they were, so that the agreement between people is not flattered.
-    is_settled = len(set(opinions.values())) > 1 and (
-        answer.is_confirmed or (before.is_settled and answer.labeller in opinions)
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    answers: dict[TileIndex, TileAnswer]  # labels and skips, oldest first
+    trainable: dict[TileIndex, TileAnswer]  # those that training gets
+    counts: Counter[int | None]  # of those, by class code; skips are under None
+    superseded: int  # labels that share a tile with a later one
+    lost_images: frozenset[int]  # their labels count, but cannot train until the image is found
+    set_aside: int  # labels of removed classes
+
+    @cached_property
+    def labels(self) -> list[TileAnswer]:
+        return [answer for answer in self.answers.values() if answer.code is not None]
+
+    @property
+    def waiting(self) -> int:
+        """Labels on lost images."""
+        return sum(label.image in self.lost_images for label in self.labels)
+
+    @property
+    def can_train(self) -> bool:
+        return len(self.counts.keys() - {None}) > 1
+
+
+def resolve(workspace: Workspace, answers: Mapping[Place, Answer] | None = None) -> LabelSet:
+    """The project's own answers, or the given ones, oldest first."""
+    if answers is None:
+        answers = workspace.log.latest_answers()
+    return _extended(workspace, LabelSet({}, {}, Counter(), 0, workspace.lost_images, 0), answers.items())
+
+
+def _extended(workspace: Workspace, start: LabelSet, answers: Iterable[tuple[Place, Answer]]) -> LabelSet:
+    tile_sizes = workspace.tile_sizes
+    merged_into = workspace.classes.targets
+    resolved, trainable, counts = start.answers.copy(), start.trainable.copy(), start.counts.copy()
+    superseded, set_aside = start.superseded, start.set_aside
+    removed = workspace.classes.removed
+    for (image, window), answer in answers:
+        if image not in tile_sizes:
+            continue
+        code, also = (None if old is None else merged_into[old] for old in (answer.code, answer.also))
+        if code in removed:
+            set_aside += 1
+            continue
+        tile = tile_index(image, window, tile_sizes[image])
+        if answer.code is None and tile in resolved:
+            continue
+        earlier = resolved.pop(tile, None)
+        if earlier and earlier.code is not None:
+            superseded += 1
+        if earlier and trainable.pop(tile, None):
+            counts[earlier.code] -= 1
+        resolved[tile] = TileAnswer(
+            image=image,
+            window=window,
+            code=code,
+            is_pointed=answer.is_pointed,
+            is_confirmed=answer.is_confirmed,
+            also=None if also == code or also in removed else also,
+            is_brushed=answer.is_brushed,
+            is_spare=answer.is_spare,
+            labeller=answer.labeller,
+            opinions=tuple((who, merged_into[old]) for who, old in answer.opinions if merged_into[old] not in removed),
+            is_settled=answer.is_settled,
+        )
+        if not (answer.is_spare or image in start.lost_images):
+            trainable[tile] = resolved[tile]
+            counts[code] += 1
+    return LabelSet(resolved, trainable, +counts, superseded, start.lost_images, set_aside)
+
+
+class _Resolved(NamedTuple):
+    places: list[Place]
+    answers: list[Answer]
+    labels: LabelSet
+
+    def is_start_of(self, places: list[Place], answers: list[Answer]) -> bool:
+        # Quick, since they are mostly the same objects.
+        return self.places == places[: len(self.places)] and self.answers == answers[: len(self.answers)]
+
+
+class LabelResolver:
+    """Keeps the project's `LabelSet` until any process changes the labels or the catalog.
+
+    A new answer is added to the set before it, and an undo goes back to one of the last few. Safe between threads.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._source: tuple[Mapping[Place, Answer], Snapshot] | None = None
+        self._history: deque[_Resolved] = deque(maxlen=KEPT_SETS)
+        self._lock = threading.Lock()
+
+    @property
+    def current(self) -> LabelSet:
+        latest = self._workspace.log.latest_answers()
+        catalog = self._workspace.catalog.now
+        with self._lock:
+            if self._source is None or self._source[1] is not catalog:
+                self._history.clear()
+            if not (self._history and self._source and self._source[0] is latest):
+                self._resolve(latest)
+                self._source = latest, catalog
+            return self._history[-1].labels
+
+    def _resolve(self, latest: Mapping[Place, Answer]) -> None:
+        history = self._history
+        places, answers = list(latest), list(latest.values())
+        while history and not history[-1].is_start_of(places, answers):
+            history.pop()
+        if not history:
+            history.append(_Resolved(places, answers, resolve(self._workspace, latest)))
+        elif (known := len(history[-1].places)) < len(places):
+            new = zip(places[known:], answers[known:], strict=True)
+            history.append(_Resolved(places, answers, _extended(self._workspace, history[-1].labels, new)))
+
+
+def as_label(workspace: Workspace, answer: TileAnswer) -> Label:
+    assert answer.code is not None
+    names = workspace.classes.names
+    return Label(
+        tile=workspace.tile(answer.place),
+        name=names[answer.code],
+        pointed=answer.is_pointed,
+        confirmed=answer.is_confirmed,
+        also=None if answer.also is None else names[answer.also],
+        brushed=answer.is_brushed,
+        spare=answer.is_spare,
+        labeller=answer.labeller,
+        opinions={who: names[code] for who, code in answer.opinions},
     )
-    if answer.labeller and not is_settled:
-        opinions[answer.labeller] = answer.code
-    return answer._replace(
-        is_confirmed=answer.is_confirmed or before.code == answer.code,
-        opinions=tuple(opinions.items()) if len(opinions) > 1 else (),
-        is_settled=is_settled,
-    )
 
 
-def _is_disputed(answer: Answer | None) -> bool:
-    return answer is not None and not answer.is_settled and len({code for _, code in answer.opinions}) > 1
+def as_answer(workspace: Workspace, label: Label) -> Answer:
+    code = workspace.classes.code(label.name)
+    also = None if label.also is None else workspace.classes.code(label.also)
+    if also == code:
+        raise ArgumentError(f"{label.also!r} is the tile's main class already. Name another as its second, or none.")
+    return Answer(code, label.pointed, label.confirmed, also, label.brushed, label.spare, label.labeller)
+
+
+def remove_class(workspace: Workspace, name: str) -> None:
+    with workspace.catalog.changing():
+        code = workspace.classes.code(name)
+        if obstacle := _obstacle(workspace, code):
+            raise ProjectError(
+                f"{name!r} cannot be removed, since {obstacle}. `Project.merge_classes` makes it another."
+            )
+        workspace.catalog.remove_class(code)
+
+
+def _obstacle(workspace: Workspace, code: int) -> str | None:
+    own = {old for old, target in enumerate(workspace.classes.targets) if target == code}
+    settings = workspace.catalog.now.settings
+    if settings.get("target") in own:
+        return "it is the project's target"
+    if own & set(settings.get("inherited_codes") or ()):
+        return "the model that the project started from maps it"
+    for edit in workspace.edits.present():
+        if edit.code in own:
+            return f"hand edit {edit.id} marks it"
+    for audit in workspace.audits.audits():
+        design = audit.design
+        used = {point.code for point in workspace.audits.points(audit.id)}
+        if design.earlier is None:
+            used |= {
+                design.map.classes[key.mapped] for key, area in zip(design.strata, design.areas, strict=True) if area
+            }
+        if own & used:
+            return f"the figures of audit {audit.id} rest on it"
+    return None
+
+
+def names_a_class(workspace: Workspace, values: dict[str, str], text: str) -> bool:
+    """`values` translate a file's own words."""
+    return name_key(text) in values or workspace.classes.find(text) is not None

@@ -8,16 +8,15 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from egeria_al.errors import EgeriaError
-from egeria_al.project.session.controller import Mode
-from egeria_al.project.session.queue import Question
+from egeria_al.core.errors import EgeriaError
+from egeria_al.learning.session import Mode
+from egeria_al.learning.session_imagery import Question
 from egeria_al.terminal import texts
+from egeria_al.terminal.contrast import LEVELS, remember_contrast
+from egeria_al.terminal.frames import open_as_png
+from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
 from egeria_al.terminal.guard import Verdict
 from egeria_al.terminal.map_keys import MAP_COMMANDS, MapKeys
-from egeria_al.terminal.pictures.contrast import LEVELS
-from egeria_al.terminal.pictures.graphics import FORGET_KITTY_IMAGE
-from egeria_al.terminal.pictures.snapshot import open_as_png
-from egeria_al.terminal.preferences import remember_contrast
 
 INTERRUPTED = 130
 ZOOMS = range(-2, 6)

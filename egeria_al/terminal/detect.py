@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from egeria_al.terminal.pictures.graphics import TRUE_COLOUR, Graphics
+from egeria_al.terminal.graphics import TRUE_COLOUR, Graphics
 
 # Whether it takes a kitty picture, the size of a character, its attributes, and the cursor's place. Terminals answer
 # in order and all answer the last, so that reply says that no other is still to come.

@@ -5,31 +5,69 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from rich.segment import ControlType, Segment
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.geometry import Region
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from egeria_al.errors import EgeriaError
-from egeria_al.project.session.controller import Mode, Session
-from egeria_al.project.session.queue import Question
+from egeria_al.core.errors import EgeriaError
+from egeria_al.core.tiles import Array
+from egeria_al.learning.session import Mode, Session
+from egeria_al.learning.session_imagery import Question
 from egeria_al.terminal import texts
-from egeria_al.terminal.canvas import Canvas
+from egeria_al.terminal.contrast import chosen_contrast
 from egeria_al.terminal.detect import cell_size
+from egeria_al.terminal.drawing import Look, View
+from egeria_al.terminal.frames import Frame, Frames, Setting
+from egeria_al.terminal.graphics import Graphics
 from egeria_al.terminal.guard import NO_REPLY, KeyGuard
-from egeria_al.terminal.mapview import MapView
-from egeria_al.terminal.pictures.drawing import Look, View
-from egeria_al.terminal.pictures.frames import Frame, Frames, Setting
-from egeria_al.terminal.pictures.graphics import Graphics
-from egeria_al.terminal.preferences import chosen_contrast
-from egeria_al.tiles import Array
+from egeria_al.terminal.map_view import MapView
 
 WHERE_IS_THE_CURSOR = "\x1b[6n"
 AHEAD = 2  # pictures drawn in advance; each new batch discards them, and drawing competes with learning
 GUIDED_ANSWERS = 20  # after so many, a newcomer is no longer asked to point at examples
 FONT_CHECK = 0.5  # seconds between looks at the size of a character
 AFTER_PAINT = 0.02  # seconds left to the thread that writes the picture out
+
+
+class Canvas(Widget):
+    """Each line goes out as one piece of ready text; a style for every cell would take longer than a key press may."""
+
+    ALLOW_SELECT = False
+
+    class Resized(Message):
+        pass
+
+    class Painted(Message):
+        """Heard only after the lines have been handed to the terminal, which Textual does as it renders them."""
+
+        def __init__(self, lines: list[str]) -> None:
+            super().__init__()
+            self.lines = lines
+
+    lines: list[str] | None = None
+    _made_for = (0, 0)
+
+    def show(self, lines: list[str] | None, size: tuple[int, int] = (0, 0)) -> None:
+        self.lines, self._made_for = lines, size
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.lines is None or self._made_for != self.size or crop.width != self.size.width:
+            return [Strip.blank(crop.width, self.rich_style)] * crop.height
+        if crop.height == self.size.height:
+            self.app.post_message(self.Painted(self.lines))
+        invisible = [(ControlType.CURSOR_FORWARD, 0)]
+        return [Strip([Segment(line, None, invisible)], crop.width) for line in self.lines[crop.y : crop.bottom]]
 
 
 class Display(App[None]):

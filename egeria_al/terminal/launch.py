@@ -6,18 +6,16 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
-from egeria_al.errors import EgeriaError
-from egeria_al.project.learning.queries.selector import resolve_strategy
-from egeria_al.project.project import Project, store_of
-from egeria_al.project.session.controller import REVIEW_SIZE, Mode, Session
-from egeria_al.project.session.process import BackgroundLearner
+from egeria_al.core.errors import ArgumentError, ProjectError
+from egeria_al.core.tiles import Point, PointPair, Tile
+from egeria_al.learning.session import Session
+from egeria_al.project import Project
 from egeria_al.terminal import has_terminal
 from egeria_al.terminal.detect import detect
-from egeria_al.terminal.pictures.graphics import FORGET_KITTY_IMAGE
-from egeria_al.tiles import Point, PointPair, Tile
+from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
 
 # Seconds to leave in, should the terminal no longer take output. A busy machine needs several to restore it.
 LAST_WORDS = 10.0
@@ -79,19 +77,9 @@ def label_in_terminal(
         If there is no terminal, or none of the survey's images can be shown.
     """
     _check_terminal(graphics)
-    resolve_strategy(strategy or "disagreement")
-    with closing(BackgroundLearner(project.folder)) as learner:
-        session = Session(
-            store_of(project).workspace,
-            learner,
-            Mode.REVIEW if review else Mode.LABEL,
-            survey=survey,
-            strategy=strategy,
-            first=first,
-            review_size=review or REVIEW_SIZE,
-        )
+    with project.session(survey=survey, strategy=strategy, first=first, review=review) as session:
         if not session.imagery.images():
-            raise EgeriaError(f"No image of {session.survey} can be shown. Use `egeria images relink` or `egeria add`.")
+            raise ProjectError(f"No image of {session.survey} can be shown. Use `Project.relink` or `Project.add`.")
         return _run(session, graphics)
 
 
@@ -124,17 +112,15 @@ def audit_in_terminal(
     if not points:
         return SessionResult(0, 0)
     _check_terminal(graphics)
-    workspace = store_of(project).workspace
-    first = points[0].after if isinstance(points[0], PointPair) else points[0]
-    survey = workspace.record(workspace.audits.image_of(first)).survey
-    return _run(Session(workspace, None, Mode.AUDIT, survey=survey, first=points), graphics, greeting)
+    with project.session(points=points) as session:
+        return _run(session, graphics, greeting)
 
 
 def _check_terminal(graphics: str) -> None:
     if graphics not in GRAPHICS:
-        raise EgeriaError(f"There are no graphics {graphics!r}. Choose from: {', '.join(GRAPHICS)}.")
+        raise ArgumentError(f"There are no graphics {graphics!r}. Choose from: {', '.join(GRAPHICS)}.")
     if not has_terminal():
-        raise EgeriaError("The screen needs a terminal. Without one, use Project.label or Project.answer.")
+        raise ArgumentError("The screen needs a terminal. Without one, use Project.label or Project.answer.")
 
 
 def _run(session: Session, graphics: str, greeting: str = "") -> SessionResult:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from textual import events
 
-from egeria_al.errors import EgeriaError
+from egeria_al.core.errors import EgeriaError
 from egeria_al.terminal.display import Display
-from egeria_al.terminal.mapview import MOST_TILES, STEPS, MapView
+from egeria_al.terminal.map_view import MOST_TILES, STEPS, MapView
 
 MAP_COMMANDS = {"t": "tint", "[": "image(-1)", "]": "image(1)", "escape": "put_away"}
 MAP_COMMANDS |= {"b": "brush", "w": "patch", "j": "jump", "e": "edits"}

@@ -8,8 +8,8 @@ from rich.text import Text
 from egeria_al.mapping.legend import Colour, hex_colour
 
 if TYPE_CHECKING:
-    from egeria_al.project.learning.stopping import Status
-    from egeria_al.project.session.learner import Suggestions
+    from egeria_al.learning.learner import Suggestions
+    from egeria_al.learning.status import Status
 
 CLASS_KEYS = "1234567890ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 SIDE_WIDTH = 26  # the fewest characters across the side panel

@@ -69,7 +69,7 @@ def test_refusals_leave_the_project_unchanged(tmp_path, image, egeria, model_fil
         (("add", good, "absent.tif"), "absent.tif: no such file"),
         (("add", good, "bad.tif"), "bad.tif: not a readable image"),
         (("labels", "add", "c", "--pixel", "1,1"), "no class 'c'"),
-        (("train", "--tile-size", 8), "two classes, and only a has any"),
+        (("train", "--trees", 8), "two classes, and only a has any"),
         (("classify", grey, "--model", model_file, "-o", "out"), "has 1 band (grey), but the model expects 3 bands"),
         (("label",), "needs a terminal"),
         (("audit",), "--export"),
@@ -132,7 +132,7 @@ def test_ctrl_c_and_kill_9_then_the_same_command(tmp_path, image, model, model_f
         assert [path.name for path in out.glob("[!.]*.tif")] == ["a.tif"]
     subprocess.run(command, check=True)
     assert np.array_equal(read(out / "large.tif"), model.classify(large).to_pixels())
-    assert not list(out.glob(".*"))
+    assert [path.name for path in out.glob(".*")] == [".egeria-sources"]
 
 
 def test_the_demo(tmp_path, egeria):
@@ -148,5 +148,7 @@ def test_a_tile_size_that_hides_a_class_can_be_taken_back(image, egeria):
     egeria("init", ".", image, "--classes", "a,b")
     for name, pixel in (("b", "40,8"), ("a", "8,8")):
         egeria("labels", "add", name, "--pixel", pixel)
-    assert "smaller --tile-size" in egeria("train", "--tile-size", 48, status=1).err
-    assert egeria("train", "--tile-size", 16, "--json").json["labels"] == {"a": 1, "b": 1}
+    egeria("set", "--tile-size", 48)
+    assert "smaller size with `egeria set --tile-size`" in egeria("train", status=1).err
+    egeria("set", "--tile-size", 16)
+    assert egeria("train", "--json").json["labels"] == {"a": 1, "b": 1}

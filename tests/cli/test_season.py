@@ -78,7 +78,7 @@ def test_a_flight_that_seems_added_out_of_order_is_named(tmp_path, image, first,
     project = Project.create(tmp_path / "p", image, CLASSES, survey=first)
     later = write(tmp_path / "b.tif", scene(seed=1))
     if is_reversed:
-        with pytest.warns(EgeriaWarning, match=f"set --order .?{second},{first}"):
+        with pytest.warns(EgeriaWarning, match=rf"configure\(order=.*{second}.*{first}"):
             project.add(later, second)
     else:
         project.add(later, second)
@@ -92,8 +92,8 @@ def test_the_order_decides_the_sign_of_a_change(tmp_path, egeria, project):
         result = egeria("change", "--json", "--project", "project", *options).json
         return result["before"], result["after"]
 
-    assert net() == net("--survey", "cleared") == ("survey-1", "cleared")
-    assert net("--since", "cleared", "--survey", "survey-1") == ("cleared", "survey-1")
+    assert net() == net("survey-1") == ("survey-1", "cleared")
+    assert net("cleared", "survey-1") == ("cleared", "survey-1")
     egeria("set", "--order", "Cleared,survey-1", "--project", "project")
     assert net() == ("cleared", "survey-1")
     with pytest.raises(EgeriaError, match="each survey once"):

@@ -2,8 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from egeria_al import CompactEnsembleClassifier

@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.ndimage import correlate1d
 from skimage.filters import laplace
 from skimage.morphology import diamond, erosion
 
-from egeria_al.features.context import with_context
-from egeria_al.features.describe import DARK, FLAT, STEP, Description, decode_colours, describe
+from egeria_al.features.describe import DARK, FLAT, STEP, Description, decode_colours, describe, with_context
 from egeria_al.features.recipe import Recipe
 
-BANDS = ("red", "green", "blue", "nir", "band5")
+BANDS = ("red", "green", "blue", "nir", "swir")
 
 
 def ratio(a, b):
@@ -131,7 +129,7 @@ def test_context_is_a_weighted_blur_that_leaves_out_unsurveyed_tiles():
 
 def test_indices_and_bands_that_are_not_light():
     bands = ("red", "green", "blue", "nir", "rededge", "depth", "height")
-    recipe = Recipe.named("context", 8, bands, by_role=True, ranges=((100, 104),))
+    recipe = Recipe.named("context", 8, bands, ranges=((100, 104),))
     pixels = np.random.default_rng(0).uniform(0, 0.5, (7, 8, 8)).astype(np.float32)
     pixels[5] += 101
     valid = np.add(*np.mgrid[:8, :8]) > 3

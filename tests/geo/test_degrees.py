@@ -1,8 +1,8 @@
 import pytest
 
 from egeria_al import EgeriaError
-from egeria_al.geo.formats.degrees import LATITUDE, LONGITUDE, parse_degrees
-from egeria_al.geo.vectors import read_records
+from egeria_al.geo.degrees import LATITUDE, LONGITUDE, parse_degrees
+from egeria_al.geo.readers import read_records
 
 NORTH, WEST = 38 + 2 / 60 + 13.5 / 3600, -(121 + 38.5 / 60)
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from egeria_al import limits
+from egeria_al.core import limits
 from field_files import workbook, zipped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps to a cap on memory")
@@ -16,9 +16,9 @@ SPARE_BYTES = 400 << 20  # beyond what the imports take
 READER = f"""
 import resource, sys
 from pathlib import Path
-import openpyxl, psutil, pyogrio, xlrd
+import psutil, pyogrio
 from egeria_al import EgeriaError
-from egeria_al.geo.vectors import read_records
+from egeria_al.geo.readers import read_records
 cap = psutil.Process().memory_info().vms + {SPARE_BYTES}
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 try:
@@ -111,7 +111,10 @@ FILES = {
     "entities.xlsx": (lambda p: with_rows(p, "<row><c><v>&a10;</v></c></row>", LAUGHS), "XML entity"),
     "elements.xlsx": (lambda p: with_rows(p, "<row><c><v>1</v></c></row>" * limits.ROWS), "XML elements is beyond"),
     "rows.xlsx": (lambda p: with_rows(p, '<row r="2000000000"><c><v>1</v></c></row>'), "rows is beyond"),
-    "cells.xlsx": (lambda p: with_rows(p, '<row><c r="XFD2"><v>1</v></c></row>' * 100_000), "cells is beyond"),
+    "cells.xlsx": (
+        lambda p: with_rows(p, "".join(f'<row r="{n}"><c r="XFD{n}"><v>1</v></c></row>' for n in range(2, 100_000))),
+        "cells is beyond",
+    ),
     "rows.ods": (lambda p: repeating(p, 10**9, 1), "rows is beyond"),
     "cells.ods": (lambda p: repeating(p, 10**6, 10**4), "cells is beyond"),
     "large.xls": (lambda p: sparse(p, limits.OLD_WORKBOOK_BYTES, b"\xd0\xcf\x11\xe0"), "bytes is beyond"),

@@ -1,17 +1,15 @@
 """Each band's role and true units: one scene gives one map, however it is stored."""
 
-import warnings
-
 import numpy as np
 import pytest
 import rasterio
 
-from egeria_al import EgeriaError, EgeriaWarning, Model, Project
+from egeria_al import EgeriaError, Model, Project
 from egeria_al.imagery.inspect import inspect_image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.imagery.reader import open_image
-from egeria_al.project.session.imagery import SurveyImagery
-from scenes import CLASSES, expecting, layout, read, scene, taught, write
+from egeria_al.learning.session_imagery import SurveyImagery
+from scenes import CLASSES, expecting, layout, taught
 from spectra import BANDS, agreement, band_files, counts, reflectance, stack
 
 PIXELS = np.rint(reflectance() * 255) / 255  # which eight bits can hold
@@ -105,7 +103,7 @@ def test_a_model_takes_the_bands_that_it_needs(tmp_path):
     more = stack(tmp_path / "more.tif", np.vstack([PIXELS, PIXELS[:1] * 300]), [*BANDS, "LWIR"])
     assert agreement(model, more, model.classify(tmp_path / "a.tif").to_pixels()) == 1
     for names in (None, BANDS[:3]):
-        with pytest.raises(EgeriaError, match=r"expects 3 bands \(red, green, nir\). Name its bands with --bands"):
+        with pytest.raises(EgeriaError, match=r"expects 3 bands \(red, green, nir\). Name its bands with `bands=`"):
             model.classify(stack(tmp_path / "other.tif", PIXELS[: len(names or BANDS)], names))
 
 
@@ -118,7 +116,7 @@ def test_stored_overrides_are_not_forced_on_a_file_that_speaks_for_itself(tmp_pa
     assert min(agreement(model, path, expected) for path in (alike, unlike)) > 0.99
     assert agreement(model, counts(PIXELS), expected) == 1
     partly_named = stack(tmp_path / "d.tif", PIXELS[[2, 1, 0, 4, 3]], ["red", "green", "blue", "nir", ""])
-    with pytest.raises(EgeriaError, match="Name its bands with --bands"):
+    with pytest.raises(EgeriaError, match="Name its bands with `bands=`"):
         model.classify(partly_named)
 
 
@@ -202,62 +200,7 @@ def test_another_band_counts_whatever_its_range(tmp_path, level, step):
     assert agreement(Model.load(tmp_path / "model"), path, layout()) > 0.97
 
 
-def test_a_photograph_is_read_as_it_always_was(tmp_path):
-    path = write(tmp_path / "a.tif", scene())
-    assert inspect_image(path, ReadOptions()).reading == inspect_image(path, ReadOptions(rules=1)).reading
-
-
-@pytest.fixture
-def first_rules(monkeypatch):
-    monkeypatch.setattr("egeria_al.project.project.RULES", 1)
-
-
-MISREAD = {
-    "scale and offset are ignored": FORMS["scale and offset"],
-    "bands are really blue,green,red,nir": lambda to: stack(
-        to / "a.tif", PIXELS[[0, 1, 2, 4]], ["B2", "B3", "B4", "B8"]
-    ),
-    "order of its bands is a guess": lambda to: stack(to / "a.tif", PIXELS, None),
-    "thermal is taken for light": lambda to: with_band(to / "a.tif", "LWIR", 20 + PIXELS[4]),
-    "holes count as ground": lambda to: write(to / "a.tif", scene() * (np.hypot(*np.mgrid[-30:66, -70:74]) > 12)),
-    "placeholder": lambda to: write(
-        to / "a.tif", scene(), crs="EPSG:32630", transform=rasterio.Affine.scale(0.1, -0.1)
-    ),
-}
-
-
-@pytest.mark.parametrize("fault", MISREAD)
-def test_an_earlier_reading_stands_until_it_is_corrected(tmp_path, first_rules, fault):
-    path = MISREAD[fault](tmp_path)
-    with pytest.warns(EgeriaWarning, match=f"{fault}.*egeria images reread"):
-        project = taught(tmp_path / "p", path)
-    old = project.train()
-    labels, before = project.labels, read(project.map(tmp_path / "maps").map)
-    with pytest.warns(EgeriaWarning, match=fault):
-        assert np.array_equal(old.classify(path).to_pixels(), before)
-    assert project.reread() == [path]
-    project = Project.open(tmp_path / "p")  # without a warning now
-    assert project.labels == labels
-    fresh = inspect_image(path, ReadOptions())
-    assert project._workspace.records()[0].image.reading == fresh.reading
-    assert project.current_model().id != old.id
-    if fault == "placeholder":  # one map of a survey needs a place
-        return
-    with warnings.catch_warnings(action="ignore", category=EgeriaWarning):
-        by_old = read(project.map(tmp_path / "by the old model", model=old).map)
-    assert np.mean(by_old == before) > (0.9 if "holes" in fault else 0.999)
-
-
-def test_rereading_lowers_a_white_level_that_glint_had_set(tmp_path, first_rules):
-    path = stack(tmp_path / "a.tif", with_glint()[0][:3], BANDS[:3])
-    with pytest.warns(EgeriaWarning, match="too dark.*egeria images reread"):
-        project = Project.create(tmp_path / "p", path, CLASSES, collar="none")
-    assert project.images[0].white_level == 255
-    assert project.reread() == [path]
-    assert project.images[0].white_level == 1
-
-
-def test_rereading_what_was_right_changes_no_map_and_no_audit(tmp_path, first_rules, image):
+def test_rereading_what_was_right_changes_no_map_and_no_audit(tmp_path, image):
     project = taught(tmp_path / "p", image)
     for point in project.audit(30):
         project.answer(point, CLASSES[layout()[point.y, point.x]])

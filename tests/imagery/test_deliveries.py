@@ -8,11 +8,11 @@ import rasterio
 from rasterio.transform import from_origin
 
 from egeria_al import EgeriaError, EgeriaWarning, Model, Project
+from egeria_al.core.tiles import Window
 from egeria_al.imagery.discover import find_images
 from egeria_al.imagery.inspect import inspect_image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.imagery.reader import open_image
-from egeria_al.tiles import Window
 from scenes import CLASSES, UTM, expecting, layout, paint, read, scene, taught, write
 from spectra import BANDS, agreement, band_files, counts, reflectance
 
@@ -61,7 +61,7 @@ def test_a_file_for_each_band(tmp_path, names):
 
 def test_numbered_files_are_stacked_in_order_and_dated_ones_are_not(tmp_path):
     paths = band_files(tmp_path / "a", [f"lake_2024_{number}.tif" for number in (8, 9, 10, 20, 100)], PIXELS)
-    assert any("--bands" in remark for remark in only_image(tmp_path / "a").remarks)
+    assert any("`bands=`" in remark for remark in only_image(tmp_path / "a").remarks)
     assert np.array_equal(bands_of(only_image(tmp_path / "a", bands=",".join(BANDS)))["nir"], PIXELS[4])
     assert np.array_equal(bands_of(only_image(paths[::-1], bands=",".join(BANDS)))["nir"], PIXELS[0])
     dated = band_files(tmp_path / "b", ["lake_2023.tif", "lake_2024.tif"], scene()[:2])
@@ -274,7 +274,7 @@ def test_grey_flights_of_one_place_stay_apart(tmp_path, names):
 
 def test_numbered_grey_flights_can_be_told_to_stay_apart(tmp_path):
     band_files(tmp_path, ["flight1.tif", "flight2.tif"], RGB[:2])
-    assert "--bands grey" in only_image(tmp_path).remarks[0]
+    assert "`bands='grey'`" in only_image(tmp_path).remarks[0]
     assert len(Project.create(tmp_path / "p", tmp_path, CLASSES, bands="grey").images) == 2
 
 

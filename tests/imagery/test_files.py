@@ -11,7 +11,8 @@ import rasterio
 import rasterio.shutil
 from rasterio.transform import from_origin
 
-from egeria_al import EgeriaError, EgeriaWarning, Project, limits
+from egeria_al import EgeriaError, EgeriaWarning, Project
+from egeria_al.core import limits
 from egeria_al.imagery.discover import find_images
 from scenes import CLASSES, UTM, expecting, layout, paint, read, scene, taught, write
 
@@ -146,7 +147,7 @@ def test_mixtures(tmp_path, project):
     with pytest.raises(EgeriaError, match=r"has 1 band .* expects 3 bands"):
         project.add([write(tmp_path / "grey.tif", scene()[:1])])
     deep = write(tmp_path / "deep.tif", scene() * np.uint16(16))
-    with pytest.raises(EgeriaError, match=r"uint16.*uint8.*--white-level"):
+    with pytest.raises(EgeriaError, match=r"uint16.*uint8.*`white_level=`"):
         project.add([deep])
     with pytest.warns(EgeriaWarning, match="expects uint8 values up to 255, but found uint16 up to 4080"):
         project.train().classify(deep)
@@ -157,7 +158,7 @@ def test_a_stored_white_level_is_not_forced_on_other_depths(tmp_path, image):
     project = taught(tmp_path / "p", write(tmp_path / "deep.tif", scene() * np.uint16(16)), white_level=4080)
     with pytest.warns(EgeriaWarning, match="found uint8 up to 255"):
         assert np.mean(project.train().classify(image).to_pixels() == layout()) > 0.97
-    with pytest.raises(EgeriaError, match="--white-level"):
+    with pytest.raises(EgeriaError, match="`white_level=`"):
         project.add([image])
 
 

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.ndimage import convolve, gaussian_filter, map_coordinates
 
 from egeria_al import Project
+from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.mapping import borders
-from egeria_al.mapping.areas import count_values
 from egeria_al.mapping.colours import BINS, BLUR, ColourTable, _smoothed
-from egeria_al.tiles import Window
+from egeria_al.mapping.summary import count_values
 from scenes import CLASSES, expecting, paint, write
 
 TENT = np.outer([1, 2, 1], [1, 2, 1]) / 16

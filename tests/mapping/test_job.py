@@ -12,12 +12,12 @@ import shapely
 from scipy import ndimage
 
 from egeria_al import EgeriaError
+from egeria_al.core.parallel import Workers, no_progress, start_workers
+from egeria_al.features import cache
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.model.classify.request import Outputs, Request
-from egeria_al.model.gate import GatedScorer
-from egeria_al.outputs import patches
-from egeria_al.parallel import Workers, no_progress, start_workers
-from egeria_al.tiling import cache
+from egeria_al.mapping import patches
+from egeria_al.model.request import Outputs, Request
+from egeria_al.model.scorer import GatedScorer
 from scenes import CLASSES, UTM, UTM_SCALE, expecting, lonlat, paint, read, write
 
 
@@ -31,7 +31,7 @@ def pixels():
 def large(tmp_path, pixels, model, monkeypatch):
     """A request that goes the way of a huge mosaic."""
     monkeypatch.setattr("egeria_al.imagery.image.SMALL_PIXELS", 0)
-    return Request(model._artifact, write(tmp_path / "a.tif", pixels, tiled=True), ReadOptions(), block=256)
+    return Request(model, write(tmp_path / "a.tif", pixels, tiled=True), ReadOptions(), block=256)
 
 
 def run(request, path, workers=None, progress=no_progress):
@@ -107,9 +107,9 @@ def test_a_run_that_was_stopped_without_patches_can_go_on_with_them(tmp_path, la
 
 
 def test_a_changed_image_or_model_is_noticed_on_resuming(tmp_path, large, pixels, model):
-    (survey,) = model._artifact.surveys
+    (survey,) = model.surveys
     reversed_classes = GatedScorer(replace(survey.scorer.wide, codes=survey.scorer.codes[::-1].copy()))
-    other = replace(large, model=replace(model._artifact, surveys=(replace(survey, scorer=reversed_classes),)))
+    other = replace(large, model=replace(model, surveys=(replace(survey, scorer=reversed_classes),)))
     for stopped, changed in ((other, pixels), (large, pixels[:, ::-1])):
         with pytest.raises(KeyboardInterrupt):
             run(stopped, tmp_path / "map.tif", progress=stop_after(22))
@@ -123,7 +123,7 @@ def test_a_full_disk_leaves_no_map(tmp_path, large, monkeypatch):
     def full(*arguments, **options):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("tifffile.TiffWriter.write", full)
+    monkeypatch.setattr("egeria_al.mapping.geotiff._write", full)
     with pytest.raises(EgeriaError, match="No space left"):
         run(large, tmp_path / "out" / "map.tif")
     assert [path.name for path in tmp_path.glob("out/*.tif")] == []

@@ -6,11 +6,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from egeria_al import EgeriaError, Model, Project, limits
+from egeria_al import EgeriaError, Model, Project
+from egeria_al.core import limits
 from egeria_al.imagery.identity import glance
+from egeria_al.model.artifact import VERSION
 from scenes import ROOT, expecting, layout, scene, write
 
 
@@ -59,7 +60,7 @@ def test_a_saved_model_is_the_same_model(tmp_path, project, image):
 
 @pytest.mark.parametrize(("kind", "columns"), [("wide", 92), ("near", 46)])
 def test_scores_are_the_vote_blended_with_the_linear_model(model, kind, columns):
-    scorer = getattr(model._artifact.surveys[0].scorer, kind)
+    scorer = getattr(model.surveys[0].scorer, kind)
     features = np.random.default_rng(0).normal(0, 0.1, (columns, 2500)).astype(np.float32)
     linear = np.exp(scorer.slopes.astype(float) @ features + scorer.offsets[:, None])
     expected = (0.7 * scorer.forest.predict_proba(features.T).T + 0.3 * linear / linear.sum(axis=0)) * scorer.balance[
@@ -71,7 +72,7 @@ def test_scores_are_the_vote_blended_with_the_linear_model(model, kind, columns)
 def test_foreign_newer_and_huge_files_are_named(tmp_path, model_file, monkeypatch):
     contents = entries(model_file)
     (tmp_path / "pickle").write_bytes(pickle.dumps({"a": 1}))
-    newer = contents | {"model.json": json.dumps(json.loads(contents["model.json"]) | {"version": 3})}
+    newer = contents | {"model.json": json.dumps(json.loads(contents["model.json"]) | {"version": VERSION + 1})}
     for path, cause in {
         tmp_path / "absent": "no such model",
         tmp_path / "pickle": "not an egeria model",

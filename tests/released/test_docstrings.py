@@ -19,12 +19,18 @@ from scenes import CLASSES, ROOT, expecting
 
 MODULES = [import_module(name) for name in ("egeria_al", "egeria_al.ensemble", "egeria_al.experiments")]
 EXPORTED = {name: getattr(module, name) for module in MODULES for name in module.__all__ if name[0] != "_"}
+INHERITED = {"Model": ("load", "save", "classes")}
+
+
+def members(kind):
+    inherited = {name: inspect.getattr_static(kind, name) for name in INHERITED.get(kind.__name__, ())}
+    return inherited | dict(vars(kind))
 
 
 def public_things():
     for name, thing in EXPORTED.items():
         yield name, thing
-        for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+        for member, value in members(thing).items() if inspect.isclass(thing) else ():
             own = value.fget if isinstance(value, property) else getattr(thing, member, None)
             is_function = callable(own) and inspect.isroutine(own)  # a cached property passes for a routine
             if member[0] != "_" and is_function and (own.__module__ or "").startswith("egeria_al"):
@@ -52,7 +58,7 @@ def test_parameters_and_results_are_described(name):
     assert bool(described["Returns"] or described["Yields"]) == (signature.return_annotation is not None)
 
 
-@pytest.mark.parametrize("name", [name for name, thing in EXPORTED.items() if dataclasses.is_dataclass(thing)])
+@pytest.mark.parametrize("name", [name for name, thing in EXPORTED.items() if "__dataclass_fields__" in vars(thing)])
 def test_fields_are_described(name):
     fields = {field.name for field in dataclasses.fields(EXPORTED[name]) if field.name[0] != "_"}
     assert listed(EXPORTED[name], "Attributes") == fields
@@ -66,11 +72,12 @@ def test_every_type_that_is_returned_can_be_imported():
     }
     annotations = []
     for thing in PUBLIC.values():
-        if dataclasses.is_dataclass(thing):
+        if inspect.isclass(thing) and "__dataclass_fields__" in vars(thing):
             annotations += [field.type for field in dataclasses.fields(thing) if field.name[0] != "_"]
         elif not inspect.isclass(thing):
             annotations.append(inspect.signature(getattr(thing, "fget", thing)).return_annotation)
     returned = ours & set(re.findall(r"\w+", str(annotations)))
+    returned -= {"ReportData", "Session"}  # for the report and the screen, and documented as internal
     assert {"Tile", "Label", "Point", "Estimates", "Change", "ClassMap"} <= returned <= set(egeria_al.__all__)
 
 

@@ -10,10 +10,9 @@ from dataclasses import replace
 import pytest
 
 from egeria_al import Report
-from egeria_al.geo.vectors import read_layer
-from egeria_al.project.areas.change_notes import doubt_notes, map_warnings
-from egeria_al.report.numbers import AreaText
-from egeria_al.report.wording import with_sites
+from egeria_al.geo.readers import read_layer
+from egeria_al.monitoring.change import doubt_notes, map_warnings
+from egeria_al.report.wording import AreaText, with_sites
 from scenes import expecting, geojson, ring, scene, taught, write
 from seasons import SITES, answer_pairs, answer_points, sites_file, two_flights
 

@@ -7,7 +7,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from egeria_al import EgeriaError, EgeriaWarning, Project
-from egeria_al.store import database, turns
+from egeria_al.core.errors import ProjectLockedError
+from egeria_al.store import database
+from egeria_al.store.migrations import MIGRATIONS
 from scenes import expecting
 
 
@@ -23,10 +25,10 @@ def test_labels_are_only_ever_added(project, sql):
 
 
 def test_a_failed_migration_changes_nothing(project, monkeypatch):
-    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, ["CREATE TABLE later (x)", "NOT SQL"]])
+    monkeypatch.setattr(database, "MIGRATIONS", [*MIGRATIONS, ["CREATE TABLE later (x)", "NOT SQL"]])
     with pytest.raises(EgeriaError):
         Project.open(project.folder)
-    assert run_sql(project, "PRAGMA user_version") == [(len(database.MIGRATIONS) - 1,)]
+    assert run_sql(project, "PRAGMA user_version") == [(len(MIGRATIONS),)]
     database.MIGRATIONS[-1].pop()
     assert len(Project.open(project.folder).labels) == 12
     monkeypatch.undo()
@@ -63,8 +65,8 @@ def test_two_processes_lose_nothing(project, image):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(turns, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(turns, "WAIT_SECONDS", 0.4)
+    monkeypatch.setattr(database, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(database, "WAIT_SECONDS", 0.4)
 
 
 @contextmanager
@@ -83,8 +85,8 @@ def test_another_programs_lock_is_told_and_given_up_on(project, image, impatient
     tile = project.tile_at(image, 32, 0)
     with (
         another_program(project, *statements),
-        pytest.warns(EgeriaWarning, match="locked by another program. Waiting") as told,
-        pytest.raises(EgeriaError, match=r"egeria.sqlite: is locked by another program.*Close it there"),
+        pytest.warns(EgeriaWarning, match="locked by another command or program. Waiting") as told,
+        pytest.raises(ProjectLockedError, match=r"egeria.sqlite: is locked by another command.*close it"),
     ):
         project.label(tile, "water")
     assert len(told) == 1
@@ -95,18 +97,18 @@ def test_another_programs_lock_is_told_and_given_up_on(project, image, impatient
 @expecting("Waiting for it")
 def test_a_locked_project_is_neither_opened_nor_copied(project, tmp_path, impatient):
     with another_program(project, "BEGIN EXCLUSIVE"):
-        with pytest.raises(EgeriaError, match="locked by another program"):
+        with pytest.raises(ProjectLockedError):
             Project.open(project.folder)
-        with pytest.raises(EgeriaError, match="locked by another program"):
+        with pytest.raises(ProjectLockedError):
             project.copy(tmp_path / "copy")
 
 
 @pytest.mark.parametrize("statements", [("BEGIN EXCLUSIVE",), READING])
 def test_a_label_is_stored_once_when_the_lock_goes(project, image, monkeypatch, statements):
     tile = project.tile_at(image, 32, 0)
-    monkeypatch.setattr(turns, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(database, "QUIET_SECONDS", 0)
     with another_program(project, *statements) as other:
-        monkeypatch.setattr(turns, "notify", lambda message: other.rollback())
+        monkeypatch.setattr(database, "notify", lambda message: other.rollback())
         project.label(tile, "water")
         assert not other.in_transaction
     assert run_sql(project, "SELECT count(*) FROM labels") == [(13,)]
@@ -122,13 +124,10 @@ def test_a_long_write_of_our_own_is_waited_for(project, image, monkeypatch):
             may_end.wait()
 
     def on_notice(message):
-        assert "locked by another egeria command" in message
-        monkeypatch.setattr(turns, "WAIT_SECONDS", 60)  # for its commit
         may_end.set()
 
-    monkeypatch.setattr(turns, "WAIT_SECONDS", 0.1)
-    monkeypatch.setattr(turns, "QUIET_SECONDS", 0.6)
-    monkeypatch.setattr(turns, "notify", on_notice)
+    monkeypatch.setattr(database, "QUIET_SECONDS", 0.6)
+    monkeypatch.setattr(database, "notify", on_notice)
     writer = threading.Thread(target=write_slowly)
     writer.start()
     try:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from egeria_al import EgeriaWarning, Project
-from egeria_al.store.location import hazard_of
+from egeria_al.store.database import hazard_of
 from scenes import CLASSES
 
 MOUNTS = [
@@ -46,7 +46,7 @@ def test_unsafe_places_are_known(monkeypatch, folder, hazard):
 
 
 def test_the_warning_comes_once_for_each_place(tmp_path, image):
-    with pytest.warns(EgeriaWarning, match="delta: is in a folder that Dropbox synchronises.*egeria merge") as told:
+    with pytest.warns(EgeriaWarning, match="delta: is in a folder that Dropbox synchronises.*Project.merge") as told:
         Project.create(tmp_path / "Dropbox" / "delta", image, CLASSES).close()
     assert len(told) == 1
     Project.open(tmp_path / "Dropbox" / "delta").close()

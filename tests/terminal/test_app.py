@@ -11,14 +11,14 @@ import pytest
 from PIL import Image
 
 from egeria_al import EgeriaError
-from egeria_al.project.learning.queries.selector import QuerySelector
-from egeria_al.project.session.controller import Mode, Session
-from egeria_al.project.session.threads import ThreadedLearner
+from egeria_al.learning.learner import ThreadedLearner
+from egeria_al.learning.queries import QuerySelector
+from egeria_al.learning.session import Mode, Session
+from egeria_al.terminal import drawing
 from egeria_al.terminal.app import LabelApp
 from egeria_al.terminal.display import WHERE_IS_THE_CURSOR
-from egeria_al.terminal.pictures import drawing
-from egeria_al.terminal.pictures.graphics import Graphics, half_blocks
-from egeria_al.terminal.pictures.panels import question_sheet
+from egeria_al.terminal.drawing import question_sheet
+from egeria_al.terminal.graphics import Graphics, half_blocks
 from scenes import COLOURS, expecting, scene, taught, write
 from seasons import two_flights
 
@@ -148,7 +148,7 @@ def test_review_uses_the_same_screen(project, image):
 def test_views(tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
-    monkeypatch.setattr("egeria_al.terminal.pictures.snapshot._open", lambda path: False)
+    monkeypatch.setattr("egeria_al.terminal.frames._open", lambda path: False)
     project = taught(tmp_path / "p", write(tmp_path / "a.tif", np.vstack([scene(), scene()[1:2] + 9])))
 
     async def story(person, app):

@@ -4,11 +4,10 @@ import io
 import re
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 
-from egeria_al.terminal.pictures.encoding import png, sixels
+from egeria_al.terminal.graphics import png, sixels
 
 pictures = given(st.integers(0, 1000), st.integers(1, 20), st.integers(1, 130), st.sampled_from([1, 2, 256]))
 

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from rich.color import Color, ColorSystem
 
+from egeria_al.learning.session import Session
 from egeria_al.mapping.legend import class_colour
-from egeria_al.project.session.controller import Session
-from egeria_al.terminal.pictures.contrast import STRONG, USUAL, Contrast
-from egeria_al.terminal.pictures.drawing import HALO, MARK, Look
-from egeria_al.terminal.pictures.graphics import half_blocks, with_palette
-from egeria_al.terminal.pictures.panels import question_sheet
+from egeria_al.terminal.contrast import STRONG, USUAL, Contrast
+from egeria_al.terminal.drawing import HALO, MARK, Look, question_sheet
+from egeria_al.terminal.graphics import half_blocks, with_palette
 from scenes import scene, taught, write
 from seasons import sites_file
 

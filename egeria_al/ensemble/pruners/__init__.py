@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners import baselines
 from egeria_al.ensemble.pruners.drep import drep
 from egeria_al.ensemble.pruners.lvfd import lvfd
-from egeria_al.tiles import Array
 
 Pruner = Callable[..., Array]
 

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.ensemble.pruners.docs import with_shared_docs
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners.greedy import Seed, Selection, Stop
-from egeria_al.tiles import Array
 
 RHOS = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5)
 
 
-@with_shared_docs
 def drep(
     votes: ArrayLike,
     y: ArrayLike,
@@ -28,13 +26,33 @@ def drep(
 
     Each step adds, from the members least like those chosen, the one that lowers the error most.
 
-    {parameters}
+    Parameters
+    ----------
+    votes : array-like of shape (n_members, n_rows)
+        Each member's yes-or-no vote on each row: True/False, 1/0 or +1/-1.
+    y : array-like of shape (n_rows,)
+        The right answers.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
+    max_size : int or None
+        The most members to choose.
+    seed : int or numpy.random.Generator, optional
+        For pruners that draw at random; the others ignore it.
     rho : float, optional
         The share of the members that count as least alike. By default, the value from 0.2 to 0.5 with the
         lowest error on these rows.
-    {stop}
+    stop : {"best", "printed", "never"}, default="best"
+        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
 
-    {results}
+    Returns
+    -------
+    ndarray of int
+        The chosen members, as indices into `votes`.
+
+    Raises
+    ------
+    ValueError
+        If the votes are not yes or no, or the shapes do not fit.
 
     References
     ----------

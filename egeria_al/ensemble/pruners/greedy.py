@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.diversity import signs
-from egeria_al.tiles import Array
 
 Stop = Literal["best", "printed", "never"]
 Seed = int | np.random.Generator | None

@@ -3,12 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.ensemble.pruners.docs import with_shared_docs
+from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners.greedy import Seed, Selection
-from egeria_al.tiles import Array
 
 
-@with_shared_docs
 def lvfd(
     votes: ArrayLike,
     y: ArrayLike,
@@ -23,13 +21,32 @@ def lvfd(
 
     Diversity is measured on the rows where `y` is true. If no draw within `max_size` matches, the nearest is kept.
 
-    {parameters}
+    Parameters
+    ----------
+    votes : array-like of shape (n_members, n_rows)
+        Each member's yes-or-no vote on each row: True/False, 1/0 or +1/-1.
+    y : array-like of shape (n_rows,)
+        The right answers.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
+    max_size : int or None
+        The most members to choose.
+    seed : int or numpy.random.Generator, optional
+        For pruners that draw at random; the others ignore it.
     tolerance : float, default=0.01
         How near a subset's diversity must come to that of all members.
     patience : int, default=15
         The search ends after this many draws in a row without a smaller match.
 
-    {results}
+    Returns
+    -------
+    ndarray of int
+        The chosen members, as indices into `votes`.
+
+    Raises
+    ------
+    ValueError
+        If the votes are not yes or no, or the shapes do not fit.
 
     References
     ----------

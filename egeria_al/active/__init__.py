@@ -1,1 +1,0 @@
-"""Choosing what to ask: arrays in, row indices out."""

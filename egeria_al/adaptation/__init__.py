@@ -1,1 +1,0 @@
-"""Matching one flight's tiles to another's light: arrays in, arrays out."""

@@ -1,1 +1,0 @@
-"""Stratified samples and what follows from them: arrays in, figures out."""

@@ -1,0 +1,203 @@
+"""Printing mapped areas, audited areas and verdicts."""
+
+from typing import TYPE_CHECKING
+
+from egeria_al.cli.output import show, show_standings, show_table
+
+if TYPE_CHECKING:
+    from egeria_al import Change, ClassChange, Cover, Estimate, Estimates, SiteArea
+
+
+MOST_NAMED = 10
+MOST_STRATA = 40
+
+
+WHOLE = "(all)"
+
+
+def show_mapped(classes: dict[str, "Cover"], units: str) -> None:
+    from egeria_al.report.wording import AreaText, percent
+
+    text = AreaText.in_units(units)
+    amounts = {name: cover.pixels if cover.hectares is None else cover.hectares for name, cover in classes.items()}
+    rows = [
+        (
+            name,
+            "unknown" if cover.hectares is None else text(cover.hectares),
+            percent(amounts[name] / sum(amounts.values())),
+        )
+        for name, cover in classes.items()
+    ]
+    show_table(("class", f"mapped {units}", "mapped share"), rows)
+
+
+def show_zones(zones: dict[str, dict[str, "Cover"] | None], units: str) -> None:
+    from egeria_al.report.wording import AreaText
+
+    text = AreaText.in_units(units)
+    if met := {zone: covers for zone, covers in zones.items() if covers}:
+        show()
+        rows = [(zone, *(text(cover.hectares or 0) for cover in covers.values())) for zone, covers in met.items()]
+        show_table((f"zone, mapped {units}", *next(iter(met.values()))), rows)
+
+
+def show_edited(edited: dict[str, float], not_surveyed: float, units: str) -> None:
+    from egeria_al.report.wording import AreaText
+
+    if sentence := AreaText.in_units(units).of_edits(edited, not_surveyed):
+        show(sentence)
+
+
+def show_areas(estimates: "Estimates", units: str, target: str) -> None:
+    from egeria_al.report.wording import AreaText, percent, percent_range
+
+    text = AreaText.in_units(units)
+    zones = estimates.zones or []
+    scope = f"{len(zones)} zones of " if len(zones) > MOST_NAMED else f"zones {', '.join(zones)} of " if zones else ""
+    show(
+        f"Audit of {scope}{estimates.survey}, map {estimates.model}: {estimates.points_answered} points, 95% intervals"
+    )
+
+    def cells(e: "Estimate") -> tuple[str, str, str]:
+        if e.points_met:
+            area, share = e.hectares and text.range(e.hectares), percent_range(e.share)
+        else:
+            area, share = e.hectares and f"at most {text(e.hectares.high)}", f"at most {percent(e.share.high)}"
+        return area or "unknown", share, percent(e.mapped_share)
+
+    headings = f"audited {units}", "audited share", "mapped share"
+    show_table(("class", *headings), [(name, *cells(figures)) for name, figures in estimates.items()])
+    if estimates.by_zone and len(zones) != 1:
+        show()
+        rows = [(zone, own.points_answered, *cells(own[target])) for zone, own in estimates.by_zone.items()]
+        show_table((f"{target} in", "points", *headings), rows)
+
+
+def show_workings(estimates: "Estimates", margin: float) -> None:
+    from egeria_al.report.wording import percent_range
+
+    show()
+    more = {name: estimates.more_points(name, margin / 100) for name in estimates}
+    show_table(
+        ("class", "user's accuracy", "producer's accuracy", f"more points for ±{margin:g}%"),
+        [
+            (
+                name,
+                percent_range(e.users_accuracy),
+                percent_range(e.producers_accuracy),
+                "out of reach" if more[name] is None else more[name],
+            )
+            for name, e in estimates.items()
+        ],
+    )
+    show(f"Overall accuracy: {percent_range(estimates.overall_accuracy)}\n")
+    if len(estimates.strata) > MOST_STRATA:
+        show(f"The sample has {len(estimates.strata)} strata. --zone NAME shows those of one zone, and --json all.")
+    else:
+        _show_strata(estimates)
+    for note in estimates.notes:
+        show(note)
+
+
+def _show_strata(estimates: "Estimates") -> None:
+    rows = [
+        (
+            ", ".join(s.zones),
+            s.mapped,
+            s.doubt,
+            "{}-{}%".format(*s.confidence),
+            f"{s.weight:.6f}",
+            *s.answers.values(),
+            s.cannot_tell,
+            s.passed_over + s.not_reached,
+        )
+        for s in estimates.strata
+    ]
+    headings = ("zone", "mapped as", "doubt", "confidence", "weight", *estimates, "can't tell", "unanswered")
+    first = 0 if any(stratum.zones for stratum in estimates.strata) else 1
+    show_table(headings[first:], [row[first:] for row in rows], text_columns=2 - first)
+
+
+def show_change(result: "Change", name: str, units: str) -> None:
+    from egeria_al.report.wording import AreaText
+
+    show(
+        f"From {result.before} to {result.after}, "
+        f"on the {AreaText.in_units(units).with_symbol(result.shared_hectares)} that both cover, in {units}"
+    )
+    show_standings(result.standings)
+    for warning in result.warnings:
+        show(f"Warning: {warning}")
+    show()
+    _show_mapped(result, units)
+    for note in result.notes:
+        show(note)
+    show()
+    show_verdicts(result, name, units)
+
+
+def show_verdicts(result: "Change", name: str, units: str) -> None:
+    from egeria_al.report.summary import why_sites_differ
+    from egeria_al.report.wording import AreaText, answer_sentence, what_it_takes
+
+    text = AreaText.in_units(units)
+    sites = [(zone, classes[name]) for zone, classes in _places(result)]
+    if any(site.audited_net for _, site in sites):
+        show(f"Audited {units} of {name}, with 95% intervals:")
+        rows = [
+            (
+                zone,
+                ": ".join(filter(None, [site.verdict, what_it_takes(site)])),
+                text.range(site.audited_net, is_signed=True) if site.audited_net else "-",
+                *(text.range(part) if part else "-" for part in (site.audited_gain, site.audited_loss)),
+            )
+            for zone, site in sites
+        ]
+        show_table(("ground", "verdict", "audited net", "audited gain", "audited loss"), rows, text_columns=2)
+        if outside := why_sites_differ(result, text, WHOLE):
+            show(outside)
+    whole = result.classes[name]
+    if whole.audited_before and whole.audited_after:
+        show(
+            f"Audited {units} of {name} in all: {text.range(whole.audited_before)} in {result.before}, "
+            f"{text.range(whole.audited_after)} in {result.after}."
+        )
+    show(answer_sentence(result, name, text))
+
+
+def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
+    from egeria_al.report.summary import Visit, tabulate
+    from egeria_al.report.wording import AreaText
+
+    text = AreaText.in_units(units)
+
+    def cell(visit: Visit | None) -> str:
+        if visit is None:
+            return "not surveyed"
+        area = visit.area
+        figure = f"audited {text.range(area.audited)}" if area.audited else f"mapped {text(area.mapped)}"
+        return f"{figure} ! {visit.caveat}" if visit.caveat else figure
+
+    if course := tabulate(areas):
+        show(f"\nThe course of {name}, in {units}:")
+        show_table(("ground", *course.surveys), [(z or WHOLE, *map(cell, row)) for z, row in course.sites.items()])
+
+
+def _places(result: "Change") -> list[tuple[str, dict[str, "ClassChange"]]]:
+    return [(WHOLE, result.classes), *((zone, classes) for zone, classes in result.zones.items() if classes)]
+
+
+def _show_mapped(result: "Change", units: str) -> None:
+    from egeria_al.monitoring.samples import DOUBTFUL_MEANS
+    from egeria_al.report.wording import AreaText
+
+    text = AreaText.in_units(units)
+    rows = []
+    for zone, classes in _places(result):
+        for i, (name, c) in enumerate(classes.items()):
+            areas = [text(area) for area in (c.gained, c.lost, c.unchanged)]
+            rows.append(("" if i else zone, name, *areas, f"! {c.warning}" if c.warning else ""))
+    show_table(("ground", "class", "mapped gained", "mapped lost", "mapped unchanged", ""), rows, text_columns=2)
+    is_explained = result.warnings or any(DOUBTFUL_MEANS in note for note in result.notes)
+    if not is_explained and any(row[-1] for row in rows):
+        show("! doubtful: gains or losses of over a sixth of the class's earlier area lie where a map is unsure.")

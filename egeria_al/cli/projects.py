@@ -1,0 +1,324 @@
+"""The commands that manage a project: init, set, status, merge and train."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Context, Option
+
+from egeria_al.cli import options as o
+from egeria_al.cli.figures import show_mapped
+from egeria_al.cli.images import show_images
+from egeria_al.cli.output import (
+    progress_bar,
+    quoted,
+    short,
+    show,
+    show_json,
+    show_standings,
+    show_table,
+    suggest,
+    suggest_next,
+)
+from egeria_al.cli.spelling import flags_with_prefix
+from egeria_al.core.files import refuse_existing
+from egeria_al.core.names import some_of
+
+if TYPE_CHECKING:
+    from egeria_al import Project
+
+
+MOST_ZONES_NAMED = 6
+
+
+def init(
+    context: Context,
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the project is to live.")],
+    images: o.Images,
+    classes: Annotated[str, Option(help="Class names, separated by commas. With --from, any more that you need.")] = "",
+    model: Annotated[
+        Path | None,
+        Option("--from", metavar="MODEL", help="Start with this model's classes, tiles and examples."),
+    ] = None,
+    tile_size: o.TileSize = "auto",
+    survey: Annotated[str | None, Option(help="A name for this flight or season. Default: survey-1.")] = None,
+    pruner: Annotated[str, Option(help="How committees are chosen: drep, lvfd, ... or none.")] = "drep",
+    trees: Annotated[
+        int | None, Option(help="The most trees for a class. Default: 25, or 50 for over 3 classes.")
+    ] = None,
+    strategy: Annotated[
+        str, Option(help="How tiles are chosen: disagreement, margin, random, or modAL's.")
+    ] = "disagreement",
+    recipe: Annotated[str, Option(help="The features: context or tile-only.")] = "context",
+    bands: o.Bands = None,
+    collar: o.Collar = None,
+    nodata: o.NoData = None,
+    scale: o.Scale = None,
+    offset: o.Offset = None,
+    white_level: o.WhiteLevel = None,
+    crs: o.Crs = None,
+    pixel_size: o.PixelSize = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+) -> None:
+    """Start a project from aerial images.
+
+    \b
+    Example:
+      egeria init delta flights/june --classes water,land,egeria --survey 2027-june
+      egeria init lake flights/lake --from delta.model
+    """
+    from egeria_al import Project
+
+    with progress_bar("Describing tiles") as progress:
+        project = Project.create(
+            folder,
+            images,
+            o.listed(classes),
+            tile_size,
+            seed,
+            survey=survey,
+            pruner=pruner,
+            trees=trees,
+            strategy=strategy,
+            recipe=recipe,
+            from_model=model,
+            jobs=jobs,
+            progress=progress,
+            **o.reading(context),
+        )
+    show_images(project.images)
+    metres = f" ({project.tile_metres:.3g} m)" if project.tile_metres else ""
+    show(f"Tiles are {project.settings['tile_size']} pixels{metres}. Classes: {', '.join(project.classes)}.")
+    if project.has_auto_tile_size:
+        show(f"They go finer if your mixed answers show that {project.target} is smaller than a tile.")
+    show_standings(project.standings)
+    suggest_next(project)
+
+
+def set_settings(
+    target: Annotated[str | None, Option(metavar="CLASS", help="The class that the work is about.")] = None,
+    area: Annotated[Path | None, Option(help="Polygons to keep queries, maps, audits and areas to.")] = None,
+    area_layer: Annotated[str | None, Option(help="The layer that holds the area.")] = None,
+    no_area: Annotated[bool, Option("--no-area", help="Work on all the imagery again.")] = False,
+    zones: Annotated[Path | None, Option(help="Named sites, which each get figures of their own.")] = None,
+    zone_field: o.ZoneField = None,
+    zone_layer: o.ZoneLayer = None,
+    no_zones: Annotated[bool, Option("--no-zones", help="Forget the zones.")] = False,
+    crs: Annotated[str | None, Option(help="The coordinate system of polygons that name none, as EPSG:32610.")] = None,
+    colour: Annotated[
+        list[str] | None, Option("--colour", metavar="CLASS=COLOUR", help="As egeria=#d55e00 or egeria=red.")
+    ] = None,
+    units: Annotated[str | None, Option(help="hectares or acres. JSON keeps its hectares.")] = None,
+    tile_size: Annotated[
+        str | None, Option(help="A tile's side in pixels (8) or metres (1m), or auto. Labels are kept.")
+    ] = None,
+    order: Annotated[
+        str | None, Option(metavar="SURVEYS", help="The surveys, oldest first, if they were not added so.")
+    ] = None,
+    project: o.Folder = None,
+    json: o.Json = False,
+) -> None:
+    """Set or show the target, the area, the sites and more.
+
+    Every command then uses them. Changing them loses no label.
+
+    \b
+    Example:
+      egeria set --target egeria --area water.gpkg --zones sites.gpkg
+      egeria set --units acres --colour egeria=red
+    """
+    from egeria_al import Zones
+
+    if (area and no_area) or (zones and no_zones):
+        raise BadParameter("give a file or clear it, not both", param_hint="--no-area" if no_area else "--no-zones")
+    pairs = [text.rpartition("=") for text in colour or ()]
+    if not all(name for name, _, _ in pairs):
+        raise BadParameter("give it as CLASS=COLOUR", param_hint="--colour")
+    if area is None:
+        o.note_unused("without --area", area_layer=area_layer)
+    if zones is None:
+        o.note_unused("without --zones", zone_layer=zone_layer, zone_field=zone_field)
+    opened = o.open_project(project)
+    with opened.all_or_nothing():
+        if target or pairs or units or order:
+            opened.configure(
+                target=target,
+                colours={name: value for name, _, value in pairs},
+                units=units,
+                order=o.listed(order) if order else None,
+            )
+        if area or no_area:
+            with flags_with_prefix("area"):
+                opened.set_area(area, layer=area_layer, crs=crs)
+        if zones or no_zones:
+            with flags_with_prefix("zone"):
+                opened.set_zones(zones and Zones.read(zones, layer=zone_layer, field=zone_field, crs=crs))
+    if tile_size:
+        opened.configure(tile_size=tile_size)
+    if json:
+        show_json(work_settings(opened))
+        return
+    show(
+        f"The target is {'' if opened.has_target else 'taken to be '}{opened.target}, and areas are in {opened.units}."
+    )
+    if tile_size:
+        show(f"Tiles are {opened.settings['tile_size']} pixels.")
+    if order:
+        show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
+    show_places(opened)
+    show_table(("class", "colour"), list(opened.colours.items()), text_columns=2)
+    suggest_next(opened)
+
+
+def work_settings(project: "Project") -> dict[str, Any]:
+    return {
+        "target": project.target,
+        "units": project.units,
+        "colours": project.colours,
+        "has_area": project.area is not None,
+        "zones": list(project.zones.outlines) if project.zones else [],
+    }
+
+
+def show_places(project: "Project") -> None:
+    if project.area is not None:
+        show("The work keeps to an area of interest.")
+    if zones := project.zones:
+        show(f"Zones: {some_of(list(zones.outlines), MOST_ZONES_NAMED)}.")
+
+
+def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = False) -> None:
+    """Show where the work stands, and the next step.
+
+    \b
+    Example:
+      egeria status
+    """
+    from dataclasses import asdict
+
+    opened = o.open_project(project)
+    state = opened.status(survey)
+    if json:
+        show_json(
+            {
+                "project": opened.folder,
+                "surveys": opened.surveys,
+                "settings": opened.settings,
+                **work_settings(opened),
+                **asdict(state),
+            }
+        )
+        return
+    show_table(("survey", "images"), [(name, len(images)) for name, images in opened.surveys.items()])
+    show_standings(state.standings)
+    show_places(opened)
+    show()
+    show_table(("class", "labels"), [*state.labels.items(), ("(can't tell)", state.skips)])
+    if state.superseded_labels:
+        show(f"{state.superseded_labels} more share a tile with a later label, and count again at a finer tile size.")
+    if state.waiting_labels:
+        show(f"{state.waiting_labels} more are on lost images, and train again when those are found.")
+    if state.spare_labels:
+        show(f"{state.spare_labels} more are from strokes of the brush, of which a few each train.")
+    if state.set_aside_labels:
+        show(f"{state.set_aside_labels} more are of removed classes, and count again after `egeria classes add`.")
+    if len(state.labellers) > 1 or state.seen_by_several:
+        show(f"Labelled by {', '.join(f'{who} ({count})' for who, count in state.labellers.items())}.")
+    if state.seen_by_several:
+        show(
+            f"People agree on {state.agreed} of the {state.seen_by_several} tiles that more than one saw "
+            f"({state.agreed / state.seen_by_several:.0%}). {state.disputed} wait for review."
+        )
+    show()
+    if state.changed_share is not None:
+        show(f"The last {state.recent_labels} labels of {state.survey} changed {state.changed_share:.1%} of its map.")
+    if state.label_agreement is not None:
+        show(f"Trees that did not see a label agree with {state.label_agreement:.0%} of them.")
+        show(
+            "That is not an estimate of the map's accuracy: these tiles were chosen for being hard. An audit gives one."
+        )
+    if state.mapped:
+        show(f"\nThe map of {state.survey}:")
+        show_mapped(state.mapped, opened.units)
+        show()
+    if state.is_settled or state.next_step[0] == "label":
+        show(state.verdict)
+    if not state.is_settled and state.next_step[0] == "label" and state.changed_share is not None:
+        show("You can map at any time, and go on from there.")
+    suggest_next(opened, step=state.next_step)
+
+
+def merge(
+    other: Annotated[Path, Argument(metavar="COPY", help="The folder of another copy of the project.")],
+    project: o.Folder = None,
+    json: o.Json = False,
+) -> None:
+    """Take in the labels, audits and hand edits of a copy. Nothing is taken twice.
+
+    \b
+    Example:
+      egeria merge ../delta-on-the-laptop
+    """
+    opened = o.open_project(project)
+    merged = opened.merge(other)
+    if json:
+        show_json(asdict(merged))
+        return
+    show(
+        f"New here: {merged.labels} labels, {merged.edits} hand edits, "
+        f"{merged.audits} audits, {merged.answers} audit answers."
+    )
+    if merged.new_classes:
+        show(f"New classes: {', '.join(merged.new_classes)}.")
+    if merged.reopened:
+        show(f"{merged.reopened} audit points were answered differently, and their audits ask about them again.")
+    if merged.disputed:
+        show(f"People disagree on {merged.disputed} tiles. The review offers those first.")
+    suggest("labels review" if merged.disputed else "audit --list" if merged.reopened else "status", opened.folder)
+
+
+def train(
+    output: Annotated[Path | None, Option("-o", "--output", help="Also write the model here.")] = None,
+    project: o.Folder = None,
+    pruner: Annotated[str | None, Option(help="From now on: drep, lvfd, ... or none.")] = None,
+    trees: Annotated[int | None, Option(help="From now on: the most trees for a class, 2 to 100.")] = None,
+    recipe: Annotated[str | None, Option(help="From now on: context or tile-only.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="From now on: this seed.")] = None,
+    jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Train the model on all labels, and store it in the project.
+
+    \b
+    Example:
+      egeria train
+      egeria train --pruner lvfd -o june.model
+    """
+    if output:
+        refuse_existing(output, overwrite)
+    opened = o.open_project(project)
+    # If training is about to be refused, the settings stay as they are.
+    has_settings = any(setting is not None for setting in (pruner, trees, recipe, seed))
+    if has_settings and opened.can_train:
+        opened.configure(recipe=recipe, pruner=pruner, trees=trees, seed=seed)
+    model = opened.train()
+    path = output or opened.model_path
+    if output:
+        model.save(output)
+    labels = model.label_counts
+    committees = model.committees
+    if json:
+        show_json({"model": path, "id": model.id, "trees": model.n_trees, "labels": labels, "committees": committees})
+        return
+    show_table(
+        ("class", "labels", "committee"),
+        [(name, count, len(committees.get(name, []))) for name, count in labels.items()],
+    )
+    show(f"Model {model.id}, with {model.n_trees} distinct trees, is in {short(path)}")
+    survey, images = list(opened.surveys.items())[-1]
+    if all(image.is_georeferenced for image in opened.images if image.survey == survey):
+        suggest("map", opened.folder)
+        return
+    suggest(f"classify {quoted(images[0].parent if len(images) > 1 else images[0])} --model {quoted(path)} -o maps")

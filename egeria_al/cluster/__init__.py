@@ -1,1 +1,0 @@
-"""Working on a dask cluster, whose workers are checked before they are given anything to do."""

@@ -1,0 +1,1 @@
+"""Errors, small values, safe file writing, and parallel work."""

@@ -1,1 +1,0 @@
-"""Labels and audit points in the files of other programs."""

@@ -1,0 +1,180 @@
+"""What lies beyond an image's edges: the tiles of the other images of its survey.
+
+Those are first laid on one lattice, piece by piece, so that an image looks up its surroundings at the same
+cost whether it has two neighbours or a thousand.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from affine import Affine
+
+from egeria_al.core.memo import Memo
+from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.describe import Description
+from egeria_al.geo.georeference import Footprints, Georeference
+
+PIECE = 64  # tiles across a piece of the common lattice
+KEPT_BYTES = 32 << 20
+SPARE_TILES = 16  # beyond a recipe's reach: borders and feathering have margins too
+
+
+def joined(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
+    """The same caches, each seeing the others where it has no imagery. Where several have, the first counts."""
+    placed = [cache for cache in caches if cache.tiling.image.georeference.on_earth]
+    if len(placed) < 2:
+        return list(caches)
+    survey = _Survey(placed, lattice(placed[0]))
+    places = {id(cache): place for place, cache in enumerate(placed)}
+    return [
+        replace(cache, surroundings=_Surroundings(survey, places[id(cache)]))
+        if id(cache) in places and len(survey.within_reach(places[id(cache)])) > 1
+        else cache
+        for cache in caches
+    ]
+
+
+def in_order_of_place(caches: Sequence[FeatureCache]) -> list[int]:
+    """An order in which neighbours follow each other, so that their common surroundings are laid out once."""
+
+    def piece(index: int) -> tuple[float, float]:
+        around = caches[index].surroundings
+        if not isinstance(around, _Surroundings):
+            return 0, 0
+        image = caches[index].tiling.image
+        col, row = around.survey.lattice.from_grid(image.georeference, *image.bounds.centre)
+        return float(row // PIECE), float(col // PIECE)
+
+    return sorted(range(len(caches)), key=piece)
+
+
+def lattice(cache: FeatureCache, parts: int = 1) -> Georeference:
+    """The grid whose pixels are an image's tiles, or so many parts across each."""
+    return _scaled(cache.tiling.image.georeference, cache.tiling.size / parts)
+
+
+@lru_cache(maxsize=1024)
+def _scaled(grid: Georeference, factor: float) -> Georeference:
+    return Georeference(tuple((grid.affine * Affine.scale(factor))[:6]), grid.crs)
+
+
+class _Survey:
+    """Its planes are of tiles (`parts` is 1) or of cells. In both, 0 in the first plane means unsurveyed."""
+
+    def __init__(self, caches: list[FeatureCache], common: Georeference) -> None:
+        self.caches = caches
+        self.lattice = common
+        self.footprints = Footprints((c.tiling.image.georeference, c.tiling.image.bounds) for c in caches)
+        self.is_aligned = len({lattice(cache).alignment for cache in caches}) == 1
+        self.memo = Memo(KEPT_BYTES)
+
+    def within_reach(self, place: int) -> list[int]:
+        """The images that can shape this one's map, itself among them."""
+        tiling = self.caches[place].tiling
+        metres = (tiling.recipe.reach + SPARE_TILES) * tiling.size * (tiling.image.resolution or 0)
+        return self.footprints.near(self.footprints.spheres[place], math.sqrt(2) * metres)
+
+    def fill(self, planes: Array, grid: Georeference, window: Window, parts: int) -> None:
+        """Fill the unsurveyed places of a window of `grid`, each from the nearest one of the lattice."""
+        rows, cols = np.nonzero(planes[0] == 0)
+        x, y = _scaled(self.lattice, 1 / parts).from_grid(grid, *_centres(window, cols, rows))
+        is_placed = np.isfinite(x) & np.isfinite(y)
+        rows, cols = rows[is_placed], cols[is_placed]
+        (across, x), (down, y) = (np.divmod(np.floor(side[is_placed]).astype(int), PIECE * parts) for side in (x, y))
+        for col, row, members in _groups(across, down):
+            planes[:, rows[members], cols[members]] = self._piece(col, row, parts, planes)[:, y[members], x[members]]
+
+    def _piece(self, col: int, row: int, parts: int, like: Array) -> Array:
+        def laid_out() -> Array:
+            piece = np.zeros((len(like), PIECE * parts, PIECE * parts), like.dtype)
+            self._lay_out(piece, Window(col, row, 1, 1).scaled(PIECE * parts), parts)
+            return piece
+
+        return self.memo.get((col, row, parts), laid_out)
+
+    def _lay_out(self, piece: Array, window: Window, parts: int) -> None:
+        grid = _scaled(self.lattice, 1 / parts)
+        for place in self.footprints.near(grid.enclosing_sphere(window)):
+            cache = self.caches[place]
+            image = cache.tiling.image
+            covered = grid.around(image.georeference, image.bounds).clipped(window)
+            target = piece[:, *covered.relative_to(window).slices]
+            rows, cols = np.nonzero(target[0] == 0)
+            x, y = image.georeference.from_grid(grid, *_centres(covered, cols, rows))
+            is_inside = (x >= 0) & (x < image.width) & (y >= 0) & (y < image.height)
+            if is_inside.any():
+                x, y = ((side[is_inside] * parts / cache.tiling.size).astype(int) for side in (x, y))
+                box = Window(int(x.min()), int(y.min()), int(np.ptp(x)) + 1, int(np.ptp(y)) + 1).covering(parts)
+                tiles = cache.read(TileWindow(*box), with_colours=parts > 1, with_features=parts == 1)
+                source = tiles.colours if parts > 1 else _tile_planes(tiles)
+                across, down = x - box.col_off * parts, y - box.row_off * parts
+                target[:, rows[is_inside], cols[is_inside]] = source[:, down, across]
+
+
+@dataclass(frozen=True, eq=False)
+class _Surroundings:
+    survey: _Survey
+    place: int
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.survey.is_aligned
+
+    def forget(self) -> None:
+        self.survey.memo.clear()
+
+    def fill(self, description: Description, tiles: TileWindow) -> Description:
+        own = self.survey.caches[self.place]
+        if len(description.own) and not description.valid_fraction.all():
+            planes = _tile_planes(description)
+            self.survey.fill(planes, lattice(own), tiles, 1)
+            description = description._replace(valid_fraction=planes[0].astype(np.uint8), own=planes[1:])
+        if len(description.colours) and not description.colours[0].all():
+            self.survey.fill(description.colours, lattice(own, CELLS), tiles.scaled(CELLS), CELLS)
+            # A tile without features has no scores for its cells to sharpen.
+            description.colours[:, np.kron(description.valid_fraction == 0, np.ones((CELLS, CELLS), bool))] = 0
+        return description
+
+    def meeting(self, grid: Georeference, window: Window) -> tuple[list[FeatureCache], int]:
+        survey = self.survey
+
+        def meets(place: int) -> bool:
+            image = survey.caches[place].tiling.image
+            return math.prod(grid.around(image.georeference, image.bounds).clipped(window)[2:]) > 0
+
+        places = sorted({self.place, *filter(meets, survey.footprints.near(grid.enclosing_sphere(window)))})
+        images = [replace(survey.caches[place], surroundings=_Surroundings(survey, place)) for place in places]
+        return images, places.index(self.place)
+
+    def kept(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        return self.survey.memo.get((key, self.place), make)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker of a cluster is sent only the images that it may need."""
+        near = self.survey.within_reach(self.place)
+        return _received, ([self.survey.caches[place] for place in near], self.survey.lattice, near.index(self.place))
+
+
+def _received(caches: list[FeatureCache], common: Georeference, place: int) -> _Surroundings:
+    return _Surroundings(_Survey(caches, common), place)
+
+
+def _tile_planes(tiles: Description) -> Array:
+    return np.concatenate([tiles.valid_fraction[None].astype(tiles.own.dtype), tiles.own])
+
+
+def _centres(window: Window, cols: Array, rows: Array) -> tuple[Array, Array]:
+    return cols + window.col_off + 0.5, rows + window.row_off + 0.5
+
+
+def _groups(cols: Array, rows: Array) -> Iterator[tuple[int, int, Array]]:
+    """Each column and row that occurs, and where."""
+    for row in np.unique(rows).tolist():
+        in_row = np.flatnonzero(rows == row)
+        for col in np.unique(cols[in_row]).tolist():
+            yield col, row, in_row[cols[in_row] == col]

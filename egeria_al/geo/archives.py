@@ -1,0 +1,125 @@
+"""Zip files, measured before anything in them is unpacked."""
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from egeria_al.core import limits
+from egeria_al.core.errors import InputError
+from egeria_al.core.names import name_key
+from egeria_al.geo.datasets import BINARY, GEODATABASE, GEODATABASE_TABLE, SHAPEFILE
+from egeria_al.geo.layers import choose_layer
+from egeria_al.geo.workbooks import SUFFIXES as WORKBOOKS
+
+MEMBER_MARK = b"PK\x01\x02"  # begins each entry in the list of members
+PIECE_BYTES = 1 << 20
+ENCRYPTED = 0x1
+SHAPEFILE_PARTS = (SHAPEFILE, ".shx", ".dbf", ".prj", ".cpg")
+# What is looked for in an archive, in turn: a Shapefile often comes with a table that describes its fields.
+PACKED = (
+    (*BINARY, ".geojson", ".kml", ".kmz", ".gpx"),
+    (".csv", ".tsv", *WORKBOOKS),
+    (".json", ".txt", ".zip"),
+)
+FORMATS = "GeoPackage, GeoJSON, Shapefile, file geodatabase, KML, KMZ, GPX, CSV or Excel"
+FEWER = "Zip only the layer that you need."
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[ZipFile]:
+    """No member unpacks to more than the size that it declares, so those sizes can be trusted."""
+    limits.check(path, "members", _count_members(path), limits.ARCHIVE_MEMBERS, FEWER)
+    try:
+        with ZipFile(path) as archive:
+            entries = archive.infolist()
+            limits.check(path, "bytes unpacked", sum(e.file_size for e in entries), limits.LABEL_FILE_BYTES, FEWER)
+            if any(entry.flag_bits & ENCRYPTED for entry in entries):
+                raise InputError(f"{path}: is locked with a password. Unpack it, and give the file inside.")
+            # The other methods unpack without a bound on memory.
+            if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):
+                raise InputError(f"{path}: is not packed with Deflate. Unpack it, and give the file inside.")
+            yield archive
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
+        raise InputError(f"{path}: is damaged or cut short ({error}). Copy or export it again.") from error
+
+
+def _count_members(path: Path) -> int:
+    """`ZipFile` makes an object of each before it can be asked how many there are."""
+    with path.open("rb") as file:
+        return sum(piece.count(MEMBER_MARK) for piece in iter(partial(file.read, PIECE_BYTES), b""))
+
+
+def members(archive: ZipFile) -> dict[PurePosixPath, ZipInfo]:
+    """The files, without the hidden ones that macOS and Office leave."""
+    named = {PurePosixPath(e.filename.replace("\\", "/")): e for e in archive.infolist() if e.file_size}
+    return {
+        name: entry
+        for name, entry in named.items()
+        if "__MACOSX" not in name.parts and name.name and not name.name.startswith((".", "~$"))
+    }
+
+
+def contents(archive: ZipFile) -> list[PurePosixPath]:
+    """As `members`, but a geodatabase is one thing, named by its folder."""
+    names = list(members(archive))
+    folders = dict.fromkeys(name.parent for name in names if name.suffix.lower() == GEODATABASE_TABLE)
+    files = [name for name in names if name.parent not in folders]
+    return [*(_as_geodatabase(folder) for folder in folders), *files]
+
+
+def _as_geodatabase(folder: PurePosixPath) -> PurePosixPath:
+    """Its files may have been zipped without their folder."""
+    return folder if folder.suffix.lower() == GEODATABASE else folder / f"layers{GEODATABASE}"
+
+
+@contextmanager
+def unpacked(archive: ZipFile, wanted: PurePosixPath) -> Iterator[Path]:
+    """One of the `contents` with the files that belong to it, in a scratch folder."""
+    suffix = wanted.suffix.lower()
+    with TemporaryDirectory() as scratch:
+        target = Path(scratch, f"member{suffix}")
+        for name, entry in members(archive).items():
+            is_namesake = str(name.with_suffix("")).casefold() == str(wanted.with_suffix("")).casefold()
+            if name == wanted or (suffix == SHAPEFILE and is_namesake and name.suffix.lower() in SHAPEFILE_PARTS):
+                _copy(archive, entry, target.with_suffix(name.suffix.lower()))
+            elif _as_geodatabase(name.parent) == wanted and ":" not in name.name:  # on Windows, C:x is elsewhere
+                _copy(archive, entry, target / name.name)
+        yield target
+
+
+def _copy(archive: ZipFile, entry: ZipInfo, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    with archive.open(entry) as packed, target.open("wb") as file:
+        shutil.copyfileobj(packed, file, PIECE_BYTES)
+
+
+def choose_member(path: Path, contents: list[PurePosixPath], layer: str | None) -> tuple[PurePosixPath, str | None]:
+    """The file that `layer` means, and the layer within it, which follows the file's name after a slash."""
+    groups = [[name for name in contents if name.suffix.lower() in suffixes] for suffixes in PACKED]
+    readable = [name for group in groups for name in group]
+    if not readable:
+        raise InputError(f"{path}: holds no {FORMATS} file. If it holds masks, unpack it and give their folder.")
+    likely = next(filter(None, groups))
+    if layer is not None:
+        for group in (likely, readable):
+            if len(named := [name for name in group if name_key(layer) in _spellings(name)]) == 1:
+                # A GeoPackage is often called after one of its layers.
+                is_layer = len(likely) == 1 and named == likely and name_key(layer) == name_key(named[0].stem)
+                return named[0], layer if is_layer and named[0].suffix.lower() in BINARY else None
+        file, _, inner = layer.rpartition("/")
+        if len(named := [name for name in readable if name_key(file) in _spellings(name)]) == 1:
+            return named[0], inner
+    if len(likely) == 1 and (layer is None or likely[0].suffix.lower() != SHAPEFILE):
+        return likely[0], layer
+    stems = [name.stem for name in likely]
+    names = stems if len(set(map(name_key, stems))) == len(stems) else list(map(str, likely))
+    return likely[names.index(choose_layer(path, names, layer))], None
+
+
+def _spellings(name: PurePosixPath) -> set[str]:
+    return {name_key(str(spelling)) for spelling in (name, name.with_suffix(""), name.name, name.stem)}

@@ -1,0 +1,152 @@
+"""The coordinates and shapes in a table's columns."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import InputError
+from egeria_al.core.tiles import Array
+from egeria_al.geo import headings
+from egeria_al.geo.degrees import LATITUDE, LONGITUDE, Axis, parse_degrees, parse_position
+from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.tables import MISSING, Table
+
+AXES = (LONGITUDE, LATITUDE)
+# Under "Longitude (W)" people leave out the sign. Under "Longitude (E)" they write it.
+WEST_OR_SOUTH = re.compile(r"[\s_(\[°](?<![EN]/)(W|S)(?:est|outh)?[)\]]?$", re.IGNORECASE)
+WKT = re.compile(r"(?:SRID=(\d+);\s*)?((?:MULTI|GEOMETRYC|POINT|LINES|POLYG)[A-Z ]*(?:\(.*|EMPTY))", re.I | re.DOTALL)
+MOST_COLLECTIONS = 100  # in one cell; GEOS reads each by recursion
+
+Pair = tuple[Array, Array]
+
+
+class Drawn(NamedTuple):
+    shapes: Array
+    crs: str | None  # if the table itself says
+    used: list[int]  # the columns that they were made from
+    is_sized: bool = False  # boxes given by a corner, a width and a height
+
+
+def numbers(table: Table, column: int, axis: Axis | None = None) -> Array:
+    """NaN where a cell is blank. With `axis`, a cell may also be an angle."""
+    values = []
+    for row, cells in enumerate(table.rows):
+        value = table.number(row, column)
+        if value is None and axis:
+            value = parse_degrees(cells[column], axis)
+        if value is None:
+            raise table.fault(row, column, "is not a number. Correct it, or remove the row")
+        values.append(value)
+    return np.array(values, float)
+
+
+def coordinates(table: Table, names: Sequence[Sequence[str]]) -> list[Array] | None:
+    """Columns of x and y in turn; None unless the table has them all."""
+    if (columns := _find_all(table, names)) is None:
+        return None
+    return [numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns)]
+
+
+def degrees(table: Table) -> Pair | None:
+    """Longitudes and latitudes, however the table spreads them over columns."""
+    if _find_all(table, (*headings.DEGREES, *headings.MINUTES)) and not _find_all(table, headings.DEGREE_BOX):
+        parts = zip(headings.DEGREES, headings.MINUTES, headings.SECONDS, strict=True)
+        columns = [[column for names in own if (column := table.find(names)) is not None] for own in parts]
+    elif found := _find_all(table, (headings.LONGITUDE, headings.LATITUDE)):
+        columns = [[column] for column in found]
+    else:
+        return _in_one_cell(table)
+    return _angles(table, columns[0], LONGITUDE), _angles(table, columns[1], LATITUDE)
+
+
+def drawn_shapes(table: Table) -> Drawn | None:
+    """A shape for each row, if the table gives more than points."""
+    if drawn := _from_wkt(table):
+        return drawn
+    if _find_all(table, (headings.LONGITUDE, headings.LATITUDE)) or table.find([headings.EXPORTED]) is not None:
+        return None  # beside a position, "north" or "height" is something that was measured there
+    for names, build in ((headings.DEGREE_BOX, _boxes), (headings.TRANSECT, _lines)):
+        if columns := _find_all(table, names):
+            sides = [_angles(table, [column], AXES[place % 2]) for place, column in enumerate(columns)]
+            return Drawn(build(sides), LONLAT, columns)
+    for names in (*headings.BOXES, headings.SIZED_BOX):
+        if columns := _find_all(table, names):
+            x, y, across, down = (numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns))
+            if names == headings.SIZED_BOX:
+                return Drawn(_boxes([x, y, x + across, y + down]), None, columns, is_sized=True)
+            return Drawn(_boxes([x, y, across, down]), None, columns)
+    return None
+
+
+def _find_all(table: Table, names: Sequence[Sequence[str]]) -> list[int] | None:
+    present = set(table.tidy_headings)
+    if not all(present.intersection(own) for own in names):
+        return None
+    return [column for own in names if (column := table.find(own)) is not None]
+
+
+def _angles(table: Table, columns: list[int], axis: Axis) -> Array:
+    """`columns` hold the whole angle, or its degrees, minutes and seconds."""
+    first = columns[0]
+    letters = table.find(headings.HEMISPHERE[AXES.index(axis)])
+    in_heading = match[1] if (match := WEST_OR_SOUTH.search(table.headings[first])) else ""
+    values = []
+    for row, cells in enumerate(table.rows):
+        text = " ".join(cells[column] for column in columns).strip()
+        letter = ("" if letters is None else cells[letters]) or in_heading
+        value = parse_degrees(text, axis, letter)
+        if value is None and (cells[first].casefold() in MISSING or (len(columns) == 1 and not letter)):
+            value = table.number(row, first)  # blank, swapped with the other column, or in the units of the given CRS
+        if value is None:
+            example = f"12.5083 or 12°30'30\"{axis.positive}"
+            raise table.fault(row, first, f"is not a {axis.name}. Write it as {example}, or remove the row")
+        values.append(value)
+    return np.array(values, float)
+
+
+def _in_one_cell(table: Table) -> Pair | None:
+    for names, order in ((headings.LON_FIRST, AXES), (headings.LAT_FIRST, AXES[::-1]), (headings.POSITION, None)):
+        if (column := table.find(names)) is None:
+            continue
+        texts = [cells[column] for cells in table.rows]
+        found = [(np.nan, np.nan) if text.casefold() in MISSING else parse_position(text, order) for text in texts]
+        if None not in found:
+            lon, lat = np.array(found, float).T
+            return (lon, lat) if np.isfinite(lon).any() else None
+        # "Position" may be that on a transect, beside other coordinates.
+        if order or all(table.find(other) is None for other in (headings.EASTING, headings.COLUMN, headings.X)):
+            fix = "Write it as 38.04N 121.64W, or call the column 'lat lon' or 'lon lat' to say which comes first"
+            raise table.fault(found.index(None), column, f"is not a position that can be read in one way. {fix}")
+    return None
+
+
+def _from_wkt(table: Table) -> Drawn | None:
+    columns = (column for name in headings.WKT if (column := table.find([name])) is not None)
+    column = next((column for column in columns if any(WKT.fullmatch(cells[column]) for cells in table.rows)), None)
+    if column is None:
+        return None
+    shapes, systems = np.full(len(table.rows), None), set()
+    for row, text in enumerate(" ".join(cells[column].split()) for cells in table.rows):
+        if text.casefold() in MISSING:
+            continue
+        if (match := WKT.fullmatch(text)) and text.upper().count("COLLECTION") <= MOST_COLLECTIONS:
+            shapes[row] = shapely.from_wkt(match[2], on_invalid="fix")
+            systems.add(match[1] and f"EPSG:{match[1]}")
+        if shapes[row] is None:
+            fix = "A spreadsheet cuts off long text, so export the layer as GeoPackage"
+            raise table.fault(row, column, f"is not a whole shape in WKT. {fix}")
+    if len(systems) > 1:
+        raise InputError(f"{table.path}: its shapes have several SRIDs. Export them in one coordinate system.")
+    return Drawn(shapely.force_2d(shapes), systems.pop(), [column])
+
+
+def _boxes(sides: list[Array]) -> Array:
+    return np.asarray(shapely.box(*sides))
+
+
+def _lines(ends: list[Array]) -> Array:
+    corners = np.column_stack(ends).reshape(-1, 2, 2)
+    return np.array([shapely.LineString(pair) if np.isfinite(pair).all() else None for pair in corners], object)

@@ -1,1 +1,0 @@
-"""A reader for each kind of file that holds places. `geo.vectors` chooses among them."""

@@ -1,0 +1,292 @@
+"""Reading places from any file: labels, zones, edits or field points, in a vector format or a table."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import shapely
+
+from egeria_al.core import limits
+from egeria_al.core.errors import EgeriaError, InputError, notify
+from egeria_al.core.names import tidy_heading
+from egeria_al.core.tiles import Array
+from egeria_al.geo import archives, datasets, headings, workbooks
+from egeria_al.geo.antimeridian import untorn
+from egeria_al.geo.archives import FORMATS
+from egeria_al.geo.coordinate_columns import coordinates, degrees, drawn_shapes, numbers
+from egeria_al.geo.georeference import LONLAT, WGS84, parse_crs, reproject, usual_longitude
+from egeria_al.geo.kml_gpx import check_markup, check_members, parse_markup, read_gpx, read_kml
+from egeria_al.geo.layers import Layer, choose_layer, has_value
+from egeria_al.geo.tables import OLD_EXCEL, SEPARATORS, Table, check_readable, parse_table, read_bytes, read_text
+
+FEATURE = "feature"
+PLOT_METRES = 15  # a shape that measures no more from corner to corner is a sampling plot, and has a position
+WIDEST_SIZED_BOX = 0.1  # degrees; a greater width was surely measured in metres
+
+
+KML, KMZ, GPX = ".kml", ".kmz", ".gpx"
+MARKUP = (KML, GPX, ".xml")
+DATABASES = (".sqlite", ".db")
+ZIP = b"PK"
+OUTLINE_COLUMNS = "a WKT column, or the sides of boxes (west,south,east,north or xmin,ymin,xmax,ymax)"
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A table of mere points has no `layer`, because its headings say what the coordinates are."""
+
+    table: Table
+    layer: Layer | None = None
+    is_sized: bool = False  # its shapes are boxes that were given by a corner, a width and a height
+    unread_lines: Sequence[str] = ()  # the names of the tracks and routes beside a GPS unit's waypoints
+
+    @classmethod
+    def of_layer(cls, path: Path, layer: Layer, unread_lines: Sequence[str] = ()) -> "Records":
+        count = len(layer.shapes)
+        texts = [[str(v).strip() if has_value(v) else "" for v in field.tolist()] for field in layer.fields.values()]
+        rows = [[column[row] for column in texts] for row in range(count)]
+        table = Table(path, list(layer.fields), rows, list(range(1, count + 1)), "", FEATURE)
+        return cls(table, layer, unread_lines=unread_lines)
+
+    @classmethod
+    def of_table(cls, table: Table) -> "Records":
+        if (drawn := drawn_shapes(table)) is None:
+            return cls(table)
+        fields = {
+            heading: np.array([cells[column] for cells in table.rows], object)
+            for column, heading in enumerate(table.headings)
+            if heading and column not in drawn.used
+        }
+        return cls(table, Layer(drawn.shapes, fields, drawn.crs), drawn.is_sized)
+
+    @property
+    def is_table(self) -> bool:
+        return self.table.unit != FEATURE
+
+    @property
+    def origins(self) -> list[str]:
+        """Where each row stands in the file."""
+        return [f"{self.table.unit} {line}" for line in self.table.lines]
+
+    def numbers(self, names: Sequence[str]) -> Array | None:
+        """The column with one of these headings, NaN where it is blank; None if there is no such column."""
+        column = self.table.find(names)
+        return None if column is None else numbers(self.table, column)
+
+    def pair(self, first: Sequence[str], second: Sequence[str]) -> tuple[Array, Array] | None:
+        found = coordinates(self.table, (first, second))
+        return None if found is None else (found[0], found[1])
+
+    def degrees(self) -> tuple[Array, Array] | None:
+        return degrees(self.table)
+
+    def texts(self, names: Sequence[str]) -> list[str] | None:
+        column = self.table.find(names)
+        return None if column is None else [row[column] for row in self.table.rows]
+
+    def layer_in(self, crs: str | None) -> Layer:
+        """The shapes, if they are taken to be in this system."""
+        assert self.layer is not None
+        in_degrees = crs is not None and parse_crs(crs).is_geographic
+        if self.is_sized:
+            self._check_sizes(in_degrees)
+        return replace(self.layer, shapes=untorn(self.layer.shapes) if in_degrees else self.layer.shapes, crs=crs)
+
+    def layer_on_earth(self) -> Layer:
+        """A table that names no system is in degrees if its numbers can be."""
+        assert self.layer is not None
+        if self.layer.crs is None and self.is_table:
+            lon, lat = abs(shapely.get_coordinates(self.layer.shapes)).T
+            if (lon <= 360).all() and (lat <= 90).all():
+                return self.layer_in(LONLAT)
+        return self.layer_in(self.layer.crs)
+
+    def positions(self, crs: str | None = None) -> tuple[Array, Array] | None:
+        """Each row's longitude and latitude, NaN where it has none. `crs` is that of a table's columns."""
+        if self.layer is not None:
+            layer = self.layer_on_earth()
+            found = _middles(untorn(layer.in_crs(LONLAT).shapes)) if layer.crs else None
+        elif pair := self.degrees():
+            found = reproject(*pair, crs or LONLAT, LONLAT)
+        elif crs and (pair := self.pair(headings.EASTING, headings.NORTHING) or self.pair(headings.X, headings.Y)):
+            found = reproject(*pair, crs, LONLAT)
+        else:
+            found = None
+        return found and (usual_longitude(found[0]), found[1])
+
+    def _check_sizes(self, in_degrees: bool) -> None:
+        assert self.layer is not None
+        bounds, path = shapely.bounds(self.layer.shapes), self.table.path
+        if in_degrees and (bounds[:, 2:] - bounds[:, :2] > WIDEST_SIZED_BOX).any():
+            raise InputError(
+                f"{path}: x and y would be degrees, but width and height are not. "
+                "Give boxes as west,south,east,north; or call the columns lon and lat to use the points."
+            )
+        notify(
+            f"{path}: x and y are taken as each box's south-west corner. "
+            "If they are not, give the boxes as xmin,ymin,xmax,ymax."
+        )
+
+
+def _middles(shapes: Array) -> tuple[Array, Array]:
+    west, south, east, north = shapely.bounds(shapes).T
+    _, _, metres = WGS84.inv(west.tolist(), south.tolist(), east.tolist(), north.tolist())
+    is_small = np.array(metres) <= PLOT_METRES
+    return np.where(is_small, west / 2 + east / 2, np.nan), np.where(is_small, south / 2 + north / 2, np.nan)
+
+
+@dataclass(frozen=True)
+class _Request:
+    required: Sequence[Sequence[str]]
+    wanted: str
+    layer: str | None
+    wants_outlines: bool = False
+    depth: int = 0  # the archives that the file lies in
+
+    def is_header(self, cells: list[str]) -> bool:
+        present = set(map(tidy_heading, cells))
+        return all(present.intersection(names) for names in self.required)
+
+
+def read_records(
+    path: Path, required: Sequence[Sequence[str]], wanted: str, layer: str | None = None, crs: str | None = None
+) -> Records:
+    """The file's only layer or sheet, or the named one. `crs` overrides what the file says.
+
+    A table's header is its first row with a heading from each group in `required`, which `wanted` describes.
+    """
+    records = _in_system(_read(path, _Request(required, wanted, layer)), crs)
+    if not records.table.rows:
+        raise InputError(f"{path}: holds no features. Export it again.")
+    return records
+
+
+def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> Layer:
+    """As `read_records`, where outlines are wanted."""
+    records = _in_system(_read(path, _Request([headings.OUTLINES], OUTLINE_COLUMNS, layer, True)), crs)
+    if records.layer is None:
+        raise InputError(f"{path}: has no outlines. A table needs {OUTLINE_COLUMNS}.")
+    return records.layer_on_earth()
+
+
+def _in_system(records: Records, crs: str | None) -> Records:
+    return replace(records, layer=replace(records.layer, crs=crs)) if records.layer and crs else records
+
+
+def _read(path: Path, request: _Request) -> Records:
+    try:
+        return _by_format(_main_file(path, request.layer), request)
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{path}: cannot be read ({cause}). Check its permissions, or copy it again.") from error
+
+
+def _main_file(path: Path, layer: str | None) -> Path:
+    """Any part of a Shapefile or a geodatabase stands for the whole, and a folder for the Shapefile in it."""
+    if path.is_dir():
+        files = (file for file in sorted(path.iterdir()) if not file.name.startswith("."))
+        shapefiles = {file.stem: file for file in files if file.suffix.lower() == datasets.SHAPEFILE}
+        return shapefiles[choose_layer(path, list(shapefiles), layer)] if shapefiles else path
+    if path.suffix.lower() in archives.SHAPEFILE_PARTS[1:] and path.is_file():
+        return path.with_suffix(".SHP" if path.suffix.isupper() else datasets.SHAPEFILE)
+    return path.parent if path.parent.suffix.lower() == datasets.GEODATABASE and path.is_file() else path
+
+
+def _by_format(path: Path, request: _Request) -> Records:
+    if datasets.is_geodatabase(path):
+        size = sum(file.stat().st_size for file in path.iterdir())
+        limits.check(path, "bytes", size, limits.LABEL_FILE_BYTES, "Export the layer that you need.")
+        return Records.of_layer(path, datasets.read_dataset(path, request.layer))
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, and not a file geodatabase. Name a file in it: {FORMATS}.")
+    check_readable(path)
+    with path.open("rb") as file:
+        start = file.read(len(OLD_EXCEL))
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    # These two are known by their content, since programs call a KMZ file .kml, and any table .xls.
+    if start.startswith(ZIP) and not start[len(ZIP) :].decode("latin-1").isprintable():
+        with archives.open_archive(path) as archive:
+            return _from_archive(path, archive, request)
+    if start == OLD_EXCEL:
+        return _from_workbook(path, None, request)
+    if suffix in DATABASES:
+        _refuse_project(path)
+    if suffix in (*datasets.BINARY, *DATABASES):
+        return Records.of_layer(path, datasets.read_dataset(path, request.layer))
+    if suffix in datasets.GEOJSON:
+        return Records.of_layer(path, datasets.read_geojson(path))
+    if suffix in (*MARKUP, KMZ):
+        return _from_markup(path, request)
+    return _from_text(path, request)
+
+
+def _from_text(path: Path, request: _Request) -> Records:
+    _check_table_size(path, read_bytes(path, limits.TEXT_BYTES))
+    text = read_text(path, limits.TEXT_BYTES)
+    return Records.of_table(parse_table(path, text, request.is_header, request.wanted, limits.CELLS))
+
+
+def _check_table_size(path: Path, data: bytes) -> None:
+    """Before each cell becomes an object. A comma between quotes counts too."""
+    limits.check(path, "lines", max(map(data.count, b"\r\n")), limits.ROWS, limits.SPLIT)
+    limits.check(path, "cells", max(map(data.count, SEPARATORS.encode())), limits.CELLS, limits.SPLIT)
+
+
+def _from_workbook(path: Path, archive: ZipFile | None, request: _Request) -> Records:
+    return Records.of_table(workbooks.read_workbook(path, archive, request.layer, request.is_header, request.wanted))
+
+
+def _from_markup(path: Path, request: _Request) -> Records:
+    opener = partial(BytesIO, read_bytes(path, limits.TEXT_BYTES))
+    check_markup(path, [opener])
+    root = parse_markup(path, opener)
+    if root.tag == "gpx":
+        return Records.of_layer(path, *read_gpx(path, root, request.layer, request.wants_outlines))
+    if root.tag not in ("kml", "document", "folder"):
+        raise InputError(f"{path}: is neither KML nor GPX. Export the places as {FORMATS}.")
+    return Records.of_layer(path, read_kml(path, [root], request.layer))
+
+
+def _from_archive(path: Path, archive: ZipFile, request: _Request) -> Records:
+    limits.check(path, "archives within each other", request.depth + 1, limits.ARCHIVE_DEPTH, "Unpack it first.")
+    if workbooks.is_workbook(archive):
+        return _from_workbook(path, archive, request)
+    if "model.json" in archive.namelist():
+        raise InputError(
+            f"{path}: is a model, which holds no places. To map with it, give it to `Model.classify_all`. "
+            "For its labels, use `Project.export_labels` in the project that made it."
+        )
+    drawings = [entry for name, entry in archives.members(archive).items() if name.suffix.lower() == KML]
+    if drawings and (path.suffix.lower() != ".zip" or "doc.kml" in archive.namelist()):
+        roots = [parse_markup(path, opener) for opener in check_members(path, archive, drawings)]
+        return Records.of_layer(path, read_kml(path, roots, request.layer))
+    member, layer = archives.choose_member(path, archives.contents(archive), request.layer)
+    if member.suffix.lower() not in (*datasets.BINARY, *workbooks.SUFFIXES, KMZ, ".zip"):
+        size = archives.members(archive)[member].file_size
+        limits.check(f"{path} ({member})", "bytes unpacked", size, limits.TEXT_BYTES, limits.SPLIT)
+    with archives.unpacked(archive, member) as file:
+        try:
+            records = _by_format(file, replace(request, layer=layer, depth=request.depth + 1))
+        except EgeriaError as error:
+            raise type(error)(str(error).replace(str(file), f"{path} ({member})")) from error
+    return replace(records, table=replace(records.table, path=path))
+
+
+def _refuse_project(path: Path) -> None:
+    query = "SELECT 1 FROM sqlite_master WHERE name IN ('geometry_columns', 'gpkg_contents')"
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:
+            has_layers = database.execute(query).fetchone()
+    except sqlite3.Error:
+        return  # GDAL will say that it cannot be read
+    if not has_layers:
+        raise InputError(
+            f"{path}: is a database without map layers. If it is a project's, take in its work with "
+            "`Project.merge(FOLDER)`, or use `Project.export_labels` there and import that file."
+        )

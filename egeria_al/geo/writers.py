@@ -1,0 +1,201 @@
+"""Writing places to files: GeoPackage, GeoJSON, Shapefile, KML, GPX and CSV."""
+
+import json
+import shutil
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from types import MappingProxyType
+from typing import Any, NamedTuple
+from xml.sax.saxutils import escape
+
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.files import cannot_write, replacing
+from egeria_al.geo.antimeridian import cut
+from egeria_al.geo.datasets import GEOJSON, plainly_named
+from egeria_al.geo.georeference import LONLAT, parse_crs
+from egeria_al.geo.layers import Layer
+from egeria_al.geo.tables import write_table
+
+SQLITE_JOURNALS = ("-wal", "-shm", "-journal")
+XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
+DECIMALS = 8  # of a degree: about a millimetre
+LAST_LONGITUDE = 180 - 10.0**-DECIMALS  # GPX does not allow 180 itself
+
+
+class Placemark(NamedTuple):
+    """A named place for Google Earth or a GPS unit, in longitude and latitude."""
+
+    name: str
+    lon: float
+    lat: float
+    outline: Any = None  # polygons around the point, if it has any
+    description: str = ""  # GPX only
+    number: int = 0  # GPX only: that of the outline's track
+    style: str = ""  # KML only: the id of one of the file's styles
+    fields: Mapping[str, object] = MappingProxyType({})  # KML only
+
+
+@contextmanager
+def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[Callable[[Layer], None]]:
+    """Yields a function that adds features. GeoJSON is written in longitude and latitude, as its standard asks."""
+    with replacing(path) as draft:
+        if path.suffix.lower() not in GEOJSON:
+            with plainly_named(draft) as plain:
+                yield lambda layer: append_layer(plain, path, name, kind, layer)
+                shutil.move(plain, draft)
+            for suffix in SQLITE_JOURNALS:  # QGIS leaves them, and SQLite would apply them to the new file
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            return
+        target = LONLAT if crs and parse_crs(crs).geodetic_crs else None
+        # Written by hand because GDAL reads a whole GeoJSON file back in to add to it.
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(f'{{"type": "FeatureCollection", "name": "{name}", "features": [')
+            separator = "\n"
+
+            def write(layer: Layer) -> None:
+                nonlocal separator
+                if target:
+                    layer = Layer(cut(layer.in_crs(target).shapes), layer.fields, target)
+                for feature in _geojson_features(layer):
+                    file.write(separator + feature)
+                    separator = ",\n"
+
+            yield write
+            file.write("\n]}\n")
+
+
+def _geojson_features(layer: Layer) -> Iterator[str]:
+    rounded = shapely.transform(shapely.orient_polygons(layer.shapes), lambda xy: xy.round(9))
+    rows = zip(*(column.tolist() for column in layer.fields.values()), strict=True)
+    for outline, row in zip(shapely.to_geojson(rounded), rows, strict=True):
+        values = {field: value if value == value else None for field, value in zip(layer.fields, row, strict=True)}
+        properties = json.dumps(values, ensure_ascii=False)
+        yield f'{{"type": "Feature", "properties": {properties}, "geometry": {outline or "null"}}}'
+
+
+def append_layer(draft: Path, path: Path, name: str, kind: str, layer: Layer) -> None:
+    """To a GeoPackage, or to a Shapefile if the draft's suffix says so."""
+    import pyogrio
+
+    is_shapefile = draft.suffix == ".shp"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pyogrio.raw.write(
+                str(draft.absolute()),
+                shapely.to_wkb(layer.shapes),
+                list(layer.fields.values()),
+                list(layer.fields),
+                layer=name,
+                driver="ESRI Shapefile" if is_shapefile else "GPKG",
+                promote_to_multi=kind.startswith("Multi"),
+                geometry_type=kind,
+                crs=layer.crs,
+                append=draft.exists(),
+                # Version 1.2 opens in older QGIS and ArcGIS without a warning.
+                dataset_options={} if is_shapefile else {"VERSION": "1.2"},
+            )
+    except RuntimeError as error:
+        raise cannot_write(path, error) from error
+
+
+def check_format(path: Path, others: Sequence[str] = ()) -> None:
+    """`others` are suffixes that the caller writes itself."""
+    if path.suffix.lower() not in (".csv", ".gpkg", *GEOJSON, *others):
+        known = ", ".join([*others, ".csv", ".gpkg"])
+        raise ArgumentError(f"{path}: its format is unknown. End the name in {known} or .geojson.")
+
+
+def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> None:
+    """Rows with `lon` and `lat` columns, which may hold None, in the format of the path's suffix."""
+    check_format(path)
+    if path.suffix.lower() == ".csv":
+        write_table(path, list(columns), zip(*columns.values(), strict=True))
+        return
+    points = [
+        None if lon is None else shapely.Point(lon, lat)
+        for lon, lat in zip(columns["lon"], columns["lat"], strict=True)
+    ]
+    fields = {
+        heading: np.array(values, np.int64 if values and isinstance(values[0], int) else object)
+        for heading, values in columns.items()
+        if heading not in ("lon", "lat")
+    }
+    with layer_writer(path, name, "Point", LONLAT) as write:
+        write(Layer(np.array(points, object), fields, LONLAT))
+
+
+@contextmanager
+def kml_writer(path: Path, styles: str = "") -> Iterator[Callable[[Placemark], None]]:
+    """Yield a function that adds a placemark to a KML file: its outline, or else its point. `styles` is XML."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(f'{XML}<kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>{escape(path.stem)}</name>\n')
+        file.write(styles)
+
+        def write(mark: Placemark) -> None:
+            parts = [f"<name>{escape(mark.name)}</name>"]
+            if mark.style:
+                parts.append(f"<styleUrl>#{mark.style}</styleUrl>")
+            if mark.fields:
+                data = (f'<Data name="{k}"><value>{escape(str(v))}</value></Data>' for k, v in mark.fields.items())
+                parts.append(f"<ExtendedData>{''.join(data)}</ExtendedData>")
+            if mark.outline is None:
+                parts.append(
+                    f"<Point><coordinates>{mark.lon:.{DECIMALS}f},{mark.lat:.{DECIMALS}f}</coordinates></Point>"
+                )
+            else:
+                polygons = "".join(map(_kml_polygon, shapely.get_parts(mark.outline)))
+                parts.append(f"<MultiGeometry>{polygons}</MultiGeometry>")
+            file.write(f"<Placemark>{''.join(parts)}</Placemark>\n")
+
+        yield write
+        file.write("</Document></kml>\n")
+
+
+@contextmanager
+def gpx_writer(path: Path) -> Iterator[Callable[[Placemark], None]]:
+    """Yield a function that adds a waypoint to a GPX file, and for an outline a track with a segment for each ring."""
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8") as file,
+        TemporaryFile("w+", encoding="utf-8", dir=draft.parent) as tracks,  # GPX wants all waypoints first
+    ):
+        file.write(f'{XML}<gpx version="1.1" creator="egeria-al" xmlns="http://www.topografix.com/GPX/1/1">\n')
+
+        def write(mark: Placemark) -> None:
+            words = f"<name>{escape(mark.name)}</name>"
+            words += f"<desc>{escape(mark.description)}</desc>" if mark.description else ""
+            file.write(f"<wpt {_position(mark.lon, mark.lat)}>{words}</wpt>\n")
+            if mark.outline is not None:
+                segments = "".join(map(_gpx_segment, shapely.get_rings(shapely.get_parts(mark.outline))))
+                tracks.write(f"<trk>{words}<number>{mark.number}</number>{segments}</trk>\n")
+
+        yield write
+        tracks.seek(0)
+        shutil.copyfileobj(tracks, file)
+        file.write("</gpx>\n")
+
+
+def _kml_polygon(polygon: Any) -> str:
+    rings = []
+    for number, ring in enumerate(shapely.get_rings(polygon)):
+        side = "innerBoundaryIs" if number else "outerBoundaryIs"
+        points = " ".join(
+            f"{lon:.{DECIMALS}f},{lat:.{DECIMALS}f}" for lon, lat in shapely.get_coordinates(ring).tolist()
+        )
+        rings.append(f"<{side}><LinearRing><coordinates>{points}</coordinates></LinearRing></{side}>")
+    return f"<Polygon>{''.join(rings)}</Polygon>"
+
+
+def _gpx_segment(ring: Any) -> str:
+    points = "".join(f"<trkpt {_position(lon, lat)}/>" for lon, lat in shapely.get_coordinates(ring).tolist())
+    return f"<trkseg>{points}</trkseg>"
+
+
+def _position(lon: float, lat: float) -> str:
+    return f'lat="{lat:.{DECIMALS}f}" lon="{min(lon, LAST_LONGITUDE):.{DECIMALS}f}"'

@@ -1,0 +1,214 @@
+"""Which of an image's bands is which: from its files' tags and names, or from the user."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.tiles import Array
+from egeria_al.imagery.band_values import BLUE_FIRST
+from egeria_al.imagery.bands import (
+    ALPHA,
+    IGNORED,
+    TRUE_COLOUR,
+    Name,
+    name_at,
+    parse_name,
+    satellite_names,
+    spaced,
+    told_apart,
+    wavelength,
+)
+from egeria_al.imagery.file_names import band_in_name
+from egeria_al.imagery.options import AUTO, ReadOptions
+
+GUESSED_ORDER = "band order taken as"
+UNKNOWN_ORDER = "does not say which band is which"
+USUAL_ORDER = (*TRUE_COLOUR, "nir")
+# What Metashape writes for the commonest cameras, as an example for the user to check.
+EXAMPLES = {5: "blue,green,red,rededge,nir", 6: "blue,green,red,rededge,nir,thermal"}
+UNNAMED = re.compile(r"band\d+")
+XMP_BAND = re.compile(r'BandName(?:="|>)([^"<]+)')
+WAVELENGTH_TAGS = ("wavelength", "center_wavelength", "central_wavelength", "centralwavelength")
+# The share of its non-zero values that lie at its maximum, for a band to be alpha: if tagged so, and if not.
+FLAT_IF_TAGGED, FLAT_IF_NOT = 0.7, 0.95
+
+
+class BandFile(NamedTuple):
+    """An open file of an image, with a sample of its last band."""
+
+    path: Path
+    dataset: Any
+    last_band: Array
+
+    @property
+    def tags(self) -> list[str]:
+        return [interpretation.name for interpretation in self.dataset.colorinterp]
+
+    @property
+    def ends_in_alpha(self) -> bool:
+        return is_alpha(self.last_band, self.tags[-1] == ALPHA)
+
+
+class Naming(NamedTuple):
+    names: list[str]  # for each band of each file in turn
+    own: str  # what the files themselves said, in short
+    remarks: list[str]
+
+
+def name_bands(files: Sequence[BandFile], options: ReadOptions) -> Naming:
+    own, remarks = _own_names(files)
+    said = [name for name in own if name != ALPHA]
+    is_other_kind = _is_other_kind(said, options.bands_for)
+    if options.band_names and len(files) == 1 and not is_other_kind:
+        return Naming(_fitted(files, own, list(options.band_names)), ",".join(said), [])
+    if options.bands not in (None, AUTO) and not is_other_kind:
+        names = _given_names(files, own, str(options.bands))
+        if len(files) > 1 and sorted(names) == sorted(own):
+            return Naming(own, ",".join(said), remarks)  # files that say what they hold have no order to give
+        return Naming(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
+    names, guesses = _completed(own, may_guess=len(files) == 1)
+    return Naming(names, ",".join(said), remarks + guesses)
+
+
+def _is_other_kind(said: list[str], meant_for: str | None) -> bool:
+    """Whether a file names its bands otherwise than the one did that stored band names were given for."""
+    named = [name for name in said if name]
+    if meant_for in (None, ",".join(said)) or not named:
+        return False
+    # Any program tags the first three bands as red, green and blue, so that alone tells nothing.
+    return named != list(TRUE_COLOUR) or len(said) != len(str(meant_for).split(","))
+
+
+def is_unnamed(bands: Sequence[str]) -> bool:
+    return any(UNNAMED.fullmatch(band) for band in bands)
+
+
+def is_alpha(values: Array, tagged: bool) -> bool:
+    shown = values[values > 0]
+    if shown.size == 0:
+        return tagged
+    is_flat = np.mean(shown == shown.max()) >= (FLAT_IF_TAGGED if tagged else FLAT_IF_NOT)
+    return bool(is_flat and (tagged or shown.max() in (1, 255, 65535)))
+
+
+def _own_names(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
+    """Empty for a band of which its file says nothing."""
+    names: list[Name] = []
+    texts: list[str] = []
+    remarks = []
+    for file in files:
+        described = [text or "" for text in file.dataset.descriptions]
+        found = _in_file(file, described)
+        if file.tags[-1] == ALPHA and found[-1].word != ALPHA:
+            remarks.append(f"band {len(found)} is tagged as alpha but holds imagery (`bands=` overrides)")
+        if len(files) > 1 and [name.word for name in found[1:]] in ([], [ALPHA]):
+            described[0] = _band_of_whole_file(file, described[0])
+            found[0] = parse_name(described[0])
+        names += found
+        texts += described
+    if satellite := satellite_names(texts, files[0].path, len(files) > 1):
+        # A number outranks a colour tag, which may be only the writer's default.
+        names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
+        remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
+    return told_apart(names), remarks
+
+
+def _in_file(file: BandFile, described: list[str]) -> list[Name]:
+    names = [_described(file.dataset, number, text) for number, text in enumerate(described, 1)]
+    is_said_to_be_alpha = names[-1].word == ALPHA
+    if any(name.word not in ("", ALPHA) for name in names):
+        names = [name if name.word else _own_word(text) for name, text in zip(names, described, strict=True)]
+    else:
+        names = [name if name.word else parse_name(tag) for name, tag in zip(names, file.tags, strict=True)]
+    if len(names) == len(USUAL_ORDER) and not any(map(spaced, described)) and _is_blue_first(file):
+        return [Name(word) for word in ("blue", "green", "red", "nir")]
+    names = [Name() if name.word == "grey" else name for name in names]
+    if len(names) not in (1, 3) and names[-1].word in ("", ALPHA) and not is_said_to_be_alpha:
+        names[-1] = Name(ALPHA if file.ends_in_alpha else "")
+    return names
+
+
+def _is_blue_first(file: BandFile) -> bool:
+    is_delivered = BLUE_FIRST.search(file.path.stem) or file.path.parent.name.endswith(("_MUL", "_PSH"))
+    return bool(is_delivered) and "red" not in file.tags and not file.ends_in_alpha
+
+
+def _described(dataset: Any, number: int, text: str) -> Name:
+    name = parse_name(text)
+    tags = {key.casefold(): value for key, value in dataset.tags(number).items()}
+    stated = [dataset.tags(number, "IMAGERY").get("CENTRAL_WAVELENGTH_UM"), *map(tags.get, WAVELENGTH_TAGS)]
+    nanometres = name.nanometres or next(filter(None, map(wavelength, filter(None, stated))), None)
+    return Name(name.word, nanometres) if name.word else name_at(nanometres)
+
+
+def _own_word(text: str) -> Name:
+    """Beside bands that are known, "turbidity" is a name, while "Band 5" and "layer_5" are none."""
+    words = spaced(text)
+    return Name() if words[-1:].isdigit() else Name(words.replace(" ", ""))
+
+
+def _band_of_whole_file(file: BandFile, described: str) -> str:
+    """What a file of one band is called: inside, by its camera, or in its name."""
+    camera = XMP_BAND.search("".join(file.dataset.tags(ns="xml:XMP").values()))
+    texts = [described, camera[1] if camera else ""]
+    return next((text for text in texts if parse_name(text).word), band_in_name(file.path))
+
+
+def _completed(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
+    names = own.copy()
+    used = [place for place, name in enumerate(names) if name not in (ALPHA, IGNORED)]
+    picture = [place for place in used if names[place] not in ("height", "thermal")] or used
+    if len(used) <= 1 or (len(picture) == 1 and not names[picture[0]]):
+        names[(picture or [0])[0]] = "grey"
+        return names, []
+    if all(names):
+        return names, []
+    found = [names[place] for place in picture]
+    is_usual = (may_guess or len(picture) < len(used)) and len(TRUE_COLOUR) <= len(found) <= len(USUAL_ORDER)
+    is_usual &= all(name in ("", usual) for name, usual in zip(found, USUAL_ORDER, strict=False))
+    for order, place in enumerate(picture):
+        names[place] = names[place] or (USUAL_ORDER[order] if is_usual else f"band{order + 1}")
+    if is_usual:
+        return names, [f"{GUESSED_ORDER} {','.join(names)} (`bands=` overrides)"]
+    example = EXAMPLES.get(len(used), "green,red,rededge,nir")
+    apart = "" if may_guess else ". If its files are separate images, begin again with `bands='grey'`"
+    return names, [
+        f"{UNKNOWN_ORDER}, so its colours may be false. Name them in order with `bands=`, as {example}{apart}"
+    ]
+
+
+def _given_name(text: str) -> Name:
+    name = parse_name(text)
+    return name if name.word else Name(spaced(text).replace(" ", ""))
+
+
+def _given_names(files: Sequence[BandFile], own: list[str], given: str) -> list[str]:
+    parsed = [_given_name(text) for text in given.split(",")]
+    used = [name for name in parsed if name.word != IGNORED]
+    if len(set(used)) < len(used) or Name() in used or not set(used) - {Name(ALPHA)}:
+        raise ArgumentError(
+            f"`bands={given!r}` needs a different name for each band, such as blue,green,red,nir,alpha."
+        )
+    return _fitted(files, own, told_apart(parsed))
+
+
+def _fitted(files: Sequence[BandFile], own: list[str], names: list[str]) -> list[str]:
+    """Fit a list of band names to an image's files, or raise if it has too few or too many."""
+    # One list serves files with and without alpha, and a mosaic with and without its surface model.
+    if len(names) != len(own):
+        has_alpha = len(files) > 1 or files[0].ends_in_alpha
+        kept = [name if (name == ALPHA and has_alpha) or name == "height" else "" for name in own]
+        if len(files) == 1 and has_alpha:
+            kept[-1] = ALPHA
+        rest = [name for name in names if name != ALPHA and (name != "height" or name not in kept)]
+        if len(rest) != kept.count(""):
+            raise InputError(
+                f"{files[0].path}: has {len(own)} bands, but `bands=` names {len(names)} ({','.join(names)}). "
+                "Name each, or give `bands='auto'`."
+            )
+        names = [name or rest.pop(0) for name in kept]
+    return names

@@ -1,0 +1,202 @@
+"""The names of bands, and what each measures."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+ALPHA = "alpha"
+
+IGNORED = "skip"
+# Tried in this order, on words that are in lower case and one space apart.
+WORDS = {
+    ALPHA: r"^a$|\balpha\b|^(data ?)?mask$|^transparency$",
+    IGNORED: r"\b(skip|qa|qa60|quality|scl|udm\d?|cloud\w*|cirrus|vapou?r|aot|wvp)\b",
+    "rededge": r"\bred ?edge|^reg? ?\d*$",
+    "coastal": r"\b(coastal|aerosol|(deep|ultra) ?blue)",
+    "thermal": r"\b(lwir|tirs?|thermal|temperature|temp|lst)(?![a-z])",
+    "swir": r"\b(swir|short ?wave)",
+    "nir": r"\bnir(?![a-z])|\bnear ?(infra ?red|ir)|^(n|ir|infra ?red)$",
+    "height": r"\b(n?dsm|dtm|dem|chm|height|elevation|surface ?model)(?![a-z])",
+    "pan": r"\bpan(chro(matic)?)?(?![a-z])",
+    "yellow": r"\byellow(?![a-z])",
+    "red": r"\bred(?![a-z])|^r$",
+    "green": r"\bgreen(?![a-z])|^g(re)?$",
+    "blue": r"\bblue(?![a-z])|^b$",
+    "grey": r"^gr[ae]y$",
+}
+INDEX = re.compile(r"\b(g?nd[a-z]{2,3}|m?[mo]?savi|evi|vari|lci|mcari|sipi\d?|index|ratio)\b")
+# For each band, the nanometres at which its part of the spectrum ends, and the centre that most cameras give it.
+SPECTRUM = {
+    "coastal": (450, 443),
+    "blue": (515, 480),
+    "green": (590, 560),
+    "yellow": (625, 610),
+    "red": (695, 665),
+    "rededge": (790, 717),
+    "nir": (1100, 842),
+    "swir": (2600, 1610),
+    "thermal": (15_000, 11_000),
+}
+SHORTEST = 350
+NANOMETRES = re.compile(r"(?<![\d.])(\d{3,5}(?:\.\d+)?)(?!\d)")
+MICROMETRES = re.compile(r"(?<![\d.])(\d{1,2}\.\d+)(?!\d)")
+WITH_UNIT = re.compile(r"\d ?(nm|[uµμ]m|nanomet|micromet)|^[\d.]+$")
+# Two bands of one kind, as Planet, Maxar and catalogues of satellite scenes tell them apart.
+SECOND = {"green i": "green2", "swir22": "swir2", "nir08": "nir2", "nir narrow": "nir2", "narrow nir": "nir2"}
+ORDINAL = re.compile(r"(?:^|\b(?!band)[a-z]{2,} ?)([2-9])$")
+
+# Band numbers mean something only with their satellite.
+SENTINEL_2 = {"1": "coastal", "2": "blue", "3": "green", "4": "red", "5": "rededge", "6": "rededge2", "7": "rededge3"}
+SENTINEL_2 |= {"8": "nir", "8a": "nir2", "9": IGNORED, "10": IGNORED, "11": "swir", "12": "swir2"}
+LANDSAT_8 = {"1": "coastal", "2": "blue", "3": "green", "4": "red", "5": "nir", "6": "swir", "7": "swir2"}
+LANDSAT_8 |= {"8": "pan", "9": IGNORED, "10": "thermal", "11": "thermal2"}
+LANDSAT_7 = {"1": "blue", "2": "green", "3": "red", "4": "nir", "5": "swir", "6": "thermal", "7": "swir2", "8": "pan"}
+SATELLITES = {
+    r"l[cot]0?[89]|landsat ?[89]|hls l30": ("Landsat 8 and 9", LANDSAT_8),
+    r"l[et]0?[457]|landsat ?[457]": ("Landsat 4 to 7", LANDSAT_7),
+    r"s2[a-d]?|sentinel ?2[a-d]?|t\d\d[a-z]{3}": ("Sentinel-2", SENTINEL_2),
+}
+WHOLE_SCENE = 7  # bands
+BAND_NUMBER = re.compile(r"(?:s[rt] )?b(?:and)? ?0?(\d\d?a?)")
+
+
+Range = tuple[float, float]
+
+
+class Role(StrEnum):
+    COLOUR = "colour"
+    RED_EDGE = "red edge"
+    NEAR_INFRARED = "near infrared"
+    SHORTWAVE_INFRARED = "shortwave infrared"
+    OTHER = "other"
+    THERMAL = "thermal"
+    HEIGHT = "height"
+    MASK = "mask"
+
+
+ROLES = {
+    **dict.fromkeys(("grey", "red", "green", "blue", "coastal", "yellow", "pan"), Role.COLOUR),
+    "rededge": Role.RED_EDGE,
+    "nir": Role.NEAR_INFRARED,
+    "swir": Role.SHORTWAVE_INFRARED,
+    "thermal": Role.THERMAL,
+    "height": Role.HEIGHT,
+    ALPHA: Role.MASK,
+}
+# Reflected light. These bands share one white level, so that their ratios mean something.
+LIGHT = (Role.COLOUR, Role.RED_EDGE, Role.NEAR_INFRARED, Role.SHORTWAVE_INFRARED)
+# These are read against their surroundings, which takes out the day's weather, the tide and the datum.
+RELATIVE = (Role.THERMAL, Role.HEIGHT)
+FIRST = ("grey", "red", "green", "blue", "nir", "rededge")
+TRUE_COLOUR, FALSE_COLOUR = ("red", "green", "blue"), ("nir", "red", "green")
+PICTURE_BANDS = 3
+
+
+def role_of(band: str) -> Role:
+    return ROLES.get(band.rstrip("0123456789"), Role.OTHER)
+
+
+def usual_place(band: str) -> tuple[int, int]:
+    """For sorting: red, green, blue, near infrared, red edge, other light, other bands, thermal, height."""
+    role = role_of(band)
+    if role in LIGHT:
+        return 0, FIRST.index(band) if band in FIRST else len(FIRST)
+    return 1, list(Role).index(role)
+
+
+def count_light(bands: Sequence[str]) -> int:
+    """How many of the first bands, in their usual order, make the picture. Without any light, others stand in."""
+    roles = [role_of(band) for band in bands]
+    light = sum(role in LIGHT for role in roles)
+    return light or min(max(roles.count(Role.OTHER), 1), PICTURE_BANDS)
+
+
+class Name(NamedTuple):
+    """A band as its file describes it. `word` is empty if that says nothing."""
+
+    word: str = ""
+    nanometres: float | None = None
+
+
+def spaced(text: str) -> str:
+    return re.sub(r"[\W_]+", " ", text.casefold()).strip()
+
+
+def parse_name(text: str) -> Name:
+    words, nanometres = spaced(text), wavelength(text)
+    if INDEX.search(words):
+        return Name(words.replace(" ", ""))
+    if words in SECOND:
+        return Name(SECOND[words])
+    for word, pattern in WORDS.items():
+        if re.search(pattern, words):
+            ordinal = ORDINAL.search(words)
+            return Name(word + ordinal[1] if ordinal and word in SPECTRUM else word, nanometres)
+    return name_at(nanometres) if WITH_UNIT.search(text.casefold().strip()) else Name()
+
+
+def wavelength(text: str) -> float | None:
+    """In nanometres, if the text holds a number that could be one."""
+    found = [float(number) for number in NANOMETRES.findall(text)]
+    found += [1000 * float(number) for number in MICROMETRES.findall(text)]
+    return next((number for number in found if SHORTEST <= number <= SPECTRUM["thermal"][0]), None)
+
+
+def name_at(nanometres: float | None) -> Name:
+    if nanometres is None:
+        return Name()
+    return Name(next(word for word, (end, _) in SPECTRUM.items() if nanometres <= end), nanometres)
+
+
+def told_apart(names: Sequence[Name]) -> list[str]:
+    """Of several bands of one kind, the one nearest the usual wavelength keeps the plain name."""
+    places = defaultdict(list)
+    for place, name in enumerate(names):
+        places[name.word].append(place)
+    words = [name.word for name in names]
+    for word in places.keys() - {"", IGNORED, ALPHA}:
+        usual = SPECTRUM.get(word, (0, 0))[1]
+        by_nearness = sorted(places[word], key=lambda place: abs((names[place].nanometres or usual) - usual))
+        for place in by_nearness[1:]:
+            numbers = [round(names[place].nanometres or 2), *range(2, len(names) + 2)]
+            words[place] = next(f"{word}{number}" for number in numbers if f"{word}{number}" not in words)
+    return words
+
+
+def satellite_names(texts: Sequence[str], path: Path, are_files: bool) -> tuple[list[Name], str] | None:
+    """For bands that are called B2, SR_B4 and so on: their names, and the satellite whose numbers those are."""
+    matches = [BAND_NUMBER.fullmatch(spaced(text)) for text in texts]
+    numbers = [match[1] for match in matches if match]
+    has_marks = all(spaced(text).startswith(("b", "s")) and "band" not in text.casefold() for text in texts if text)
+    satellite = _named_in(path) if numbers else None
+    if satellite and satellite[1] is SENTINEL_2 and any(spaced(text).startswith("sr ") for text in texts):
+        satellite = None  # only Landsat's are called so
+    # Many programs call any file's bands B1, B2 and so on.
+    is_counting = numbers == [str(number) for number in range(1, len(numbers) + 1)]
+    if is_counting and not (satellite and (are_files or len(numbers) >= WHOLE_SCENE)):
+        return None
+    satellite = satellite or (_usual_satellite(set(numbers)) if has_marks else None)
+    if satellite is None:
+        return None
+    title, words = satellite
+    found = zip(matches, texts, strict=True)
+    return [Name(words.get(match[1], "")) if match else parse_name(text) for match, text in found], title
+
+
+def _named_in(path: Path) -> tuple[str, dict[str, str]] | None:
+    for text in (path.stem, path.parent.name):
+        for pattern, satellite in SATELLITES.items():
+            if re.search(rf"\b({pattern})\b", spaced(text)):
+                return satellite
+    return None
+
+
+def _usual_satellite(numbers: set[str]) -> tuple[str, dict[str, str]] | None:
+    """From the bands that people pick of each."""
+    landsat_8, _, sentinel_2 = SATELLITES.values()
+    if numbers & {"8a", "12"} or ("8" in numbers and numbers & {"2", "3", "4"}) or numbers == {"2", "3", "4"}:
+        return sentinel_2
+    return landsat_8 if {"2", "3", "4", "5"} <= numbers and "1" not in numbers else None

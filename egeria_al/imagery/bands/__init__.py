@@ -1,1 +1,0 @@
-"""What each band of an image is, and what its stored values stand for."""

@@ -1,0 +1,240 @@
+"""Which files make one image: a file for each band, or a mosaic and its surface model."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from difflib import SequenceMatcher
+from enum import Enum, auto
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from egeria_al.core.errors import EgeriaError, InputError, notify
+from egeria_al.core.tiles import Window
+from egeria_al.geo.georeference import Georeference
+from egeria_al.imagery.band_order import XMP_BAND
+from egeria_al.imagery.bands import TRUE_COLOUR, parse_name
+from egeria_al.imagery.file_names import (
+    TERRAIN,
+    band_in_name,
+    dates_in_name,
+    is_named_as_heights,
+    name_without_band,
+    natural_order,
+)
+from egeria_al.imagery.georeferencing import read_georeference
+from egeria_al.imagery.header import LEAST_COVERED, covered_share
+from egeria_al.imagery.reader import MAP_TAG, open_raster
+
+Files = tuple[Path, ...]  # in the order in which `bands=` names them
+MODEL = re.compile(r"dsm|dtm|dem|chm|elevation", re.IGNORECASE)  # a grey picture may be of Citrus Heights
+
+
+class Kind(Enum):
+    COLOUR = auto()
+    GREY = auto()
+    MEASURE = auto()  # one band of floats or signed numbers
+    ELEVATION = auto()
+    MAP = auto()  # of our own
+    UNREADABLE = auto()
+
+
+class _Summary(NamedTuple):
+    kind: Kind
+    grid: Georeference = Georeference()
+    bounds: Window = Window(0, 0, 1, 1)
+    band: str = ""  # that a file of one band says it holds
+
+
+def kind_of(path: Path) -> Kind:
+    return Kind.COLOUR if path.suffix.lower() in (".jpg", ".jpeg") else _summary(path).kind
+
+
+def is_one_band(path: Path) -> bool:
+    return kind_of(path) in (Kind.GREY, Kind.MEASURE)
+
+
+def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool) -> dict[Path, Files]:
+    """In the order of `paths`. Where bands are expected, files that were `named` one by one may be called anything."""
+    sets = band_sets(paths, named if expects_bands else ())
+    stacked = {file for files in sets for file in files}
+    sets += [(path,) for path in paths if path not in stacked and kind_of(path) != Kind.ELEVATION]
+    images = {leading(files): files for files in sets}
+    mosaics = [path for path in images if kind_of(path) == Kind.COLOUR]
+    # A band beside a mosaic, such as its near infrared or its temperatures.
+    for path, files in list(images.items()):
+        is_band = is_one_band(path) and all(map(_band_of, files)) and not holds_colour(files)
+        if is_band and (hosts := _covered_by(path, mosaics)):
+            images |= {host: (*images[host], *files) for host in hosts}
+            del images[path]
+    surfaces = [path for path in paths if kind_of(path) == Kind.ELEVATION]
+    images = with_surfaces(images, surfaces)
+    used = {file for files in images.values() for file in files}
+    for surface in (surface for surface in surfaces if surface not in used):
+        if images and not _covered_by(surface, list(images)):
+            notify(f"{surface}: lies on none of the images, and so is taken for one by itself. Check its place.")
+            images[surface] = (surface,)
+        elif all(kind_of(path) == Kind.ELEVATION for path in images):
+            images[surface] = (surface,)
+        else:
+            notify(f"{surface}: is left out, as a mosaic takes one surface model. Merge tiles first, with `rio merge`.")
+    order = {path: place for place, path in enumerate(paths)}
+    return dict(sorted(images.items(), key=lambda image: order[image[0]]))
+
+
+def band_sets(paths: Sequence[Path], named: Collection[Path]) -> list[Files]:
+    """The files of one band that belong together: by their names, or else because they show the same ground."""
+    by_name = defaultdict(list)
+    rest = []
+    for path in filter(is_one_band, paths):
+        if (common := name_without_band(path)) is not None:
+            by_name[_product_folder(path), common.casefold()].append(path)
+        elif _summary(path).band and _summary(path).grid.transform is None:
+            by_name[path.parent, path.stem[:-1]].append(path)  # a camera that counts the bands in the last digit
+        else:
+            rest.append(path)
+    sets = [files for files in by_name.values() if len(files) > 1 and not _are_plots(files)]
+    rest += [files[0] for files in by_name.values() if len(files) == 1]
+    by_place = defaultdict(list)
+    for path in sorted(rest, key=paths.index):
+        if _summary(path).grid.transform is not None:
+            pattern = "" if path in named or _summary(path).band else re.sub(r"(?<!\d)\d{1,3}(?!\d)", "0", path.stem)
+            by_place[path in named or path.parent, pattern, _rough_place(path)].append(path)
+    sets += [files for files in by_place.values() if len(files) > 1 and not _are_flights(files)]
+    return [tuple(files if set(files) <= set(named) else sorted(files, key=natural_order)) for files in sets]
+
+
+def holds_colour(files: Files) -> bool:
+    """Whether band files make a picture by themselves. Those that are only numbered are taken to."""
+    return any(_band_of(file) in ("", *TRUE_COLOUR) for file in files)
+
+
+def leading(files: Files) -> Path:
+    """The file that gives an image its path and its grid: the one with the finest pixels."""
+
+    def coarseness(path: Path) -> tuple[float, list[str | int]]:
+        summary = _summary(path)
+        size = summary.grid.resolution(summary.bounds.width, summary.bounds.height) or 1 / summary.bounds.width
+        return float(f"{size:.2g}"), natural_order(path)
+
+    return files[0] if len(files) == 1 else min(files, key=coarseness)
+
+
+def with_surfaces(images: dict[Path, Files], surfaces: Sequence[Path], are_named: bool = True) -> dict[Path, Files]:
+    """Each image with the surface model that covers it. One of another date, or of bare ground, must be named."""
+    completed = {}
+    for path, files in images.items():
+        covering = [surface for surface in surfaces if surface != path and _covered_by(surface, [path])]
+        covering = [surface for surface in covering if are_named or _could_be_of(surface, path)]
+        has_one = any(kind_of(file) == Kind.ELEVATION for file in files)
+        completed[path] = (*files, _best_surface(path, covering)) if covering and not has_one else files
+    return completed
+
+
+def _could_be_of(surface: Path, image: Path) -> bool:
+    dates = dates_in_name(surface), dates_in_name(image)
+    return not TERRAIN.search(surface.stem) and (dates[0] == dates[1] or not all(dates))
+
+
+def _best_surface(image: Path, surfaces: list[Path]) -> Path:
+    """The one of its date, then from the nearest folder, then with the likest name."""
+
+    def fit(surface: Path) -> tuple[bool, bool, int, float]:
+        is_of_date = dates_in_name(surface) == dates_in_name(image)
+        folders = len(set(surface.absolute().parents) & set(image.absolute().parents))
+        likeness = SequenceMatcher(None, surface.stem.lower(), image.stem.lower()).ratio()
+        return not TERRAIN.search(surface.stem), is_of_date, folders, likeness
+
+    best, *others = sorted(surfaces, key=fit, reverse=True)
+    if others and fit(others[0]) == fit(best):
+        raise InputError(
+            f"{image}: both {best.name} and {others[0].name} could be its surface model. "
+            "Name just one with it, or if they are tiles of one, merge them first with `rio merge`."
+        )
+    return best
+
+
+def name_of(path: Path, files: Sequence[Path]) -> Path:
+    """What an image's maps are called after: its file, without the band's name."""
+    if len(files) < 2 or not is_one_band(path) or (common := name_without_band(path)) is None:
+        return path
+    return path.with_stem(common or path.absolute().parent.name)
+
+
+def _product_folder(path: Path) -> Path:
+    """Sentinel-2 keeps each pixel size in a folder of its own."""
+    return path.parent.parent if re.fullmatch(r"R\d\dm", path.parent.name) else path.parent
+
+
+def _band_of(path: Path) -> str:
+    return _summary(path).band or parse_name(band_in_name(path)).word
+
+
+def _are_plots(files: list[Path]) -> bool:
+    """B1 and B2 may number places, and then the files lie apart."""
+    is_placed = _summary(files[0]).grid.transform is not None
+    return is_placed and not any(map(_band_of, files)) and not show_the_same(*files[:2])
+
+
+def _are_flights(files: list[Path]) -> bool:
+    """Files of one place are not one image's bands if their dates differ, or two hold the same band."""
+    bands = [band for band in map(_band_of, files) if band]
+    return len(set(map(dates_in_name, files))) > 1 or len(set(bands)) < len(bands)
+
+
+def _rough_place(path: Path) -> tuple[object, ...]:
+    """Equal for files of one extent, whatever their pixel sizes."""
+    summary = _summary(path)
+    corners = np.ravel(summary.grid.to_map([0, summary.bounds.width], [0, summary.bounds.height]))
+    return summary.grid.crs, *(f"{value:.9g}" for value in corners)
+
+
+def _covered_by(path: Path, images: Sequence[Path]) -> list[Path]:
+    """Files without a place go together if there is no choice."""
+    own = _summary(path)
+    if own.grid.transform is None:
+        return [image for image in images if _summary(image).grid.transform is None and len(images) == 1]
+    summaries = {image: _summary(image) for image in images}
+    return [
+        image
+        for image, other in summaries.items()
+        if other.grid.transform and covered_share(other.grid, other.bounds, own.grid, own.bounds) >= LEAST_COVERED
+    ]
+
+
+def _summary(path: Path) -> _Summary:
+    try:
+        return _remembered_summary(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size)
+    except (EgeriaError, OSError):
+        return _Summary(Kind.UNREADABLE)  # whoever reads it next says why
+
+
+@lru_cache(maxsize=16_384)
+def _remembered_summary(path: Path, written: int, size: int) -> _Summary:
+    with open_raster(path) as dataset:
+        if MAP_TAG in dataset.tags():
+            return _Summary(Kind.MAP)
+        grid = read_georeference(path, dataset, None, None)[0]
+        if grid.crs is None and grid.affine * (0, 0) == (0, 0):
+            grid = Georeference()  # each file gets the same placeholder, whatever its pixels
+        bounds = Window(0, 0, dataset.width, dataset.height)
+        tags = [interpretation.name for interpretation in dataset.colorinterp]
+        has_alpha = dataset.count == 2 and (tags[1] == "alpha" or bool(band_in_name(path)))
+        if dataset.count != 1 + has_alpha or tags[0] == "palette":
+            return _Summary(Kind.COLOUR, grid, bounds)
+        camera = XMP_BAND.search("".join(dataset.tags(ns="xml:XMP").values()))
+        band = parse_name(dataset.descriptions[0] or "").word or parse_name(camera[1] if camera else "").word
+        is_named_so = is_named_as_heights(path) and (dataset.dtypes[0] != "uint8" or MODEL.search(path.stem))
+        if band == "height" or is_named_so:
+            return _Summary(Kind.ELEVATION, grid, bounds)
+        kind = Kind.GREY if dataset.dtypes[0] in ("uint8", "uint16") else Kind.MEASURE
+        return _Summary(kind, grid, bounds, "" if band == "grey" else band)
+
+
+def show_the_same(first: Path, second: Path) -> bool:
+    """Whether two files are known to have one extent."""
+    return _summary(first).grid.transform is not None and bool(
+        _covered_by(first, [second]) and _covered_by(second, [first])
+    )

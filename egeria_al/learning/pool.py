@@ -1,0 +1,186 @@
+"""A random sample of a survey's tiles, held in memory with their features."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egeria_al.core.tiles import CELLS, Array, TileWindow
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.describe import HALF_VALID, cell_colours
+from egeria_al.features.embedding import PCAEmbedding
+from egeria_al.features.joins import in_order_of_place, lattice
+from egeria_al.features.recipe import Recipe
+from egeria_al.geo.outlines import Outlines
+from egeria_al.store.catalog import ImageRecord
+
+# Every tile is mapped, but only this many are asked about; fewer where they have more features than usual.
+MOST_TILES = 200_000
+USUAL_COLUMNS = 92
+# This part of the room is shared equally, so that a small image beside a huge one can still be learned from.
+EQUAL_SHARE = 1 / 4
+AREA_TILES = 20_000  # about so many of the area of interest can be asked about, at the least
+BLOCK_TILES = 256
+EMBEDDED_TILES = 20_000
+INDEX_BITS = 22
+
+
+def tile_key(image: Any, col: Any, row: Any) -> Any:
+    """One number for a tile, or an array of them for arrays. Digests rest on it."""
+    return image << 2 * INDEX_BITS | row << INDEX_BITS | col
+
+
+class _Sample(NamedTuple):
+    image: Array
+    col: Array
+    row: Array
+    valid_fraction: Array
+    weight: Array
+    is_in_area: Array
+    is_extra: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """In random order, so that any stretch of it is a random sample too.
+
+    Only its last rows are not: a large survey has extra tiles there of its area of interest, to be asked about.
+    Nothing is learned from those, so that setting an area changes no map inside it.
+    """
+
+    features: Array  # (columns, tiles)
+    colours: Array  # (planes, tiles, cells)
+    image: Array
+    col: Array
+    row: Array
+    valid_fraction: Array
+    weight: Array  # how many of the project's tiles each stands for
+    is_in_area: Array
+    is_extra: Array
+    recipe: Recipe
+
+    @classmethod
+    def draw(
+        cls, images: list[tuple[ImageRecord, FeatureCache]], recipe: Recipe, seed: int, area: Outlines | None
+    ) -> "Pool":
+        sizes = [record.valid_pixels / cache.tiling.size**2 for record, cache in images]
+        columns = len(recipe.columns)
+        room = MOST_TILES * USUAL_COLUMNS / max(columns, USUAL_COLUMNS)
+        common_rate = room / max(sum(sizes), 1)
+        area_rate = AREA_TILES / max(sum(_tiles_in(area, cache) for _, cache in images), 1) if area else 0
+        drawn = []
+        for place, ((record, cache), size) in enumerate(zip(images, sizes, strict=True)):
+            rate = min(max(common_rate, room * EQUAL_SHARE / len(images) / max(size, 1)), 1)
+            rates = rate, min(max(rate, area_rate), 1)
+            rng = np.random.default_rng([seed, record.id])
+            blocks = cache.tiling.grid.split(BLOCK_TILES, BLOCK_TILES) if size else ()
+            drawn += [(place, block, _sample(record.id, cache, block, area, rates, rng)) for block in blocks]
+        samples = [sample for _, _, sample in drawn]
+        tiles = _Sample(*map(np.concatenate, zip(_no_tiles(), *samples, strict=True)))
+        kinds = (np.flatnonzero(tiles.is_extra == is_extra) for is_extra in (False, True))
+        order = np.concatenate([np.random.default_rng(seed).permutation(rows) for rows in kinds])
+
+        # The tiles are chosen first, so that their features can go straight to their places, without a copy of all.
+        features = np.empty((columns, len(order)), np.float32)
+        colours = np.empty((recipe.colour_planes, len(order), CELLS**2), np.uint8)
+        places = np.split(np.argsort(order), np.cumsum([len(sample.image) for sample in samples], dtype=int))
+        turns = np.argsort(in_order_of_place([cache for _, cache in images]))
+        for index in sorted(range(len(drawn)), key=lambda index: turns[drawn[index][0]]):
+            place, block, sample = drawn[index]
+            cache = images[place][1]
+            rows, cols = sample.row - block.row_off, sample.col - block.col_off
+            features[:, places[index]] = cache.features(block)[:, rows, cols]
+            colours[:, places[index]] = cell_colours(cache.read(block, with_features=False).colours, cols, rows)
+        return cls(
+            features, colours, recipe=recipe, **{name: values[order] for name, values in tiles._asdict().items()}
+        )
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @cached_property
+    def is_mostly_valid(self) -> Array:
+        return np.asarray(self.valid_fraction > HALF_VALID)
+
+    @cached_property
+    def embedding(self) -> PCAEmbedding:
+        return PCAEmbedding.fit(self.features[:, :EMBEDDED_TILES].T, len(self.recipe.tile_columns))
+
+    @cached_property
+    def points(self) -> Array:
+        return self.embedding(self.features.T)
+
+    def sample(self, count: int) -> Array:
+        """Random rows that are mostly surveyed, if there are any such."""
+        rows = np.flatnonzero(self.is_mostly_valid & ~self.is_extra)
+        return (rows if len(rows) else np.arange(len(self)))[:count]
+
+    def without_context(self) -> "Pool":
+        """A fifth of the size: only the tiles' own features, and no colours."""
+        own = self.features[: len(self.recipe.tile_columns)].copy()
+        return replace(self, features=own, colours=self.colours[:0].copy())
+
+    def rows_of(self, keys: Array) -> Array:
+        """The row of each `tile_key`, or -1 for a tile that is not in the pool."""
+        ordered, rows = self._by_key
+        nearest = np.minimum(np.searchsorted(ordered, keys), len(self) - 1)
+        return np.where(ordered[nearest] == keys, rows[nearest], -1)
+
+    @cached_property
+    def _by_key(self) -> tuple[Array, Array]:
+        keys = tile_key(self.image, self.col, self.row)
+        order = np.argsort(keys)
+        return keys[order], order
+
+
+def of_every_class(classes: Array, count: int, seed: int) -> tuple[Array, Array]:
+    """About `count` rows, drawn by the square roots of their classes' sizes, and how many each stands for."""
+    if len(classes) == 0:
+        return np.zeros(0, int), np.zeros(0)
+    sizes = np.bincount(classes)
+    chance = np.minimum(count / np.sqrt(sizes).sum() / np.sqrt(sizes[classes]), 1)
+    rows = np.flatnonzero(np.random.default_rng(seed).random(len(classes)) < chance)
+    return rows, 1 / chance[rows]
+
+
+def _no_tiles() -> _Sample:
+    none = np.zeros(0, np.int64)
+    return _Sample(none, none, none, none, np.zeros(0), none > 0, none > 0)
+
+
+def _tiles_in(area: Outlines, cache: FeatureCache) -> int:
+    blocks = cache.tiling.grid.split(BLOCK_TILES, BLOCK_TILES)
+    return sum(int(area.inside(lattice(cache), block).sum()) for block in blocks)
+
+
+def _sample(
+    image: int,
+    cache: FeatureCache,
+    block: TileWindow,
+    area: Outlines | None,
+    rates: tuple[float, float],
+    rng: np.random.Generator,
+) -> _Sample:
+    """`rates` are the chances of a tile anywhere, and of one in the area."""
+    tiles = cache.read(block, with_colours=False, with_features=False)
+    is_in_area = np.ones(tiles.valid_fraction.shape, bool)
+    if area:
+        # By the middle of what the image's edge leaves of each tile.
+        size, bounds = cache.tiling.size, cache.tiling.image.bounds
+        starts = np.mgrid[block.slices].reshape(2, -1) * size
+        y, x = (starts + np.minimum(starts + size, [[bounds.height], [bounds.width]])) / 2
+        held = area.hold(cache.tiling.image.georeference, cache.tiling.pixels_of(block), x, y)
+        is_in_area = held.reshape(is_in_area.shape)
+    draws = rng.random(is_in_area.shape)
+    chances = np.where(is_in_area, rates[1], rates[0])
+    rows, cols = np.nonzero((tiles.valid_fraction > 0) & (draws < chances))
+    return _Sample(
+        image=np.full(len(rows), image),
+        col=cols + block.col_off,
+        row=rows + block.row_off,
+        valid_fraction=tiles.valid_fraction[rows, cols],
+        weight=1 / chances[rows, cols],
+        is_in_area=is_in_area[rows, cols],
+        is_extra=draws[rows, cols] >= rates[0],
+    )

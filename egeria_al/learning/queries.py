@@ -1,0 +1,272 @@
+"""Choosing the next tiles to ask about."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from egeria_al.core.errors import NoGroundError
+from egeria_al.core.names import name_key
+from egeria_al.core.tiles import Array
+from egeria_al.features.embedding import MOST_REFERENCES, nearest, thinned
+from egeria_al.learning.carry_over import UNKNOWN
+from egeria_al.learning.dataset import FeatureStore, tile_keys
+from egeria_al.learning.online import Answered, OnlineModel, Trainer, features_of
+from egeria_al.learning.pool import Pool
+from egeria_al.learning.skips import SkipPriority, strided
+from egeria_al.learning.strategies import (
+    STRATEGIES,
+    Candidates,
+    committees_conflict,
+    farthest_first,
+    most_typical,
+    typical_rows,
+)
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.label_log import Place
+from egeria_al.store.workspace import TileIndex
+
+StrategyChoice = str | Callable[..., Any]
+
+CANDIDATES = 40_000
+CLUSTERED = 20_000
+EXPLORED = 2000  # candidates for exploring once the typical tiles have run out
+NEIGHBOURHOOD = 3  # tiles within a square of this side are neighbours
+# After `add`, this many answers come from the new images before the old ones have their turn again.
+NEW_IMAGE_ANSWERS = 40
+NEW_IMAGE_EXPLORING = 3  # one tile in this many explores there
+# While a class has no example, every tile explores; after this many answers, one in `SLOW_SEARCH`.
+EAGER_SEARCH = 40
+SLOW_SEARCH = 4
+LABELLER_PARTS, FEWEST_A_PART = 4, 500  # a named labeller gets one part of the tiles, if they are so many
+REPRESENTED = 400  # tiles of a kind among which the most typical are sought
+
+
+class Aim(Enum):
+    """Why a tile is asked about."""
+
+    DOUBTFUL = auto()
+    UNLIKE = auto()  # unlike anything answered
+    OLD_BED = auto()  # the target was there, and seems to be still
+    LOSS = auto()
+    GAIN = auto()
+
+
+# The first answers on a flight that was carried over take these turns. They show the target in its new light,
+# and test the changes that the user is about to report.
+FIRST_TURNS = (
+    *(Aim.OLD_BED, Aim.LOSS, Aim.GAIN, Aim.UNLIKE),
+    *[Aim.DOUBTFUL] * 6,
+)
+
+
+def resolve_strategy(choice: StrategyChoice) -> StrategyChoice:
+    """One of our own stays a name; any other becomes modAL's function."""
+    if callable(choice) or choice in STRATEGIES:
+        return choice
+    from egeria_al.learning.modal import find_strategy
+
+    return find_strategy(choice)
+
+
+class QuerySelector:
+    """Picks tiles with the latest committees."""
+
+    def __init__(self, store: FeatureStore) -> None:
+        self._store = store
+        self._workspace = store.workspace
+        self.trainer = Trainer(store)
+        self._typical: tuple[Pool, bytes, Array] | None = None
+        self._skip_priority: tuple[Pool, SkipPriority] | None = None
+
+    def select(
+        self,
+        count: int,
+        survey: str,
+        strategy: StrategyChoice,
+        shown: Sequence[Place] = (),
+        may_regrow: bool = True,
+        labeller: str | None = None,
+    ) -> list[Place]:
+        """`shown` are tiles that wait for an answer; the batch keeps away from them.
+
+        A `labeller` is asked about a part of the tiles of their own, so that two people seldom do the same work.
+        """
+        # First, since carrying a survey over draws another one's pool in place of this one's.
+        model = self.trainer.learn(survey, may_regrow) if count > 0 else None
+        answered = self.trainer.answered(survey)
+        pool = answered.pool
+        waiting = [self._workspace.tile_index(place) for place in shown]
+        showable = self._showable(survey)
+        rows = _open_rows(survey, answered, showable, waiting, count)
+        if count < 1 or len(rows) == 0:
+            return []
+        new_rows = rows[np.isin(pool.image[rows], images)] if (images := _new_images(showable, answered)) else rows[:0]
+        are_new = len(new_rows) >= count
+        rows = new_rows if are_new else rows
+
+        if self._skip_priority is None or self._skip_priority[0] is not pool:
+            self._skip_priority = pool, SkipPriority(pool.points)
+        known = answered.points
+        skipped, labelled = (known[strided(np.flatnonzero(kind))] for kind in (answered.is_skip, ~answered.is_skip))
+        priority = partial(self._skip_priority[1], skipped=skipped, labelled=labelled)
+        points = np.vstack([thinned(known, MOST_REFERENCES), pool.embedding(features_of(waiting, pool, self._store))])
+        rng = np.random.default_rng([self._workspace.seed, len(known), 1])
+        chooser = _BatchChooser(pool, model, points, priority, rng)
+
+        aims = self._aims(count, len(known), model, are_new)
+        chosen: dict[Aim, list[int]] = {}
+        if wanted := aims.count(Aim.UNLIKE):
+            explored = np.unique(pool.image[rows]) if are_new else np.array(sorted(answered.images))
+            chosen[Aim.UNLIKE] = chooser.explore(rows, self._typical_rows(pool, explored), wanted).tolist()
+            rows = np.setdiff1d(rows, chosen[Aim.UNLIKE], assume_unique=True)
+        if labeller and len(rows) >= LABELLER_PARTS * max(FEWEST_A_PART, count):
+            parts = np.random.default_rng(list(name_key(labeller).encode())).integers(LABELLER_PARTS, size=len(pool))
+            rows = rows[parts[rows] == 0]
+        rows = self._candidates(rows, model, count)
+        if model and set(aims) - {Aim.UNLIKE, Aim.DOUBTFUL}:
+            for aim, group in _on_target(model, rows, self._workspace.target).items():
+                chosen[aim] = chooser.represent(group, aims.count(aim)).tolist()
+                rows = np.setdiff1d(rows, chosen[aim], assume_unique=True)
+        chosen[Aim.DOUBTFUL] = chooser.exploit(rows, count - sum(map(len, chosen.values())), strategy).tolist()
+        return self._places(pool, _in_turns(aims, chosen))
+
+    def like(self, place: Place, count: int, survey: str) -> list[Place]:
+        """The unanswered tiles most like one, neighbours of each other last."""
+        answered = self.trainer.answered(survey)
+        pool = answered.pool
+        example = [self._workspace.tile_index(place)]
+        rows = _open_rows(survey, answered, self._showable(survey), example, count)
+        distances = nearest(pool.points[rows], pool.embedding(self._store.features(example)[0]))
+        ranked = rows[np.argsort(distances, kind="stable")[: 2 * count]]
+        squares = np.stack([pool.image[ranked], pool.col[ranked] // NEIGHBOURHOOD, pool.row[ranked] // NEIGHBOURHOOD])
+        is_first = np.zeros(len(ranked), bool)
+        is_first[np.unique(squares, axis=1, return_index=True)[1]] = True
+        return self._places(pool, ranked[np.argsort(~is_first, kind="stable")[:count]].tolist())
+
+    def _candidates(self, rows: Array, model: OnlineModel | None, count: int) -> Array:
+        """A random stretch of the rows. It stays for as long as the bag does, so that its scores can be kept."""
+        size = max(CANDIDATES, count)
+        rng = np.random.default_rng([self._workspace.seed, len(model.base.examples) if model else 0, 2])
+        start = round(rng.random() * max(len(rows) - size, 0))
+        return rows[start : start + size]
+
+    def _showable(self, survey: str) -> list[ImageRecord]:
+        return [record for record in self._workspace.records(survey) if self._workspace.problem(record) is None]
+
+    def _aims(self, count: int, answers: int, model: OnlineModel | None, are_new: bool) -> list[Aim]:
+        """One for each place in the batch."""
+        turns = range(answers, answers + count)
+        if model is None:
+            return [Aim.UNLIKE] * count
+        if model.base.carried.teacher and model.label_count < NEW_IMAGE_ANSWERS:
+            return [FIRST_TURNS[turn % len(FIRST_TURNS)] for turn in turns]
+        if len(model.scorer.codes) < len(self._workspace.classes.active):
+            is_exploring = [turn < EAGER_SEARCH or turn % SLOW_SEARCH == 0 for turn in turns]
+        else:  # the model can be sure, and wrong, about what it has never seen
+            is_exploring = [are_new and turn % NEW_IMAGE_EXPLORING == 0 for turn in turns]
+        return [Aim.UNLIKE if explores else Aim.DOUBTFUL for explores in is_exploring]
+
+    def _typical_rows(self, pool: Pool, images: Array) -> Array:
+        if self._typical is None or self._typical[:2] != (pool, images.tobytes()):
+            rows = np.flatnonzero(np.isin(pool.image, images) & pool.is_mostly_valid & pool.is_in_area)[:CLUSTERED]
+            self._typical = pool, images.tobytes(), rows[typical_rows(pool.points[rows], self._workspace.seed % 2**32)]
+        return self._typical[2]
+
+    def _places(self, pool: Pool, rows: list[int]) -> list[Place]:
+        places = []
+        for row in rows:
+            record = self._workspace.record(int(pool.image[row]))
+            places.append(
+                (record.id, self._workspace.tiling(record).tile_pixels(int(pool.col[row]), int(pool.row[row])))
+            )
+        return places
+
+
+def _open_rows(survey: str, answered: Answered, images: list[ImageRecord], taken: list[TileIndex], count: int) -> Array:
+    """The pool's rows that may be asked. Tiles that are mostly collar come only when the others run out."""
+    pool = answered.pool
+    if not pool.is_in_area.any():
+        raise NoGroundError(f"{survey} has no tile in the area of interest. Choose another with `Project.set_area`.")
+    is_open = pool.is_in_area.copy()
+    if len(images) < len(answered.images):
+        is_open &= np.isin(pool.image, [record.id for record in images])
+    closed = pool.rows_of(tile_keys(taken))
+    is_open[closed[closed >= 0]] = is_open[answered.pool_rows] = False
+    if np.count_nonzero(is_open & pool.is_mostly_valid) >= count:
+        is_open &= pool.is_mostly_valid
+    return np.flatnonzero(is_open)
+
+
+def _new_images(records: list[ImageRecord], answered: Answered) -> list[int]:
+    """Those of the latest `add`, until they have had their share of the answers."""
+    latest = max((record.added_after for record in records), default=0)
+    new = [record.id for record in records if record.added_after == latest > 0]
+    return new if new and np.isin(answered.label_images, new).sum() < NEW_IMAGE_ANSWERS else []
+
+
+def _on_target(model: OnlineModel, rows: Array, target: int) -> dict[Aim, Array]:
+    """The rows where the target stayed, went and came. Without the same ground, all that it has are its beds."""
+    is_now = model.scorer.codes[model.scores(rows).argmax(axis=0)] == target
+    if model.base.carried.before is None:
+        return {Aim.OLD_BED: rows[is_now]}
+    before = model.base.carried.before[rows]
+    was = before == target
+    return {
+        Aim.OLD_BED: rows[was & is_now],
+        Aim.LOSS: rows[was & ~is_now],
+        Aim.GAIN: rows[~was & is_now & (before != UNKNOWN)],
+    }
+
+
+def _in_turns(aims: list[Aim], chosen: dict[Aim, list[int]]) -> list[int]:
+    """Each turn takes a row of its own kind while there is one, and else a doubtful one or any other."""
+    rows = []
+    for aim in aims:
+        if queue := chosen.get(aim) or chosen[Aim.DOUBTFUL] or next(filter(None, chosen.values()), None):
+            rows.append(queue.pop(0))
+    return rows
+
+
+@dataclass(frozen=True, eq=False)
+class _BatchChooser:
+    """What one batch is chosen with."""
+
+    pool: Pool
+    model: OnlineModel | None
+    answered: Array  # points in the pool's embedding
+    priority: Callable[[Array], Array]  # of the pool's rows
+    rng: np.random.Generator
+
+    def explore(self, open_rows: Array, typical: Array, count: int) -> Array:
+        rows = np.intersect1d(typical, open_rows, assume_unique=True)
+        if len(rows) < count:
+            rows = open_rows[: max(EXPLORED, count)]
+        return rows[farthest_first(self.pool.points[rows], self.answered, self.priority(rows), count)]
+
+    def represent(self, rows: Array, count: int) -> Array:
+        rows = rows[:REPRESENTED]
+        return rows[most_typical(self.pool.points[rows], self.answered, count)]
+
+    def exploit(self, rows: Array, count: int, strategy: StrategyChoice) -> Array:
+        model, features = self.model, self.pool.features
+        if model is None or count == 0 or len(rows) == 0:
+            return rows[:0]
+        ensemble = model.base.ensembles[0]
+
+        def conflict(some: Array) -> Array:
+            votes = model.scorer.wide.forest.votes(features.take(rows[some], axis=1).T)
+            return committees_conflict(votes, ensemble.committees_)
+
+        points = self.pool.points.take(rows, axis=0)
+        candidates = Candidates(points, model.scores(rows).T, conflict, self.answered, self.priority(rows))
+        if isinstance(strategy, str):
+            return np.asarray(rows[STRATEGIES[strategy](candidates, count, self.rng)])
+        from egeria_al.learning.modal import ask_modal
+
+        taught = model.training_rows()
+        X = features.take(rows, axis=1).T
+        return np.asarray(rows[ask_modal(strategy, ensemble, (taught.X, taught.y), X, candidates, count, self.rng)])

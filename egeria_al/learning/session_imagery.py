@@ -1,0 +1,198 @@
+"""The questions that a session asks, and the pixels that it shows for them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.names import name_key
+from egeria_al.core.tiles import Array, TileWindow, Window
+from egeria_al.features.embedding import thinned
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference
+from egeria_al.imagery.bands import FALSE_COLOUR
+from egeria_al.imagery.image import Image
+from egeria_al.imagery.reader import open_image
+from egeria_al.learning.learner import drawn_grid
+from egeria_al.mapping import pictures
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.label_log import Place
+from egeria_al.store.locate import Locator
+from egeria_al.store.workspace import Workspace
+
+GAMMA = 2.2
+SAMPLED_IMAGES, SAMPLED_SIDE = 12, 48  # for the survey's colours
+
+
+@dataclass(frozen=True)
+class Question:
+    """A tile to label, or with `point` a pixel of an audit. In an audit of change, that is one of `dates`."""
+
+    image: int
+    window: Window
+    point: int | None = None
+    dates: tuple[Place, Place] | None = None
+
+    @property
+    def place(self) -> Place:
+        return self.image, self.window
+
+
+class QuestionQueue:
+    """`fixed` questions (an audit, a review, look-alikes, one put off by an undo) come before the learner's."""
+
+    def __init__(self, first: Iterable[Question], is_answered: Callable[[Question], bool]) -> None:
+        self.current: Question | None = None
+        self.fixed = deque(first)
+        self.suggested: deque[Question] = deque()
+        self._is_answered = is_answered
+
+    def advance(self) -> None:
+        self.suggested = deque(self.still_open(self.suggested))
+        source = self.fixed or self.suggested
+        self.current = source.popleft() if source else None
+
+    def return_to(self, question: Question) -> None:
+        if self.current and self.current != question:
+            self.fixed.appendleft(self.current)
+        self.current = question
+
+    def still_open(self, questions: Iterable[Question]) -> list[Question]:
+        return [question for question in questions if question != self.current and not self._is_answered(question)]
+
+    def upcoming(self) -> list[Question]:
+        return [*self.fixed, *self.suggested]
+
+
+class SurveyImagery:
+    def __init__(self, workspace: Workspace, survey: str) -> None:
+        self._workspace = workspace
+        self._survey = survey
+        self._footprints: dict[str, tuple[list[ImageRecord], Footprints]] = {}
+
+    @property
+    def has_infrared(self) -> bool:
+        return set(FALSE_COLOUR) <= set(self._workspace.spec.recipe.bands)
+
+    def images(self) -> list[int]:
+        """Those of the survey that can be shown."""
+        records = self._workspace.records(self._survey)
+        return [record.id for record in records if record.valid_pixels and self._workspace.problem(record) is None]
+
+    def image(self, number: int) -> Image:
+        return self._workspace.record(number).image
+
+    def survey_of(self, image: int) -> str:
+        return self._workspace.record(image).survey
+
+    def pixel_metres(self, image: int) -> float | None:
+        own = self.image(image)
+        return own.georeference.resolution(own.width, own.height)
+
+    def other_dates(self, place: Place) -> list[Place]:
+        """The same ground in each other survey that has it, the latest first."""
+        image, window = place
+        grid = self.image(image).georeference
+        surveys = [name for name in self._workspace.catalog.now.surveys if name != self.survey_of(image)]
+        twins = (self._twin(survey, grid, window) for survey in (reversed(surveys) if grid.on_earth else ()))
+        return [twin for twin in twins if twin]
+
+    def _twin(self, survey: str, grid: Georeference, window: Window) -> Place | None:
+        if survey not in self._footprints:
+            records = self._workspace.records(survey)
+            self._footprints[survey] = records, Footprints((r.image.georeference, r.image.bounds) for r in records)
+        records, footprints = self._footprints[survey]
+        for record in (records[i] for i in footprints.near(grid.enclosing_sphere(window))):
+            twin = record.image.georeference.around(grid, window)
+            if self._workspace.problem(record) is None and self.surveyed([(record.id, twin)]):
+                return record.id, twin
+        return None
+
+    def surveyed(self, places: list[Place]) -> list[Place]:
+        """Those of some windows of one image whose centres were surveyed."""
+        if not places:
+            return []
+        record = self._workspace.record(places[0][0])
+        x, y = np.array([window.centre for _, window in places]).T
+        is_inside = (x >= 0) & (y >= 0) & (x < record.image.width) & (y < record.image.height)
+        if not is_inside.any():
+            return []
+        cache = self._workspace.cache(record)
+        cols, rows = (side[is_inside] // cache.tiling.size for side in (x, y))
+        box = TileWindow(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 1, int(np.ptp(rows)) + 1)
+        valid = cache.read(box, with_colours=False).valid_fraction[rows - box.row_off, cols - box.col_off]
+        return [places[i] for i in np.flatnonzero(is_inside)[valid > 0]]
+
+    def find(self, text: str, image: int) -> Question:
+        """The tile at a zone of that name, at a longitude and latitude, or at a pixel of this image."""
+        zones = self._workspace.zones.outlines if self._workspace.zones else {}
+        inside = [own.representative_point() for name, own in zones.items() if name_key(name) == name_key(text)]
+        try:
+            x, y = (inside[0].x, inside[0].y) if inside else map(float, text.replace(",", " ").split())
+        except ValueError:
+            raise ArgumentError(f"{text!r} is neither a zone nor two numbers.") from None
+        locator = Locator(self._workspace, self._survey)
+        found = locator.on_map([x], [y], LONLAT) if abs(x) <= 360 and abs(y) <= 90 else []
+        if not inside and x.is_integer() and y.is_integer():
+            found += locator.in_pixels(self._workspace.record(image), [x], [y])
+        for place in found:
+            if not isinstance(place, str):
+                return Question(*place)
+        raise ArgumentError(f"{text} is not on the imagery of {self._survey}. Longitude comes first.")
+
+    def sample_colours(self, survey: str) -> Array:
+        """Rows of red, green and blue as they are drawn, from all over a survey's area of interest."""
+        area = self._workspace.area
+        lost = self._workspace.lost_images
+        records = [
+            record for record in self._workspace.records(survey) if record.valid_pixels and record.id not in lost
+        ]
+        records = [r for r in records if area and area.meeting(r.image.georeference, r.image.bounds)] or records
+        colours, size = [np.zeros((0, 3), np.uint8)], (SAMPLED_SIDE, SAMPLED_SIDE)
+        for record in (records[i] for i in thinned(np.arange(len(records)), SAMPLED_IMAGES)):
+            grid = record.image.georeference
+            span = area and area.span(grid, record.image.bounds)
+            window = span or record.image.bounds
+            rgba = self.overview(record.id, window, *size)
+            is_counted = rgba[..., 3] > 0
+            if area and span:
+                is_counted &= area.inside(drawn_grid(grid, window, size), Window(0, 0, *size))
+            colours.append(rgba[is_counted, :3])
+        return np.vstack(colours)
+
+    def tile_size(self, image: int) -> int:
+        return self._workspace.tiling(self._workspace.record(image)).size
+
+    def question_at(self, image: int, x: int, y: int) -> Question:
+        """About the tile at a pixel, or at the nearest pixel of the image."""
+        record = self._workspace.record(image)
+        x = min(max(x, 0), record.image.width - 1)
+        y = min(max(y, 0), record.image.height - 1)
+        return Question(image, self._workspace.tile_window(record, x, y))
+
+    def pixels(self, image: int, window: Window, false_colour: bool) -> Array:
+        """A window at full resolution as RGBA, transparent beyond the image's edge."""
+        record = self._workspace.record(image)
+        self._workspace.require_file(record)
+        rgba = np.zeros((window.height, window.width, 4), np.uint8)
+        inside = window.clipped(record.image.bounds)
+        if inside.width and inside.height:
+            own = record.image
+            shown = [own.bands.index(name) for name in FALSE_COLOUR] if false_colour else own.shown
+            # The collar is shown as it is, in case it is none. Bands that are not light are not read.
+            with open_image(replace(own.with_bands(own.bands[: own.light]), collars=())) as reader:
+                bands, valid = reader.read(inside)
+            levels = bands[shown] / np.float32(own.white)
+            rgba[inside.relative_to(window).slices] = _to_rgba(record.image, levels, valid)
+        return rgba
+
+    def overview(self, image: int, window: Window, width: int, height: int) -> Array:
+        record = self._workspace.record(image)
+        return _to_rgba(record.image, *pictures.cell_levels(self._workspace.cache(record), window, width, height))
+
+
+def _to_rgba(image: Image, levels: Array, valid: Array) -> Array:
+    if image.is_linear:
+        levels = np.where(valid, levels, 0).clip(0, 1) ** (1 / GAMMA)
+    return pictures.to_rgba(levels, valid)

@@ -1,0 +1,218 @@
+"""How far labelling has come, and which labels deserve a second look."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from egeria_al.core.tiles import Array
+from egeria_al.learning.carry_over import Carried, Rows, joined
+from egeria_al.learning.dataset import FeatureStore, TrainingSet
+from egeria_al.learning.fit import (
+    WHOLE_BAG,
+    FittedModel,
+    Pruning,
+    classes_taught,
+    lead,
+    left_out_shares,
+    member,
+    own_class,
+)
+from egeria_al.learning.pool import Pool
+from egeria_al.learning.strategies import doubt
+from egeria_al.learning.surveys import Surveys
+from egeria_al.mapping.summary import Cover, Standing
+from egeria_al.store.labels import TileAnswer
+from egeria_al.store.workspace import Workspace
+
+RECENT = 20
+ENOUGH_A_CLASS, ENOUGH_IN_ALL = 5, 60
+SETTLED = 0.02
+# Two bags of random trees differ on near ties even with the same labels; those do not count as change.
+NEAR_TIE = 0.9
+COMPARED_TILES = 30_000
+
+
+TREES = 200
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far labelling has come.
+
+    Attributes
+    ----------
+    labels : dict of str to int
+        For each class, the labels that training gets.
+    skips : int
+        Tiles answered with "can't tell".
+    recent_labels : int
+        How many of the latest labels `changed_share` is about.
+    changed_share : float or None
+        The part of the map that they changed; None while there are too few.
+    label_agreement : float or None
+        How often trees that did not see a label agree with it. Labels are chosen for being hard, so this
+        is not an estimate of the map's accuracy; an audit gives that.
+    is_settled : bool
+        Whether more labels are unlikely to change the map.
+    verdict : str
+        The same in words.
+    superseded_labels : int
+        Labels that are kept but do not count, since at the present tile size they share a tile with a later one.
+    waiting_labels : int
+        Labels that are kept but do not train until their image is found.
+    survey : str or None
+        The survey that `changed_share`, `label_agreement` and the verdict are about.
+    standings : dict of str to Standing
+        How far each survey's map rests on labels of its own; none until there is a map.
+    mapped : dict of str to Cover, or None
+        Each class on the survey's present map; None until that has been made, by `map` or a report.
+    spare_labels : int
+        Labels of strokes that are kept but do not train, since a few of each stroke stand for it.
+    set_aside_labels : int
+        Labels that are kept but do not count until their class is added again.
+    labellers : dict of str to int
+        How many of the labels each person gave.
+    seen_by_several, agreed : int
+        The tiles that more than one person labelled, and those of them on which all gave the same class at first.
+    disputed : int
+        The tiles on which people disagree, and that wait for review.
+    next_step : list of str
+        As `Project.next_step` gives it.
+    """
+
+    labels: dict[str, int]
+    skips: int
+    recent_labels: int
+    changed_share: float | None
+    label_agreement: float | None
+    is_settled: bool
+    verdict: str
+    superseded_labels: int
+    waiting_labels: int
+    survey: str | None
+    standings: dict[str, Standing]
+    mapped: dict[str, Cover] | None = None
+    spare_labels: int = 0
+    set_aside_labels: int = 0
+    labellers: dict[str, int] = field(default_factory=dict)
+    seen_by_several: int = 0
+    agreed: int = 0
+    disputed: int = 0
+    next_step: list[str] = field(default_factory=list)
+
+
+def labelling_status(
+    store: FeatureStore, survey: str | None, with_agreement: bool = True, with_change: bool = True
+) -> Status:
+    """Without a survey, the newest that has imagery is meant."""
+    surveys = Surveys(store)
+    labels = surveys.labels
+    survey = survey or next(reversed(surveys.names), None)
+    standings = surveys.standings
+    counts = {name: labels.counts[code] for code, name in store.workspace.classes.active.items()}
+    changed = by_class = agreement = None
+    if survey and survey in standings and with_change and surveys.label_count(survey) > RECENT:
+        examples = surveys.examples(survey).labelled
+        carried = surveys.carried(survey)
+        pool = store.pool(survey)
+        older = examples.subset(np.arange(len(examples) - RECENT))
+        if classes_taught(older, carried, pool) > 1:
+            changed, by_class = _change(store.workspace, (older, examples), carried, pool)
+            agreement = label_agreement(examples, carried, pool, store.workspace.seed) if with_agreement else None
+    is_carried = survey in standings and surveys.carried_from(survey or "") is not None
+    is_settled, verdict = _verdict(counts, standings.get(survey or ""), is_carried, by_class)
+    opinions = [dict(label.opinions) for label in labels.labels if len(label.opinions) > 1]
+    return Status(
+        labels=counts,
+        skips=labels.counts[None],
+        recent_labels=RECENT,
+        changed_share=changed,
+        label_agreement=agreement,
+        is_settled=is_settled,
+        verdict=verdict,
+        superseded_labels=labels.superseded,
+        waiting_labels=labels.waiting,
+        survey=survey,
+        standings=standings,
+        spare_labels=sum(label.is_spare for label in labels.labels),
+        set_aside_labels=labels.set_aside,
+        labellers=dict(Counter(label.labeller for label in labels.labels if label.labeller)),
+        seen_by_several=len(opinions),
+        agreed=sum(len(set(codes.values())) == 1 for codes in opinions),
+        disputed=sum(label.is_disputed for label in labels.labels),
+    )
+
+
+def _change(
+    workspace: Workspace, stages: tuple[TrainingSet, TrainingSet], carried: Carried, pool: Pool
+) -> tuple[float, dict[str, float]]:
+    rows = np.flatnonzero(pool.is_in_area | ~pool.is_in_area.any())[:COMPARED_TILES]
+    features = pool.features.take(rows, axis=1)
+    weight = pool.weight[rows]
+    settings = Pruning(WHOLE_BAG), workspace.seed, workspace.small_class
+    scorers = [FittedModel.grow(examples, carried, pool, *settings).scorer for examples in stages]
+    scores = [scorer(features) for scorer in scorers]
+    before, after = (scorer.codes[score.argmax(axis=0)] for scorer, score in zip(scorers, scores, strict=True))
+    moved = (before != after) & (np.minimum(doubt(scores[0].T), doubt(scores[1].T)) < NEAR_TIE)
+    by_class = {}
+    for code, name in workspace.classes.active.items():
+        held = (before == code) | (after == code)
+        by_class[name] = float(weight[held & moved].sum() / max(weight[held].sum(), 1))
+    return float(np.average(moved, weights=weight)), by_class
+
+
+def _verdict(
+    counts: dict[str, int], standing: Standing | None, is_carried: bool, change: dict[str, float] | None
+) -> tuple[bool, str]:
+    if not is_carried:
+        if missing := [name for name, count in counts.items() if count == 0]:
+            return False, f"Keep going: no example yet of {', '.join(missing)}."
+        if few := [name for name, count in counts.items() if count < ENOUGH_A_CLASS]:
+            return False, f"Keep going: fewer than {ENOUGH_A_CLASS} examples of {', '.join(few)}."
+    if standing and standing.next_step:
+        return False, f"Keep going: {standing.next_step}."
+    if change is None or standing is None or (not is_carried and standing.labels < ENOUGH_IN_ALL):
+        return False, f"Keep going: too early to tell before {ENOUGH_IN_ALL} labels."
+    name = max(change, key=change.__getitem__)
+    if change[name] > SETTLED:
+        return False, f"Keep going: the last {RECENT} labels moved {change[name]:.0%} of {name}."
+    return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
+
+
+def label_agreement(examples: TrainingSet, carried: Carried, pool: Pool, seed: int) -> float:
+    """The share of labels that the trees which did not see them agree with."""
+    rows = _with_carried(examples, carried, pool)
+    return float(np.mean(lead(_tree_shares(rows, seed), own_class(rows.y))[: len(examples)] > 0))
+
+
+def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
+    """Those on which people disagree; then those that the others bear out least, unless they had a second look."""
+    disputed = [label for label in store.labels.labels if label.is_disputed]
+    surveys = Surveys(store)
+    ranked: list[tuple[float, TileAnswer]] = []
+    for survey in filter(surveys.label_count, surveys.names if surveys.can_train else ()):
+        examples = surveys.examples(survey).labelled
+        pool = store.pool(survey)
+        rows = _with_carried(examples, surveys.carried(survey), pool)
+        own = own_class(rows.y)
+        shares = _tree_shares(rows, store.workspace.seed) + left_out_shares(pool.embedding.standardised(rows.X), own)
+        # A slip lands on any class, so what marks it is that its own has no support, not that one rival has much.
+        ranked += zip(shares[own][: len(examples)].tolist(), examples.answers, strict=True)
+    ranked.sort(key=lambda entry: entry[0])
+    return [*disputed, *(answer for _, answer in ranked if not (answer.is_confirmed or answer.is_disputed))][
+        : max(count, 0)
+    ]
+
+
+def _with_carried(examples: TrainingSet, carried: Carried, pool: Pool) -> Rows:
+    """A few labels on a new flight have too little to be judged by among themselves."""
+    return joined(Rows(examples.X, examples.y), carried.rows(examples, pool))
+
+
+def _tree_shares(rows: Rows, seed: int) -> Array:
+    from egeria_al.ensemble.members import out_of_bag_shares
+
+    codes, y = np.unique(rows.y, return_inverse=True)
+    seeds = np.random.default_rng(seed).integers(2**31, size=TREES)
+    return out_of_bag_shares(member(), rows.X, y, len(codes), seeds)

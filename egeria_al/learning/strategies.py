@@ -1,0 +1,133 @@
+"""Query strategies: ways to choose the rows to ask about."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from egeria_al.core.tiles import Array
+from egeria_al.features.embedding import nearest, squared_distances, thinned
+
+SHORTLIST = 600
+SCALE_ROWS = 60  # of the shortlist, whose distances to the rest say what counts as near
+CONFLICT_SHARE = 0.1
+
+
+KINDS = 200
+LIKENESS = 0.3  # tiles are alike within this part of the median squared distance between them
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    points: Array  # (rows, dimensions), in a `PCAEmbedding`
+    scores: Array  # (rows, classes)
+    conflict: Callable[[Array], Array]  # for some rows, whether the committees contradict each other
+    answered: Array  # the points of what was labelled or skipped
+    priority: Array  # (rows), above 0; usually 1
+
+
+Strategy = Callable[[Candidates, int, np.random.Generator], Array]
+
+
+def committees_conflict(votes: Array, committees: list[Array]) -> Array:
+    """Whether no committee, or more than one, claims a row for its class. Votes are (members, rows)."""
+    claims = sum((votes[seats] == code).mean(axis=0) > 0.5 for code, seats in enumerate(committees))
+    return np.asarray(claims != 1)
+
+
+def doubt(scores: Array) -> Array:
+    """1 where the two best classes tie, 0 where one has the whole score."""
+    best, second = np.zeros((2, len(scores)), np.float32)
+    for column in scores.T:
+        best, second = np.maximum(best, column), np.maximum(second, np.minimum(best, column))
+    return np.asarray(1 - best + second)
+
+
+def draw(weight: Array, count: int, rng: np.random.Generator) -> Array:
+    """Distinct rows, drawn with chances in proportion to `weight`."""
+    keys = rng.exponential(size=len(weight)) / np.maximum(weight, 1e-30)
+    return np.arange(len(weight)) if count >= len(weight) else np.argpartition(keys, count)[:count]
+
+
+def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """Tiles on which the committees conflict or are unsure, each covering the most doubt not yet near an answer.
+
+    This is query by committee, with the batch picked by greedy facility location.
+    """
+    scores = candidates.scores
+    unsure = doubt(scores) + 1e-3
+    # A rare class's border is short, and would otherwise seldom be drawn.
+    rarity = scores @ (scores.mean(axis=0) + 0.002) ** -0.5
+    rows = draw(unsure**5 * rarity * candidates.priority, max(SHORTLIST, count), rng)
+    contested = (1 - CONFLICT_SHARE) * unsure[rows] + CONFLICT_SHARE * candidates.conflict(rows)
+    worth = contested * candidates.priority[rows]
+    if count >= SHORTLIST:
+        return rows[np.argsort(-worth)]
+    points = candidates.points[rows]
+    distances = squared_distances(points, points)
+    width = max(0.1 * float(np.median(thinned(distances, SCALE_ROWS))), 1e-6)
+    alike, covered = np.exp(-distances / width), np.exp(-nearest(points, candidates.answered) / width)
+    worth, chosen = worth.astype(np.float32), list[int]()
+    for _ in range(min(count, len(rows))):
+        gain = np.maximum(alike - covered, 0) @ worth * worth
+        gain[chosen] = -1
+        chosen.append(int(gain.argmax()))
+        covered = np.maximum(covered, alike[chosen[-1]])
+    return rows[chosen]
+
+
+def margin(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """The tiles whose two best classes are closest."""
+    order = rng.permutation(len(candidates.scores))
+    return order[np.argsort(-(doubt(candidates.scores) * candidates.priority)[order], kind="stable")[:count]]
+
+
+def random(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
+    """Any tiles: what a strategy has to beat."""
+    return rng.permutation(len(candidates.scores))[:count]
+
+
+STRATEGIES: dict[str, Strategy] = {"disagreement": disagreement, "margin": margin, "random": random}
+
+
+def typical_rows(points: Array, seed: int) -> Array:
+    """The row nearest to each k-means centre: one of each kind of tile, and no freak."""
+    from sklearn.cluster import KMeans
+
+    if len(points) <= KINDS:
+        return np.arange(len(points))
+    with warnings.catch_warnings(action="ignore"):  # identical tiles make fewer kinds, which is fine
+        centres = KMeans(KINDS, n_init=1, max_iter=10, random_state=seed).fit(points).cluster_centers_
+    return np.unique(squared_distances(centres, points).argmin(axis=1))
+
+
+def farthest_first(points: Array, answered: Array, priority: Array, count: int) -> Array:
+    """Farthest-first traversal: each row as far as can be from the answered points and the rows before."""
+    distance = nearest(points, answered)
+    if len(answered) == 0:
+        distance = 1e6 - (points * points).sum(axis=1, dtype=float)  # begin with the most ordinary
+    chosen: list[int] = []
+    for _ in range(min(count, len(points))):
+        merit = distance * priority
+        merit[chosen] = -1
+        chosen.append(int(merit.argmax()))
+        distance = np.minimum(distance, nearest(points, points[chosen[-1:]]))
+    return np.array(chosen, np.intp)
+
+
+def most_typical(points: Array, answered: Array, count: int) -> Array:
+    """Greedy facility location: each row is like the most others that no answer or earlier row is like yet."""
+    if len(points) == 0:
+        return np.zeros(0, np.intp)
+    distances = squared_distances(points, points)
+    width = max(LIKENESS * float(np.median(distances)), 1e-6)
+    alike = np.exp(-distances / width)
+    covered = np.exp(-nearest(points, answered) / width)
+    chosen: list[int] = []
+    for _ in range(min(count, len(points))):
+        gain = np.maximum(alike - covered, 0).sum(axis=1)
+        gain[chosen] = -1
+        chosen.append(int(gain.argmax()))
+        covered = np.maximum(covered, alike[chosen[-1]])
+    return np.array(chosen, np.intp)

@@ -1,0 +1,308 @@
+"""What each survey learns from, and how far its map rests on labels of its own."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from egeria_al.core.digest import digest
+from egeria_al.core.memory import return_freed_memory
+from egeria_al.core.tiles import Array
+from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
+from egeria_al.learning.carry_over import (
+    CHECKED,
+    MATCHED_TILES,
+    SELF_SUFFICIENT,
+    Carried,
+    EarlierMap,
+    Rows,
+    Teacher,
+    carry_over,
+    may_overlap,
+    pair_tiles,
+    spares,
+)
+from egeria_al.learning.dataset import FeatureStore, TrainingSet, tile_keys
+from egeria_al.learning.fit import FittedModel, Pruning, one_thread
+from egeria_al.learning.pool import Pool
+from egeria_al.mapping.light import Mixture
+from egeria_al.mapping.summary import Standing
+from egeria_al.model.adapt import nearest_in_light
+from egeria_al.model.survey_model import SurveyModel
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.labels import LabelSet, TileAnswer
+from egeria_al.store.workspace import TileIndex
+
+# Of the labels that check a survey, this many must be of the target, or where it was or seems to be.
+# Labels of dry land check nothing.
+ON_TARGET = 3
+FEWEST_SEEN, MOST_SEEN = 10, 10_000  # tiles that show how a survey looks
+BASIS_VERSION = 2
+
+
+class Surveys:
+    """A project's surveys under one set of labels.
+
+    The first survey to be well labelled learns from its own labels. Each other one is carried over from one that
+    was labelled before it, until it has enough of its own. So labels on a later flight never change an earlier
+    flight's map, unless they are of a class that it lacks.
+    """
+
+    def __init__(self, store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning | None = None) -> None:
+        self._store = store
+        self._workspace = workspace = store.workspace
+        self.labels = labels or store.labels
+        self.pruning = pruning or Pruning.of(workspace)
+        records = [r for r in workspace.records() if r.valid_pixels and r.id not in workspace.lost_images]
+        self.names = [name for name in workspace.catalog.now.surveys if any(r.survey == name for r in records)]
+        self._answers: dict[str, dict[TileIndex, TileAnswer]] = defaultdict(dict)
+        self._own: dict[str, dict[TileIndex, TileAnswer]] = defaultdict(dict)  # without the skips
+        survey_of = {record.id: record.survey for record in workspace.records()}
+        for tile, answer in self.labels.trainable.items():
+            self._answers[survey_of[answer.image]][tile] = answer
+            if answer.code is not None:
+                self._own[survey_of[answer.image]][tile] = answer
+
+    @property
+    def can_train(self) -> bool:
+        return bool(self.names) and (self.labels.can_train or self._workspace.inherited is not None)
+
+    @cached_property
+    def best_labelled(self) -> str:
+        return max(self.names, key=self.label_count)
+
+    def label_count(self, survey: str) -> int:
+        return len(self._own[survey])
+
+    def examples(self, survey: str) -> TrainingSet:
+        """The survey's own labels and skips."""
+        return self._store.training_set(self._answers[survey])
+
+    def source(self, survey: str) -> str | None:
+        """The survey that one is carried over from, if it is."""
+        if self.label_count(survey) >= SELF_SUFFICIENT or not self.can_train:
+            return None
+        teaching = self._teaching
+        if teaching and (candidates := teaching[: teaching.index(survey)] if survey in teaching else teaching):
+            return max(candidates, key=lambda name: self._merit(name, survey))
+        if teaching or self._workspace.inherited or survey == self.best_labelled:
+            return None
+        return self.best_labelled
+
+    def carried_from(self, survey: str) -> str | None:
+        """`source`, or the model that the project started from, in words."""
+        inherited = self._workspace.inherited
+        is_inheriting = inherited and self.label_count(survey) < SELF_SUFFICIENT
+        return self.source(survey) or (f"model {inherited.model.id}" if inherited and is_inheriting else None)
+
+    def carried(self, survey: str) -> Carried:
+        return self._store.kept(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
+
+    def grow(self, survey: str) -> FittedModel:
+        own = self.examples(survey).labelled
+        workspace, carried = self._workspace, self.carried(survey)
+        pool = self._store.pool(survey)
+        return FittedModel.grow(own, carried, pool, self.pruning, workspace.seed, workspace.small_class)
+
+    def trained(self, survey: str) -> tuple[SurveyModel, dict[int, list[int]]]:
+        """The survey's model and its committees."""
+
+        def train() -> tuple[SurveyModel, dict[int, list[int]]]:
+            return_freed_memory()
+            fitted = self.grow(survey)
+            return self.as_model(survey, fitted), fitted.committees
+
+        return self._store.kept(("trained", survey), self.basis(survey), train)
+
+    def as_model(self, survey: str, fitted: FittedModel, with_mixture: bool = True) -> SurveyModel:
+        pool = fitted.pool
+        assert fitted.scorer.examples is not None
+        # Only images that have labels set the standard, unless the whole survey was carried over.
+        is_known = np.isin(pool.image, fitted.examples.images) | (fitted.carried.teacher is not None)
+        seen = _seen(pool, is_known)
+        taught = fitted.scorer.examples.rows if fitted.carried.teacher else fitted.examples.X
+        own_columns = len(pool.recipe.tile_columns)
+        return SurveyModel(
+            name=survey,
+            standing=self.standing(survey),
+            matched_to=self.carried_from(survey) if fitted.carried.teacher and fitted.carried.teacher.shift else None,
+            basis=self.basis(survey),
+            scorer=fitted.scorer,
+            colours=fitted.colours(),
+            novelty=fit_novelty(pool, is_known, taught),
+            mixture=Mixture.of(seen[:own_columns].T, fitted.scorer(seen).T) if with_mixture else None,
+        )
+
+    def standing(self, survey: str) -> Standing:
+        count = self.label_count(survey)
+        origin = self.carried_from(survey)
+        own = f"mapped from its own {count} labels"
+        step = self._next_step(survey)
+        if step is None and origin is None:
+            return Standing("own labels", count, own)
+        if step is None:
+            return Standing("checked", count, f"carried over from {origin} and checked by {count} labels")
+        if origin and not self._late_images(survey):
+            return Standing("unchecked", count, f"carried over from {origin} and unchecked", step)
+        state = f"carried over from {origin}" if origin else own
+        if late := len(self._late_images(survey)):
+            return Standing(
+                "unchecked", count, f"{state}, but unchecked on the last {counted(late, 'image')} added", step
+            )
+        return Standing("unchecked", count, f"{state}, which are too few, so it is unchecked", step)
+
+    def _next_step(self, survey: str) -> str | None:
+        """What the survey lacks before its map can be trusted."""
+        records = self._late_images(survey) or self._workspace.records(survey)
+        if lacking := self._lacking(survey, records):
+            are_first = lacking == self._needed(records)
+            return f"label about {counted(lacking, 'tile' if are_first else 'more tile')} of {survey}"
+        if self._labels_on_target(survey) < min(ON_TARGET, self._needed(records)):
+            target = self._workspace.classes.names[self._workspace.target]
+            return f"label some tiles of {survey} where {target} is or was"
+        return None
+
+    def _late_images(self, survey: str) -> list[ImageRecord]:
+        """Those of the latest `add`, if they joined a survey that had labels, and lack their own.
+
+        They may be in other light, or be another flight that was added without naming its survey.
+        """
+        records = self._workspace.records(survey)
+        latest = max(record.added_after for record in records)
+        late = [record for record in records if record.added_after == latest]
+        numbers = {record.id for record in late}
+        had_labels = any(answer.image not in numbers for answer in self._own[survey].values())
+        return late if had_labels and self._lacking(survey, late) else []
+
+    def _lacking(self, survey: str, records: list[ImageRecord]) -> int:
+        numbers = {record.id for record in records}
+        return max(self._needed(records) - sum(a.image in numbers for a in self._own[survey].values()), 0)
+
+    def _needed(self, records: list[ImageRecord]) -> int:
+        """The labels that check some images: `CHECKED`, or a fifth of their tiles if that is fewer."""
+        tiles = sum(record.valid_pixels / self._workspace.tiling(record).size ** 2 for record in records)
+        return min(CHECKED, math.ceil(tiles / 5))
+
+    @property
+    def standings(self) -> dict[str, Standing]:
+        """None until there is a map."""
+        return {name: self.standing(name) for name in self.names} if self.can_train else {}
+
+    def basis(self, survey: str) -> str:
+        """Changes whenever training again would give this survey another map. This is the list of format 2."""
+        return digest(BASIS_VERSION, _listed(self._own[survey]), self._carried_basis(survey), self._workspace.target)
+
+    def _carried_basis(self, survey: str) -> str:
+        workspace = self._workspace
+        source = self.source(survey)
+        records = [record for record in workspace.records(survey) if record.id not in workspace.lost_images]
+        return digest(
+            survey,
+            workspace.seed,
+            workspace.small_class,
+            workspace.classes.identity,
+            workspace.spec.identity,
+            (self.pruning.pruner, self.pruning.trees),
+            [(record.id, workspace.tiling(record).key) for record in records],
+            self.carried_from(survey),
+            self._places(survey),
+            source and self.basis(source),
+            _listed(self._of_other_classes(survey)),
+        )
+
+    def _places(self, survey: str) -> list[object]:
+        grids = (record.image.georeference for record in self._workspace.records(survey))
+        return [(grid.transform, grid.crs) for grid in grids]
+
+    @cached_property
+    def _teaching(self) -> list[str]:
+        """The surveys that others can be carried over from, in the order in which they got enough labels.
+
+        One is only carried over from those before it here, so more labels never turn two surveys' roles around.
+        """
+        order = {tile: place for place, tile in enumerate(self.labels.trainable)}
+        reached = {
+            name: order[list(own)[CHECKED - 1]]
+            for name in self.names
+            if len(own := self._own[name]) >= CHECKED and len({answer.code for answer in own.values()}) > 1
+        }
+        return sorted(reached, key=reached.__getitem__)
+
+    def _merit(self, source: str, survey: str) -> tuple[bool, bool, bool, int]:
+        """As a source: it knows the target, has the same ground, and is earlier, but not by much."""
+        steps = self.names.index(survey) - self.names.index(source)
+        overlaps = len(self._teaching) > 1 and may_overlap(self._workspace, survey, source)
+        return self._target_labels(source) >= ON_TARGET, overlaps, steps > 0, -abs(steps)
+
+    def _target_labels(self, survey: str) -> int:
+        target = self._workspace.target
+        return sum(answer.code == target for answer in self._own[survey].values())
+
+    def _of_other_classes(self, survey: str) -> dict[TileIndex, TileAnswer]:
+        """The other surveys' labels of classes that this one cannot learn otherwise."""
+        if self.source(survey):
+            return {}  # its source has every class
+        own = {answer.code for answer in self._own[survey].values()}
+        return {tile: a for tile, a in self.labels.trainable.items() if a.code is not None and a.code not in own}
+
+    def _carry(self, survey: str) -> Carried:
+        workspace = self._workspace
+        lacking = self._store.training_set(self._of_other_classes(survey))
+        others = Rows(lacking.X, lacking.y)
+        if source := self.source(survey):
+            model, _ = self.trained(source)
+            old_map = EarlierMap.of(self._store.pool(source), model)
+            pool = self._store.pool(survey)
+            teacher = Teacher(model, model.scorer.codes.astype(np.int64))
+            pairs = pair_tiles(workspace, pool, old_map.tiles)
+            return carry_over(teacher, pool, others, (old_map, pairs), workspace.seed)
+        if workspace.inherited and self.carried_from(survey):
+            pool = self._store.pool(survey)
+            model = nearest_in_light(workspace.inherited.model.surveys, pool.features[:, pool.sample(MATCHED_TILES)].T)
+            codes = np.array(workspace.classes.targets)[np.array(workspace.inherited.codes)[model.scorer.codes]]
+            return carry_over(Teacher(model, codes), pool, others, None, workspace.seed)
+        return Carried(spares(others))
+
+    def _labels_on_target(self, survey: str) -> int:
+        target = self._workspace.target
+        labelled = self._target_labels(survey)
+        if labelled >= ON_TARGET:
+            return labelled
+        if self.carried_from(survey) is None:
+            # With one class only, the labels say nothing of where the target is not.
+            return ON_TARGET if len({answer.code for answer in self._own[survey].values()}) > 1 else labelled
+        own = self.examples(survey).labelled
+        with one_thread():  # only here, since it takes most of a second to load scikit-learn
+            carried = self.carried(survey)
+        assert carried.teacher is not None
+        if target not in carried.teacher.codes:
+            return len(own)
+        is_on_target = (own.y == target) | (carried.teacher.guesses(own.X) == target)
+        if carried.before is None or not (carried.before == target).any():
+            # Where it never was and does not seem to be, there is no such place to ask for.
+            seems_present = carried.stand_ins is not None and (carried.stand_ins.y == target).any()
+            return int(is_on_target.sum()) if seems_present else len(own)
+        rows = self._store.pool(survey).rows_of(own.keys)
+        return int(np.sum(is_on_target | ((rows >= 0) & (carried.before[rows] == target))))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def fit_novelty(pool: Pool, is_known: Array, taught: Array) -> NoveltyDetector:
+    """`is_known` marks the pool's rows that set the standard, and `taught` are the examples' features."""
+    seen = _seen(pool, is_known).T
+    seen = np.vstack([seen, taught[: max(FEWEST_SEEN - len(seen), 0)]])
+    return NoveltyDetector.fit(PCAEmbedding.fit(seen, len(pool.recipe.tile_columns)), taught, seen)
+
+
+def _seen(pool: Pool, is_known: Array) -> Array:
+    return pool.features[:, np.flatnonzero(is_known & pool.is_mostly_valid & ~pool.is_extra)[:MOST_SEEN]]
+
+
+def _listed(labels: dict[TileIndex, TileAnswer]) -> list[object]:
+    answers = labels.values()
+    are_sure = [answer.is_sure for answer in answers]
+    return [tile_keys(labels).tolist(), [a.code for a in answers], are_sure, [a.also for a in answers]]

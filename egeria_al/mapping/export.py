@@ -1,0 +1,168 @@
+"""Writing a map to files. `classify` and `map` both go through `MapExport`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from egeria_al.core import receipts
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import ArgumentError, OutputExistsError
+from egeria_al.core.files import remove_drafts
+from egeria_al.core.names import name_key
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, stage
+from egeria_al.core.tiles import Window
+from egeria_al.geo.georeference import Georeference
+from egeria_al.geo.units import HECTARES, AreaUnit
+from egeria_al.mapping.geotiff import Raster, Tiles, sidecar_of
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.runs import Runs
+from egeria_al.mapping.styles import style_of, write_map_style, write_patch_style
+
+if TYPE_CHECKING:
+    from egeria_al.geo.layers import Layer
+    from egeria_al.mapping.patches import Patch
+
+SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".shp")  # the one that is opened comes last
+IN_DEGREES = (".geojson", ".kml", ".gpx")
+CLASS_MAP_SHARE = 0.3  # of the progress; patches take the rest
+
+
+class MapSource(Protocol):
+    """A map that can be exported: one image's `MapJob`, or a survey's `Canvas`."""
+
+    @property
+    def georeference(self) -> Georeference: ...
+
+    @property
+    def bounds(self) -> Window: ...
+
+    @property
+    def run_windows(self) -> list[Window]: ...
+
+    def runs(self, window: Window) -> Runs: ...
+
+    def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]: ...
+
+
+@dataclass(frozen=True)
+class PatchOptions:
+    """Which patches to keep. `smallest` is in square metres, or in pixels where the ground area is unknown."""
+
+    codes: tuple[int, ...]
+    smallest: float = 0.0
+
+    @classmethod
+    def of_classes(cls, legend: Legend, names: Sequence[str], smallest: float) -> "PatchOptions":
+        """No names mean all classes."""
+        names = [names] if isinstance(names, str) else names
+        codes = {name_key(name): code for code, name in legend.names.items()}
+        for name in names:
+            if name_key(name) not in codes:
+                raise ArgumentError(
+                    f"The model has no class {name!r}. Choose from: {', '.join(legend.names.values())}."
+                )
+        return cls(tuple(codes[name_key(name)] for name in names or codes), smallest)
+
+
+@dataclass(frozen=True)
+class PatchFormat:
+    """How traced patches become features."""
+
+    layers: Callable[[list["Patch"]], tuple["Layer", "Layer"]]  # in the map's coordinate system, and in degrees
+    geometry_type: str
+    unit: AreaUnit = HECTARES
+
+
+@dataclass(frozen=True)
+class MapExport:
+    """The files to write from one map."""
+
+    class_map: Path
+    map_hash: str  # of all that the map is made from
+    patches: tuple[Path, ...] = ()  # one for each format
+    patch_options: PatchOptions = field(default=PatchOptions(()))
+    patch_settings: object = None  # whatever else shapes the patches, as plain values
+    extras: Mapping[Path, object] = field(default_factory=dict)  # other files, each with the values that shape it
+    is_standalone: bool = False  # the caller named the files, so no style or receipt is put beside them
+
+    @property
+    def source_hashes(self) -> dict[Path, str]:
+        """Each file, styles included, with a hash of what it is made from. Every hash begins with the map's."""
+        options = self.patch_options
+        of_patches = self.map_hash + digest(options.codes, options.smallest, self.patch_settings)
+        hashes = {self.class_map: self.map_hash} | dict.fromkeys(self.patches, of_patches)
+        if not self.is_standalone:
+            hashes |= {style_of(path): source_hash for path, source_hash in hashes.items()}
+        return hashes | {path: self.map_hash + digest(values) for path, values in self.extras.items()}
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self.source_hashes)
+
+    def is_finished(self) -> bool:
+        """Tell whether an earlier run has written all these files from the same source."""
+        return all(receipts.is_current(path, source_hash) for path, source_hash in self.source_hashes.items())
+
+    def refuse_other_files(self) -> None:
+        """Raise if a file is in the way that was not made from the same source, or was changed since."""
+        for path, source_hash in self.source_hashes.items():
+            if path.exists() and not receipts.is_current(path, source_hash):
+                raise OutputExistsError(
+                    f"{path} exists, and is not of the present map with these options. "
+                    "Pass `overwrite=True` to replace it, or choose another `folder=`."
+                )
+
+    def write(
+        self,
+        source: MapSource,
+        legend: Legend,
+        tags: Mapping[str, str],
+        patch_format: PatchFormat | None,
+        write_extras: Callable[[], None],
+        workers: Workers,
+        progress: ProgressCallback = no_progress,
+    ) -> int:
+        """Write the class map, then the extras, then the patches. Return the number of patches."""
+        with nullcontext() if self.is_standalone else receipts.writing_receipts(self.source_hashes):
+            tiles = source.class_tiles(workers, stage(progress, 0, CLASS_MAP_SHARE))
+            Raster(source.bounds, source.georeference, legend, "class", tags).write(self.class_map, tiles)
+            if not self.is_standalone:
+                write_map_style(style_of(self.class_map), legend)
+            write_extras()
+            tracing = stage(progress, CLASS_MAP_SHARE, 1)
+            count = self._write_patches(source, legend, patch_format, workers, tracing) if patch_format else 0
+        progress(1, 1)
+        return count
+
+    def _write_patches(
+        self, source: MapSource, legend: Legend, form: PatchFormat, workers: Workers, progress: ProgressCallback
+    ) -> int:
+        # Shapely and SciPy are loaded only when patches are wanted.
+        from egeria_al.mapping.patch_files import patch_writer
+        from egeria_al.mapping.patches import trace_patches
+
+        grid, count = source.georeference, 0
+        with ExitStack() as files:
+            writers = {
+                path: files.enter_context(patch_writer(path, grid.crs, form.geometry_type, legend, form.unit))
+                for path in self.patches
+            }
+            for patches in trace_patches(source.runs, source.run_windows, grid, self.patch_options, workers, progress):
+                on_map, in_degrees = form.layers(patches)
+                for path, write in writers.items():
+                    write(in_degrees if path.suffix in IN_DEGREES else on_map)
+                count = patches[-1].number if patches else count
+        if not self.is_standalone:
+            write_patch_style(style_of(self.patches[0]), legend, self.patch_options.codes)
+        return count
+
+
+def remove_export_drafts(folder: Path, exports: Iterable[MapExport]) -> None:
+    """Delete the drafts that a killed run left of these exports, of their companion files and of their receipts."""
+    paths = [path for export in exports for path in export.paths]
+    companions = [sidecar_of(path) for path in paths if path.suffix == ".tif"]
+    companions += [path.with_suffix(part) for path in paths if path.suffix == ".shp" for part in SHAPEFILE_PARTS]
+    remove_drafts(folder, paths + companions)
+    remove_drafts(folder / receipts.FOLDER, paths)

@@ -1,0 +1,283 @@
+"""Giving patches their fields and outlines, and writing them in each format."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import notify
+from egeria_al.core.files import replacing
+from egeria_al.core.tiles import Array
+from egeria_al.geo.antimeridian import cut
+from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, Georeference
+from egeria_al.geo.layers import Layer
+from egeria_al.geo.units import HECTARES, AreaUnit
+from egeria_al.geo.writers import DECIMALS, Placemark, append_layer, gpx_writer, kml_writer, layer_writer
+from egeria_al.geo.zones import Zones
+from egeria_al.mapping.export import SHAPEFILE_PARTS
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.patches import Patch
+
+SLIVER = 1e-3  # of a patch: less than this in a zone is only rounding along their common edge
+CLEARANCE = 0.2  # pixels between a patch's point and its outline, so that rounding cannot put it outside
+ROUND_CORNER = 4  # straight pieces to a quarter circle of a buffer
+
+
+Write = Callable[[Layer], None]
+
+LAYER, SHAPE = "patches", "MultiPolygon"
+SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
+SHAPEFILE_TEXT_BYTES, SHAPEFILE_BYTES = 254, 2**31
+# GPX itself has no limit. These are those of Garmin's handhelds, and of their older ones.
+TRACK_POINTS, TRACKS = 10_000, 200
+OLD_TRACK_POINTS = 500
+# Nor has KML. These are the ones that Google documents for showing it on Google Maps.
+MAPS_FEATURES, MAPS_BYTES = 1000, 3_000_000
+FILL_OPACITY = 0x66
+# Google Earth's own balloon would show users' names as HTML. They are in the placemark's name, which is plain text.
+BALLOON = "<BalloonStyle><text>Patch $[patch] at $[lat], $[lon]; confidence $[confidence]</text></BalloonStyle>"
+FEWER = "`min_patch=` leaves out small patches, and `simplify=` takes out corners."
+
+
+def pixel_patch_layer(georeference: Georeference, legend: Legend, batch: list[Patch]) -> tuple[Layer, Layer]:
+    """Make the layer of one image's patches, whose outlines follow the pixels. The image need not be georeferenced.
+
+    It is returned twice, to match `PatchLayers`. The writer of GeoJSON converts it to degrees where that is possible.
+    """
+    outlines, number, code, pixels, hectares, patch_hectares, confidence = (
+        zip(*batch, strict=True) if batch else [()] * 7
+    )
+    # Without a grid, a GIS shows an image below the x axis.
+    place = georeference if georeference.transform else Georeference((1, 0, 0, 0, -1, 0))
+    placed = shapely.transform(np.array(outlines, object), lambda xy: np.column_stack(place.to_map(*xy.T)))
+    fields = {
+        "patch": np.array(number, np.int64),
+        "class": np.array([legend.names[value] for value in code], object),
+        "code": np.array(code, np.int32),
+        "pixels": np.array(pixels, np.int64),
+        "hectares": np.array(hectares, float),
+        "patch_hectares": np.array(patch_hectares, float),
+        "confidence": np.array(confidence, float),
+        "model": np.full(len(batch), legend.model, object),
+    }
+    layer = Layer(placed, fields, georeference.crs)
+    return layer, layer
+
+
+@dataclass(frozen=True, eq=False)
+class PatchLayers:
+    """Fields have at most ten letters, so that a Shapefile has the same ones as the other formats."""
+
+    georeference: Georeference
+    legend: Legend
+    survey: str
+    zones: Zones | None
+    unit: AreaUnit
+    simplify: float  # metres
+    buffer: float
+
+    def __call__(self, patches: list[Patch]) -> tuple[Layer, Layer]:
+        """In the map's coordinate system, and in longitude and latitude."""
+        traced = np.array([patch.outline for patch in patches], object)
+        bounds = shapely.bounds(traced)
+        metres = self.georeference.pixel_sides(*(bounds[:, :2] + bounds[:, 2:]).T / 2)
+        drawn = self._drawn(traced, metres)
+        fields = self._fields(patches, traced, drawn, metres)
+        crs = self.georeference.crs
+        in_degrees = shapely.set_precision(self._in_degrees(drawn), 10.0**-DECIMALS)
+        return Layer(_valid(self._placed(drawn, None)), fields, crs), Layer(in_degrees, fields, LONLAT)
+
+    def _drawn(self, traced: Array, metres: Array) -> Array:
+        if not (self.simplify or self.buffer):
+            return traced
+        outlines = _scaled(traced, metres)
+        if self.simplify:
+            outlines = _valid(shapely.simplify(outlines, self.simplify))
+        if self.buffer:
+            outlines = shapely.buffer(outlines, self.buffer, quad_segs=ROUND_CORNER)
+        return _valid(_scaled(outlines, 1 / metres))
+
+    def _fields(self, patches: list[Patch], traced: Array, drawn: Array, metres: Array) -> dict[str, Array]:
+        def column(name: str, kind: type) -> Array:
+            return np.array([getattr(patch, name) for patch in patches], kind)
+
+        x, y = shapely.get_coordinates(_inner_points(traced, drawn)).T
+        lon, lat = self.georeference.to_map(x, y, LONLAT)
+        hectares = column("hectares", float)
+        areas = {"hectares": hectares}
+        if self.unit != HECTARES:
+            areas[self.unit.name] = hectares / self.unit.hectares
+        drawn_hectares = shapely.area(drawn) * metres.prod(axis=1) / SQUARE_METRES_A_HECTARE
+        return {
+            "patch": column("number", np.int32),
+            "class": np.array([self.legend.names[patch.code] for patch in patches], object),
+            "zone": self._zone_names(traced),
+            **areas,
+            f"drawn_{self.unit.symbol}": drawn_hectares / self.unit.hectares,
+            "confidence": column("confidence", float),
+            "lon": lon.round(DECIMALS),
+            "lat": lat.round(DECIMALS),
+            "survey": np.full(len(patches), self.survey, object),
+            "model": np.full(len(patches), self.legend.model, object),
+        }
+
+    def _zone_names(self, traced: Array) -> Array:
+        """Of the zone that holds the most of each patch; empty where none holds any."""
+        names = np.full(len(traced), "", object)
+        if self.zones is None or len(traced) == 0:
+            return names
+        outlines = self._in_degrees(traced)
+        patches, zones = self._zone_tree.query(outlines, "intersects")
+        shares = shapely.area(shapely.intersection(outlines[patches], self._zone_tree.geometries[zones]))
+        order = np.argsort(shares, kind="stable")  # so that the largest is assigned last
+        order = order[shares[order] > SLIVER * shapely.area(outlines[patches[order]])]
+        names[patches[order]] = np.array(list(self.zones.outlines), object)[zones[order]]
+        return names
+
+    @cached_property
+    def _zone_tree(self) -> Any:
+        assert self.zones
+        return shapely.STRtree(cut(np.array(list(self.zones.outlines.values()), object)))
+
+    def _in_degrees(self, outlines: Array) -> Array:
+        return _valid(cut(self._placed(outlines, LONLAT)))
+
+    def _placed(self, outlines: Array, crs: str | None) -> Array:
+        to_map = self.georeference.to_map
+        return np.asarray(shapely.transform(outlines, lambda xy: np.column_stack(to_map(xy[:, 0], xy[:, 1], crs))))
+
+
+def _scaled(outlines: Array, factors: Array) -> Array:
+    """Each by its own two factors."""
+    _, owners = shapely.get_coordinates(outlines, return_index=True)
+    return np.asarray(shapely.transform(outlines, lambda xy: xy * factors[owners]))
+
+
+def _valid(outlines: Array) -> Array:
+    """Rings that touch on the grid can cross once their corners have been moved or rounded."""
+    outlines = outlines.copy()
+    is_broken = ~shapely.is_valid(outlines)
+    outlines[is_broken] = shapely.make_valid(outlines[is_broken], method="structure", keep_collapsed=False)
+    return outlines
+
+
+def _inner_points(traced: Array, drawn: Array) -> Array:
+    """On the patch's own pixels, and inside its drawn outline too."""
+    points = shapely.point_on_surface(traced)
+    is_clear = shapely.contains(drawn, points) & (shapely.distance(shapely.boundary(drawn), points) > CLEARANCE)
+    for row in np.flatnonzero(~is_clear):
+        both = [part for part in shapely.get_parts(shapely.intersection(traced[row], drawn[row])) if part.area]
+        radius = shapely.maximum_inscribed_circle(max(both or [drawn[row]], key=shapely.area))
+        points[row] = shapely.get_point(radius, 0)
+    return np.asarray(points)
+
+
+def patch_writer(
+    path: Path, crs: str | None, shape: str, legend: Legend, unit: AreaUnit
+) -> AbstractContextManager[Write]:
+    """The suffix says which format. KML and GPX take layers in degrees."""
+    if path.suffix == ".shp":
+        return _shapefile(path)
+    if path.suffix == ".kml":
+        return _kml(path, legend, unit)
+    if path.suffix == ".gpx":
+        return _gpx(path, unit)
+    return layer_writer(path, LAYER, shape, crs)
+
+
+@contextmanager
+def _shapefile(path: Path) -> Iterator[Write]:
+    too_long: set[str] = set()
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch, f"{LAYER}.shp")
+
+        def write(layer: Layer) -> None:
+            texts = (text for column in layer.fields.values() if column.dtype == object for text in set(column))
+            too_long.update(text for text in texts if len(text.encode()) > SHAPEFILE_TEXT_BYTES)
+            append_layer(draft, path, LAYER, SHAPE, layer)
+
+        yield write
+        for suffix in (".shp", *SHAPEFILE_INDEXES):  # so that old and new parts never pass for one file
+            path.with_suffix(suffix).unlink(missing_ok=True)
+        for suffix in SHAPEFILE_PARTS:
+            with replacing(path.with_suffix(suffix)) as part:
+                shutil.move(draft.with_suffix(suffix), part)
+    if too_long:
+        notify(
+            f"{path}: a Shapefile cuts text at {SHAPEFILE_TEXT_BYTES} bytes, as in {min(too_long)[:30]}... Use gpkg."
+        )
+    if max(path.with_suffix(suffix).stat().st_size for suffix in SHAPEFILE_PARTS) >= SHAPEFILE_BYTES:
+        notify(f"{path}: is over 2 GB, which many programs cannot open as a Shapefile. Use gpkg.")
+
+
+@contextmanager
+def _kml(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Write]:
+    count = 0
+    style_ids = {name: f"class-{code}" for code, name in legend.names.items()}
+    styles = ""
+    for code, name in legend.names.items():
+        colour = "{2:02x}{1:02x}{0:02x}".format(*legend.colour(code))  # KML has blue first
+        styles += (
+            f'<Style id="{style_ids[name]}"><LineStyle><color>ff{colour}</color><width>2</width></LineStyle>'
+            f"<PolyStyle><color>{FILL_OPACITY:02x}{colour}</color></PolyStyle>{BALLOON}</Style>\n"
+        )
+    with kml_writer(path, styles) as add:
+
+        def write(layer: Layer) -> None:
+            nonlocal count
+            count += len(layer.shapes)
+            for outline, row in _features(layer):
+                add(
+                    Placemark(
+                        _title(row, unit), row["lon"], row["lat"], outline, style=style_ids[row["class"]], fields=row
+                    )
+                )
+
+        yield write
+    if count > MAPS_FEATURES or path.stat().st_size > MAPS_BYTES:
+        notify(
+            f"{path}: has {count:,} patches in {path.stat().st_size / 1e6:.1f} MB, and Google Maps shows at most "
+            f"{MAPS_FEATURES:,} in {MAPS_BYTES / 1e6:g} MB. {FEWER}"
+        )
+
+
+@contextmanager
+def _gpx(path: Path, unit: AreaUnit) -> Iterator[Write]:
+    corners: list[int] = []
+    with gpx_writer(path) as add:
+
+        def write(layer: Layer) -> None:
+            for outline, row in _features(layer):
+                corners.append(shapely.get_num_coordinates(outline))
+                # A plotter shows few letters of a name, and replaces a waypoint that has the same.
+                name, detail = (
+                    f"{row['patch']} {row['class']}",
+                    f"{_title(row, unit)}, confidence {row['confidence']:.0%}",
+                )
+                add(Placemark(name, row["lon"], row["lat"], outline, detail, row["patch"]))
+
+        yield write
+    longest = max(corners, default=0)
+    if len(corners) > TRACKS:
+        notify(f"{path}: has {len(corners):,} tracks, and many GPS units keep {TRACKS}. {FEWER}")
+    if longest > OLD_TRACK_POINTS:
+        units, most = ("many", TRACK_POINTS) if longest > TRACK_POINTS else ("older", OLD_TRACK_POINTS)
+        notify(f"{path}: has a track of {longest:,} points, and {units} GPS units cut one off at {most:,}. {FEWER}")
+
+
+def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:
+    rows = zip(*(column.tolist() for column in layer.fields.values()), strict=True)
+    for outline, row in zip(shapely.orient_polygons(layer.shapes), rows, strict=True):
+        yield outline, dict(zip(layer.fields, row, strict=True))
+
+
+def _title(row: dict[str, Any], unit: AreaUnit) -> str:
+    area = np.format_float_positional(row[unit.name], precision=3, fractional=False, trim="-")
+    return ", ".join(filter(None, [f"{row['patch']} {row['class']}", f"{area} {unit.symbol}", row["zone"]]))

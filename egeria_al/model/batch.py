@@ -1,0 +1,394 @@
+"""Mapping many images in one run, and adding up their figures."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from egeria_al.core.cluster import workers_for
+from egeria_al.core.errors import ArgumentError, ClusterError, EgeriaError, NoGroundError, OutputExistsError, notify
+from egeria_al.core.files import PathLike, arrived, as_paths, made_for_now, refuse_existing, replacing
+from egeria_al.core.parallel import Advance, ProgressCallback, Workers, no_progress
+from egeria_al.geo.tables import read_table, write_table
+from egeria_al.imagery.discover import find_images
+from egeria_al.imagery.grouping import Files, name_of
+from egeria_al.imagery.header import refuse_unused
+from egeria_al.imagery.identity import source_files, would_replace
+from egeria_al.imagery.image import Image
+from egeria_al.mapping.export import PatchOptions, remove_export_drafts
+from egeria_al.mapping.job import SUMMARY_TAG
+from egeria_al.mapping.legend import Colour, Legend
+from egeria_al.mapping.mosaic import Edits, ImageMap, Mosaic, read_tags, require_place
+from egeria_al.mapping.summary import Cover, Summary, covers, parse_summary
+from egeria_al.model.artifact import ModelArtifact
+from egeria_al.model.request import Outputs, Request, doubts
+
+if TYPE_CHECKING:
+    from egeria_al.geo.outlines import Outlines
+    from egeria_al.geo.zones import Zones
+
+
+UNFINISHED = ".egeria-unfinished"
+SUMMARY_FILE = "summary.csv"
+PATCH_FORMATS = ("gpkg", "geojson")
+
+
+HEADINGS = ["image", "zone", "class", "pixels", "hectares", "model", "error"]
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    """What came of one image of a batch: a summary, or else an error.
+
+    Attributes
+    ----------
+    image, map : Path
+        The image, and its class map.
+    summary : Summary or None
+        What the map holds; None if the image failed.
+    error : str or None
+        Why it failed, and the fix.
+    remarks : tuple of str
+        What was guessed about the image, and how it differs from what the model knows.
+    was_kept : bool
+        An earlier run had finished this map.
+    """
+
+    image: Path
+    map: Path
+    summary: Summary | None = None
+    error: str | None = None
+    remarks: tuple[str, ...] = ()
+    was_kept: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    request: Request
+    outputs: Outputs
+    header: Image
+
+    def run(self, workers: Workers, progress: Advance) -> ImageResult:
+        image, path = self.request.image, self.outputs.classes
+        try:
+            tiling = self.request.tiling()
+            summary = self.request.write(tiling, self.outputs, workers, progress)
+        except ClusterError:
+            raise  # no fault of this image, and the next would fail too
+        except EgeriaError as error:
+            return ImageResult(image, path, error=str(error))
+        except OSError as error:
+            return ImageResult(image, path, error=f"{image}: {error}. Check its drive, then run the command again.")
+        return ImageResult(image, path, summary, remarks=_remarks(tiling.image, summary))
+
+
+def _remarks(image: Image, summary: Summary) -> tuple[str, ...]:
+    return (*image.remarks, *doubts(summary))
+
+
+def output_stems(images: list[Path]) -> list[str]:
+    """Each image's stem; where two share one, told apart by suffix, then by their folders."""
+    stems = [image.stem for image in images]
+    for depth in range(max((len(image.absolute().parts) for image in images), default=0)):
+        taken = Counter(stem.casefold() for stem in stems)
+        names = Counter(image.name.casefold() for image in images)
+        twins = Counter((image.parent, image.stem.casefold()) for image in images)
+        for i, image in enumerate(images):
+            if taken[stems[i].casefold()] > 1:
+                levels = depth + (names[image.name.casefold()] > 1)
+                folders = image.absolute().parts[1:-1][-levels:] if levels else ()
+                suffix = [image.suffix[1:]] if not folders or twins[image.parent, image.stem.casefold()] > 1 else []
+                stems[i] = "-".join([*(re.sub(r"^\.+", "", folder) for folder in folders), image.stem, *suffix])
+    return stems
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is written besides each class map."""
+
+    confidence: bool = False
+    overlay: bool = False
+    patch_format: str | None = None
+    patch_classes: Sequence[str] = ()
+    smallest_patch: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.patch_format not in (None, *PATCH_FORMATS):
+            raise ArgumentError(f"Patches cannot be written as {self.patch_format!r}. Choose gpkg or geojson.")
+
+    def outputs(self, folder: Path, stem: str, legend: Legend) -> Outputs:
+        outputs = Outputs(
+            folder / f"{stem}.tif",
+            folder / f"{stem}-confidence.tif" if self.confidence else None,
+            folder / f"{stem}-overlay.png" if self.overlay else None,
+        )
+        if self.patch_format is None:
+            return outputs
+        options = PatchOptions.of_classes(legend, self.patch_classes, self.smallest_patch)
+        return replace(outputs, patches=folder / f"{stem}-patches.{self.patch_format}", patch_options=options)
+
+
+class Batch:
+    """Checks everything on construction. `known` are then the bad images, and the maps that an earlier run finished."""
+
+    def __init__(
+        self,
+        model: ModelArtifact,
+        images: dict[Path, Files],
+        folder: Path,
+        extras: Extras,
+        request_for: Callable[[Path], Request],
+        overwrite: bool,
+    ) -> None:
+        self.model, self._marker = model, folder / UNFINISHED
+        stems = output_stems([name_of(image, files) for image, files in images.items()])
+        self.outputs = {i: extras.outputs(folder, stem, model.legend) for i, stem in zip(images, stems, strict=True)}
+        if folder.exists() and not folder.is_dir():
+            raise ArgumentError(f"{folder}: is a file. Give `folder=` a folder for the maps.")
+        _refuse_clashes(self.outputs, [file for files in images.values() for file in files])
+        self.headers: dict[Path, Image] = {}
+        self.known: list[ImageResult] = []
+        self._done: list[ImageResult] = []
+        self._tasks: list[Task] = []
+        for image, outputs in self.outputs.items():
+            request = request_for(image)
+            try:
+                header = self.headers[image] = request.check()
+            except EgeriaError as error:
+                self.known.append(ImageResult(image, outputs.classes, error=str(error)))
+                continue
+            export = outputs.export(request.map_hash() if any(map(Path.exists, outputs.paths)) else "")
+            if not overwrite:
+                export.refuse_other_files()
+            # `overwrite` redoes everything, except when it takes up a run that was stopped.
+            if (not overwrite or self._marker.exists()) and export.is_finished():
+                finished = parse_summary(read_tags(outputs.classes)[SUMMARY_TAG])
+                self.known.append(
+                    ImageResult(image, outputs.classes, finished, None, _remarks(header, finished), was_kept=True)
+                )
+            else:
+                self._tasks.append(Task(request, outputs, header))
+
+    @property
+    def results(self) -> list[ImageResult]:
+        """Those so far, in the order of the images."""
+        by_image = {result.image: result for result in (*self.known, *self._done)}
+        return [by_image[image] for image in self.outputs if image in by_image]
+
+    def run(self, workers: Workers, report: ProgressCallback) -> Iterator[ImageResult]:
+        with made_for_now(self._marker.parent):
+            yield from self._run(workers, report)
+
+    def _run(self, workers: Workers, report: ProgressCallback) -> Iterator[ImageResult]:
+        folder = self._marker.parent
+        if self._tasks:
+            remove_export_drafts(folder, (task.outputs.export() for task in self._tasks))
+            with replacing(self._marker, durable=False) as draft:
+                draft.touch()
+        if self._tasks and isinstance(workers.executor, ThreadPoolExecutor):
+            # Loading the first kernel takes half a second, which can pass while an image is being inspected.
+            workers.executor.submit(self.model.surveys[0].scorer, np.zeros((len(self.model.spec.recipe.columns), 2)))
+        for result in workers.share_out(Task.run, [(task, task.header) for task in self._tasks], report):
+            self._done.append(result)
+            yield result
+        self._marker.unlink(missing_ok=True)
+
+
+def _refuse_clashes(outputs: dict[Path, Outputs], inputs: list[Path]) -> None:
+    if source := would_replace([path for files in outputs.values() for path in files.paths], inputs):
+        raise OutputExistsError(f"{source} is an input and would be replaced. Choose another `folder=`.")
+    written: dict[str, Path] = {}
+    for image, path in ((image, path) for image, files in outputs.items() for path in files.paths):
+        if (other := written.setdefault(str(path).casefold(), image)) != image:
+            raise OutputExistsError(f"{other} and {image} would both be written to {path}. Rename one of them.")
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """What `Model.classify_all` made. All figures are mapped ones, without an interval.
+
+    Attributes
+    ----------
+    model : str
+        The id of the model.
+    images : list of ImageResult
+        One for each image, in their order, failed ones too.
+    total : dict of str to Cover, or None
+        Each class over all images. None where images overlap, since ground would count twice.
+    zones : dict
+        The same for each zone; None for a zone that misses the imagery.
+    """
+
+    model: str
+    images: list[ImageResult]
+    total: dict[str, Cover] | None
+    zones: dict[str, dict[str, Cover] | None]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the figures as plain values.
+
+        Returns
+        -------
+        dict
+            What `egeria classify --json` prints.
+        """
+        mapped = [{"image": str(r.image), "map": str(r.map), **asdict(r.summary)} for r in self.images if r.summary]
+        failed = [{"image": str(r.image), "error": r.error} for r in self.images if r.error]
+        figures = {"images": mapped, "failed": failed, "model": self.model}
+        return figures | ({"mapped_zones": asdict(self)["zones"]} if self.zones else {})
+
+
+class ProjectSettings(NamedTuple):
+    """What a project adds to a batch of its model."""
+
+    area: "Outlines | None" = None
+    zones: "Zones | None" = None
+    colours: dict[int, Colour] | None = None
+    edits_for: Callable[[Path], Edits | None] = lambda image: None
+
+
+def classify_all(
+    model: ModelArtifact,
+    project: ProjectSettings,
+    images: PathLike | Iterable[PathLike],
+    folder: PathLike,
+    *,
+    confidence: bool = False,
+    overlay: bool = False,
+    patches: str | None = None,
+    patch_classes: Sequence[str] = (),
+    min_patch: float = 0,
+    summary: bool = False,
+    adapt: bool = True,
+    zones: "PathLike | Zones | None" = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback = no_progress,
+    on_image: Callable[[ImageResult], None] | None = None,
+    **options: Any,
+) -> BatchResult:
+    """Map images into a folder. See `Model.classify_all`."""
+    paths, folder = as_paths(images), Path(folder)
+    if scheduler:  # workers have working directories of their own
+        paths, folder = [path.absolute() for path in paths], folder.absolute()
+    area = project.area
+    what = "the polygons of the project's area of interest"
+    if zones is None:
+        zones = project.zones
+    else:
+        from egeria_al.geo.outlines import common_ground  # shapely is loaded only where it is needed
+        from egeria_al.geo.zones import as_zones, outlines_in
+
+        zones = as_zones(zones)
+        area = common_ground(area, outlines_in(zones) if zones else None)
+        what = "the zones"
+
+    found = find_images(paths, model.spec.recipe.bands)
+
+    def request_for(image: Path) -> Request:
+        request = Request.of(model, image, adapt, options, found[image])
+        return replace(request, area=area, colours=project.colours, edits=project.edits_for(image))
+
+    extras = Extras(confidence, overlay, patches, patch_classes, min_patch)
+    batch = Batch(model, found, folder, extras, request_for, overwrite)
+    refuse_unused(list(batch.headers.values()), options)
+    if summary and not is_summary_of(folder / SUMMARY_FILE, batch):
+        refuse_existing(folder / SUMMARY_FILE, overwrite)
+    if zones is project.zones and not all(header.georeference.on_earth for header in batch.headers.values()):
+        zones = None  # the project's zones were not asked for, and are no reason to refuse
+    check_ground(batch, zones, area, what)
+
+    tell = on_image or (lambda result: None)
+    for result in batch.known:
+        tell(result)
+    files = [source for header in batch.headers.values() for file in header.files for source in source_files(file)]
+    with workers_for(jobs, scheduler, files, folder) as workers:
+        for result in batch.run(workers, progress):
+            for path in batch.outputs[result.image].paths if scheduler and result.summary else ():
+                arrived(path)
+            tell(result)
+    added_up = add_up(batch, zones)
+    if summary:
+        write_summary(folder / SUMMARY_FILE, added_up)
+    return added_up
+
+
+def mosaic(batch: Batch, zones: "Zones | None") -> Mosaic:
+    """The maps of the images that have not failed. Raises if zones cannot be laid over them."""
+    failed = {result.image for result in batch.results if result.error}
+    sheets = [
+        ImageMap(image, header.georeference, header.bounds, batch.outputs[image].classes)
+        for image, header in batch.headers.items()
+        if image not in failed
+    ]
+    return Mosaic(sheets, zones, keeps_to_zones=False)  # if they bound the maps, they did so in the painting
+
+
+def check_ground(batch: Batch, zones: "Zones | None", area: "Outlines | None", what: str) -> None:
+    """Before any work: whether the polygons can be laid over the images, and meet one."""
+    sheets = mosaic(batch, zones).sheets
+    for sheet in sheets if area else ():
+        require_place(sheet.image, sheet.georeference, what)
+    if area and sheets and not any(area.span(sheet.georeference, sheet.bounds) for sheet in sheets):
+        raise NoGroundError(
+            f"Nothing would be mapped: {what} miss the imagery. Check their place and CRS, "
+            "or map the whole of it outside the project, with `model=FILE` and without `zones=`."
+        )
+
+
+def add_up(batch: Batch, zones: "Zones | None") -> BatchResult:
+    maps = mosaic(batch, zones)
+    if not maps.sheets:
+        return BatchResult(batch.model.id, batch.results, None, {})
+    total = _total(batch, maps)
+    by_zone: dict[str, dict[str, Cover] | None] = {}
+    for zone, tally in (maps.tally().zones if zones else {}).items():
+        by_zone[zone] = covers(tally, batch.model.legend.names, has_area=True) if tally[0].any() else None
+        if by_zone[zone] is None:
+            notify(f"Zone {zone} misses the surveyed imagery.")
+    return BatchResult(batch.model.id, batch.results, total, by_zone)
+
+
+def _total(batch: Batch, maps: Mosaic) -> dict[str, Cover] | None:
+    for index, sheet in enumerate(maps.sheets):
+        if earlier := maps.earlier(index):
+            counted = " In zones, the first image counts." if maps.zones else ""
+            notify(
+                f"{earlier[0].image.name} and {sheet.image.name} overlap, so the figures are per image: "
+                f"do not add them up. `Report` counts shared ground once.{counted}"
+            )
+            return None
+    total = {}
+    for name in batch.model.legend.names.values():
+        parts = [result.summary.classes[name] for result in batch.results if result.summary]
+        hectares = sum(part.hectares or 0 for part in parts) if maps.has_area else None
+        total[name] = Cover(sum(part.pixels for part in parts), hectares)
+    return total
+
+
+def write_summary(path: Path, batch: BatchResult) -> None:
+    parts = [(str(result.image), "", result.summary.classes) for result in batch.images if result.summary]
+    parts += [("", zone, figures) for zone, figures in batch.zones.items() if figures]
+    rows: list[tuple[object, ...]] = [
+        (image, zone, name, cover.pixels, cover.hectares, batch.model, "")
+        for image, zone, figures in parts
+        for name, cover in figures.items()
+    ]
+    rows += [(str(r.image), "", "", None, None, batch.model, r.error) for r in batch.images if r.error]
+    write_table(path, HEADINGS, rows)
+
+
+def is_summary_of(path: Path, batch: Batch) -> bool:
+    """Whether a file is this batch's own summary from an earlier run, which may be brought up to date."""
+    try:
+        table = read_table(path, lambda cells: cells == HEADINGS, "")
+    except EgeriaError:
+        return False
+    images = {"", *map(str, batch.outputs)}
+    return all(row[0] in images and row[HEADINGS.index("model")] == batch.model.id for row in table.rows)

@@ -1,1 +1,0 @@
-"""Mapping image files with a model: one, or a batch."""

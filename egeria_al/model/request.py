@@ -1,0 +1,166 @@
+"""One image to be mapped by one model, and the files that come of it."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import InputError
+from egeria_al.core.memory import return_freed_memory
+from egeria_al.core.parallel import Advance, Workers
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.tiling import BLOCK, Tiling
+from egeria_al.imagery.header import read_header
+from egeria_al.imagery.identity import stamp
+from egeria_al.imagery.image import Image, files_named
+from egeria_al.imagery.inspect import inspect_image
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions
+from egeria_al.mapping.job import MapJob, painted, summary_tags
+from egeria_al.mapping.legend import Colour
+from egeria_al.mapping.mosaic import Edits
+from egeria_al.mapping.painter import Painter
+from egeria_al.mapping.summary import Summary
+from egeria_al.model.adapt import NO_ADAPTATION, painter_for
+from egeria_al.model.artifact import KnownImage, ModelArtifact
+
+if TYPE_CHECKING:
+    from egeria_al.geo.outlines import Outlines
+
+
+NOTABLY_UNFAMILIAR = 0.1
+OVERLAY_SIDE = 2400
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files that are wanted of one image's map."""
+
+    classes: Path
+    confidence: Path | None = None
+    overlay: Path | None = None
+    patches: Path | None = None
+    patch_options: PatchOptions = field(default=PatchOptions(()))
+    is_standalone: bool = False
+
+    def export(self, map_hash: str = "") -> MapExport:
+        """Describe these files for a map with this hash. The paths do not depend on the hash."""
+        return MapExport(
+            self.classes,
+            map_hash,
+            patches=(self.patches,) if self.patches else (),
+            patch_options=self.patch_options,
+            extras=dict.fromkeys(filter(None, (self.confidence, self.overlay))),
+            is_standalone=self.is_standalone,
+        )
+
+    @property
+    def paths(self) -> list[Path]:
+        return self.export().paths
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    model: ModelArtifact
+    image: Path
+    options: ReadOptions
+    block: int = BLOCK
+    known: KnownImage | None = None
+    adapt: bool = True
+    area: "Outlines | None" = None  # nothing outside it is mapped
+    colours: dict[int, Colour] | None = None
+    files: tuple[Path, ...] = ()  # all of them, for an image of several
+    edits: Edits | None = None
+
+    @classmethod
+    def of(
+        cls, model: ModelArtifact, image: Path, adapt: bool, options: dict[str, Any], files: tuple[Path, ...] = ()
+    ) -> "Request":
+        """`options` go on top of those that the model has for this image."""
+        known = model.recognise(image)
+        stored = known.options if known else model.options
+        if known and known.files and all(map(Path.is_file, own := files_named(image, known.files))):
+            files = own
+        reading = model.read_options(stored.overridden(**options), image, files)
+        return cls(model, image, reading, known=known, adapt=adapt, files=files)
+
+    def painter(self, cache: FeatureCache) -> Painter:
+        return painter_for(self.model, self.known, [cache], self.adapt)
+
+    def check(self) -> Image:
+        """What can be known quickly. Raises for an image that the model cannot map."""
+        header = read_header(self.image, self.options, self.files)
+        self.model.spec.check_bands(header, "model")
+        self.model.spec.tiling(header)
+        return header
+
+    def inspect(self) -> Image:
+        return inspect_image(self.image, self.options, self.files, self.model.spec.recipe.bands)
+
+    def tiling(self, inspected: Image | None = None) -> Tiling:
+        spec = self.model.spec
+        return spec.tiling(spec.conform(inspected or self.inspect(), self.options, "model"), self.block)
+
+    def map_hash(self) -> str:
+        """Hash all that the map is made from: the model, the image and its sidecar files, and the options."""
+        header = read_header(self.image, self.options, self.files)
+        polygons = [each and each.identity for each in (self.area, self.edits)]
+        image = stamp(self.image), header.to_json(), self.options.to_json()
+        return digest(self.model.id, image, self.adapt, self.colours, polygons)
+
+    def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: Advance) -> Summary:
+        """Paint the map, and write its files."""
+        legend = replace(self.model.legend, colours=self.colours)
+        map_hash = self.map_hash()
+        confidence, runs = bool(outputs.confidence), bool(outputs.patches)
+        painting = painted(
+            tiling, self.painter, legend, outputs.classes, confidence, runs, self.area, self.edits, workers, progress
+        )
+        with painting as (job, summary):
+            if summary.valid_pixels == 0 and self.area is None and self.edits is None:
+                raise InputError(
+                    f"{self.image}: holds no surveyed pixel, only collar or no data. "
+                    "Leave it out, or if it is imagery after all, give `collar='none'` or `nodata='none'`."
+                )
+            if self.map_hash() != map_hash:
+                raise InputError(f"{self.image}: changed while it was read. Try again.")
+            patch_format = None
+            if outputs.patches:
+                from egeria_al.mapping.patch_files import pixel_patch_layer  # loads Shapely
+
+                patch_format = PatchFormat(partial(pixel_patch_layer, job.georeference, legend), "Polygon")
+                if job.folder:  # a small frame has left too little to be worth it
+                    return_freed_memory()
+            extras = partial(_write_extras, job, outputs)
+            outputs.export(map_hash).write(job, legend, summary_tags(summary), patch_format, extras, workers)
+        return summary
+
+
+def _write_extras(job: MapJob, outputs: Outputs) -> None:
+    """Write the confidence and the overlay, if they are wanted. The class map is written already."""
+    if outputs.confidence:
+        job.write_confidence(outputs.confidence)
+    if outputs.overlay:
+        from egeria_al.mapping import pictures
+
+        picture = pictures.image_picture(job.cache, OVERLAY_SIDE)
+        codes = pictures.map_picture(outputs.classes, picture.shape[1], picture.shape[0])
+        tinted = pictures.tinted(picture, codes, pictures.OVERLAY_TINT, job.legend.colours)
+        pictures.write_png(outputs.overlay, tinted, job.legend.model)
+
+
+def unfamiliar_remark(share: float) -> str | None:
+    if share < NOTABLY_UNFAMILIAR:
+        return None
+    return f"{share:.0%} of it is unlike anything labelled, so its map is doubtful there until some of it is labelled"
+
+
+def doubts(summary: Summary) -> list[str]:
+    """What a map's user must be told. A frame in the labelled light, with nothing strange in it, needs no word."""
+    if summary.valid_pixels == 0:
+        return ["has no imagery in the ground that is mapped, so its map is empty"]
+    found = list(filter(None, [unfamiliar_remark(summary.unfamiliar_share)]))
+    if summary.standing and summary.standing.kind == "unchecked" and summary.adaptation != NO_ADAPTATION:
+        found.append(f"its map is {summary.standing}")
+    return found

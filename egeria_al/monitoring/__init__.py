@@ -1,0 +1,1 @@
+"""A survey's map, its audits, the change between surveys, and checks against the field."""

@@ -1,0 +1,165 @@
+"""Exporting audit points to a file, and importing their answers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from egeria_al.core.errors import InputError, notify
+from egeria_al.core.names import name_key
+from egeria_al.core.tiles import Point
+from egeria_al.geo.georeference import LONLAT, WGS84
+from egeria_al.geo.kml_gpx import plain_text
+from egeria_al.geo.readers import GPX, KML, Records, read_records
+from egeria_al.geo.writers import Placemark, check_format, gpx_writer, kml_writer
+from egeria_al.mapping.mosaic import require_place
+from egeria_al.store.audit_log import PointRecord
+from egeria_al.store.label_files import POSITION, position, write_rows
+from egeria_al.store.workspace import Workspace
+
+CANNOT_TELL = ("?", "can't tell", "can\N{RIGHT SINGLE QUOTATION MARK}t tell", "cant tell", "cannot tell", "unknown")
+ANSWER = ("answer", "class", "label")
+# A row may lie so many metres from its point: a spreadsheet rounds degrees, and a boat marks where it stopped.
+SAME_POINT = 25
+
+
+WRITTEN = (GPX, KML)
+REMARKS = ("answer", "cmt", "desc", "description")
+NUMBERED = re.compile(r"(\d{1,15})(?:[\s:,;=_-]+(.*))?", re.DOTALL)
+
+
+class _Row(NamedTuple):
+    place: int  # in the file's table
+    number: float
+    text: str
+
+
+@dataclass(frozen=True)
+class ImportedAnswers:
+    """What came of `Project.import_answers`.
+
+    Attributes
+    ----------
+    new : int
+        The answers that were stored.
+    corrected : int
+        How many of those took the place of an earlier one.
+    blank : int
+        The rows without an answer.
+    audit : int or None
+        The number of the audit that the file's first answer belongs to.
+    """
+
+    new: int
+    corrected: int
+    blank: int
+    audit: int | None
+
+
+def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> None:
+    """What the map says is left out, so that it cannot lead the check."""
+    check_format(path, WRITTEN)
+    placed = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
+    if path.suffix.lower() not in WRITTEN:
+        rows = [{"point": p.id, **position(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in placed]
+        write_rows(path, "audit", ["point", *POSITION, "answer", "survey"], rows)
+        return
+    marks = []
+    for point, record in placed:
+        require_place(record.image.path, record.image.georeference, "waypoints")
+        lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
+        marks.append(Placemark(str(point.id), float(lon), float(lat)))
+    with gpx_writer(path) if path.suffix.lower() == GPX else kml_writer(path) as add:
+        for mark in marks:
+            add(mark)
+
+
+def import_answers(workspace: Workspace, path: Path, layer: str | None) -> ImportedAnswers:
+    """Store a filled-in file of points, all or nothing."""
+    source = read_records(path, [["point"], ANSWER], "the columns point and answer", layer)
+    drawn = {point.id: point for point in workspace.audits.points()}
+    are_waypoints = source.table.find(["point"]) is None and source.table.find(["name"]) is not None
+    rows = list(_waypoint_rows(workspace, source, drawn) if are_waypoints else _table_rows(source))
+    pixels, degrees = source.pair(["x"], ["y"]), source.positions()
+    answers: dict[int, int | None] = {}
+    for place, number, text in (row for row in rows if row.text):
+        where = f"{path}, {source.table.unit} {source.table.lines[place]}"
+        point = drawn.get(number)  # type: ignore[call-overload]
+        # A blank coordinate is NaN, and differs from nothing.
+        if point is None or (pixels and (abs(pixels[0][place] - point.x) > 0 or abs(pixels[1][place] - point.y) > 0)):
+            raise InputError(
+                f"{where}: point {number:.15g} is not from this project's audits. Export the points again."
+            )
+        if (
+            degrees
+            and not pixels
+            and (metres := _metres_off(workspace, point, *(d[place] for d in degrees))) > SAME_POINT
+        ):
+            raise InputError(
+                f"{where}: lies {metres:,.0f} m from this project's point {point.id}. Answer there, or remove it."
+            )
+        if not _is_answer(workspace, text):
+            known = ", ".join(workspace.classes.active.values())
+            raise InputError(f"{where}: there is no class {text!r}. Use {known} or ?.")
+        code = workspace.classes.find(text)
+        if answers.setdefault(point.id, code) != code:
+            raise InputError(f"{where}: point {point.id} has two different answers. Keep one.")
+    new = [
+        (point, code) for point, code in answers.items() if not drawn[point].is_answered or drawn[point].code != code
+    ]
+    workspace.audits.answer(new)
+    return ImportedAnswers(
+        new=len(new),
+        corrected=sum(drawn[point].is_answered for point, _ in new),
+        blank=sum(not row.text for row in rows),
+        audit=next((drawn[point].audit for point in answers), None),
+    )
+
+
+def _table_rows(source: Records) -> Iterator[_Row]:
+    numbers, texts = source.numbers(["point"]), source.texts(ANSWER)
+    if numbers is None or texts is None:
+        raise InputError(
+            f"{source.table.path}: needs the fields point and answer, as `Project.export_points` writes them."
+        )
+    return map(_Row, range(len(texts)), numbers.tolist(), texts)
+
+
+def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, PointRecord]) -> Iterator[_Row]:
+    """A GPS unit's file also holds its other waypoints, and remarks that the unit made itself."""
+    others = 0
+    for place, (number, remarks) in enumerate(numbers_and_remarks(source)):
+        answers = [remark for remark in remarks if _is_answer(workspace, remark)]
+        if number is None or not (number in drawn or answers):
+            others += 1
+        else:
+            yield from (_Row(place, number, text) for text in answers or remarks[:1] or [""])
+    if others == len(source.table.rows):
+        raise InputError(f"{source.table.path}: no name begins with a point's number. Export the points again.")
+    if others:
+        notify(f"{source.table.path}: {others} waypoints are not named after audit points, and are left out.")
+
+
+def _is_answer(workspace: Workspace, text: str) -> bool:
+    return workspace.classes.find(text) is not None or name_key(text) in CANNOT_TELL
+
+
+def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float) -> float:
+    georeference = workspace.record(point.image).image.georeference
+    if not georeference.on_earth:
+        return 0
+    own = georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
+    return float(WGS84.inv(float(own[0]), float(own[1]), float(lon), float(lat))[2])
+
+
+def numbers_and_remarks(rows: Records) -> list[tuple[int | None, list[str]]]:
+    """For each waypoint: the number that its name begins with, and all else that was written on it."""
+    columns = [texts for heading in REMARKS if (texts := rows.texts([heading]))]
+    found = []
+    for row, name in enumerate(rows.texts(["name"]) or [""] * len(rows.table.rows)):
+        match = NUMBERED.fullmatch(name)
+        remarks = [match[2] or "" if match else "", *(column[row] for column in columns)]
+        plain = (plain_text(remark) for remark in remarks)
+        found.append((int(match[1]) if match else None, list(filter(None, plain))))
+    return found

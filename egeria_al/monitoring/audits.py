@@ -1,0 +1,351 @@
+"""Planning, starting, resuming and extending an audit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from egeria_al.core import limits
+from egeria_al.core.errors import ArgumentError, ProjectError, notify
+from egeria_al.core.parallel import ProgressCallback
+from egeria_al.core.tiles import Array, Point, PointPair
+from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
+from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.train import current_model, is_up_to_date
+from egeria_al.model.model import Model
+from egeria_al.monitoring.audit_results import FEWEST_ANSWERS, audited_model_path, kept_model, validity, zone_strata
+from egeria_al.monitoring.intervals import stratified_mean
+from egeria_al.monitoring.map_pair import check_comparable
+from egeria_al.monitoring.offset import measure_offset
+from egeria_al.monitoring.samples import IS_CLASS, NET, fewest, pair_index
+from egeria_al.monitoring.sampling import (
+    Framed,
+    for_points,
+    frame_present,
+    frame_stored,
+    own_zones,
+    points_for_zones,
+    strata_of,
+)
+from egeria_al.monitoring.survey_map import Ground
+from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
+from egeria_al.store.workspace import Workspace
+
+USUAL_POINTS, USUAL_PLACES, USUAL_A_ZONE = 200, 100, 50
+
+
+@dataclass(frozen=True)
+class Audit:
+    """One of a project's audits.
+
+    Attributes
+    ----------
+    number : int
+        Its number in the project, by which `audit=` names it.
+    survey : str
+        The survey that it samples.
+    begun : str
+        When, in UTC, as 2027-06-30T12:00:00Z.
+    model : str
+        The id of the model whose map it samples.
+    zones : list of str, or None
+        The zones that it keeps to; None for the whole survey.
+    points, answered : int
+        How many points it has, and how many of them have an answer, "can't tell" included. An audit of change has
+        two for each place.
+    before : str or None
+        The earlier survey, if it is an audit of change.
+    labellers : dict of str to int
+        How many of the answers each person gave.
+    """
+
+    number: int
+    survey: str
+    begun: str
+    model: str
+    zones: list[str] | None
+    points: int
+    answered: int
+    before: str | None = None
+    labellers: dict[str, int] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class ExpectedWidth:
+    """How wide the target's 95% interval should be on some ground, if the map is about as good as maps usually are.
+
+    Attributes
+    ----------
+    points : int
+        The points that fall there. In an audit of change, each takes two answers.
+    share : float
+        From the interval's low end to its high end, as a part of that ground.
+    hectares : float or None
+        The same in hectares; None without georeferencing or a pixel size.
+    """
+
+    points: int
+    share: float
+    hectares: float | None
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    """What a number of points will buy. Made by `Project.plan_audit`.
+
+    Attributes
+    ----------
+    target : str
+        The class whose area, or net change, the widths are of.
+    whole : ExpectedWidth
+        For all the sampled ground. Its `points` are the audit's.
+    zones : dict of str to ExpectedWidth
+        For each zone that gets points of its own.
+    """
+
+    target: str
+    whole: ExpectedWidth
+    zones: dict[str, ExpectedWidth]
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    survey: str
+    before: str | None  # for an audit of change
+    zones: Zones | None
+    model: Model | None
+    new: bool
+    progress: ProgressCallback
+    audit: AuditRecord | None  # to go on with, whatever has changed since
+
+    @property
+    def surveys(self) -> list[str]:
+        return [self.before, self.survey] if self.before else [self.survey]
+
+
+def summarise(workspace: Workspace, audit: AuditRecord) -> Audit:
+    points = workspace.audits.points(audit.id)
+    zones = None if audit.design.zones is None else list(audit.design.zones)
+    answered = sum(point.is_answered for point in points)
+    people = workspace.audits.labellers(audit.id)
+    return Audit(audit.id, audit.survey, audit.time, audit.model, zones, len(points), answered, audit.before, people)
+
+
+def draw_points(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[Point]:
+    """See `Project.audit`."""
+    points = store.workspace.audits.points(_drawn(store, request, count, seed))
+    return [_as_point(store.workspace, point) for point in points if not point.is_answered]
+
+
+def draw_pairs(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[PointPair]:
+    """See `Project.audit_change`."""
+    workspace = store.workspace
+    points = workspace.audits.points(_drawn(store, request, count, seed))
+    return [
+        PointPair(_as_point(workspace, before), _as_point(workspace, after))
+        for before, after in zip(points[::2], points[1::2], strict=True)
+        if not (before.is_answered and after.is_answered)
+    ]
+
+
+def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, width: float | None) -> AuditPlan:
+    """See `Project.plan_audit`."""
+    workspace = store.workspace
+    if width is not None and (count is not None or not 0 < width <= 1):
+        raise ArgumentError("Give either a number of points, or a width over 0 and up to 1 (on the command line, 100).")
+    if count is not None:
+        _check_size(count)
+    previous = request.audit or workspace.audits.latest(request.survey, request.before)
+    audit = previous if previous and _goes_on(store, previous, request) else None
+    design = audit.design if audit else _frame_anew(store, request, previous)[0].design
+    held = _held(workspace, audit) if audit else None
+    target = workspace.target if design.target is None else design.target
+    name = workspace.classes.names[workspace.classes.targets[target]]
+
+    def plan_for(points: int) -> AuditPlan:
+        if held is not None:
+            return plan(design, held, points, target, name)
+        suited = for_points(design, points)
+        return plan(suited, np.zeros(len(suited.strata), int), points, target, name)
+
+    if width is not None:
+        count = points_for_width(plan_for, width, points_for_zones(design) if held is None else int(held.sum()))
+    return plan_for(count or (usual_points(design) if held is None else int(held.sum())))
+
+
+def _drawn(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> int:
+    """The number of the audit, which has at least so many places now."""
+    workspace = store.workspace
+    _check_size(count, seed)
+    audit = request.audit or workspace.audits.latest(request.survey, request.before)
+    if audit is None or not _goes_on(store, audit, request):
+        return _start(store, request, count, seed, previous=audit)
+    if not request.audit and _is_outdated(store, audit, request):
+        notify(
+            f"Going on with the audit of map {audit.model}, from before the last changes. "
+            "`new=True` starts a fresh one."
+        )
+    if _held(workspace, audit).sum() < count:
+        _extend(workspace, audit, frame_stored(workspace, audit, request.progress), count, seed)
+    return audit.id
+
+
+def _check_size(count: int, seed: int = 0) -> None:
+    limits.check("The audit", "points", count, limits.AUDIT_POINTS, "Ask for fewer.")
+    if count < 1 or seed < 0:
+        raise ArgumentError("An audit needs 1 point or more, and a seed of 0 or more. 200 points is a usual size.")
+
+
+def _goes_on(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
+    workspace = store.workspace
+    still_fits = validity(workspace, audit.design).is_current
+    if request.audit:
+        if not still_fits:
+            raise ProjectError(f"The images of audit {audit.id} are read or placed differently now. Use `new=True`.")
+        return True
+    is_other_map = request.model is not None and request.model.id != audit.model
+    is_other_ground = request.zones is not None and zones_to_wkt(request.zones) != audit.design.zones
+    if request.new or not still_fits or is_other_map or is_other_ground:
+        return False
+    is_finished = all(point.is_answered for point in workspace.audits.points(audit.id))
+    return not (is_finished and _is_outdated(store, audit, request))
+
+
+def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
+    workspace, design = store.workspace, audit.design
+    if any(Ground.sampled(design, each) != Ground.present(workspace, each.survey) for each in design.maps):
+        return True
+    zones = None if design.keeps_to_zones else own_zones(workspace, audit.survey)
+    if zones and zones_to_wkt(zones) != design.outlines:
+        return True
+    if request.model is not None or design.is_foreign:
+        return False
+    model = kept_model(workspace, audit)
+    return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
+
+
+def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecord | None) -> tuple[Framed, Model]:
+    workspace = store.workspace
+    if request.before:
+        check_comparable(workspace, request.before, request.survey)
+    model = request.model or current_model(store)
+    zones = request.zones
+    if zones is None and previous and not request.new:
+        zones = zones_from_wkt(previous.design.zones)
+    is_foreign = request.model is not None
+    return frame_present(workspace, request.surveys, model, is_foreign, zones, request.progress), model
+
+
+def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, previous: AuditRecord | None) -> int:
+    workspace = store.workspace
+    framed, model = _frame_anew(store, request, previous)
+    design = for_points(framed.design, count)
+    model.save(audited_model_path(workspace, model.id))
+    with workspace.database.transaction():
+        audit = workspace.audits.numbered(workspace.audits.start(design))
+        _extend(workspace, audit, framed, count, seed)
+    if previous:
+        notify(
+            f"A new audit of {_scope(design)} begins. The last one is kept, and `audit={previous.id}` returns to it."
+        )
+    if count < (needed := points_for_zones(framed.design)):
+        notify(
+            f"{count} points are too few for each zone to get an interval of its own. "
+            f"`Project.audit(new=True, n={needed})` would."
+        )
+    if request.before and (offset := measure_offset(workspace, *framed.maps)) and offset.is_large:
+        notify(
+            f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
+            "That adds to both gain and loss. Answer for each crosshair, or first georeference one flight to the other."
+        )
+    return audit.id
+
+
+def _scope(design: SamplingDesign) -> str:
+    has_edits = any(sampled.edits for sampled in design.maps)
+    return (
+        f"map {design.map.model}{' with its hand edits' if has_edits else ''}{' in the zones' if design.zones else ''}"
+    )
+
+
+def _held(workspace: Workspace, audit: AuditRecord) -> Array:
+    """How many places each stratum has."""
+    places = workspace.audits.points(audit.id)[:: audit.answers_a_place]
+    return np.bincount(np.array([point.stratum for point in places], int), minlength=len(audit.design.strata))
+
+
+def _extend(workspace: Workspace, audit: AuditRecord, framed: Framed, count: int, seed: int) -> None:
+    design = audit.design
+    # In one transaction, so that two processes do not both add the points that are lacking.
+    with workspace.database.transaction():
+        held = _held(workspace, audit)
+        target = workspace.target if design.target is None else design.target
+        counts = strata_of(design, target).allocate(held, count) - held
+        rng = np.random.default_rng([seed, audit.id, held.sum()])
+        # In random order, so that the order gives nothing away and stopping early leaves a random sample.
+        strata = rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist()
+        points = []
+        for (index, x, y), stratum in zip(framed.frame.pick(design.strata, strata, rng), strata, strict=True):
+            sheet = framed.maps[-1].sheets[index]
+            if design.earlier:
+                twin = framed.maps[0].locate(sheet.georeference, x, y)
+                assert twin is not None  # the frame holds only shared ground
+                points.append((twin[0].number, *twin[1:], stratum))
+            points.append((sheet.number, x, y, stratum))
+        workspace.audits.add_points(audit.id, points)
+
+
+def _as_point(workspace: Workspace, point: PointRecord) -> Point:
+    return Point(workspace.record(point.image).image.path, point.x, point.y, point.id, point.audit)
+
+
+def usual_points(design: SamplingDesign) -> int:
+    usual = max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_A_ZONE * len(zone_strata(design)))
+    return min(usual, limits.AUDIT_POINTS)
+
+
+def plan(design: SamplingDesign, held: Array, points: int, target: int, name: str) -> AuditPlan:
+    strata = strata_of(design, target)
+    counts = strata.allocate(held, points)
+    if design.earlier:
+        outcomes, chances = NET, _pair_chances(np.array([key.mapped for key in design.strata]), strata.errors)
+    else:
+        hits = np.where(strata.sides, 1 - strata.errors, strata.errors)
+        outcomes, chances = IS_CLASS, np.column_stack([1 - hits, hits, np.zeros_like(hits)])
+
+    def expected(chosen: Array) -> ExpectedWidth:
+        areas = strata.areas[chosen]
+        answers = counts[chosen, None] * chances[chosen]
+        interval = stratified_mean(areas / areas.sum(), answers, outcomes, np.zeros(len(areas)))
+        share = interval.high - interval.low
+        hectares = share * float(areas.sum()) / SQUARE_METRES_A_HECTARE if design.in_metres else None
+        return ExpectedWidth(int(counts[chosen].sum()), share, hectares)
+
+    zones = {zone: expected(chosen) for zone, chosen in zone_strata(design).items()}
+    return AuditPlan(name, expected(np.arange(len(counts))), zones)
+
+
+def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: int) -> int:
+    """The fewest with which every zone's interval, and the whole's, should be that narrow."""
+    least = max(least, FEWEST_ANSWERS)
+
+    def suffices(more: int) -> bool:
+        planned = plan_for(least + more)
+        return all(place.share <= width for place in (planned.whole, *planned.zones.values()))
+
+    if (more := fewest(suffices, max(limits.AUDIT_POINTS - least, 0))) is None:
+        raise ArgumentError(
+            f"A width of {100 * width:g}% takes over {limits.AUDIT_POINTS:,} points. Ask for a wider one."
+        )
+    return least + more
+
+
+def _pair_chances(mapped: Array, errors: Array) -> Array:
+    """A wrong stratum is wrong on one date or on the other."""
+    before, after = np.divmod(mapped, 3)
+    rows = np.arange(len(mapped))
+    chances = np.zeros((len(mapped), len(NET.most)))
+    chances[rows, mapped] = 1 - errors
+    chances[rows, pair_index(1 - before, after)] = chances[rows, pair_index(before, 1 - after)] = errors / 2
+    return chances

@@ -1,0 +1,384 @@
+"""What changed between two surveys, on the ground that both cover."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from egeria_al.core.files import PathLike
+from egeria_al.core.parallel import ProgressCallback, Workers, stage
+from egeria_al.core.tiles import Array, Window
+from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt, zones_to_wkt
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.mapping.geotiff import Raster, compress_blocks
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.mosaic import BLOCK
+from egeria_al.mapping.summary import Standing
+from egeria_al.model.batch import output_stems
+from egeria_al.model.model import Model
+from egeria_al.monitoring.audited_areas import Audited, AuditedChange, Site, audits_between
+from egeria_al.monitoring.intervals import Interval
+from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.map_pair import (
+    CHANGE_COLOURS,
+    GAINED,
+    LAYERS,
+    LOST,
+    NEITHER,
+    UNCHANGED,
+    MapPair,
+    check_comparable,
+    kinds_of_change,
+    no_shared_ground,
+)
+from egeria_al.monitoring.offset import Offset, measure_offset
+from egeria_al.monitoring.samples import CANNOT_TELL, DOUBTFUL_MEANS, verdict_of
+from egeria_al.monitoring.survey_map import survey_map
+from egeria_al.store.workspace import Workspace
+
+UNFAMILIAR = "unfamiliar imagery"
+MAPPED_NOTE = "Mapped figures count the maps' pixels: an error in either map, or a shift between them, shows as change."
+
+
+# Of a class's earlier area. An error of a fifth must not pass in silence, and sure pixels add some of their own.
+DOUBTFUL_SHARE = 1 / 6
+DOUBTFUL = "doubtful"
+# An offset matters if it alone shows this part of the target's earlier area as lost, and as much as gained.
+OFFSET_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class ClassChange:
+    """The change in one class, in hectares.
+
+    Attributes
+    ----------
+    gained, lost, unchanged : float
+        Mapped figures: an error in either map shows as change.
+    audited_net : Interval or None
+        The net change by an audit of change, or else by an audit of each survey over the same ground.
+    unsure : float
+        The part of `gained` or of `lost`, whichever is more, that lies where either map's confidence is under 65%.
+    warning : str or None
+        Why the mapped figures must not be taken as they stand: a survey is unchecked, a tenth of one is unlike
+        anything labelled, or `unsure` is over a sixth of the class's earlier area.
+    audited_gain, audited_loss : Interval or None
+        Only an audit of change gives these.
+    audited_before, audited_after : Interval or None
+        The class's area on each date, by the same answers as `audited_net`.
+    verdict : {"fell", "grew", "cannot tell yet"}
+        Whether `audited_net` lies wholly below or above zero. Mapped figures never decide it.
+    answers : int
+        The audit answers on this ground.
+    more_answers : int or None
+        About how many more on this ground would give a verdict. None if there is a verdict or no audit, or if the
+        change is too small for 10,000 to settle.
+    """
+
+    gained: float
+    lost: float
+    unchanged: float
+    audited_net: Interval | None = None
+    unsure: float = 0.0
+    warning: str | None = None
+    audited_gain: Interval | None = None
+    audited_loss: Interval | None = None
+    audited_before: Interval | None = None
+    audited_after: Interval | None = None
+    verdict: str = CANNOT_TELL
+    answers: int = 0
+    more_answers: int | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """What changed between two surveys, on the ground that both cover. Made by `Project.change`.
+
+    Attributes
+    ----------
+    before, after : str
+        The surveys.
+    models : (str, str)
+        The id of the model that mapped each.
+    shared_hectares : float
+        The ground that both cover.
+    classes : dict of str to ClassChange
+        Each class's change on all that ground.
+    zones : dict
+        The same for each zone; None for a zone that the surveys do not both cover.
+    notes : list of str
+        To be read with the figures.
+    standings : dict of str to Standing
+        How far each survey's map rests on labels of its own.
+    warnings : list of str
+        What stands against the target class's figures, and what to do about it.
+    offset_metres : float or None
+        How far apart the flights' georeferencing puts the same ground; None if the imagery does not show it.
+    zone_hectares : dict of str to float
+        The ground that both surveys cover in each zone.
+    zones_overlap : bool
+        Whether some ground lies in two zones, so that their figures add up to more than the whole.
+    """
+
+    before: str
+    after: str
+    models: tuple[str, str]
+    shared_hectares: float
+    classes: dict[str, ClassChange]
+    zones: dict[str, dict[str, ClassChange] | None]
+    notes: list[str]
+    standings: dict[str, Standing]
+    warnings: list[str]
+    offset_metres: float | None
+    zone_hectares: dict[str, float]
+    zones_overlap: bool
+    _pair: MapPair = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the figures as plain values.
+
+        Returns
+        -------
+        dict
+            What `egeria change --json` prints, but for the paths of the maps.
+        """
+
+        def plain(classes: dict[str, ClassChange]) -> dict[str, Any]:
+            return {name: asdict(change) for name, change in classes.items()}
+
+        return {
+            "before": self.before,
+            "after": self.after,
+            "models": self.models,
+            "shared_hectares": self.shared_hectares,
+            "classes": plain(self.classes),
+            "zones": {zone: classes and plain(classes) for zone, classes in self.zones.items()},
+            "notes": self.notes,
+            "standings": {survey: asdict(standing) for survey, standing in self.standings.items()},
+            "warnings": self.warnings,
+            "offset_metres": self.offset_metres,
+            "zone_hectares": self.zone_hectares,
+        }
+
+    def map_paths(self, name: str, folder: PathLike) -> list[Path]:
+        """Say where `write_maps` would write.
+
+        Parameters
+        ----------
+        name : str
+            The class.
+        folder : path
+            The folder for the maps.
+
+        Returns
+        -------
+        list of Path
+            One for each image of the later survey that is in the area of interest.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such class.
+        """
+        self._pair.classes.code(name)
+        return [
+            Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.sheets])
+        ]
+
+    def write_maps(self, name: str, folder: PathLike) -> list[Path]:
+        """Write one class's change as GeoTIFFs: 0 neither, 1 unchanged, 2 gained, 3 lost.
+
+        Parameters
+        ----------
+        name : str
+            The class.
+        folder : path
+            The folder for the maps. Files of the same names are replaced.
+
+        Returns
+        -------
+        list of Path
+            One map for each image of the later survey, on its grid.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such class, or a file cannot be written.
+        """
+        code = self._pair.classes.code(name)
+        paths = self.map_paths(name, folder)
+        names = {NEITHER: f"no {name}", UNCHANGED: f"{name} unchanged", GAINED: f"{name} gained", LOST: f"{name} lost"}
+        legend = Legend(names, " ".join(self.models), CHANGE_COLOURS)
+        for index, (sheet, path) in enumerate(zip(self._pair.later.sheets, paths, strict=True)):
+            windows = list(sheet.bounds.split(BLOCK, BLOCK))
+            blocks = compress_blocks(partial(self._kinds, index, code), windows, BLOCK, sheet.bounds, Workers())
+            Raster(sheet.bounds, sheet.georeference, legend, f"{self.before} to {self.after}", {}).write(path, blocks)
+        return paths
+
+    def _kinds(self, index: int, code: int, window: Window) -> Array:
+        return kinds_of_change(*self._pair.read(index, window)[:2], code)
+
+
+def compare_surveys(
+    store: FeatureStore,
+    before: str,
+    after: str,
+    zones: Zones | None,
+    model: Model | None,
+    report: ProgressCallback,
+) -> tuple[Change, MapPair]:
+    """Measure the change between two surveys, and return it with the maps that it rests on."""
+    workspace = store.workspace
+    check_comparable(workspace, before, after)
+    first = survey_map(store, before, zones, model, Effort(stage(report, 0, 0.4)))
+    second = survey_map(store, after, zones, model, Effort(stage(report, 0.4, 0.8)))
+    if second.mosaic.zones is None and (audits := audits_between(workspace, before, after)):
+        sites = zones_from_wkt(audits[0].design.outlines or None)
+        second = replace(second, mosaic=replace(second.mosaic, zones=sites, keeps_to_zones=False))
+    pair = MapPair(first, second, workspace.classes)
+    totals = pair.totals(stage(report, 0.8, 1))
+    if (shared := float(totals[None][0].sum())) == 0:
+        raise no_shared_ground(before, after, zones is not None)
+    standings = {before: first.standing, after: second.standing}
+    unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
+    doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]
+    for_all = f"{' and '.join(unchecked)} unchecked" if unchecked else UNFAMILIAR if doubts else None
+    audited = Audited(workspace)
+    outlines = zones_to_wkt(pair.later.zones) if pair.later.zones else {}
+
+    def figures(sums: Array, bounds: list[str] | None) -> dict[str, ClassChange]:
+        found = audited.change(before, after, Site(bounds, float(sums[0].sum())))
+        classes = workspace.classes.active.items()
+        return {name: _class_change(sums[:, code], found.get(code), for_all) for code, name in classes}
+
+    whole = figures(totals[None], list(outlines.values()) if zones else None)
+    by_zone = {zone: figures(totals[zone], [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
+    target = workspace.classes.names[workspace.target]
+    offset = measure_offset(workspace, first.mosaic, second.mosaic)
+    of_offset = offset_warning(offset, target, totals[None][:, workspace.target])
+    change = Change(
+        before=before,
+        after=after,
+        models=(first.model.id, second.model.id),
+        shared_hectares=shared,
+        classes=whole,
+        zones=by_zone,
+        notes=[
+            MAPPED_NOTE,
+            *audited.notes(before, after),
+            *doubt_notes(target, whole, by_zone),
+            *notes_on_what_is_missing(target, whole, by_zone),
+            *([] if of_offset else [offset_note(offset)]),
+            *edit_notes(workspace, before, after),
+        ],
+        standings=standings,
+        warnings=[*(doubts or map_warnings(standings, target, whole, by_zone)), *filter(None, [of_offset])],
+        offset_metres=offset.metres if offset else None,
+        zone_hectares={zone: float(totals[zone][0].sum()) for zone in outlines},
+        zones_overlap=bool(pair.later.zones and pair.later.zones.overlap),
+        _pair=pair,
+    )
+    return change, pair
+
+
+def _class_change(sums: Array, audited: AuditedChange | None, for_all: str | None) -> ClassChange:
+    before, after, same, unsure_loss, unsure_gain, _ = sums.tolist()
+    unsure = max(unsure_loss, unsure_gain)
+    warning = for_all or (DOUBTFUL if unsure > DOUBTFUL_SHARE * before else None)
+    mapped = ClassChange(max(after - same, 0), max(before - same, 0), same, unsure=unsure, warning=warning)
+    if audited is None:
+        return mapped
+    return replace(
+        mapped,
+        audited_net=audited.net,
+        audited_gain=audited.gain,
+        audited_loss=audited.loss,
+        audited_before=audited.before,
+        audited_after=audited.after,
+        verdict=verdict_of(audited.net),
+        answers=audited.answers,
+        more_answers=audited.more_answers,
+    )
+
+
+def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | None:
+    earlier, border = sums[LAYERS.index("before")], sums[LAYERS.index("border")]
+    if offset is None or earlier == 0:
+        return None
+    share = min(offset.pixels / math.sqrt(2) * border / earlier, 1)
+    if share < OFFSET_SHARE and not offset.is_large:
+        return None
+    return (
+        f"The flights lie about {offset.metres:.1f} m apart. That alone shows up to {share:.0%} of the {target} as "
+        "lost and as much as gained, on the map and in an audit. The net change suffers only where a bed crosses a "
+        "site's border. To be rid of it, georeference one flight to the other and add it again."
+    )
+
+
+def offset_note(offset: Offset | None) -> str:
+    if offset is None:
+        return "The offset between the flights could not be measured: too little detail is the same on both dates."
+    return f"The flights line up to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close enough."
+
+
+def map_warnings(
+    standings: dict[str, Standing],
+    target: str,
+    whole: dict[str, "ClassChange"],
+    zones: dict[str, dict[str, "ClassChange"] | None],
+) -> Iterator[str]:
+    unchecked = {survey: standing for survey, standing in standings.items() if standing.kind == "unchecked"}
+    is_audited = any(classes[target].audited_net for classes in (whole, *zones.values()) if classes)
+    for survey, standing in unchecked.items():
+        what = "the mapped figures, only the audited ones" if is_audited else "this change yet"
+        yield f"Do not report {what}: other light can pass for a loss or a gain. {survey} is {standing}."
+    if doubt := _doubt(target, whole, zones, is_audited=False):
+        yield f"{doubt} Label more tiles of both surveys, or audit the change there."
+
+
+def doubt_notes(
+    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
+) -> Iterator[str]:
+    """Where an audit gives the figures, doubt about the maps is no cause for a warning."""
+    if doubt := _doubt(target, whole, zones, is_audited=True):
+        yield f"{doubt} That ground is audited, and its verdicts do not rest on the maps: use the audited figures."
+
+
+def _doubt(
+    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None], is_audited: bool
+) -> str | None:
+    """Where the mapped change is doubtful, on the ground that is audited or on the ground that is not."""
+
+    def is_meant(change: "ClassChange") -> bool:
+        return change.warning == DOUBTFUL and (change.audited_net is not None) == is_audited
+
+    places = ["on the whole ground"] if is_meant(whole[target]) else []
+    doubted = [zone for zone, classes in zones.items() if classes and is_meant(classes[target])]
+    places += [f"in {zone}" for zone in doubted[:MOST_ZONES_NAMED]]
+    places += [f"and in {len(doubted) - MOST_ZONES_NAMED} more sites"] if len(doubted) > MOST_ZONES_NAMED else []
+    return f"The mapped change in {target} is doubtful {', '.join(places)}: {DOUBTFUL_MEANS}." if places else None
+
+
+def edit_notes(workspace: Workspace, *surveys: str) -> Iterator[str]:
+    for survey in surveys:
+        if count := len(workspace.edits.present(survey)):
+            yield (
+                f"The map of {survey} has hand edits ({count}). A correction to just one date's map can show as a "
+                "patch gained or lost, even if nothing changed there."
+            )
+
+
+def notes_on_what_is_missing(
+    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
+) -> Iterator[str]:
+    lacking = sum(classes[target].audited_net is None for classes in (whole, *zones.values()) if classes)
+    if lacking == 1 + sum(map(bool, zones.values())):
+        yield "No interval backs them, so there is no verdict. Audit the change to get one."
+    elif lacking:
+        yield "Ground that no audit sampled by itself has no verdict. A new audit of the change samples it all."
+    missed = [name for name, figures in zones.items() if figures is None]
+    yield from (f"Site {name} has no ground that both surveys cover." for name in missed[:MOST_ZONES_NAMED])
+    if len(missed) > MOST_ZONES_NAMED:
+        yield f"Nor have {len(missed) - MOST_ZONES_NAMED} more sites."

@@ -1,0 +1,305 @@
+"""The sampling frame of an audit: dividing the maps into strata, and drawing random pixels from them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from egeria_al.core.errors import ProjectError
+from egeria_al.core.parallel import ProgressCallback, stage
+from egeria_al.core.tiles import NO_DATA, Array, Window
+from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
+from egeria_al.mapping.mosaic import Mosaic
+from egeria_al.mapping.summary import even_squares
+from egeria_al.model.model import Model
+from egeria_al.monitoring.audit_results import audited_model, readings
+from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.map_pair import no_shared_ground, on_shared_ground
+from egeria_al.monitoring.samples import NET, pair_index
+from egeria_al.monitoring.strata import ERROR_RATES, LEVELS, Strata, doubt_levels, near_border
+from egeria_al.monitoring.survey_map import Ground, edited_mosaic, project_codes
+from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign, StratumKey
+from egeria_al.store.workspace import Workspace
+
+NOT_SAMPLED = -1
+
+
+FEWEST_A_ZONE = 10  # points; with fewer, the zones are sampled together
+# For `Strata.surprise`. Unchanged ground can hide both a gain and a loss, and either map may be poor.
+SURPRISE, SURPRISE_IN_CHANGE = 0.04, 0.15
+MAPPING = 0.8  # of the progress
+
+
+class Cell(NamedTuple):
+    """The finest division of a map, of which strata are made."""
+
+    zones: tuple[int, ...]
+    mapped: int
+    level: int
+
+
+class Pixel(NamedTuple):
+    sheet: int  # its place in the mosaic
+    x: int
+    y: int
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """Gives each pixel of a map, or of the ground that two maps share, a mapped value and a level of doubt.
+
+    `is_target` holds, for each map, whether each of its values is the target.
+    """
+
+    maps: list[Mosaic]
+    is_target: list[Array]
+    reach: int
+    cuts: list[int] | None = None  # format 1 divides by confidence alone
+
+    def read(self, index: int, window: Window) -> tuple[Array, Array]:
+        """The values, with `NO_DATA` where nothing is sampled, and the levels."""
+        if len(self.maps) == 1:
+            values, confidence = self.maps[0].read(index, window, confidence=True)
+            if self.cuts is not None:
+                return values, np.searchsorted(self.cuts, np.arange(256), side="right").astype(np.uint8)[confidence]
+            return values, doubt_levels(near_border(self.is_target[0][values], self.reach), confidence)
+        before, after, confidence = on_shared_ground(self.maps[0], self.maps[1], index, window)
+        was, is_now = self.is_target[0][before], self.is_target[1][after]
+        values = pair_index(was.view(np.uint8), is_now.view(np.uint8))
+        values[after == NO_DATA] = NO_DATA
+        return values, doubt_levels(near_border(was, self.reach) | near_border(is_now, self.reach), confidence)
+
+
+class SamplingFrame:
+    """How much of each cell lies in each block of a mosaic, by ground area if that is known."""
+
+    def __init__(self, division: Division) -> None:
+        self._division = division
+        self._maps = division.maps[-1]
+        self._has_area = self._maps.has_area
+        self._blocks = list(self._maps.blocks())
+        self.block_areas: dict[Cell, dict[int, float]] = {}
+
+    def measure(self, progress: ProgressCallback) -> dict[Cell, dict[int, float]]:
+        """For `block_areas`. It reads the whole map."""
+        found: dict[Cell, dict[int, float]] = defaultdict(dict)
+        for block in range(len(self._blocks)):
+            numbers, cell_of, count = self._read(block)
+            areas = np.zeros(count)
+            for square, area in self._squares(block):
+                areas += area * np.bincount(numbers[square.slices].ravel(), minlength=count)
+            for number in np.flatnonzero(areas).tolist():
+                if cell := cell_of(number):
+                    found[cell][block] = float(areas[number])
+            progress(block + 1, len(self._blocks))
+        return dict(found)
+
+    @property
+    def areas(self) -> dict[Cell, float]:
+        return {cell: sum(self.block_areas[cell].values()) for cell in sorted(self.block_areas)}
+
+    def pick(self, keys: list[StratumKey], strata: list[int], rng: np.random.Generator) -> list[Pixel]:
+        """For each stratum listed, a pixel of it, every square metre being equally likely."""
+        stratum_of = self._strata_of_cells(keys)
+        by_block: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        for cell, areas in self.block_areas.items():
+            for block, area in areas.items():
+                by_block[stratum_of[cell]][block] += area
+        turns: dict[int, list[int]] = defaultdict(list)
+        for turn, stratum in enumerate(strata):
+            if not (blocks := by_block[stratum]):
+                raise ProjectError(
+                    "The audited map no longer comes out as it did, so it cannot be extended. Use `new=True`."
+                )
+            turns[list(blocks)[_choose(np.array(list(blocks.values())), rng)]].append(turn)
+        picks: dict[int, Pixel] = {}
+        for block, own in turns.items():
+            pixels = self._pick_in(block, stratum_of, [strata[turn] for turn in own], rng)
+            picks |= dict(zip(own, pixels, strict=True))
+        return [picks[turn] for turn in range(len(strata))]
+
+    def _strata_of_cells(self, keys: list[StratumKey]) -> dict[Cell, int]:
+        by_zone = any(key.zones for key in keys)
+        strata = {
+            Cell(key.zones, key.mapped, level): number
+            for number, key in enumerate(keys)
+            for level in range(key.first, key.last + 1)
+        }
+        return {
+            cell: strata.get(cell if by_zone else cell._replace(zones=()), NOT_SAMPLED) for cell in self.block_areas
+        }
+
+    def _pick_in(
+        self, block: int, stratum_of: dict[Cell, int], wanted: list[int], rng: np.random.Generator
+    ) -> list[Pixel]:
+        index, window = self._blocks[block]
+        numbers, cell_of, count = self._read(block)
+        squares = self._squares(block)
+        areas = np.array([area * np.bincount(numbers[s.slices].ravel(), minlength=count) for s, area in squares])
+        strata = np.full(count, NOT_SAMPLED)
+        for number in np.flatnonzero(areas.any(axis=0)).tolist():
+            if cell := cell_of(number):
+                strata[number] = stratum_of[cell]
+        pixels = []
+        for stratum in wanted:
+            is_own = strata == stratum
+            square = squares[_choose(areas[:, is_own].sum(axis=1), rng)][0]
+            row, col = divmod(int(rng.choice(np.flatnonzero(is_own[numbers[square.slices]]))), square.width)
+            pixels.append(Pixel(index, window.col_off + square.col_off + col, window.row_off + square.row_off + row))
+        return pixels
+
+    def _read(self, block: int) -> tuple[Array, Callable[[int], Cell | None], int]:
+        """A number for each pixel, the cell that a number stands for, and how many numbers there are."""
+        index, window = self._blocks[block]
+        values, levels = self._division.read(index, window)
+        parts, memberships = self._parts(index, window)
+        is_sampled = values != NO_DATA
+        none = int(values.max(initial=0, where=is_sampled)) + 1
+        numbers = (parts * (none + 1) + np.minimum(values, none)) * LEVELS + levels
+
+        def cell_of(number: int) -> Cell | None:
+            rest, level = divmod(number, LEVELS)
+            part, value = divmod(rest, none + 1)
+            return None if value == none else Cell(memberships[part], value, level)
+
+        return numbers, cell_of, len(memberships) * (none + 1) * LEVELS
+
+    def _parts(self, index: int, window: Window) -> tuple[Array, list[tuple[int, ...]]]:
+        """Zones may overlap, so each pixel gets the number of the very set of zones that hold it."""
+        parts = np.zeros((window.height, window.width), np.int32)
+        memberships: list[tuple[int, ...]] = [()]
+        for zone, span, mask in self._maps.numbered_zone_masks(index, window):
+            region = parts[span.relative_to(window).slices]
+            met = np.flatnonzero(np.bincount(region[mask]))
+            renumbered = np.zeros(len(memberships), np.int32)
+            renumbered[met] = len(memberships) + np.arange(len(met))
+            memberships += [(*memberships[part], zone) for part in met]
+            region[mask] = renumbered[region[mask]]
+        return parts, memberships
+
+    def _squares(self, block: int) -> list[tuple[Window, float]]:
+        """With the area of a pixel in each."""
+        index, window = self._blocks[block]
+        squares = even_squares(window, self._maps.sheets[index].georeference)
+        return [(square, area if self._has_area else 1.0) for square, area in squares]
+
+
+def _choose(areas: Array, rng: np.random.Generator) -> int:
+    return int(rng.choice(len(areas), p=areas / areas.sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class Framed:
+    """A design, with the maps and the frame from which its points are drawn."""
+
+    design: SamplingDesign
+    maps: list[Mosaic]
+    frame: SamplingFrame
+
+
+def frame_present(
+    workspace: Workspace,
+    surveys: list[str],
+    model: Model,
+    is_foreign: bool,
+    zones: Zones | None,
+    progress: ProgressCallback,
+) -> Framed:
+    """Its strata are the finest there are, until `for_points` suits them to a sample."""
+    sampled, maps = [], []
+    for place, survey in enumerate(surveys):
+        ground = Ground.present(workspace, survey)
+        effort = Effort(_mapping_stage(progress, place, len(surveys)))
+        mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), ground, effort)
+        images = ground.images
+        sampled.append(SampledMap(survey, model.id, images, codes, readings(workspace, images), ground.edits))
+        maps.append(mosaic)
+    outlines = zones or own_zones(workspace, surveys[-1])
+    design = SamplingDesign(
+        map=sampled[-1],
+        earlier=sampled[0] if len(sampled) > 1 else None,
+        area=workspace.area_wkt,
+        is_foreign=is_foreign,
+        outlines=zones_to_wkt(outlines) if outlines else {},
+        keeps_to_zones=zones is not None,
+        target=workspace.target,
+        reach=max(workspace.tiling(workspace.record(maps[-1].sheets[0].number)).size // 2, 1),
+        cuts=[],
+        strata=[],
+        areas=[],
+        errors=[],
+        in_metres=maps[-1].has_area,
+    )
+    framed = _framed(workspace, design, maps, progress)
+    cells = framed.frame.areas
+    if not cells and design.earlier:
+        raise no_shared_ground(surveys[0], surveys[1], zones is not None)
+    if not cells:
+        raise framed.maps[0].nothing_counted()
+    finest = replace(
+        design,
+        strata=[StratumKey(*cell, cell.level) for cell in cells],
+        areas=list(cells.values()),
+        errors=[float(ERROR_RATES[cell.level]) for cell in cells],
+    )
+    return replace(framed, design=finest)
+
+
+def frame_stored(workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> Framed:
+    design, model = audit.design, audited_model(workspace, audit)
+    maps = []
+    for place, sampled in enumerate(design.maps):
+        effort = Effort(_mapping_stage(progress, place, len(design.maps)))
+        maps.append(edited_mosaic(workspace, model, sampled.classes, Ground.sampled(design, sampled), effort)[0])
+    return _framed(workspace, design, maps, progress)
+
+
+def own_zones(workspace: Workspace, survey: str) -> Zones | None:
+    """The project's, if they can be laid over a survey."""
+    is_placed = all(record.image.georeference.on_earth for record in workspace.records(survey))
+    return workspace.zones if is_placed else None
+
+
+def for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
+    strata = strata_of(finest, finest.target)
+    if points < points_for_zones(finest):
+        strata = strata.without_zones()
+    strata = strata.coarsened(points)
+    return replace(finest, strata=strata.keys, areas=strata.areas.tolist(), errors=strata.errors.tolist())
+
+
+def points_for_zones(finest: SamplingDesign) -> int:
+    """The fewest with which each zone gets points of its own."""
+    return FEWEST_A_ZONE * len({zone for key in finest.strata for zone in key.zones})
+
+
+def strata_of(design: SamplingDesign, target: int | None) -> Strata:
+    mapped = np.array([key.mapped for key in design.strata])
+    is_change = design.earlier is not None
+    sides = NET.most[mapped] != 0 if is_change else _is_target(design.map, target)[mapped]
+    surprise = SURPRISE_IN_CHANGE if is_change else SURPRISE
+    return Strata(design.strata, np.array(design.areas), np.array(design.errors), sides, surprise, not is_change)
+
+
+def _framed(workspace: Workspace, design: SamplingDesign, maps: list[Mosaic], progress: ProgressCallback) -> Framed:
+    zones = zones_from_wkt(design.outlines or None)
+    maps = [*maps[:-1], replace(maps[-1], zones=zones, keeps_to_zones=design.keeps_to_zones)]
+    is_target = [_is_target(sampled, design.target) for sampled in design.maps]
+    division = Division(maps, is_target, design.reach, design.cuts if design.target is None else None)
+    frame = SamplingFrame(division)
+    # A plan and the audit that follows it have the same frame.
+    basis = design, [sheet.classes for mosaic in maps for sheet in mosaic.sheets]
+    frame.block_areas = workspace.memo.get("frame", lambda: frame.measure(stage(progress, MAPPING, 1)), basis)
+    return Framed(design, maps, frame)
+
+
+def _is_target(sampled: SampledMap, target: int | None) -> Array:
+    table = np.zeros(256, bool)
+    table[: len(sampled.classes)] = [code == target for code in sampled.classes]
+    return table
+
+
+def _mapping_stage(progress: ProgressCallback, place: int, count: int) -> ProgressCallback:
+    return stage(progress, MAPPING * place / count, MAPPING * (place + 1) / count)

@@ -1,0 +1,255 @@
+"""One map of a survey, written with all that comes of it."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from egeria_al.core import receipts
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError, notify
+from egeria_al.core.files import remove_drafts
+from egeria_al.core.parallel import Workers, stage, start_workers
+from egeria_al.imagery.identity import would_replace
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.train import current_model
+from egeria_al.mapping.canvas import Canvas, CoverGrid
+from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions, remove_export_drafts
+from egeria_al.mapping.geotiff import Raster, compress_blocks, sidecar_of
+from egeria_al.mapping.job import ADAPTATION_TAG, STANDING_TAG
+from egeria_al.mapping.legend import Legend
+from egeria_al.mapping.mosaic import BLOCK
+from egeria_al.mapping.styles import style_of, write_cover_style
+from egeria_al.mapping.summary import Cover, Standing
+from egeria_al.model.adapt import NO_ADAPTATION
+from egeria_al.model.model import Model
+from egeria_al.monitoring.map_cache import SEAL, Effort, maps_folder
+from egeria_al.monitoring.survey_map import Ground, SurveyMap, mapped_figures, survey_map
+from egeria_al.store.workspace import Workspace
+
+PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
+SURVEY_TAG, EDITS_TAG = "EGERIA_SURVEY", "EGERIA_EDITS"
+NOT_IN_FILE_NAMES = r'[<>:"/\\|?*]|^\.'
+PAINTING = 0.6  # its share of the time
+
+
+@dataclass(frozen=True)
+class MapResult:
+    """What `Project.map` made. All figures are mapped ones, without an interval.
+
+    Attributes
+    ----------
+    survey : str
+        The survey.
+    model : str
+        The id of the model.
+    standing : Standing
+        How far the map rests on labels of this survey.
+    map : Path
+        The class map.
+    cover : Path or None
+        The cover map, if one was asked for.
+    patches : list of Path
+        A file for each format that was asked for.
+    patch_count : int or None
+        How many patches each holds.
+    classes : dict of str to Cover
+        Each class's pixels and hectares, with ground that several images cover counted once.
+    zones : dict
+        The same for each of the project's zones; None for one that misses the imagery.
+    edited : dict of str to float
+        The hectares of each class that hand edits decide.
+    not_surveyed_hectares : float
+        The ground that hand edits take off the map.
+    notes : list of str
+        To be read with the figures.
+    """
+
+    survey: str
+    model: str
+    standing: Standing
+    map: Path
+    cover: Path | None
+    patches: list[Path]
+    patch_count: int | None
+    classes: dict[str, Cover]
+    zones: dict[str, dict[str, Cover] | None]
+    edited: dict[str, float]
+    not_surveyed_hectares: float
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the figures as plain values.
+
+        Returns
+        -------
+        dict
+            What `egeria map --json` prints.
+        """
+        paths = {"map": str(self.map), "cover": self.cover and str(self.cover), "patches": list(map(str, self.patches))}
+        return asdict(self) | paths
+
+
+@dataclass(frozen=True)
+class MapRequest:
+    survey: str
+    folder: Path
+    formats: tuple[str, ...]
+    codes: tuple[int, ...]  # of the classes that get patches
+    smallest: float
+    simplify: float
+    buffer: float
+    cover: float | None
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.formats if name not in PATCH_FORMATS]:
+            raise ArgumentError(f"Patches cannot be written as {unknown[0]!r}. Choose from {', '.join(PATCH_FORMATS)}.")
+        sizes = {"min_patch": self.smallest, "simplify": self.simplify, "buffer": self.buffer}
+        for name, size in (sizes | {"cover": self.cover or 0}).items():
+            if not 0 <= size < math.inf:
+                raise ArgumentError(f"`{name}=` cannot be {size:g}. Give 0 or more.")
+        if self.folder.exists() and not self.folder.is_dir():
+            raise ArgumentError(f"{self.folder}: is a file. Give `folder=` a folder for the map.")
+
+    def path(self, ending: str) -> Path:
+        return self.folder / f"{re.sub(NOT_IN_FILE_NAMES, '_', self.survey)}{ending}"
+
+    @property
+    def patch_paths(self) -> list[Path]:
+        return [self.path(f"-patches.{name}") for name in self.formats]
+
+    @property
+    def cover_path(self) -> Path | None:
+        return None if self.cover is None else self.path("-cover.tif")
+
+
+def write_map(
+    store: FeatureStore, request: MapRequest, model: Model | None, effort: Effort, overwrite: bool
+) -> MapResult:
+    workspace = store.workspace
+    progress = effort.progress
+    _check_images(workspace, request)
+    model = model or current_model(store)
+    export = _export(workspace, request, model)
+    if not overwrite:
+        export.refuse_other_files()
+
+    painting = Effort(
+        stage(progress, 0, PAINTING), effort.jobs, effort.scheduler, with_confidence=bool(request.formats)
+    )
+    chosen = survey_map(store, request.survey, None, model, painting)
+    figures = mapped_figures(workspace, chosen)
+    canvas = Canvas.of(chosen.mosaic, chosen.recode)
+    legend = Legend(workspace.classes.active, model.id, workspace.colours)
+    cover = None if request.cover is None else CoverGrid.of(canvas, workspace.target, request.cover)
+    remove_export_drafts(request.folder, [export])
+    _remove_cached_drafts(maps_folder(workspace, model), chosen)
+    tags = _tags(workspace, request.survey, chosen)
+    patch_format = _patch_format(workspace, request, canvas, legend) if request.formats else None
+    with start_workers(effort.jobs) as workers:
+        write_cover = partial(_write_cover, request.cover_path, cover, legend, tags, workers)
+        count = export.write(canvas, legend, tags, patch_format, write_cover, workers, stage(progress, PAINTING, 1))
+    _warn_of_outdated(request, export.map_hash)
+    return MapResult(
+        survey=request.survey,
+        model=model.id,
+        standing=chosen.standing,
+        map=export.class_map,
+        cover=request.cover_path,
+        patches=request.patch_paths,
+        patch_count=count if request.formats else None,
+        classes=figures.classes,
+        zones=figures.zones,
+        edited=figures.edited,
+        not_surveyed_hectares=figures.not_surveyed_hectares,
+        notes=figures.notes() + _notes(canvas, model),
+    )
+
+
+def _check_images(workspace: Workspace, request: MapRequest) -> None:
+    for record in workspace.records(request.survey):
+        if not record.image.georeference.on_earth:
+            raise InputError(
+                f"{record.image.path}: has no place on Earth, so it cannot be part of one map of {request.survey}. "
+                "Georeference it, or make a map of each image with `Project.classify_all`."
+            )
+    written = [path for path in (request.path(".tif"), request.cover_path) if path]
+    if source := would_replace(written, [record.image.path for record in workspace.records()]):
+        raise OutputExistsError(f"{source} is an image of the project and would be replaced. Choose another `folder=`.")
+
+
+def _export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
+    ground = Ground.present(workspace, request.survey).identity(workspace)
+    cover_files = [request.cover_path, style_of(request.cover_path)] if request.cover_path else []
+    zones = workspace.catalog.now.settings.get("zones")
+    return MapExport(
+        request.path(".tif"),
+        map_hash=digest(model.id, ground, workspace.classes.identity, workspace.colours),
+        patches=tuple(request.patch_paths),
+        patch_options=PatchOptions(request.codes, request.smallest),
+        patch_settings=(request.simplify, request.buffer, zones, workspace.unit.name),
+        extras=dict.fromkeys(cover_files, (workspace.target, request.cover)),
+    )
+
+
+def _patch_format(workspace: Workspace, request: MapRequest, canvas: Canvas, legend: Legend) -> PatchFormat:
+    from egeria_al.mapping.patch_files import SHAPE, PatchLayers  # loads SciPy
+
+    unit = workspace.unit
+    layers = PatchLayers(
+        canvas.georeference, legend, request.survey, workspace.zones, unit, request.simplify, request.buffer
+    )
+    return PatchFormat(layers, SHAPE, unit)
+
+
+def _write_cover(
+    path: Path | None, cover: CoverGrid | None, legend: Legend, tags: dict[str, str], workers: Workers
+) -> None:
+    if path and cover:
+        name = legend.names[cover.code]
+        raster = Raster(cover.bounds, cover.georeference, Legend({}, legend.model), f"{name}, percent", tags)
+        raster.write(path, compress_blocks(cover.read, cover.windows, BLOCK, cover.bounds, workers))
+        write_cover_style(style_of(path), name, legend.colour(cover.code))
+
+
+def _warn_of_outdated(request: MapRequest, of_map: str) -> None:
+    """A boat must not be sent to beds that have been taken off the map since."""
+    everything = replace(request, formats=PATCH_FORMATS, cover=1)
+    others = [path for path in (*everything.patch_paths, everything.cover_path) if path and path.exists()]
+    if outdated := [path.name for path in others if not receipts.is_made_from(path, of_map)]:
+        notify(
+            f"{request.folder}: these are of an earlier map: {', '.join(outdated)}. "
+            "Write them again with `patches=` or `cover=`, and `overwrite=True`; or delete them."
+        )
+
+
+def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
+    """The sheets are whole by now, so nobody is writing them. Whoever loses a draft of the figures does without."""
+    sheets = [path for sheet in chosen.mosaic.sheets for path in (sheet.classes, sheet.confidence) if path]
+    seals = [path.with_suffix(SEAL) for path in sheets]
+    with suppress(OSError):  # a read-only project is still mapped
+        remove_drafts(folder, [*sheets, *seals, *map(sidecar_of, sheets), *folder.glob("*.json")])
+
+
+def _tags(workspace: Workspace, survey: str, chosen: SurveyMap) -> dict[str, str]:
+    return {
+        SURVEY_TAG: survey,
+        STANDING_TAG: chosen.standing.text,
+        ADAPTATION_TAG: chosen.mosaic.sheets[0].tags().get(ADAPTATION_TAG, NO_ADAPTATION),
+        EDITS_TAG: " ".join(str(edit.id) for edit in workspace.edits.present(survey)) or "none",
+    }
+
+
+def _notes(canvas: Canvas, model: Model) -> list[str]:
+    notes = []
+    if canvas.resampled:
+        notes.append(
+            f"{canvas.resampled} of {len(canvas.covered)} images lie on another grid than the map's. "
+            "Their classes were moved to its nearest pixels, and their areas are counted on their own."
+        )
+    if model.version == 1 and len(canvas.covered) > 1:
+        notes.append("A model of format 1 maps each file by itself, so joins may show. Train again for a new one.")
+    return notes

@@ -1,0 +1,1933 @@
+"""The public face of a project. The work is done in the folders beside this file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.files import PathLike, as_paths
+from egeria_al.core.names import name_key
+from egeria_al.core.parallel import ProgressCallback, no_progress, stage, start_workers
+from egeria_al.core.tiles import Array, Label, Point, PointPair, Tile
+from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.readers import read_layer
+from egeria_al.geo.units import area_unit
+from egeria_al.geo.zones import Zones, as_zones
+from egeria_al.imagery.discover import find_images
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.learning import train
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.fit import Pruning, one_thread
+from egeria_al.learning.queries import QuerySelector, resolve_strategy
+from egeria_al.learning.status import Status, doubtful, labelling_status
+from egeria_al.learning.surveys import Surveys
+from egeria_al.learning.tile_size import refine
+from egeria_al.learning.train import warn_of_unfamiliar
+from egeria_al.mapping.legend import hex_colour, parse_colour
+from egeria_al.mapping.summary import Standing
+from egeria_al.model.batch import BatchResult, ProjectSettings, classify_all
+from egeria_al.model.model import Model
+from egeria_al.monitoring import estimates, field_check, next_step
+from egeria_al.monitoring.audit_files import ImportedAnswers, export_points, import_answers
+from egeria_al.monitoring.audit_results import audit_of, named_audit
+from egeria_al.monitoring.audits import Audit, AuditPlan, AuditRequest, draw_pairs, draw_points, plan_audit, summarise
+from egeria_al.monitoring.change import Change, compare_surveys
+from egeria_al.monitoring.estimates import Estimates
+from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
+from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather
+from egeria_al.monitoring.survey_export import MapRequest, MapResult, write_map
+from egeria_al.monitoring.survey_map import kept_figures, survey_map
+from egeria_al.store import edits, relink, reread
+from egeria_al.store.add_images import (
+    AUTO_SETTING,
+    USUAL_TILE_SIZE,
+    NewImages,
+    checked_order,
+    describe_for,
+    is_auto,
+    tile_pixels,
+    warn_of_order,
+)
+from egeria_al.store.area_and_zones import area_of, set_area, set_zones
+from egeria_al.store.edits import Edit, edit_places, record_stroke
+from egeria_al.store.image_info import ImageInfo, image_info
+from egeria_al.store.label_files import export_labels
+from egeria_al.store.label_log import SKIPPED
+from egeria_al.store.labels import as_answer, as_label, remove_class, resolve
+from egeria_al.store.locate import Locator, find_record, find_records, place_of
+from egeria_al.store.merge import Merged, merge_projects
+from egeria_al.store.workspace import MODEL, Workspace
+
+if TYPE_CHECKING:
+    from egeria_al.learning.session import Session
+    from egeria_al.store.label_files import Imported
+
+
+Images = PathLike | Iterable[PathLike]
+
+USUAL_RECIPE = "context"
+ONE_AUDIT = "An earlier audit has its own zones and model, and is not new. Give audit= by itself."
+SOURCE = "python"  # in the log of labels
+
+
+class Project:
+    """A folder that holds labels, audits and a cache for some images. Made by `create` or `open`.
+
+    Every change is on disk when its call returns, and several processes may use one project at once.
+    It is a context manager, but nothing is lost without closing.
+
+    Examples
+    --------
+    >>> with Project.open("delta") as project:
+    ...     project.classes
+    ['water', 'land', 'egeria']
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._store = FeatureStore(workspace)
+        self._selector = QuerySelector(self._store)
+
+    @classmethod
+    def create(
+        cls,
+        folder: PathLike,
+        images: Images,
+        classes: Sequence[str] = (),
+        tile_size: int | str = "auto",
+        seed: int = 0,
+        *,
+        survey: str | None = None,
+        pruner: str = "drep",
+        trees: int | None = None,
+        strategy: str = "disagreement",
+        recipe: str = "context",
+        from_model: Model | PathLike | None = None,
+        jobs: int | None = None,
+        progress: ProgressCallback = no_progress,
+        **options: Any,
+    ) -> Self:
+        """Cut images into tiles, compute their features, and start a project.
+
+        Parameters
+        ----------
+        folder : path
+            Where the project is to live. The images are not copied.
+        images : path or list of paths
+            Image files, folders of them, or the output folder of a photogrammetry program. Files of one band each
+            make one image, and a surface model that is named goes with the mosaic that it covers.
+        classes : list of str
+            Two or more names. With `from_model`, any beyond the model's.
+        tile_size : int or str, default="auto"
+            A tile's side in pixels, or in metres as "2.5m". "auto" starts at 16 pixels, and `query` halves that
+            when mixed answers show that the target is finer than a tile.
+        seed : int, default=0
+            The same seed and labels give the same queries and models.
+        survey : str, optional
+            A name for this flight or season; by default "survey-1".
+        pruner : str, default="drep"
+            How committees are chosen: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
+        trees : int, optional
+            The most trees that a class's committee has, from 2 to 100. The committees share them, so the model has
+            no more. By default 25, or 50 with more than three classes.
+        strategy : str, default="disagreement"
+            How tiles are chosen: "disagreement", "margin", "random", or the name of one of modAL's.
+        recipe : {"context", "tile-only"}, default="context"
+            Whether a tile's features include its surroundings.
+        from_model : Model or path, optional
+            Start from this model: its classes, tile size and recipe, and what it has learned, which is carried
+            over to the first survey as one flight's is to the next. Leave `tile_size` and `recipe` at their
+            defaults, which then give way to the model's.
+        jobs : int, optional
+            The cores to use; by default all.
+        progress : callable, optional
+            Called as `progress(done, total)`, in pixels.
+        **options
+            The reading overrides `bands`, `collar`, `nodata`, `scale`, `offset`, `white_level`, `crs` and
+            `pixel_size`. They replace what would be guessed, and stay with the project and its models.
+
+        Returns
+        -------
+        Project
+            Open, and without labels.
+
+        Raises
+        ------
+        EgeriaError
+            If an image or a setting cannot be used, or the folder is a project already. Nothing is left behind.
+
+        Examples
+        --------
+        >>> project = Project.create("lake", "sample_images/june", ["water", "land", "egeria"], survey="june")
+        >>> [image.path.name for image in project.images]
+        ['june-east.tif', 'june-west.tif']
+        """
+        _check_stored_strategy(strategy)
+        if isinstance(classes, str):
+            raise ArgumentError("Give the classes as a list of names.")
+        settings: dict[str, object] = {
+            "seed": _checked_seed(seed),
+            "strategy": strategy,
+            **_stored(Pruning(pruner, trees)),
+        }
+        inherited = from_model if from_model is None or isinstance(from_model, Model) else Model.load(from_model)
+        if inherited:
+            classes = _with_classes_of(inherited, classes, tile_size, recipe)
+        with start_workers(jobs) as workers:
+            usual = ReadOptions().overridden(**options)
+            found = find_images(images, inherited.spec.recipe.bands if inherited else (), usual.bands)
+            if inherited and found:
+                usual = inherited.read_options(usual, *next(iter(found.items())))
+                kept = inherited.options
+                usual = replace(
+                    usual,
+                    band_names=usual.band_names or kept.band_names,
+                    as_stored=usual.as_stored or kept.as_stored,
+                    keep_holes=False,
+                )
+            new = NewImages(found, usual, survey, workers, progress, given=options)
+            new.create_project(Path(folder).resolve(), list(classes), tile_size, recipe, settings, inherited)
+        return cls.open(folder)
+
+    @classmethod
+    def open(cls, folder: PathLike, *, read_only: bool = False) -> Self:
+        """Open a project, bring it to the present format, and follow images that have moved.
+
+        Parameters
+        ----------
+        folder : path
+            The project's folder.
+        read_only : bool, default=False
+            Leave its database as it is, in whatever format, and refuse to change it.
+
+        Returns
+        -------
+        Project
+            With a warning for each image that cannot be found.
+
+        Raises
+        ------
+        EgeriaError
+            If the folder is no project, or is damaged or from a newer release.
+        """
+        return cls(relink.open_workspace(Path(folder), read_only))
+
+    @staticmethod
+    def find(start: PathLike = ".") -> Path | None:
+        """Look for a project in a folder and those above it, as the commands do.
+
+        Parameters
+        ----------
+        start : path, default="."
+            Where to begin.
+
+        Returns
+        -------
+        Path or None
+            The nearest project's folder.
+        """
+        return relink.find_project(Path(start).resolve())
+
+    def copy(self, folder: PathLike) -> Self:
+        """Make a project of its own with the same images, labels, model and audits. Safe while this one is in use.
+
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder.
+
+        Returns
+        -------
+        Project
+            The copy, open.
+
+        Raises
+        ------
+        EgeriaError
+            If the folder holds anything, or cannot be written.
+        """
+        self._workspace.copy_to(Path(folder))
+        return self.open(folder)
+
+    def close(self) -> None:
+        """Close the project's database."""
+        self._workspace.database.close()
+
+    def all_or_nothing(self) -> AbstractContextManager[None]:
+        """Make several changes of settings as one.
+
+        Returns
+        -------
+        context manager
+            If its block raises, the area, the zones and what `configure` changed are as they were before it.
+        """
+        return self._workspace.catalog.changing()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Project {self.folder}>"
+
+    # Settings
+
+    @property
+    def folder(self) -> Path:
+        """The project's folder, as an absolute path."""
+        return self._workspace.folder
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As `create` takes them: tile_size, recipe, seed, pruner, trees, strategy and the reading overrides."""
+        workspace = self._workspace
+        return {
+            "tile_size": workspace.spec.recipe.tile_size,
+            "recipe": workspace.spec.recipe.name,
+            "seed": workspace.seed,
+            "pruner": workspace.pruner,
+            "trees": workspace.trees,
+            "strategy": workspace.strategy,
+            **workspace.options.overrides,
+        }
+
+    @property
+    def has_auto_tile_size(self) -> bool:
+        """Whether the tiles go finer if the answers call for it."""
+        return bool(self._workspace.catalog.now.settings.get(AUTO_SETTING))
+
+    @property
+    def tile_metres(self) -> float | None:
+        """A tile's side on the ground; None if the first images had no known pixel size."""
+        spec = self._workspace.spec
+        return spec.resolution and spec.resolution * spec.recipe.tile_size
+
+    def configure(
+        self,
+        *,
+        tile_size: int | str | None = None,
+        recipe: str | None = None,
+        pruner: str | None = None,
+        trees: int | None = None,
+        strategy: str | None = None,
+        seed: int | None = None,
+        target: str | None = None,
+        colours: Mapping[str, str] | None = None,
+        units: str | None = None,
+        order: Sequence[str] | None = None,
+        jobs: int | None = None,
+    ) -> None:
+        """Change settings. What is not given stays, and so does every label.
+
+        Parameters
+        ----------
+        tile_size : int or str, optional
+            As for `create`. Each label goes to the new tile that holds its centre; of several on one tile,
+            the latest counts. "auto" goes on from the present size.
+        recipe, pruner, strategy : str, optional
+            As for `create`.
+        trees, seed : int, optional
+            As for `create`.
+        target : str, optional
+            The class that the work is about. Patches, cover, reports and change lead with it.
+        colours : dict of str to str, optional
+            For any classes, a colour such as "#d55e00" or "orange".
+        units : {"hectares", "acres"}, optional
+            For all that a person reads. Python and JSON keep their hectares.
+        order : list of str, optional
+            All the surveys, the oldest first, if they were not added so.
+        jobs : int, optional
+            The cores that compute the features of new tiles; by default all.
+
+        Raises
+        ------
+        EgeriaError
+            If a setting cannot be used. None is changed then.
+        """
+        workspace = self._workspace
+        old = workspace.spec
+        size = old.recipe.tile_size
+        if tile_size is not None and not is_auto(tile_size):
+            size = tile_pixels(tile_size, old.resolution)
+        spec = replace(old, recipe=replace(old.recipe, name=recipe or old.recipe.name, tile_size=size))
+        if strategy is not None:
+            _check_stored_strategy(strategy)
+        changes: dict[str, object] = {
+            "strategy": strategy,
+            "seed": None if seed is None else _checked_seed(seed),
+            "expected": spec.to_json(),
+        }
+        changes |= _stored(Pruning.of(workspace, pruner, trees))
+        if tile_size is not None:
+            changes[AUTO_SETTING] = is_auto(tile_size)
+        if target is not None:
+            changes["target"] = workspace.classes.code(target)
+        if units is not None:
+            changes["units"] = area_unit(units).name
+        if order is not None:
+            changes["survey_order"] = checked_order(workspace, order)
+        if colours:
+            chosen = {str(workspace.classes.code(name)): hex_colour(parse_colour(c)) for name, c in colours.items()}
+            changes["colours"] = workspace.catalog.now.settings.get("colours", {}) | chosen
+        if size != old.recipe.tile_size:
+            with start_workers(jobs) as workers:
+                describe_for(workspace, spec, workers)
+        workspace.catalog.configure(**{name: value for name, value in changes.items() if value is not None})
+        workspace.drop_stale_cache()
+        self._store = FeatureStore(workspace)
+        self._selector = QuerySelector(self._store)
+
+    @property
+    def units(self) -> str:
+        """What people read areas in: "hectares" or "acres"."""
+        return self._workspace.unit.name
+
+    @property
+    def colours(self) -> dict[str, str]:
+        """Each class's colour on maps, on the screen and in reports, as "#d55e00"."""
+        colours = self._workspace.colours
+        return {name: hex_colour(colours[code]) for name, code in self.class_codes.items()}
+
+    # Places
+
+    @property
+    def area(self) -> Any:
+        """The area of interest, as a shapely geometry in longitude and latitude; None for all the imagery."""
+        return area_of(self._workspace)
+
+    @property
+    def zones(self) -> Zones | None:
+        """The named sites that get figures of their own."""
+        return self._workspace.zones
+
+    def set_area(self, path: PathLike | None, *, layer: str | None = None, crs: str | None = None) -> None:
+        """Keep queries, maps, patches, audits and hectares to some polygons. Labels outside them still train.
+
+        Parameters
+        ----------
+        path : path or None
+            A vector file or a table, in any format of the manual.
+            Its polygons are copied into the project.
+            None clears the area.
+        layer : str, optional
+            The layer, if there are several.
+        crs : str, optional
+            The coordinate system, in place of the file's own.
+
+        Raises
+        ------
+        EgeriaError
+            If the file holds anything but polygons, they miss all imagery, or an image is not georeferenced.
+
+        Examples
+        --------
+        >>> project = Project.open("delta").copy("sloughs")
+        >>> project.set_area("sample_images/zones.geojson")
+        """
+        set_area(self._workspace, None if path is None else Path(path), layer, crs)
+
+    def set_zones(self, path: PathLike | Zones | None) -> None:
+        """Store named sites. Maps, reports and change then give figures for each, beside those of the whole.
+
+        Parameters
+        ----------
+        path : path, Zones or None
+            The polygons, which are copied into the project. None clears them.
+
+        Raises
+        ------
+        EgeriaError
+            If the file cannot be read, or the zones miss all imagery.
+        """
+        set_zones(self._workspace, as_zones(path))
+
+    # Images
+
+    @property
+    def surveys(self) -> dict[str, list[Path]]:
+        """Each survey's images, oldest survey first."""
+        workspace = self._workspace
+        return {
+            name: [record.image.path for record in workspace.records(name)] for name in workspace.catalog.now.surveys
+        }
+
+    @property
+    def images(self) -> list[ImageInfo]:
+        """What each image in use was taken to be, in the order of adding."""
+        return [image_info(self._workspace, record) for record in self._workspace.records()]
+
+    def find_survey(self, name: str | None = None) -> str:
+        """Give a survey's name as it is stored. Every `survey` argument is matched in this way.
+
+        Parameters
+        ----------
+        name : str, optional
+            In any case and spacing; by default the newest survey.
+
+        Returns
+        -------
+        str
+            A key of `surveys`.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such survey.
+        """
+        return self._workspace.survey(name)
+
+    def add(
+        self,
+        images: Images,
+        survey: str | None = None,
+        *,
+        jobs: int | None = None,
+        progress: ProgressCallback = no_progress,
+        **options: Any,
+    ) -> list[Path]:
+        """Take in more images, all or none.
+
+        Parameters
+        ----------
+        images : path or list of paths
+            Image files, or folders of them.
+        survey : str, optional
+            A new name starts a new survey; by default the newest gets them. Give each flight its own.
+        jobs : int, optional
+            The cores to use; by default all.
+        progress : callable, optional
+            Called as `progress(done, total)`, in pixels.
+        **options
+            The reading overrides for these images, as for `create`, on top of any that they had.
+
+        Returns
+        -------
+        list of Path
+            The images that are new, or are now read in another way.
+
+        Raises
+        ------
+        EgeriaError
+            If an image cannot be read, or has other bands or another number type than the project.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> list(project.surveys)
+        ['june', 'september']
+        """
+        workspace = self._workspace
+        surveys = workspace.catalog.now.surveys
+        paths = find_images(images, workspace.spec.recipe.bands)
+        earlier = {record.image.path.resolve(): record.options for record in workspace.records()}
+        revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
+        with start_workers(jobs) as workers:
+            new = NewImages(paths, workspace.options.overridden(**options), survey, workers, progress, revised, options)
+            added = new.add_to(workspace)
+        if added and added[0].survey not in surveys:
+            warn_of_order(workspace, added[0].survey)
+        warn_of_unfamiliar(self._store, added)
+        return [record.image.path for record in added]
+
+    def reread(
+        self, *, jobs: int | None = None, progress: ProgressCallback = no_progress, **options: Any
+    ) -> list[Path]:
+        """Read all the images anew, as this release would for a new project. Every label stays where it is.
+
+        This corrects what an earlier release misread, and names bands that were left unnamed. An audit of images
+        that are now read in another way no longer speaks for their map.
+
+        Parameters
+        ----------
+        jobs : int, optional
+            The cores to use; by default all.
+        progress : callable, optional
+            Called as `progress(done, total)`, in pixels.
+        **options
+            The reading overrides, as for `create`, on top of those that the project and each image had.
+
+        Returns
+        -------
+        list of Path
+            The images that are now read in another way.
+
+        Raises
+        ------
+        EgeriaError
+            If an image is missing, or they no longer have the same bands. Nothing is changed then.
+
+        Examples
+        --------
+        >>> Project.open("delta").reread()
+        []
+        """
+        with start_workers(jobs) as workers:
+            changed = reread.reread_images(self._workspace, options, workers, progress)
+        self._store = FeatureStore(self._workspace)
+        self._selector = QuerySelector(self._store)
+        return changed
+
+    def remove(self, images: Images) -> None:
+        """Stop using images. Their files and labels are kept, and the labels return if they are added again.
+
+        Parameters
+        ----------
+        images : path or list of paths
+            Their paths, the ends of those, or folders that hold them.
+
+        Raises
+        ------
+        EgeriaError
+            If one is not in the project. None is removed then.
+        """
+        records = [record for path in as_paths(images) for record in find_records(self._workspace, path)]
+        with self._workspace.catalog.changing():
+            for record in records:
+                self._workspace.catalog.put_image(replace(record, removed=True))
+
+    def relink(self, places: Images) -> list[Path]:
+        """Find images that were moved or renamed, by their content.
+
+        Parameters
+        ----------
+        places : path or list of paths
+            Files, or folders to search with all that is below them.
+
+        Returns
+        -------
+        list of Path
+            Where some were found. Those still lost have a `problem` in `images`.
+
+        Raises
+        ------
+        EgeriaError
+            If a place does not exist.
+        """
+        return relink.relink(self._workspace, as_paths(places))
+
+    # Classes
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes in use, in the order of their codes."""
+        return list(self._workspace.classes.active.values())
+
+    @property
+    def class_codes(self) -> dict[str, int]:
+        """The value that each class in use has in maps. A code never changes."""
+        return {name: code for code, name in self._workspace.classes.active.items()}
+
+    @property
+    def target(self) -> str:
+        """The class that the work is about. Unless one was set: egeria, or else the last that is not "other"."""
+        return self._workspace.classes.names[self._workspace.target]
+
+    @property
+    def has_target(self) -> bool:
+        """Whether the `target` was set, and is not just the likeliest class."""
+        return "target" in self._workspace.catalog.now.settings
+
+    def find_class(self, name: str) -> str:
+        """Give a class's name as it is stored. Every class argument is matched in this way.
+
+        Parameters
+        ----------
+        name : str
+            In any case and spacing. A merged class gives the one that it was merged into.
+
+        Returns
+        -------
+        str
+            One of `classes`.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such class.
+        """
+        classes = self._workspace.classes
+        return classes.names[classes.code(name)]
+
+    def add_class(self, name: str) -> None:
+        """Add a class. One that was removed comes back, with its labels.
+
+        Parameters
+        ----------
+        name : str
+            Up to 80 printable characters.
+
+        Raises
+        ------
+        EgeriaError
+            If the name is taken or cannot be used.
+        """
+        self._workspace.catalog.add_class(name)
+
+    def remove_class(self, name: str) -> None:
+        """Stop using a class. Its labels are kept, and count again if it is added again.
+
+        Parameters
+        ----------
+        name : str
+            The class.
+
+        Raises
+        ------
+        EgeriaError
+            If fewer than two would be left, or it is the target, or an audit or a hand edit has it.
+        """
+        remove_class(self._workspace, name)
+
+    def rename_class(self, old: str, new: str) -> None:
+        """Give a class another name. Its code and its labels stay.
+
+        Parameters
+        ----------
+        old, new : str
+            The names.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no class `old`, or `new` is taken.
+        """
+        self._workspace.catalog.rename_class(old, new)
+
+    def merge_classes(self, source: str, target: str) -> None:
+        """Count the labels of one class as another from now on. No code changes.
+
+        Parameters
+        ----------
+        source : str
+            The class that falls out of use.
+        target : str
+            The class that gets its labels.
+
+        Raises
+        ------
+        EgeriaError
+            If a class is unknown, or fewer than two would be left.
+        """
+        self._workspace.catalog.merge_classes(source, target)
+
+    # Labelling
+
+    def tile_at(self, image: PathLike, x: float, y: float) -> Tile:
+        """Give the tile that holds a pixel.
+
+        Parameters
+        ----------
+        image : path
+            One of the project's images, by its path or the end of that.
+        x, y : float
+            The column and the row, counted from the top left of the image as displayed.
+
+        Returns
+        -------
+        Tile
+            At the present tile size.
+
+        Raises
+        ------
+        EgeriaError
+            If the image is not in the project, or the pixel lies outside it.
+        """
+        record = find_record(self._workspace, image)
+        width, height = record.image.width, record.image.height
+        if not (0 <= x < width and 0 <= y < height):
+            raise ArgumentError(
+                f"{image}: pixel {x:g}, {y:g} lies outside its {width} x {height} pixels. Count from 0 at the top left."
+            )
+        return Tile(record.image.path, self._workspace.tile_window(record, int(x), int(y)))
+
+    def tile_at_lonlat(self, lon: float, lat: float, survey: str | None = None) -> Tile:
+        """Give the tile at a place on Earth.
+
+        Parameters
+        ----------
+        lon, lat : float
+            In degrees, on WGS 84.
+        survey : str, optional
+            By default the newest.
+
+        Returns
+        -------
+        Tile
+            Of the first image that surveyed the place.
+
+        Raises
+        ------
+        EgeriaError
+            If none did.
+        """
+        name = self._workspace.survey(survey)
+        (place,) = Locator(self._workspace, name).on_map([lon], [lat], LONLAT)
+        if isinstance(place, str):
+            raise ArgumentError(f"Longitude {lon:g}, latitude {lat:g} is {place} of {name}. Longitude comes first.")
+        return self._workspace.tile(place)
+
+    def query(
+        self,
+        n: int = 10,
+        *,
+        survey: str | None = None,
+        strategy: str | Callable[..., Any] | None = None,
+        like: Tile | None = None,
+    ) -> list[Tile]:
+        """Learn from new labels, then choose the tiles that would teach most.
+
+        If the tile size is "auto" and the answers call for finer tiles, it changes to those first, with a warning.
+
+        Parameters
+        ----------
+        n : int, default=10
+            How many.
+        survey : str, optional
+            By default the newest.
+        strategy : str or callable, optional
+            One of ours by name, or any modAL strategy by name or as a function; by default the project's.
+        like : Tile, optional
+            Choose the tiles most like this one instead.
+
+        Returns
+        -------
+        list of Tile
+            Unanswered tiles; fewer than `n` when they run out.
+
+        Raises
+        ------
+        EgeriaError
+            If the survey or the strategy is unknown.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> first, second = project.query(2)
+        >>> project.label(first, "water")
+        >>> project.skip(second)
+        """
+        workspace = self._workspace
+        name = workspace.survey(survey)
+        choice = resolve_strategy(strategy or workspace.strategy)
+        refine(workspace, self._store.labels)
+        with one_thread():
+            if like:
+                chosen = self._selector.like(place_of(workspace, like), n, name)
+            else:
+                chosen = self._selector.select(n, name, choice)
+        return [workspace.tile(place) for place in chosen]
+
+    def label(self, tile: Tile, name: str, *, pointed: bool = False, also: str | None = None) -> None:
+        """Give a tile its class, in place of any that it had.
+
+        Parameters
+        ----------
+        tile : Tile
+            From `query` or `tile_at`.
+        name : str
+            The class that covers most of it.
+        pointed : bool, default=False
+            The tile was sought out as a clear example, so it trains even if other labels contradict it.
+        also : str, optional
+            For a mixed tile: a second class that covers clearly some of it, a fifth or more.
+
+        Raises
+        ------
+        EgeriaError
+            If the class or the tile is not the project's.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> project.label(project.tile_at("june-west.tif", 100, 300), "land", pointed=True)
+        >>> project.labels[-1].name
+        'land'
+        """
+        answer = as_answer(self._workspace, Label(tile, name, pointed, also=also))
+        self._workspace.log.record([(place_of(self._workspace, tile), answer)], SOURCE)
+
+    def label_stroke(self, tiles: Iterable[Tile], name: str) -> int:
+        """Give many tiles one class, as the screen's brush does, and as one step for `undo`.
+
+        A few of them train, so that they do not swamp the single answers. A tile with a single answer keeps it.
+
+        Parameters
+        ----------
+        tiles : list of Tile
+            From `tile_at`.
+        name : str
+            The class.
+
+        Returns
+        -------
+        int
+            How many were labelled.
+
+        Raises
+        ------
+        EgeriaError
+            If the class or a tile is not the project's.
+        """
+        workspace = self._workspace
+        places = [place_of(workspace, tile) for tile in tiles]
+        return record_stroke(workspace, self._store.labels, places, workspace.classes.code(name), SOURCE).labelled
+
+    @property
+    def labeller(self) -> str | None:
+        """The name that new labels and audit answers carry. Unless it is set: EGERIA_LABELLER, or the login name."""
+        return self._workspace.log.labeller
+
+    @labeller.setter
+    def labeller(self, name: str | None) -> None:
+        self._workspace.name_labeller(name)
+
+    def merge(self, folder: PathLike) -> Merged:
+        """Take in the labels, audits and hand edits of a copy of this project: all or none, and nothing twice.
+
+        Parameters
+        ----------
+        folder : path
+            The other project. It is not changed, and its settings are not taken.
+
+        Returns
+        -------
+        Merged
+            What was new, and where people disagree.
+
+        Raises
+        ------
+        EgeriaError
+            If it is no project, or has work on an image that this one lacks.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> copy = project.copy("on the boat")
+        >>> copy.label(copy.query(1)[0], "water")
+        >>> project.merge("on the boat").labels, project.merge("on the boat").labels
+        (1, 0)
+        """
+        return merge_projects(self._workspace, Path(folder))
+
+    def skip(self, tile: Tile) -> None:
+        """Answer "can't tell". Tiles that look like it are asked less often, and a label that it has stays.
+
+        Parameters
+        ----------
+        tile : Tile
+            From `query` or `tile_at`.
+
+        Raises
+        ------
+        EgeriaError
+            If the tile is not the project's.
+        """
+        self._workspace.log.record([(place_of(self._workspace, tile), SKIPPED)], SOURCE)
+
+    def undo(self) -> list[Tile]:
+        """Take back the latest label, skip, stroke or import that still stands.
+
+        Returns
+        -------
+        list of Tile
+            Its tiles; none if there is nothing to undo.
+        """
+        return [self._workspace.tile(place) for place in self._workspace.log.undo()]
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels that count, oldest first: at most one for each tile of the images in use."""
+        return [as_label(self._workspace, answer) for answer in self._store.labels.labels]
+
+    def review(self, n: int = 40) -> list[Label]:
+        """Find the labels most likely to be wrong. Labelling one again confirms or corrects it.
+
+        Parameters
+        ----------
+        n : int, default=40
+            The most to return.
+
+        Returns
+        -------
+        list of Label
+            Those on which people disagree first, then the likeliest slips. Confirmed labels are left out.
+
+        Examples
+        --------
+        >>> len(Project.open("delta").review(5))
+        5
+        """
+        with one_thread():
+            return [as_label(self._workspace, answer) for answer in doubtful(self._store, n)]
+
+    def status(self, survey: str | None = None) -> Status:
+        """Count the labels, and say whether it is time to stop.
+
+        Parameters
+        ----------
+        survey : str, optional
+            The survey that the verdict is about; by default the newest.
+
+        Returns
+        -------
+        Status
+            The counts, each survey's standing, and how much the latest labels changed the map.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such survey.
+        """
+        with one_thread():
+            status = labelling_status(self._store, survey and self._workspace.survey(survey))
+            step = next_step.next_step(self._store, status.survey, status.is_settled)
+        return replace(
+            status, mapped=kept_figures(self._store, status.survey) if status.survey else None, next_step=step
+        )
+
+    def next_step(self, survey: str | None = None) -> list[str]:
+        """Name the one command that takes a survey further: label, map, audit, report, then the next flight.
+
+        Parameters
+        ----------
+        survey : str, optional
+            By default the newest.
+
+        Returns
+        -------
+        list of str
+            The arguments to give `egeria`. Words in capitals stand for what only you know.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such survey.
+        """
+        with one_thread():
+            return next_step.next_step(self._store, survey)
+
+    def import_labels(self, path: PathLike, **options: Any) -> "Imported":
+        """Add labels from a file: all or none, nothing twice, and as one step for `undo`.
+
+        Parameters
+        ----------
+        path : path
+            A vector file, a table, a mask image or a folder of masks.
+        **options
+            As for `egeria labels import`: `survey`, `image`, `crs`, `layer`, `field`, `values`, `add_classes`,
+            `as_points` and `overwrite`.
+
+        Returns
+        -------
+        Imported
+            What was added, and what was left out and why.
+
+        Raises
+        ------
+        EgeriaError
+            If the file cannot be read, is ambiguous, has unknown classes, or marks no tile.
+
+        Examples
+        --------
+        >>> imported = Project.open("delta").import_labels("sample_images/masks", values="codes")
+        >>> list(imported.left_out)
+        ['named after no image of the project']
+        """
+        from egeria_al.store.label_files import (
+            ImportOptions,
+            import_labels,  # loads SciPy
+        )
+
+        return import_labels(self._workspace, Path(path), ImportOptions(**options))
+
+    def export_labels(self, path: PathLike) -> None:
+        """Write `labels` in a form that `import_labels` reads back exactly.
+
+        Parameters
+        ----------
+        path : path
+            Ends in .csv, .gpkg or .geojson. A file that exists is replaced.
+
+        Raises
+        ------
+        EgeriaError
+            If the suffix is unknown, or the file cannot be written.
+        """
+        export_labels(self._workspace, Path(path))
+
+    def read_masks(self, folder: PathLike, values: str = "codes") -> dict[Path, Array]:
+        """Read a reference mask for every image, to check maps against. No label is added.
+
+        Parameters
+        ----------
+        folder : path
+            Holds a mask named after each image.
+        values : str, default="codes"
+            What the values mean, as "0=water,255=egeria"; "codes" for those of `class_codes`.
+
+        Returns
+        -------
+        dict of Path to ndarray
+            For each image, the `class_codes` that maps have too, and 255 where the mask says nothing.
+
+        Raises
+        ------
+        EgeriaError
+            If a mask is missing, does not fit its image, or has values that are not listed.
+        """
+        from egeria_al.store.masks import read_masks  # loads SciPy
+
+        return read_masks(self._workspace, Path(folder), values)
+
+    # Learning
+
+    @property
+    def can_train(self) -> bool:
+        """Whether two classes have labels, or the project was started from a model."""
+        return Surveys(self._store).can_train
+
+    @property
+    def standings(self) -> dict[str, Standing]:
+        """How far each survey's map rests on labels of its own; none until `can_train`."""
+        return Surveys(self._store).standings
+
+    @property
+    def model_path(self) -> Path:
+        """Where `train` stores the model."""
+        return self.folder / MODEL
+
+    def training_data(self) -> tuple[Array, list[str]]:
+        """Give the labelled tiles as scikit-learn takes them.
+
+        Returns
+        -------
+        X : ndarray of shape (n_labels, n_features)
+            Each tile's features, oldest label first.
+        y : list of str
+            Its class.
+        """
+        examples = self._store.training_set().labelled
+        return examples.X, [self._workspace.classes.names[code] for code in examples.y]
+
+    def train(
+        self, *, labels: Iterable[Label] | None = None, pruner: str | None = None, trees: int | None = None
+    ) -> Model:
+        """Grow and prune a bag of trees for each survey. The model is stored, unless an argument makes it a trial.
+
+        Parameters
+        ----------
+        labels : list of Label, optional
+            Train on these in place of the project's.
+        pruner : str, optional
+            In place of the project's.
+        trees : int, optional
+            In place of the project's budget.
+
+        Returns
+        -------
+        Model
+            The same for the same labels and settings.
+
+        Raises
+        ------
+        EgeriaError
+            If fewer than two classes have labels.
+
+        Examples
+        --------
+        >>> model = Project.open("delta").train()
+        >>> model.save("delta.model")
+        """
+        workspace = self._workspace
+        given = None
+        if labels is not None:
+            answers = {place_of(workspace, label.tile): as_answer(workspace, label) for label in labels}
+            given = resolve(workspace, answers)
+        model = train.train(self._store, given, Pruning.of(workspace, pruner, trees))
+        if labels is None and pruner is None and trees is None:
+            model.save(self.model_path)
+        return model
+
+    def current_model(self) -> Model:
+        """Give the stored model, trained anew first only if labels or settings have changed since.
+
+        Returns
+        -------
+        Model
+            The one that `audit`, `change`, reports and `egeria classify` use.
+
+        Raises
+        ------
+        EgeriaError
+            If it has to be trained, and fewer than two classes have labels.
+        """
+        return train.current_model(self._store)
+
+    # Maps
+
+    def map(
+        self,
+        folder: PathLike,
+        survey: str | None = None,
+        *,
+        patches: str | Sequence[str] = (),
+        patch_classes: str | Sequence[str] = (),
+        min_patch: float = 0,
+        simplify: float = 0,
+        buffer: float = 0,
+        cover: float | None = None,
+        model: Model | None = None,
+        overwrite: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> MapResult:
+        """Write one map of a survey, within the area of interest and with its hand edits.
+
+        If it is stopped, the same call goes on from the images, and the parts of images, that were finished.
+
+        Parameters
+        ----------
+        folder : path
+            It gets SURVEY.tif, a cloud-optimised GeoTIFF, and the files below.
+        survey : str, optional
+            By default the newest.
+        patches : str or list of str, optional
+            Also write SURVEY-patches in these formats: "gpkg", "geojson", "shp", "kml" and "gpx".
+        patch_classes : str or list of str, optional
+            The classes to make patches of; by default the `target`.
+        min_patch : float, default=0
+            The smallest patch kept, in square metres.
+        simplify : float, default=0
+            How many metres an outline may stray from its pixels.
+        buffer : float, default=0
+            How many metres each outline is widened by. A patch's hectares stay those of its pixels.
+        cover : float, optional
+            Also write SURVEY-cover.tif: the target's percent cover in cells of so many metres.
+        model : Model, optional
+            Map with this one in place of the project's own.
+        overwrite : bool, default=False
+            Replace files that are not of this very map.
+        jobs : int, optional
+            The cores to use; by default all.
+        scheduler : str, optional
+            The address of a dask cluster that paints the images. The project must be on shared storage.
+        progress : callable, optional
+            Called as `progress(done, total)`.
+
+        Returns
+        -------
+        MapResult
+            The files and the figures.
+
+        Raises
+        ------
+        EgeriaError
+            If an image is not georeferenced, there is no model, or a file is in the way.
+
+        Examples
+        --------
+        >>> result = Project.open("delta").map("june-map", "june", patches=["gpkg", "kml"], min_patch=4, simplify=0.5)
+        >>> [path.name for path in (result.map, *result.patches)]
+        ['june.tif', 'june-patches.gpkg', 'june-patches.kml']
+        """
+        workspace = self._workspace
+        request = MapRequest(
+            survey=workspace.survey(survey),
+            folder=Path(folder),
+            formats=tuple(dict.fromkeys(name.lower().lstrip(".") for name in _listed(patches))),
+            codes=tuple(dict.fromkeys(map(workspace.classes.code, _listed(patch_classes)))) or (workspace.target,),
+            smallest=float(min_patch),
+            simplify=float(simplify),
+            buffer=float(buffer),
+            cover=None if cover is None else float(cover),
+        )
+        result = write_map(self._store, request, model, Effort(progress, jobs, scheduler), overwrite)
+        if model is None:
+            next_step.note_map_written(self._store, request)
+        return result
+
+    def classify_all(self, images: Images, folder: PathLike, **options: Any) -> BatchResult:
+        """Write a map of each image, with the project's model, area of interest, zones, colours and hand edits.
+
+        Parameters
+        ----------
+        images : path or list of paths
+            Image files, or folders of them. They need not be in the project.
+        folder : path
+            The folder for the maps.
+        **options
+            Those of `Model.classify_all`.
+
+        Returns
+        -------
+        BatchResult
+            Each image's figures or error, and the totals. Hand edits are not in them: those are on a survey's `map`.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no model, or as `Model.classify_all` does.
+        """
+        workspace = self._workspace
+        colours = workspace.colours if "colours" in workspace.catalog.now.settings else None
+        settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.edits_by_image(workspace))
+        return classify_all(self.current_model(), settings, images, folder, **options)
+
+    @property
+    def edits(self) -> list[Edit]:
+        """The hand edits of all surveys, oldest first. Where two overlap, the later counts."""
+        return [edits.as_edit(self._workspace, edit) for edit in self._workspace.edits.present()]
+
+    def import_edits(
+        self,
+        path: PathLike,
+        survey: str | None = None,
+        *,
+        name: str | None = None,
+        field: str | None = None,
+        layer: str | None = None,
+        crs: str | None = None,
+        as_labels: bool = False,
+    ) -> list[Edit]:
+        """Make polygons final on a survey's map, whatever is learned later: all or none, and nothing twice.
+
+        Parameters
+        ----------
+        path : path
+            A vector file or a table, in any format of the manual.
+            Each polygon has a class, or "not surveyed".
+        survey : str, optional
+            By default the newest.
+        name : str, optional
+            The class of them all, in place of a field.
+        field : str, optional
+            The field that holds the class, if that is not clear.
+        layer : str, optional
+            The layer, if there are several.
+        crs : str, optional
+            The coordinate system, in place of the file's own.
+        as_labels : bool, default=False
+            Also learn from them, as `import_labels` would.
+
+        Returns
+        -------
+        list of Edit
+            One for each polygon.
+
+        Raises
+        ------
+        EgeriaError
+            If the file holds anything but polygons, names an unknown class, or misses the survey.
+
+        Examples
+        --------
+        >>> project = Project.open("delta").copy("corrected")
+        >>> made = project.import_edits("sample_images/zones.geojson", "june", name="not surveyed")
+        >>> project.remove_edits([edit.number for edit in made])
+        """
+        workspace = self._workspace
+        survey = workspace.survey(survey)
+        source = read_layer(Path(path), layer, crs)
+        with workspace.database.transaction():
+            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field)
+            if as_labels:
+                edits.label_from_edits(workspace, Path(path), survey, numbers)
+        return [edits.as_edit(workspace, edit) for edit in workspace.edits.numbered(numbers)]
+
+    def edit_tiles(self, tiles: Iterable[Tile], name: str | None) -> Edit:
+        """Make some tiles of one survey final on its map, as the screen's brush can.
+
+        Parameters
+        ----------
+        tiles : list of Tile
+            From `tile_at`.
+        name : str or None
+            Their class; None for "not surveyed".
+
+        Returns
+        -------
+        Edit
+            One for them all.
+
+        Raises
+        ------
+        EgeriaError
+            If the class or a tile is not the project's, or the tiles are not of one georeferenced survey.
+        """
+        workspace = self._workspace
+        places = [place_of(workspace, tile) for tile in tiles]
+        number = edit_places(workspace, places, None if name is None else workspace.classes.code(name), SOURCE)
+        return edits.as_edit(workspace, workspace.edits.numbered([number])[0])
+
+    def remove_edits(self, numbers: Iterable[int]) -> None:
+        """Take hand edits off the map. Labels that were made from them stay.
+
+        Parameters
+        ----------
+        numbers : list of int
+            Their numbers.
+
+        Raises
+        ------
+        EgeriaError
+            If one does not exist. None is removed then.
+        """
+        edits.remove_edits(self._workspace, [int(number) for number in numbers])
+
+    # Hectares
+
+    @property
+    def audits(self) -> list[Audit]:
+        """All audits, oldest first."""
+        return [summarise(self._workspace, audit) for audit in self._workspace.audits.audits()]
+
+    def find_audit(self, number: int, survey: str | None = None) -> Audit:
+        """Give an audit by its number.
+
+        Parameters
+        ----------
+        number : int
+            As in `audits`.
+        survey : str, optional
+            The survey that it must be of.
+
+        Returns
+        -------
+        Audit
+            With its present counts.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such audit, or it is of another survey.
+        """
+        _, audit = named_audit(self._workspace, survey, number, may_be_of_change=True)
+        assert audit is not None
+        return summarise(self._workspace, audit)
+
+    def audit(
+        self,
+        n: int = 200,
+        seed: int = 0,
+        *,
+        survey: str | None = None,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        new: bool = False,
+        audit: int | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> list[Point]:
+        """Draw a stratified random sample of a survey's map, with points of its own for every zone.
+
+        The same call resumes the audit, and a larger `n` extends it. A new one begins with `new`, with other
+        `zones` or another `model`, or when the last one is finished and the map has changed since.
+
+        Parameters
+        ----------
+        n : int, default=200
+            The points in all.
+        seed : int, default=0
+            The same seed gives the same points.
+        survey : str, optional
+            By default the newest.
+        zones : path or Zones, optional
+            Sample only inside these polygons. Without them the project's own get points, and so does the rest.
+        model : Model, optional
+            Sample this model's map in place of the project's own.
+        new : bool, default=False
+            Start afresh. Earlier audits are kept.
+        audit : int, optional
+            Go on with this earlier audit, with its own zones and model.
+        progress : callable, optional
+            Called as `progress(done, total)` while the survey is mapped.
+
+        Returns
+        -------
+        list of Point
+            Those that still need an `answer`, in random order.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no model to map with, or the zones miss the imagery.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> truth = project.read_masks("sample_images/masks")  # a simulated expert
+        >>> for point in project.audit(100, new=True):
+        ...     code = truth[point.image][point.y, point.x]
+        ...     project.answer(point, None if code == 255 else project.classes[code])
+        >>> project.estimate().audit == project.audits[-1].number
+        True
+        """
+        return draw_points(self._store, self._audit_request(survey, None, zones, model, new, audit, progress), n, seed)
+
+    def audit_change(
+        self,
+        before: str,
+        after: str,
+        n: int = 100,
+        seed: int = 0,
+        *,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        new: bool = False,
+        audit: int | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> list[PointPair]:
+        """Draw a stratified random sample of the ground that two surveys share, to be answered on both dates.
+
+        It resumes, extends and starts anew as `audit` does. `change` gives its figures.
+
+        Parameters
+        ----------
+        before, after : str
+            The surveys.
+        n : int, default=100
+            The places in all. Each takes two answers.
+        seed, zones, model, new, audit, progress
+            As for `audit`.
+
+        Returns
+        -------
+        list of PointPair
+            Those that still lack an `answer` on either date, in random order.
+
+        Raises
+        ------
+        EgeriaError
+            If an image is not georeferenced, the surveys share no ground, or there is no model to map with.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> truth = project.read_masks("sample_images/masks")  # a simulated expert
+        >>> for pair in project.audit_change("june", "september", 300, zones="sample_images/zones.geojson"):
+        ...     for point in (pair.before, pair.after):
+        ...         code = truth[point.image][point.y, point.x]
+        ...         project.answer(point, None if code == 255 else project.classes[code])
+        >>> change = project.change("june", "september", zones="sample_images/zones.geojson")
+        >>> change.zones["Flooded island"]["egeria"].verdict
+        'fell'
+        """
+        return draw_pairs(self._store, self._audit_request(after, before, zones, model, new, audit, progress), n, seed)
+
+    def plan_audit(
+        self,
+        n: int | None = None,
+        *,
+        width: float | None = None,
+        survey: str | None = None,
+        before: str | None = None,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        new: bool = False,
+        audit: int | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> AuditPlan:
+        """Say how wide the target's intervals should be with so many points, or how many a width takes. None is drawn.
+
+        Parameters
+        ----------
+        n : int, optional
+            The points in all. By default those of the audit that would go on; for a new one 200 (100 of change), or
+            50 for each zone if that is more.
+        width : float, optional
+            In place of `n`: the widest interval wanted in any zone, end to end, as a part of the zone.
+        survey : str, optional
+            By default the newest.
+        before : str, optional
+            Plan an audit of the change since this survey.
+        zones, model, new, audit, progress
+            As for `audit`.
+
+        Returns
+        -------
+        AuditPlan
+            Give its `whole.points` to `audit` or `audit_change`.
+
+        Raises
+        ------
+        EgeriaError
+            As `audit` does, or if the width is out of reach.
+
+        Examples
+        --------
+        >>> plan = Project.open("delta").plan_audit(width=0.1, zones="sample_images/zones.geojson")
+        >>> max(zone.share for zone in plan.zones.values()) <= 0.1
+        True
+        """
+        return plan_audit(
+            self._store, self._audit_request(survey, before, zones, model, new, audit, progress), n, width
+        )
+
+    def _audit_request(
+        self,
+        survey: str | None,
+        before: str | None,
+        zones: PathLike | Zones | None,
+        model: Model | None,
+        new: bool,
+        audit: int | None,
+        progress: ProgressCallback,
+    ) -> AuditRequest:
+        name, earlier = named_audit(self._workspace, survey, audit, may_be_of_change=before is not None)
+        before = None if before is None else self._workspace.survey(before)
+        if earlier and (new or zones is not None or model is not None):
+            raise ArgumentError(ONE_AUDIT)
+        if earlier and earlier.before != before:
+            raise ArgumentError(f"Audit {audit} is not of the change since {before}. `Project.audits` shows each.")
+        return AuditRequest(name, before, as_zones(zones), model, new, progress, earlier)
+
+    def answer(self, point: Point, name: str | None) -> None:
+        """Say what is at an audit point. Answers never train the model.
+
+        Parameters
+        ----------
+        point : Point
+            From `audit`, or one of a pair from `audit_change`.
+        name : str or None
+            The class; None for "can't tell".
+
+        Raises
+        ------
+        EgeriaError
+            If the class or the point is not the project's.
+        """
+        self._workspace.audits.image_of(point)
+        self._workspace.audits.answer([(point.id, None if name is None else self._workspace.classes.code(name))])
+
+    def export_points(self, points: Iterable[Point], path: PathLike) -> None:
+        """Write audit points with an empty `answer` column, for a check away from the screen.
+
+        Parameters
+        ----------
+        points : list of Point
+            From `audit` or `audit_change`.
+        path : path
+            Ends in .csv, .gpkg or .geojson; or in .gpx or .kml, for waypoints named by number.
+            A file that exists is replaced.
+
+        Raises
+        ------
+        EgeriaError
+            If a point is not the project's, the suffix is unknown, or the file cannot be written.
+        """
+        export_points(self._workspace, points, Path(path))
+
+    def import_answers(self, path: PathLike, *, layer: str | None = None) -> ImportedAnswers:
+        """Store the answers in a file from `export_points`, all or none.
+
+        Parameters
+        ----------
+        path : path
+            Its `answer` column holds a class, ? for "can't tell", or nothing. A waypoint's answer follows the
+            number in its name, or is its comment or description.
+        layer : str, optional
+            The layer or the sheet, if there are several.
+
+        Returns
+        -------
+        ImportedAnswers
+            The counts.
+
+        Raises
+        ------
+        EgeriaError
+            If a point or a class is not the project's, or a point has two answers.
+        """
+        return import_answers(self._workspace, Path(path), layer)
+
+    def estimate(
+        self,
+        survey: str | None = None,
+        *,
+        audit: int | None = None,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        zone: str | None = None,
+    ) -> Estimates:
+        """Estimate each class's area and accuracy, with 95% intervals, from the latest answered audit.
+
+        An audit of the whole survey goes before a later one that keeps to some zones.
+
+        Parameters
+        ----------
+        survey : str, optional
+            By default the newest.
+        audit : int, optional
+            Use this audit.
+        zones : path or Zones, optional
+            Use the latest audit of just these zones.
+        model : Model, optional
+            Use the latest audit of this model's map.
+        zone : str, optional
+            Give the figures of this one zone, from the latest audit that has points of its own for it.
+
+        Returns
+        -------
+        Estimates
+            Indexed by class name.
+
+        Raises
+        ------
+        EgeriaError
+            If no such audit has 20 answers.
+
+        Examples
+        --------
+        >>> area = Project.open("delta").estimate("june")["egeria"].hectares
+        >>> area.low < area.value < area.high
+        True
+        """
+        name, chosen = named_audit(self._workspace, survey, audit)
+        model_id = model.id if model else None
+        if chosen and (zones is not None or model is not None):
+            raise ArgumentError(ONE_AUDIT)
+        if zones is not None or (model is not None and zone is None):
+            chosen = audit_of(self._workspace, name, model_id, as_zones(zones))
+        if zone is not None:
+            return estimates.estimate_zone(self._workspace, name, zone, chosen, model_id)
+        return estimates.estimate(self._workspace, name, chosen)
+
+    def change(
+        self,
+        before: str,
+        after: str,
+        *,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> Change:
+        """Measure the hectares gained, lost and unchanged on the ground that two surveys both cover.
+
+        Parameters
+        ----------
+        before, after : str
+            The surveys.
+        zones : path or Zones, optional
+            Keep to these polygons, and give figures for each.
+        model : Model, optional
+            Map with this in place of the project's own.
+        progress : callable, optional
+            Called as `progress(done, total)` while the surveys are mapped.
+
+        Returns
+        -------
+        Change
+            Mapped figures; and audited ones, with a verdict, where an audit of change or one of each survey
+            sampled that ground.
+
+        Raises
+        ------
+        EgeriaError
+            If an image is not georeferenced, or the surveys share no ground.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> change = project.change("june", "september", zones="sample_images/zones.geojson")
+        >>> change.classes["egeria"].gained > 0
+        True
+        """
+        before, after = self._workspace.survey(before), self._workspace.survey(after)
+        return compare_surveys(self._store, before, after, as_zones(zones), model, progress)[0]
+
+    def check_field(
+        self,
+        path: PathLike,
+        survey: str | None = None,
+        *,
+        tolerance: float = 3,
+        first_date: date | str | None = None,
+        last_date: date | str | None = None,
+        values: str | None = None,
+        field: str | None = None,
+        layer: str | None = None,
+        crs: str | None = None,
+        model: Model | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> FieldCheck:
+        """Compare a survey's map with rake or sonar points. Nothing is stored, and no interval is made of them.
+
+        Parameters
+        ----------
+        path : path
+            A vector file or a table of points, with a class and perhaps a date.
+        survey : str, optional
+            By default the newest.
+        tolerance : float, default=3
+            How many metres a position may be off. A point agrees if its class is mapped that near.
+        first_date, last_date : date or str, optional
+            Use only the points of these days and those between, as "2027-06-30".
+        values : str, optional
+            What the file's words mean, as "EGDE=egeria,bare=water,other=skip".
+        field, layer : str, optional
+            The field that holds the class, and the layer, if that is not clear.
+        crs : str, optional
+            The coordinate system, if the file names none and has no columns lon and lat.
+        model : Model, optional
+            Map with this in place of the project's own.
+        progress : callable, optional
+            Called as `progress(done, total)`.
+
+        Returns
+        -------
+        FieldCheck
+            The agreement, and each point.
+
+        Raises
+        ------
+        EgeriaError
+            If the file cannot be read, has unknown classes, or has no point on the map.
+        """
+        workspace, file = self._workspace, Path(path)
+        options = FieldOptions(float(tolerance), values, as_date(first_date), as_date(last_date))
+        source = read_field_records(file, field, layer, crs)
+        selected = field_check.select(workspace, file, source, options)
+        effort = Effort(stage(progress, 0, 0.5))
+        chosen = survey_map(self._store, workspace.survey(survey), None, model, effort)
+        return field_check.compare(
+            workspace, file, source, selected, chosen, options.tolerance, stage(progress, 0.5, 1)
+        )
+
+    def course(
+        self,
+        name: str | None = None,
+        *,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> list[SiteArea]:
+        """Follow a class's area through all the surveys, on the whole ground and in each zone.
+
+        Parameters
+        ----------
+        name : str, optional
+            The class; by default the `target`.
+        zones, model, progress
+            As for `change`.
+
+        Returns
+        -------
+        list of SiteArea
+            Oldest survey first. Surveys that are not georeferenced, or miss the ground, are left out.
+
+        Raises
+        ------
+        EgeriaError
+            If there is no such class, or no model to map with.
+        """
+        code = self._workspace.classes.code(name or self.target)
+        return course(self._store, list(self.surveys), code, as_zones(zones), model, progress)
+
+    # For the report and the screen
+
+    def report_data(
+        self,
+        survey: str | None = None,
+        *,
+        zones: PathLike | Zones | None = None,
+        model: Model | None = None,
+        audit: int | None = None,
+        progress: ProgressCallback = no_progress,
+    ) -> ReportData:
+        """Gather what a `Report` shows. Use `Report` itself, unless you are writing another kind of report.
+
+        Parameters
+        ----------
+        survey, zones, model, audit, progress
+            As for `Report`.
+
+        Returns
+        -------
+        ReportData
+            Its members are internal, and may change in any release.
+        """
+        name, chosen = named_audit(self._workspace, survey, audit)
+        return gather(self._store, name, as_zones(zones), model, chosen, progress)
+
+    @contextmanager
+    def session(
+        self,
+        *,
+        survey: str | None = None,
+        strategy: str | None = None,
+        first: Sequence[Tile] = (),
+        review: int | None = None,
+        points: Sequence[Point | PointPair] = (),
+    ) -> Iterator["Session"]:
+        """Start a session for a screen to drive. Use `label_in_terminal`, unless you are writing another screen.
+
+        Parameters
+        ----------
+        survey, strategy, first, review
+            As for `label_in_terminal`.
+        points : list of Point or PointPair, optional
+            Ask for the class at these audit points, and not for labels.
+
+        Yields
+        ------
+        Session
+            Its members are internal, and may change in any release.
+        """
+        from egeria_al.learning.learner_process import BackgroundLearner
+        from egeria_al.learning.session import REVIEW_SIZE, Mode, Session
+
+        workspace = self._workspace
+        if points:
+            point = points[0].after if isinstance(points[0], PointPair) else points[0]
+            survey = workspace.record(workspace.audits.image_of(point)).survey
+            yield Session(workspace, None, Mode.AUDIT, survey=survey, first=points)
+            return
+        resolve_strategy(strategy or "disagreement")
+        with closing(BackgroundLearner(self.folder)) as learner:
+            mode, size = Mode.REVIEW if review else Mode.LABEL, review or REVIEW_SIZE
+            yield Session(workspace, learner, mode, survey=survey, strategy=strategy, first=first, review_size=size)
+
+
+def _stored(pruning: Pruning) -> dict[str, object]:
+    return {"pruner": pruning.pruner, "trees": pruning.trees and int(pruning.trees)}
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _with_classes_of(model: Model, classes: Sequence[str], tile_size: int | str, recipe: str) -> list[str]:
+    """The model's classes, then the others. Its trees fit only its own tiles and features."""
+    own = model.spec.recipe
+    is_other_size = tile_pixels(tile_size, model.spec.resolution) not in (USUAL_TILE_SIZE, own.tile_size)
+    if is_other_size or recipe not in (USUAL_RECIPE, own.name):
+        raise ArgumentError(
+            f"The model has tiles of {own.tile_size} pixels and the recipe {own.name}, and a project that starts "
+            "from it keeps those. Leave out `tile_size=` and `recipe=`."
+        )
+    names = list(model.legend.names.values())
+    return names + [name for name in classes if name_key(name) not in map(name_key, names)]
+
+
+def _checked_seed(seed: int) -> int:
+    if seed < 0 or seed != int(seed):
+        raise ArgumentError(f"`seed=` must be a whole number of 0 or more, not {seed}.")
+    return int(seed)
+
+
+def _check_stored_strategy(name: str) -> None:
+    # Opening someone else's project must never import a module of their choosing.
+    if not isinstance(name, str) or ":" in name:
+        raise ArgumentError(
+            "A strategy of your own cannot be stored. Give it to `Project.query` each time, as `strategy=`."
+        )
+    resolve_strategy(name)

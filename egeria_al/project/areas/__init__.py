@@ -1,1 +1,0 @@
-"""Hectares: a survey's map, its audit, the estimates that follow, and change between surveys."""

@@ -1,1 +1,0 @@
-"""Between two key presses: following the answers, updating the trees, and choosing the next tiles."""

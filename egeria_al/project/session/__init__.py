@@ -1,1 +1,0 @@
-"""A labelling session, apart from any screen."""

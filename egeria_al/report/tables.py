@@ -1,0 +1,185 @@
+"""Writing the report's figures as tables: CSV, JSON, and sites for a GIS."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import ProjectError
+from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.layers import Layer
+from egeria_al.geo.tables import write_table
+from egeria_al.geo.units import HECTARES, AreaUnit
+from egeria_al.geo.writers import check_format, layer_writer
+from egeria_al.geo.zones import Zones
+from egeria_al.mapping.summary import Cover
+from egeria_al.monitoring.change import Change, ClassChange
+from egeria_al.monitoring.estimates import Estimates
+from egeria_al.monitoring.intervals import Interval
+from egeria_al.monitoring.report_data import ReportData, SiteArea
+from egeria_al.report.wording import what_it_takes
+
+AUDITED = ("net", "gain", "loss", "before", "after")
+TOTAL, ZONE = "total", "zone"
+NO_GROUND = "no surveyed ground"
+
+Row = dict[str, Any]
+
+
+HEADINGS = ("survey", "model", "zone", "class", "figure", "basis", "value", "low", "high", "scope")
+AUDITED_FIGURES = ("hectares", "share", "users_accuracy", "producers_accuracy")
+
+
+def change_rows(change: Change, name: str) -> Iterator[Row]:
+    def row(zone: str | None, figures: ClassChange, hectares: float) -> Row:
+        return {
+            **_site(zone, name),
+            "before": change.before,
+            "after": change.after,
+            "verdict": figures.verdict,
+            "remark": what_it_takes(figures),
+            "answers": figures.answers,
+            "more_answers": figures.more_answers,
+            "ground_ha": hectares,
+            **{k: v for figure in AUDITED for k, v in _ends(figure, getattr(figures, f"audited_{figure}")).items()},
+            "mapped_before_ha": figures.unchanged + figures.lost,
+            "mapped_after_ha": figures.unchanged + figures.gained,
+            "mapped_gain_ha": figures.gained,
+            "mapped_loss_ha": figures.lost,
+            "mapped_warning": figures.warning or "",
+        }
+
+    yield row(None, change.classes[name], change.shared_hectares)
+    for zone, classes in change.zones.items():
+        yield row(zone, classes[name], change.zone_hectares[zone]) if classes else _missed(zone, name)
+
+
+def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator[Row]:
+    by_zone = {area.zone: area for area in areas}
+    for zone in (None, *(zones.outlines if zones else ())):
+        if (area := by_zone.get(zone)) is None:
+            yield _missed(zone, name)
+            continue
+        yield {
+            **_site(zone, name),
+            "survey": area.survey,
+            "remark": "" if area.audited else "not audited",
+            "ground_ha": area.surveyed,
+            **_ends("area", area.audited),
+            "mapped_area_ha": area.mapped,
+            "mapped_warning": "" if area.is_checked else f"{area.survey} unchecked",
+        }
+
+
+def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit) -> None:
+    """The first row is the total. It has every column, and no place on a map."""
+    check_format(path)
+    columns = {heading: [row.get(heading) for row in rows] for heading in rows[0]}
+    for heading in [heading for heading in columns if heading.endswith("_ha") and unit != HECTARES]:
+        columns[heading.removesuffix("ha") + unit.symbol] = [v and v / unit.hectares for v in columns[heading]]
+    if path.suffix.lower() == ".csv":
+        write_table(path, list(columns), zip(*columns.values(), strict=True))
+        return
+    if zones is None:
+        raise ProjectError(
+            f"{path}: there are no zones to join the figures to. Use `Project.set_zones(FILE)`, or a .csv."
+        )
+    fields = {
+        heading: np.array(values[1:], object if isinstance(values[0], str) else float)
+        for heading, values in columns.items()
+        if heading != "scope"
+    }
+    shapes = [shapely.multipolygons(shapely.get_parts(zones.outlines[row["zone"]])) for row in rows[1:]]
+    with layer_writer(path, "sites", "MultiPolygon", LONLAT) as write:
+        write(Layer(np.array(shapes, object), fields, LONLAT))
+
+
+def _site(zone: str | None, name: str) -> Row:
+    return {"scope": TOTAL if zone is None else ZONE, "zone": zone or "", "class": name}
+
+
+def _missed(zone: str | None, name: str) -> Row:
+    return _site(zone, name) | {"remark": NO_GROUND}
+
+
+def _ends(figure: str, interval: Interval | None) -> Row:
+    headings = (f"audited_{figure}{end}_ha" for end in ("", "_low", "_high"))
+    return dict(zip(headings, astuple(interval) if interval else [None] * 3, strict=True))
+
+
+def report_json(figures: ReportData, margin: float) -> dict[str, Any]:
+    zones = figures.zones.items()
+    return {
+        "survey": figures.survey,
+        "model": figures.map.model.id,
+        "standing": asdict(figures.map.standing),
+        "images": [str(record.image.path) for record in figures.map.records],
+        "mapped": {
+            name: asdict(cover) | {"share": figures.mapped_shares[name]} for name, cover in figures.mapped.items()
+        },
+        "mapped_zones": {zone: covers and {name: asdict(c) for name, c in covers.items()} for zone, covers in zones},
+        "edited": figures.edited,
+        "not_surveyed_hectares": figures.not_surveyed_hectares,
+        "audit": figures.estimates.to_dict(margin) if figures.estimates else None,
+        "labelling": asdict(figures.status),
+        "notes": figures.notes,
+    }
+
+
+def write_csv(figures: ReportData, path: Path) -> None:
+    rows = (
+        (figures.survey, figures.map.model.id, *converted, scope)
+        for scope, own in ((TOTAL, _total_rows(figures)), (ZONE, _zone_rows(figures)), (TOTAL, _remarks(figures)))
+        for row in own
+        for converted in _with_other_unit(row, figures.unit)
+    )
+    write_table(path, HEADINGS, rows)
+
+
+def _with_other_unit(row: tuple[Any, ...], unit: AreaUnit) -> Iterator[tuple[object, ...]]:
+    """Programs read the file too, so its hectares stay."""
+    yield row
+    zone, name, figure, basis, *values = row
+    if figure.endswith(HECTARES.name) and unit != HECTARES:
+        converted = (value and value / unit.hectares for value in values)
+        yield zone, name, figure.replace(HECTARES.name, unit.name), basis, *converted
+
+
+def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    if estimates := figures.estimates:
+        yield from _audited_rows("all audited zones" if estimates.zones else "", estimates)
+    whole = "all zones" if figures.map.mosaic.bounding_zones else ""
+    yield from ((whole, name, "share", "mapped", share, None, None) for name, share in figures.mapped_shares.items())
+    yield from _mapped_rows(whole, figures.mapped)
+    yield from ((whole, name, "edited_hectares", "mapped", area, None, None) for name, area in figures.edited.items())
+    if figures.not_surveyed_hectares:
+        yield whole, "", "not_surveyed_hectares", "mapped", figures.not_surveyed_hectares, None, None
+
+
+def _zone_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    for zone, estimates in figures.estimates.by_zone.items() if figures.estimates else ():
+        yield from _audited_rows(zone, estimates)
+    for zone, covers in figures.zones.items():
+        yield from _mapped_rows(zone, covers or {})
+
+
+def _remarks(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    yield "", "", "standing", "", str(figures.map.standing), None, None
+    yield from (("", "", "note", "", note, None, None) for note in figures.notes)
+
+
+def _audited_rows(zone: str, estimates: Estimates) -> Iterator[tuple[object, ...]]:
+    for name, estimate in estimates.items():
+        for figure in AUDITED_FIGURES:
+            if interval := getattr(estimate, figure):
+                yield zone, name, figure, "audited", interval.value, interval.low, interval.high
+    yield zone, "", "overall_accuracy", "audited", *asdict(estimates.overall_accuracy).values()
+
+
+def _mapped_rows(zone: str, covers: dict[str, Cover]) -> Iterator[tuple[object, ...]]:
+    for name, cover in covers.items():
+        figures = asdict(cover).items()
+        yield from ((zone, name, figure, "mapped", value, None, None) for figure, value in figures if value is not None)

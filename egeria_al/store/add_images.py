@@ -1,0 +1,408 @@
+"""Adding images to a project: all of them, or none."""
+
+import calendar
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, notify
+from egeria_al.core.files import cannot_write, replacing
+from egeria_al.core.names import name_key
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.recipe import Recipe
+from egeria_al.geo.georeference import LONLAT, within_reach
+from egeria_al.imagery.band_order import is_unnamed
+from egeria_al.imagery.grouping import Files
+from egeria_al.imagery.header import read_header, refuse_unused
+from egeria_al.imagery.identity import fingerprint, glance, stamp
+from egeria_al.imagery.image import Image
+from egeria_al.imagery.inspect import inspect_image
+from egeria_al.imagery.options import UNITS, ReadOptions
+from egeria_al.model.model import Model
+from egeria_al.model.spec import InputSpec
+from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
+from egeria_al.store.database import Database
+from egeria_al.store.locate import is_inside
+from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
+
+FIRST_SURVEY = "survey-1"
+USUAL_TILE_SIZE = 16
+AUTO, AUTO_SETTING = "auto", "auto_tile_size"
+METRES = {"m": 1, "cm": 100}  # how many of each unit make one
+NOTHING_SURVEYED = (
+    "holds no surveyed pixel, only collar or no data. If it is imagery, give `collar='none'` or `nodata='none'`."
+)
+
+
+REPEATED_SHARE = 0.75
+
+
+YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(0[1-9]|1[0-2])(?:[-_.]?([0-3]\d))?)?(?!\d)")
+MONTHS = {name.lower(): number for number, name in [*enumerate(calendar.month_name), *enumerate(calendar.month_abbr)]}
+MONTHS["sept"] = MONTHS["sep"]
+
+
+@dataclass(frozen=True)
+class NewImages:
+    """Images on their way in."""
+
+    images: Mapping[Path, Files]
+    options: ReadOptions
+    survey: str | None
+    workers: Workers
+    progress: ProgressCallback = no_progress
+    # For images that the project has already: their earlier options, under the ones given now.
+    revised: Mapping[Path, ReadOptions] = field(default_factory=dict)
+    given: Mapping[str, Any] = field(default_factory=dict)  # those of the options that were given just now
+
+    def create_project(
+        self,
+        folder: Path,
+        classes: list[str],
+        tile_size: int | str,
+        recipe: str,
+        settings: dict[str, object],
+        inherited: Model | None,
+    ) -> None:
+        if (folder / DATABASE).exists():
+            raise OutputExistsError(f"{folder}: is a project already. Use `Project.add`, or choose another folder.")
+        names = [checked_name(name, "class") for name in classes]
+        if len(set(map(name_key, names))) < max(len(names), 2):
+            raise ArgumentError(
+                "A project needs two or more different classes, as in `classes=['water', 'land', 'egeria']`."
+            )
+        bands = inherited.spec.recipe.bands if inherited else self.common_bands()
+        records = self.inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0, bands)
+        spec = inherited.spec if inherited else common_spec(records, tile_size, recipe)
+        usual = defaults_from(self.options, records[0].image)
+        for header in self._headers:
+            spec.check_bands(header, "model" if inherited else "project")
+        settings = settings | {AUTO_SETTING: is_auto(tile_size) and not inherited}
+        if inherited:
+            keys = [name_key(name) for name in names]
+            # A merged class is in none of its maps, so any code will do for it.
+            codes = [keys.index(name_key(name)) if name_key(name) in keys else 0 for name in inherited.classes]
+            settings = settings | {"inherited_codes": codes}
+        was_there = folder.exists()
+        try:
+            with replacing(folder / DATABASE) as draft, closing(Database(draft, create=True)) as database:
+                catalog = Catalog(database)
+                with database.transaction():
+                    catalog.start(settings | {"expected": spec.to_json(), "options": usual.to_json()})
+                    for name in names:
+                        catalog.add_class(name)
+                    for record in self.describe(folder, records, spec, self.options):
+                        catalog.put_image(record)
+                if inherited:
+                    inherited.save(folder / INHERITED_MODEL)
+        except EgeriaError:
+            if not was_there:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+    def add_to(self, workspace: Workspace) -> list[ImageRecord]:
+        """Returns the images that are new, or are now read in another way."""
+        surveys = workspace.catalog.now.surveys
+        same = [name for name in surveys if self.survey is None or name_key(name) == name_key(self.survey)]
+        survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
+        for header in self._headers:
+            workspace.spec.check_bands(header, "project")
+        inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
+        wanted = worth_describing(workspace, inspected, is_survey_named=self.survey is not None)
+        records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        if self.survey is None:
+            warn_of_a_repeat(workspace, records)
+        added = record_images(workspace, records, self.workers)
+        if added and workspace.least_model_format < 2:
+            workspace.catalog.configure(least_model_format=2)
+        return added
+
+    def _options(self, path: Path) -> ReadOptions:
+        return self.revised.get(path, self.options)
+
+    @cached_property
+    def _headers(self) -> list[Image]:
+        """Read first, so that a bad file is named before any long work."""
+        if not self.images:
+            raise ArgumentError("No image was given. Name files or folders of imagery.")
+        headers = [read_header(path, self._options(path), files) for path, files in self.images.items()]
+        refuse_unused(headers, self.given)
+        return headers
+
+    def common_bands(self) -> tuple[str, ...]:
+        """The first image's. Others may have more."""
+        return self._headers[0].bands
+
+    def inspect(self, survey: str, last_action: int, bands: tuple[str, ...]) -> list[ImageRecord]:
+        fitting = [(header.path, () if is_unnamed(bands) else bands) for header in self._headers]
+        found = dict(self.workers.run(partial(self._inspect_one, survey, last_action), fitting))
+        records: dict[str, ImageRecord] = {}
+        for path in self.images:
+            first = records.setdefault(found[path].fingerprint, found[path])
+            if first is not found[path]:
+                notify(f"{path}: is a copy of {first.image.path.name}; it counts once.")
+        return list(records.values())
+
+    def _inspect_one(
+        self, survey: str, last_action: int, wanted: tuple[Path, tuple[str, ...]]
+    ) -> tuple[Path, ImageRecord]:
+        path, bands = wanted
+        options = self._options(path)
+        place = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name
+        try:
+            str(place).encode()
+            state = stamp(place)  # taken first, so that a write during the rest is noticed later
+            content = fingerprint(place)
+            look = glance(place)
+            image = inspect_image(path, options, self.images[path], bands)
+            parts = tuple(replace(part, fingerprint=fingerprint(image.path_of(part))) for part in image.parts)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{path}: cannot be read ({error}). Rename it, or copy it again.") from error
+        record = ImageRecord(
+            fingerprint=content,
+            survey=survey,
+            image=replace(image, path=place, parts=parts),
+            options=options,
+            stamp=state,
+            glance=look,
+            added_after=last_action,
+        )
+        return path, record
+
+    def describe(
+        self, folder: Path, records: list[ImageRecord], spec: InputSpec, usual: ReadOptions
+    ) -> list[ImageRecord]:
+        records = [_conformed(record, spec, usual) for record in records]
+        caches = [feature_cache(folder, record, spec.tiling(record.image)) for record in records]
+        new_folders = [cache.folder for cache in caches if cache.folder and not cache.folder.exists()]
+        try:
+            describe_all(caches, self.workers, self.progress)
+            records = [replace(r, valid_pixels=c.valid_pixels()) for r, c in zip(records, caches, strict=True)]
+            empty = [record.image.path for record in records if record.valid_pixels == 0]
+            if empty and len(empty) == len(records):
+                raise InputError(f"{empty[0]}: {NOTHING_SURVEYED}")
+        except (EgeriaError, OSError) as error:
+            for made in new_folders:
+                shutil.rmtree(made, ignore_errors=True)
+            with suppress(OSError):
+                (folder / CACHED_TILES).rmdir()
+                (folder / CACHE).rmdir()
+            if isinstance(error, OSError):
+                raise cannot_write(folder, error) from error
+            raise
+        for path in empty:
+            notify(f"{path}: {NOTHING_SURVEYED}")
+        return records
+
+
+def describe_all(caches: list[FeatureCache], workers: Workers, progress: ProgressCallback) -> None:
+    list(workers.share_out(FeatureCache.complete, [(cache, cache.tiling.image) for cache in caches], progress))
+
+
+def describe_for(workspace: Workspace, spec: InputSpec, workers: Workers) -> None:
+    """Cache the tiles that the project is about to change to."""
+    present = [record for record in workspace.records() if workspace.problem(record) is None]
+    caches = [feature_cache(workspace.folder, record, spec.tiling(record.image)) for record in present]
+    describe_all(caches, workers, no_progress)
+
+
+def is_auto(size: int | str) -> bool:
+    return str(size).strip().lower() == AUTO
+
+
+def tile_pixels(size: int | str, resolution: float | None) -> int:
+    """A tile size given in pixels (16) or in metres ("2.5m"), or the one that "auto" starts at."""
+    if is_auto(size):
+        return USUAL_TILE_SIZE
+    text = str(size).strip().lower()
+    match = re.fullmatch(r"(?P<pixels>\d{1,9})(?:px)?|(?P<length>\d*[.,]?\d+) ?(?P<unit>m|cm)", text)
+    if match is None:
+        raise ArgumentError(f"`tile_size={size!r}` is not a size. Give pixels, as 16, or metres, as 2.5m, or auto.")
+    if match["pixels"]:
+        return int(match["pixels"])
+    if resolution is None:
+        raise ArgumentError(f"`tile_size={size!r}` needs georeferenced images or `pixel_size=`. Or give it in pixels.")
+    metres = float(match["length"].replace(",", ".")) / METRES[match["unit"]]
+    return round(metres / resolution)
+
+
+def common_spec(records: list[ImageRecord], tile_size: int | str, recipe: str) -> InputSpec:
+    """The first image's bands and type, the widest range of that type, and the middle resolution."""
+    images = [record.image for record in records]
+    first = images[0]
+    resolutions = [image.resolution for image in images if image.resolution]
+    resolution = median_low(resolutions) if resolutions else None
+    size = tile_pixels(tile_size, resolution)
+    alike = [image for image in images if image.value_type == first.value_type and image.bands == first.bands]
+    white = max(image.white for image in alike)
+    ends = np.array([image.ranges for image in alike]).reshape(len(alike), -1, 2) / white
+    ranges = tuple(zip(ends[..., 0].min(axis=0).tolist(), ends[..., 1].max(axis=0).tolist(), strict=True))
+    return InputSpec(
+        Recipe.named(recipe, size, first.bands, ranges),
+        first.value_type,
+        white,
+        resolution,
+    )
+
+
+def defaults_from(options: ReadOptions, first: Image) -> ReadOptions:
+    """A project's options, with the kind of file that they were given for."""
+    has_units = any(getattr(options, name) is not None for name in UNITS)
+    bands_for = first.own_bands if options.bands or options.band_names else None
+    return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None)
+
+
+def _conformed(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> ImageRecord:
+    image = record.image
+    spec.check_bands(image, "project")
+    is_clear = spec.shares_range(image, record.options) or spec.knows_range(image)
+    if not is_clear and record.options.white_level == usual.white_level:
+        raise InputError(
+            f"{image.path}: holds {image.value_type} values up to {image.white:g}, but the project holds {spec.dtype} "
+            f"up to {spec.white:g}. Add it by itself with `white_level=`, the value that stands for white, such as "
+            "255, 4095 or 1."
+        )
+    return replace(record, image=spec.conform(image, record.options, "project"))
+
+
+def worth_describing(workspace: Workspace, records: list[ImageRecord], is_survey_named: bool) -> list[ImageRecord]:
+    """Those that are new or read anew. Lost ones are relinked, and copies named."""
+    known = {record.fingerprint: record for record in workspace.records()}
+    wanted = []
+    for record in records:
+        path = record.image.path
+        old = known.get(record.fingerprint)
+        if old is None:
+            wanted.append(record)
+        elif _is_reread(record, old, workspace.options):
+            wanted.append(_in_place_of(record, old))
+        elif workspace.problem(old):
+            workspace.move(old, path, record.image.parts)
+            notify(f"{path}: is the lost {old.image.path.name}, found again.")
+        else:
+            remark = f"{path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
+            if is_survey_named and record.survey != old.survey:
+                remark += f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow."
+            notify(remark)
+    return wanted
+
+
+def record_images(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[ImageRecord]:
+    """Record described images, all or none, and return their records."""
+    at_path = {old.image.path: old for old in workspace.records()}
+    known = {old.fingerprint for old in workspace.catalog.now.records.values()}
+    edited = [
+        record.image.path
+        for record in records
+        if record.fingerprint not in known
+        and _has_same_pixels(workspace, record, at_path.get(record.image.path), workers)
+    ]
+    with workspace.catalog.changing():
+        for record in records:
+            path = record.image.path
+            old = at_path.get(path)
+            if old and path in edited:
+                workspace.catalog.set_fingerprint(old.id, record.fingerprint)
+                record = _in_place_of(record, old)
+                notify(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
+            elif old and old.fingerprint != record.fingerprint:
+                workspace.catalog.put_image(replace(old, removed=True))
+                notify(f"{path}: replaces another image. That one's labels are kept, and return if it is added again.")
+            workspace.catalog.put_image(record)
+    added = {record.fingerprint for record in records}
+    return [record for record in workspace.records() if record.fingerprint in added]
+
+
+def warn_of_a_repeat(workspace: Workspace, records: list[ImageRecord]) -> None:
+    """A second flight over the same ground belongs in a survey of its own."""
+    paths = {old.image.path for old in workspace.records()}
+    steps = np.linspace(0.05, 0.95, 10)  # a lattice over each new image
+    placed = [old for old in workspace.records() if old.image.georeference.on_earth]
+    spheres = np.reshape([old.image.georeference.enclosing_sphere(old.image.bounds) for old in placed], (-1, 4))
+    for record in records:
+        image = record.image
+        if image.path in paths or not image.georeference.on_earth:
+            continue
+        near = within_reach(spheres, image.georeference.enclosing_sphere(image.bounds))
+        lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
+        earlier = [placed[i] for i in near if placed[i].survey == record.survey]
+        inside = [is_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
+        if np.any(inside, axis=0).mean() > REPEATED_SHARE:
+            notify(
+                f"{image.path}: covers ground that {record.survey} has already, where the earlier image counts. "
+                "If this is a later flight, remove all that you added just now with `Project.remove`, and add it again "
+                "with `survey=NAME`."
+            )
+            return
+
+
+def _in_place_of(new: ImageRecord, old: ImageRecord) -> ImageRecord:
+    return replace(new, survey=old.survey, added_after=old.added_after)
+
+
+def _is_reread(new: ImageRecord, old: ImageRecord, usual: ReadOptions) -> bool:
+    if new.image.path == old.image.path:
+        now, then = ((r.options, r.image.georeference, r.image.reading.get("parts")) for r in (new, old))
+        return now != then
+    return new.options not in (old.options, usual) or new.image.reading.get("parts") != old.image.reading.get("parts")
+
+
+def _has_same_pixels(workspace: Workspace, new: ImageRecord, old: ImageRecord | None, workers: Workers) -> bool:
+    """The old file is gone, but its descriptions tell. New overviews or tags leave them as they were."""
+    if old is None:
+        return False
+    tiling = workspace.tiling(old)
+    before = feature_cache(workspace.folder, old, tiling)
+    after = feature_cache(workspace.folder, new, tiling)
+    forms = [(image.bounds, image.dtype, image.indexes, image.alpha) for image in (old.image, new.image)]
+    if forms[0] != forms[1] or (old.image.has_mask and not new.image.has_mask) or before.missing():
+        return False
+    after.complete(workers, no_progress)
+    return before.checksums() == after.checksums()
+
+
+def checked_order(workspace: Workspace, names: Sequence[str]) -> list[str]:
+    order = [workspace.survey(name) for name in names]
+    surveys = workspace.catalog.now.surveys
+    if sorted(order) != sorted(surveys):
+        raise ArgumentError(f"An order needs each survey once, the oldest first. They are: {', '.join(surveys)}.")
+    return order
+
+
+def warn_of_order(workspace: Workspace, added: str) -> None:
+    """Only names tell a flight's date: that of a mosaic's file is the day on which it was made."""
+    *others, newest = workspace.catalog.now.surveys
+    later = [name for name in others if _is_earlier(added, name)]
+    if added == newest and later:
+        place = others.index(later[0])
+        order = [*others[:place], added, *others[place:]]
+        notify(
+            f"By its name {added} is earlier than {later[0]}, but it counts as later, since it was added later. "
+            f"If it is earlier, a gain would be told as a loss: give `Project.configure(order={order!r})`."
+        )
+
+
+def _is_earlier(name: str, other: str) -> bool:
+    """By the parts of a date that both have."""
+    dates = _date_in(name), _date_in(other)
+    if (dates[0][0] is None) != (dates[1][0] is None):
+        return False
+    shared = [(a, b) for a, b in zip(*dates, strict=True) if a and b]
+    return [a for a, _ in shared] < [b for _, b in shared]
+
+
+def _date_in(name: str) -> tuple[int | None, ...]:
+    match = YEAR.search(name)
+    year, month, day = (int(part) if part else None for part in match.groups()) if match else (None, None, None)
+    words = re.findall(r"[^\W\d_]+", name.lower())
+    return year, month or next(filter(None, map(MONTHS.get, words)), None), day

@@ -1,0 +1,78 @@
+"""What users are told of a project's images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from egeria_al.imagery.bands import role_of
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """What an image of a project was taken to be.
+
+    Attributes
+    ----------
+    path : Path
+        Where its file was last seen.
+    survey : str
+        The survey that it belongs to.
+    width, height : int
+        Its size in pixels, as displayed.
+    bands : tuple of str
+        The bands in use, without alpha.
+    dtype : str
+        The type of its values.
+    white_level : float
+        The value of full brightness, after any scale and offset.
+    pixel_size : float or None
+        Metres a pixel, if that is known.
+    valid_pixels : int
+        The pixels that were surveyed.
+    remarks : tuple of str
+        What was guessed about it, each with the option that overrides the guess.
+    problem : str or None
+        Why its file cannot be used now, and the fix.
+    is_georeferenced : bool
+        Whether it has a place on Earth.
+    roles : tuple of str
+        What each band measures: colour, red edge, near infrared, shortwave infrared, thermal, height or other.
+    files : tuple of Path
+        All its files, in the order in which `bands=` names them. `path` is the one with the finest pixels.
+    """
+
+    path: Path
+    survey: str
+    width: int
+    height: int
+    bands: tuple[str, ...]
+    dtype: str
+    white_level: float
+    pixel_size: float | None
+    valid_pixels: int
+    remarks: tuple[str, ...]
+    problem: str | None
+    is_georeferenced: bool
+    roles: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+
+
+def image_info(workspace: Workspace, record: ImageRecord) -> ImageInfo:
+    image = record.image
+    return ImageInfo(
+        path=image.path,
+        survey=record.survey,
+        width=image.width,
+        height=image.height,
+        bands=image.bands,
+        dtype=image.dtype,
+        white_level=image.white,
+        pixel_size=image.resolution,
+        valid_pixels=record.valid_pixels,
+        remarks=image.remarks,
+        problem=workspace.problem(record),
+        is_georeferenced=image.georeference.on_earth,
+        roles=tuple(role_of(band).value for band in image.bands),
+        files=image.files,
+    )

@@ -1,0 +1,289 @@
+"""Importing labels from files, and exporting them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from egeria_al.core.errors import InputError, notify
+from egeria_al.core.files import PathLike
+from egeria_al.core.names import name_key, tidy_heading
+from egeria_al.core.tiles import Window
+from egeria_al.geo.datasets import SHAPEFILE, is_geodatabase
+from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.headings import PLACES
+from egeria_al.geo.readers import Records, read_records
+from egeria_al.geo.writers import write_points
+from egeria_al.imagery.discover import SUFFIXES
+from egeria_al.store.catalog import ImageRecord, checked_name
+from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translated
+from egeria_al.store.label_log import Answer, Place
+from egeria_al.store.labels import as_label, names_a_class, resolve
+from egeria_al.store.locate import Locator, find_record
+from egeria_al.store.masks import find_masks, sample_mask
+from egeria_al.store.placement import Placement
+from egeria_al.store.shapes import MAP, PIXEL, TOO_THIN, mixed_tiles
+from egeria_al.store.workspace import Workspace
+
+# As export writes them, and as a GIS or a spreadsheet may save them again.
+YES = ("1", "true", "yes")
+TWO_CLASSES = "in a tile for which the file gives two classes"
+UNREAD_LINES = "tracks or routes beside the waypoints (`layer='tracks'` or `layer='routes'` reads those)"
+OTHER_LABEL = "in a tile that has another label (`overwrite=True` replaces it)"
+
+
+POSITION = ["image", "x", "y", "lon", "lat"]
+HEADINGS = ["class", "survey", *POSITION, *Window._fields, "fingerprint", "pointed", "confirmed"]
+HEADINGS += ["also", "brushed", "spare", "labeller"]
+DEGREE_DECIMALS = 9  # a tenth of a millimetre
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    survey: str | None = None
+    image: PathLike | None = None
+    crs: str | None = None
+    layer: str | None = None
+    field: str | None = None
+    values: str | None = None
+    add_classes: bool = False
+    overwrite: bool = False
+    as_points: bool = False
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What came of `Project.import_labels`.
+
+    Attributes
+    ----------
+    added : dict of str to int
+        The new labels of each class.
+    already_there : int
+        Those that the project had already.
+    left_out : dict of str to list of str
+        For each reason, the lines, features or files that gave no label.
+    new_classes : list of str
+        The classes that were added.
+    """
+
+    added: dict[str, int]
+    already_there: int
+    left_out: dict[str, list[str]]
+    new_classes: list[str]
+
+
+class _Mark(NamedTuple):
+    """What a file says of one tile."""
+
+    name: str
+    place: Place | str  # or why it has none
+    origin: str  # where it stands in the file
+    also: str = ""
+    answer: Answer = Answer(None)  # all but the classes
+
+
+def import_labels(workspace: Workspace, path: Path, options: ImportOptions) -> Imported:
+    left_out: dict[str, list[str]] = defaultdict(list)
+    claims: dict[Place, list[_Mark]] = defaultdict(list)
+    for mark in _read_marks(workspace, path, options):
+        if not mark.name:
+            left_out[NO_CLASS].append(mark.origin)
+        elif isinstance(mark.place, str):
+            left_out[mark.place].append(mark.origin)
+        else:
+            claims[mark.place].append(mark)
+    if not claims:
+        raise _nothing_landed(workspace, path, options, left_out)
+    if TOO_THIN in left_out:
+        left_out[f"{TOO_THIN} ({_advice_on_size(workspace, options)})"] = left_out.pop(TOO_THIN)
+
+    names = list(dict.fromkeys(name for marks in claims.values() for m in marks for name in (m.name, m.also) if name))
+    fresh: list[tuple[Place, Answer]] = []
+    already_there = 0
+    with workspace.catalog.changing():
+        new_classes = _settle_classes(workspace, path, names, options.add_classes)
+        classes = workspace.classes
+        codes = {name: classes.code(name) for name in names}
+        present = _present_codes(workspace, list(claims))
+        for place, marks in claims.items():
+            code = codes[marks[0].name]
+            if any(codes[mark.name] != code for mark in marks):
+                left_out[TWO_CLASSES] += [mark.origin for mark in marks]
+            elif present[place] == code:
+                already_there += 1
+            elif present[place] is not None and not options.overwrite:
+                left_out[OTHER_LABEL] += [mark.origin for mark in marks]
+            else:
+                also = next((codes[mark.also] for mark in marks if mark.also and codes[mark.also] != code), None)
+                fresh.append((place, marks[0].answer._replace(code=code, also=also)))
+        if fresh:
+            workspace.log.record(fresh, f"import {path.name!a}")
+
+    counts = Counter(answer.code for _, answer in fresh)
+    added = {name: counts[code] for code, name in classes.active.items() if counts[code]}
+    distinct = {reason: list(dict.fromkeys(rows)) for reason, rows in left_out.items()}
+    return Imported(added, already_there, distinct, new_classes)
+
+
+def _nothing_landed(
+    workspace: Workspace, path: Path, options: ImportOptions, left_out: dict[str, list[str]]
+) -> InputError:
+    reasons = "; ".join(f"{len(set(rows))} {reason}" for reason, rows in left_out.items()) or "it marks no tile"
+    advice = "Check its coordinates, `crs=`, `image=` and `survey=`"
+    if TOO_THIN in left_out:
+        advice = f"Here {_advice_on_size(workspace, options)}"
+    elif set(left_out) == {NO_CLASS}:
+        advice = "Fill in the classes, or name their column with `field=`"
+    return InputError(f"{path}: no label landed ({reasons}). {advice}.")
+
+
+def _advice_on_size(workspace: Workspace, options: ImportOptions) -> str:
+    record = workspace.records(workspace.survey(options.survey))[0]
+    pixels = workspace.tiling(record).size
+    metres = record.image.georeference.resolution(record.image.width, record.image.height)
+    side = f"{pixels * metres:.3g} m, or {pixels} pixels," if metres else f"{pixels} pixels"
+    return (
+        f"a tile is {side} across: `Project.import_labels(as_points=True)` labels the tile under the middle of each, "
+        "and `Project.configure(tile_size=)` makes tiles smaller"
+    )
+
+
+def _holds_masks(path: Path) -> bool:
+    """A geodatabase is a folder too, and so is an unzipped Shapefile."""
+    if not path.is_dir():
+        return path.suffix.lower() in SUFFIXES
+    if is_geodatabase(path):
+        return False
+    suffixes = {file.suffix.lower() for file in path.iterdir()}
+    return SHAPEFILE not in suffixes or bool(suffixes.intersection(SUFFIXES))
+
+
+def _present_codes(workspace: Workspace, places: list[Place]) -> dict[Place, int | None]:
+    """The class of each place: its own label's, though a later one may supersede it, or else its tile's."""
+    own = workspace.log.latest_answers()
+    by_tile = resolve(workspace).answers
+    active = workspace.classes.active
+    codes: dict[Place, int | None] = dict.fromkeys(places)
+    for place in places:
+        if place in own and (code := own[place].code) is not None and workspace.classes.targets[code] in active:
+            codes[place] = workspace.classes.targets[code]
+        elif answer := by_tile.get(workspace.tile_index(place)):
+            codes[place] = answer.code
+    return codes
+
+
+def _settle_classes(workspace: Workspace, path: Path, names: list[str], may_add: bool) -> list[str]:
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(name_key(name), name)
+    new = [name for name in spellings.values() if workspace.classes.find(name) is None]
+    if new and not may_add:
+        raise InputError(
+            f"{path}: has classes that the project lacks: {', '.join(map(repr, new[:10]))}. It has "
+            f"{', '.join(workspace.classes.active.values())}. Correct them, map them with `values='OLD=NEW'`, "
+            "or pass `add_classes=True`."
+        )
+    for name in new:
+        workspace.catalog.add_class(name)
+    return [checked_name(name, "class") for name in new]
+
+
+def _read_marks(workspace: Workspace, path: Path, options: ImportOptions) -> Iterator[_Mark]:
+    image = find_record(workspace, options.image) if options.image else None
+    values = parse_values(options.values, list(workspace.classes.names)) if options.values else {}
+    if not _holds_masks(path):
+        yield from _row_marks(workspace, path, image, values, options)
+        return
+    for file, record in find_masks(workspace, path, image):
+        if record is None:
+            yield _Mark("?", "named after no image of the project", file.name)
+        else:
+            yield from (
+                _Mark(name, place, file.name, also)
+                for name, also, place in sample_mask(workspace, file, record, values)
+            )
+
+
+def _row_marks(
+    workspace: Workspace, path: Path, image: ImageRecord | None, values: dict[str, str], options: ImportOptions
+) -> Iterator[_Mark]:
+    class_headings = [tidy_heading(options.field)] if options.field else CLASS
+    wanted = (
+        f"a class column ({options.field or 'class or label; else give `field=`'}) and coordinates "
+        "(lon,lat or easting,northing or x,y)"
+    )
+    crs = None if options.crs in (PIXEL, MAP) else options.crs
+    rows = read_records(path, [class_headings, PLACES], wanted, options.layer, crs)
+    locator = Locator(workspace, workspace.survey(options.survey))
+    placement = Placement(locator, rows, image, options.crs, options.as_points)
+    places = placement.places()
+
+    blank = [""] * len(places)
+    names = list(
+        map(partial(translated, values), class_column(rows, options.field, partial(names_a_class, workspace, values)))
+    )
+    seconds = list(map(partial(translated, values), rows.texts(["also"]) or blank))
+    origins = rows.origins
+    pointed, confirmed, brushed, spare = (_flags(rows, flag) for flag in ("pointed", "confirmed", "brushed", "spare"))
+    borders = mixed_tiles(placement.drawing, names) if placement.drawing else {}
+    for row, labeller in enumerate(rows.texts(["labeller"]) or blank):
+        who = checked_name(labeller, "labeller") if labeller else None
+        answer = Answer(None, pointed[row], confirmed[row], None, brushed[row], spare[row], who)
+        own = (place for place in places[row] if place not in borders)
+        yield from (_Mark(names[row], place, origins[row], seconds[row], answer) for place in own)
+    for place, (main, second) in borders.items():
+        yield _Mark(names[main], place, origins[main], names[second])
+    yield from (_Mark("?", UNREAD_LINES, name) for name in rows.unread_lines)
+
+
+def _flags(rows: Records, heading: str) -> list[bool]:
+    """Only an export has these columns. In a field sheet, "confirmed" would mean something else."""
+    is_export = rows.table.find(["pointed"]) is not None and rows.table.find(["confirmed"]) is not None
+    texts = rows.texts([heading]) if is_export else None
+    return [name_key(text) in YES for text in texts or [""] * len(rows.table.rows)]
+
+
+def position(record: ImageRecord, x: int, y: int) -> dict[str, object]:
+    """The `POSITION` columns of a pixel."""
+    lon = lat = None
+    if record.image.georeference.on_earth:
+        angles = record.image.georeference.to_map(x + 0.5, y + 0.5, LONLAT)
+        lon, lat = (round(float(angle), DEGREE_DECIMALS) for angle in angles)
+    return {"image": record.image.path.name, "x": x, "y": y, "lon": lon, "lat": lat}
+
+
+def write_rows(path: Path, layer: str, headings: list[str], rows: list[dict[str, object]]) -> None:
+    write_points(path, layer, {heading: [row[heading] for row in rows] for heading in headings})
+
+
+def export_labels(workspace: Workspace, path: Path) -> None:
+    resolved = resolve(workspace)
+    rows = []
+    for answer in resolved.labels:
+        record = workspace.record(answer.image)
+        label = as_label(workspace, answer)
+        row = {
+            "class": label.name,
+            "survey": record.survey,
+            **position(record, *answer.window.centre),
+            **answer.window._asdict(),
+            "fingerprint": record.fingerprint,
+            "pointed": int(answer.is_pointed),
+            "confirmed": int(answer.is_confirmed),
+            "also": label.also or "",
+            "brushed": int(label.brushed),
+            "spare": int(label.spare),
+            "labeller": label.labeller or "",
+        }
+        rows.append(row)
+    write_rows(path, "labels", HEADINGS, rows)
+    if resolved.set_aside:
+        notify(f"{path}: leaves out {resolved.set_aside} labels of removed classes. They stay in the project.")
+    if resolved.superseded:
+        notify(
+            f"{path}: leaves out {resolved.superseded} labels that share a tile with a later one at this tile size. "
+            "They stay in the project, and count again at the size that they were given at."
+        )

@@ -1,0 +1,139 @@
+"""Which image of a project a name means, and which tile a position falls on."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egeria_al.core.errors import ArgumentError
+from egeria_al.core.files import PathLike
+from egeria_al.core.names import tidy_name
+from egeria_al.core.tiles import Array, Tile, Window
+from egeria_al.geo.georeference import parse_crs
+from egeria_al.imagery.grouping import name_of
+from egeria_al.imagery.identity import glance, has_content
+from egeria_al.imagery.image import Image
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.label_log import Place
+from egeria_al.store.workspace import Workspace
+
+OUTSIDE = "outside the imagery"
+UNSURVEYED = "on the collar or no data"
+
+
+def find_record(workspace: Workspace, image: PathLike) -> ImageRecord:
+    """The image at this path or with this file's content; if it is no file, the one whose path ends so."""
+    path = Path(image)
+    matches = records_of_file(workspace, path)
+    if not (matches or path.is_file() or path.is_absolute()):
+        matches = records_named(workspace, str(image))
+    if not matches:
+        raise ArgumentError(f"{image}: is not in the project. Add it with `Project.add`.")
+    if len(matches) > 1:
+        several = " and ".join(str(record.image.path) for record in matches[:3])
+        raise ArgumentError(f"{image}: fits {several}. Give more of its path.")
+    return matches[0]
+
+
+def find_records(workspace: Workspace, place: Path) -> list[ImageRecord]:
+    """Those below a folder, or else the one that `find_record` finds."""
+    if not place.is_dir():
+        return [find_record(workspace, place)]
+    below = [record for record in workspace.records() if record.image.path.resolve().is_relative_to(place.resolve())]
+    if not below:
+        raise ArgumentError(f"{place}: holds none of the project's images. `Project.images` shows them.")
+    return below
+
+
+def records_of_file(workspace: Workspace, path: Path) -> list[ImageRecord]:
+    """The image at this very path, or else the one with this file's content. A namesake is neither."""
+    records = workspace.records()
+    matches = [record for record in records if record.image.path == path]
+    if not matches:
+        resolved = path.resolve()
+        matches = [record for record in records if resolved in map(Path.resolve, record.image.files)]
+    if not matches and path.is_file():
+        look = glance(path)
+        matches = [record for record in records if record.glance == look and has_content(path, record.fingerprint)]
+    return matches[-1:]
+
+
+def records_named(workspace: Workspace, name: str) -> list[ImageRecord]:
+    """The images whose paths share the longest end with `name`, which may lack its suffix."""
+    *folders, file = (_folded(part) for part in name.replace("\\", "/").split("/"))
+
+    def shared_parts(image: Image) -> int:
+        path = image.path
+        # An image of several files also goes by any of them, and by what its maps are called.
+        names = (name_of(path, image.files), *image.files) if image.parts else (path,)
+        if file not in {_folded(text) for name in names for text in (name.name, name.stem)}:
+            return 0
+        for count, (wanted, own) in enumerate(zip(reversed(folders), reversed(path.parent.parts), strict=False), 1):
+            if wanted != _folded(own):
+                return count
+        return 1 + len(folders)
+
+    fits = [(shared_parts(record.image), record) for record in workspace.records()]
+    best = max((count for count, _ in fits), default=0)
+    return [record for count, record in fits if count == best > 0]
+
+
+def place_of(workspace: Workspace, tile: Tile) -> Place:
+    record = find_record(workspace, tile.image)
+    window = Window(*map(int, tile.window))
+    if not is_within(window, record):
+        raise ArgumentError(f"{tile.image}: {window} lies outside it. Take tiles from `query` or `tile_at`.")
+    return record.id, window
+
+
+def is_within(window: Window, record: ImageRecord) -> bool:
+    return window.clipped(record.image.bounds) == window and window.width * window.height > 0
+
+
+def is_inside(record: ImageRecord, x: Array, y: Array) -> Array:
+    return np.asarray((x >= 0) & (x < record.image.width) & (y >= 0) & (y < record.image.height))
+
+
+class Locator:
+    """Each method gives a place for each position, or the reason why there is none."""
+
+    def __init__(self, workspace: Workspace, survey: str) -> None:
+        self.workspace = workspace
+        self.records = workspace.records(survey)
+
+    def in_pixels(self, record: ImageRecord, x: ArrayLike, y: ArrayLike) -> list[Place | str]:
+        x, y = np.asarray(x, float), np.asarray(y, float)
+        found: list[Place | str] = [OUTSIDE] * len(x)
+        for i in np.flatnonzero(is_inside(record, x, y)).tolist():
+            col, row = int(x[i]), int(y[i])
+            valid = self.workspace.cache(record).valid(Window(col, row, 1, 1))
+            is_surveyed = valid is None or valid.all()
+            found[i] = (record.id, self.workspace.tile_window(record, col, row)) if is_surveyed else UNSURVEYED
+        return found
+
+    def on_map(
+        self, east: ArrayLike, north: ArrayLike, crs: str | None, only: ImageRecord | None = None
+    ) -> list[Place | str]:
+        """The first image that surveyed a position gets it. Without `crs`, each image's own is meant."""
+        east, north = np.asarray(east, float), np.asarray(north, float)
+        found: list[Place | str] = [OUTSIDE] * len(east)
+        for record in self.placed(crs, only):
+            rows = np.flatnonzero([isinstance(place, str) for place in found])
+            pixels = record.image.georeference.to_pixels(east[rows], north[rows], crs)
+            for row, place in zip(rows.tolist(), self.in_pixels(record, *pixels), strict=True):
+                if place != OUTSIDE:
+                    found[row] = place
+        return found
+
+    def placed(self, crs: str | None, only: ImageRecord | None = None) -> list[ImageRecord]:
+        """The images on which coordinates in `crs` have a meaning."""
+        records = [only] if only else self.records
+        if crs is None:
+            return [record for record in records if record.image.georeference.transform]
+        if parse_crs(crs).geodetic_crs is None:
+            return [record for record in records if record.image.georeference.has_local_system(crs)]
+        return [record for record in records if record.image.georeference.on_earth]
+
+
+def _folded(part: str) -> str:
+    return tidy_name(part).casefold()

@@ -1,0 +1,119 @@
+"""The database's schema, as the steps that lead from each format version to the next."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from egeria_al.core.errors import EgeriaError, notify
+from egeria_al.core.names import some_of
+from egeria_al.imagery.bands import ALPHA, IGNORED
+from egeria_al.imagery.header import read_header
+from egeria_al.imagery.image import Image
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
+
+
+def _append_only(table: str) -> list[str]:
+    refusal = f"BEGIN SELECT RAISE(ABORT, '{table} are only ever added'); END"
+    return [f"CREATE TRIGGER keep_{table}_{verb} BEFORE {verb} ON {table} {refusal}" for verb in ("update", "delete")]
+
+
+NEW_UID = "lower(hex(randomblob(12)))"
+NOW = "TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))"
+
+
+def _write_out_options(connection: sqlite3.Connection, folder: Path) -> None:
+    """Replace the number of the rules by which each image is read with explicit options."""
+    rows = connection.execute("SELECT id, path, relative_path, reading, options FROM images ORDER BY removed, id")
+    upgraded: list[tuple[Image, ReadOptions]] = []
+    misread = []
+    for number, path, relative_path, reading, text in rows.fetchall():
+        options, is_format_1 = parse_old_options(json.loads(text))
+        if is_format_1:
+            moved = folder / relative_path
+            image = Image.from_json(moved if moved.is_file() else Path(path), json.loads(reading))
+            options, differs = explicit_options(options, image.path, image.files, _band_names(image, options))
+            upgraded.append((image, options))
+            misread += [image.path.name] if differs else []
+        connection.execute("UPDATE images SET options = ? WHERE id = ?", (json.dumps(options.to_json()), number))
+
+    for (text,) in connection.execute("SELECT json FROM settings").fetchall():  # a new database has none yet
+        settings = json.loads(text)
+        usual, is_format_1 = parse_old_options(settings["options"])
+        # Later flights of the same kind must give the values that the labelled images gave.
+        for image, options in upgraded if is_format_1 else ():
+            if options.as_stored and options.overrides == usual.overrides:
+                usual = replace(usual, band_names=options.band_names, as_stored=True)
+                with suppress(EgeriaError):
+                    usual = replace(usual, bands_for=read_header(image.path, options, image.files).own_bands)
+                break
+        connection.execute("UPDATE settings SET json = ?", (json.dumps(settings | {"options": usual.to_json()}),))
+    if misread:
+        notify(
+            f"{some_of(misread, 3)}: an earlier release misread the bands, scale or no-data value, and they are still "
+            "read that way. `Project.reread` corrects that and keeps the labels."
+        )
+
+
+def _band_names(image: Image, options: ReadOptions) -> tuple[str, ...] | None:
+    """Return the name that each band of an image's file was given. An image of several files needs none."""
+    if image.parts or image.has_palette:
+        return None
+    with suppress(EgeriaError):
+        return format_1_band_names(image.path, options.bands)
+    names = dict(zip(image.indexes, image.bands, strict=True)) | ({image.alpha: ALPHA} if image.alpha else {})
+    return tuple(names.get(number, IGNORED) for number in range(1, max(names) + 1))
+
+
+# Entry n takes a database from format version n to n + 1. A released entry is never changed.
+MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
+    [
+        "CREATE TABLE settings (revision INTEGER NOT NULL, json TEXT NOT NULL)",
+        "CREATE TABLE classes (code INTEGER PRIMARY KEY, name TEXT NOT NULL, merged_into INTEGER REFERENCES classes)",
+        "CREATE TABLE surveys (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+        """CREATE TABLE images (
+            id INTEGER PRIMARY KEY, fingerprint TEXT NOT NULL UNIQUE, survey INTEGER NOT NULL REFERENCES surveys,
+            path TEXT NOT NULL, relative_path TEXT NOT NULL, stamp TEXT NOT NULL,
+            reading TEXT NOT NULL, options TEXT NOT NULL, glance TEXT NOT NULL, valid_pixels INTEGER NOT NULL,
+            added_after INTEGER NOT NULL, removed INTEGER NOT NULL DEFAULT 0)""",
+        f"""CREATE TABLE actions (
+            id INTEGER PRIMARY KEY, source TEXT NOT NULL, undoes INTEGER REFERENCES actions, time {NOW})""",
+        """CREATE TABLE labels (
+            id INTEGER PRIMARY KEY, action INTEGER NOT NULL REFERENCES actions,
+            image INTEGER NOT NULL REFERENCES images,
+            col_off INTEGER NOT NULL, row_off INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
+            class INTEGER REFERENCES classes)""",
+        "CREATE INDEX labels_by_action ON labels (action)",
+        f"""CREATE TABLE audits (
+            id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, model TEXT NOT NULL,
+            design TEXT NOT NULL, time {NOW})""",
+        """CREATE TABLE points (
+            id INTEGER PRIMARY KEY, audit INTEGER NOT NULL REFERENCES audits, image INTEGER NOT NULL REFERENCES images,
+            x INTEGER NOT NULL, y INTEGER NOT NULL, stratum INTEGER NOT NULL)""",
+        f"""CREATE TABLE answers (
+            id INTEGER PRIMARY KEY, point INTEGER NOT NULL REFERENCES points,
+            class INTEGER REFERENCES classes, withdrawn INTEGER NOT NULL, time {NOW})""",
+        *(statement for table in ("actions", "labels", "points", "answers") for statement in _append_only(table)),
+    ],
+    [
+        # An import is one action, but each of its labels can have been pointed at or confirmed where it came from.
+        "ALTER TABLE labels ADD COLUMN pointed INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE labels ADD COLUMN confirmed INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE labels ADD COLUMN also INTEGER REFERENCES classes",
+        "ALTER TABLE labels ADD COLUMN brushed INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE labels ADD COLUMN spare INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE labels ADD COLUMN labeller TEXT",
+        "ALTER TABLE answers ADD COLUMN labeller TEXT",
+        # A random name by which a row is known in every copy of the project.
+        "ALTER TABLE actions ADD COLUMN uid TEXT",
+        "ALTER TABLE answers ADD COLUMN uid TEXT",
+        "ALTER TABLE classes ADD COLUMN removed INTEGER NOT NULL DEFAULT 0",
+        f"""CREATE TABLE edits (
+            id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, class INTEGER REFERENCES classes,
+            outline TEXT NOT NULL, source TEXT NOT NULL, removed INTEGER NOT NULL DEFAULT 0, time {NOW})""",
+    ],
+    [_write_out_options],
+]

@@ -1,0 +1,226 @@
+"""Placing the rows of a label file on a project's tiles."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from egeria_al.core.errors import InputError
+from egeria_al.core.tiles import Array, Window
+from egeria_al.geo import headings
+from egeria_al.geo.antimeridian import JUMP, TURN, rejoined
+from egeria_al.geo.georeference import LONLAT, parse_crs
+from egeria_al.geo.layers import require_crs
+from egeria_al.geo.readers import Records
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.class_columns import IMAGE, NO_POSITION, WINDOW
+from egeria_al.store.label_log import Place
+from egeria_al.store.locate import OUTSIDE, UNSURVEYED, Locator, is_within, records_named, records_of_file
+from egeria_al.store.shapes import MAP, NO_SHAPE, PIXEL, Drawing, Placed
+
+NO_IMAGE, OTHER_IMAGE = "on an image that is not in the project", "made on another image (its fingerprint differs)"
+WHICH_IMAGE = "in pixels but without an image: add an image column or give `image=`"
+SWAPS_TRIED = 50
+SHARES = 2  # boxes that all end before this pixel are in shares of the image's sides, as YOLO has them
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """`crs` may also be "pixel" or "map", which say what columns called x and y hold."""
+
+    locator: Locator
+    source: Records
+    image: ImageRecord | None
+    crs: str | None
+    as_points: bool = False
+
+    def places(self) -> list[Placed]:
+        """For each row, its tiles, or the reason why there are none."""
+        exact = self._exported_windows()
+        if self.drawing is not None:
+            return self._shapes(self.drawing, exact)
+        if None not in exact:
+            return [[place] for place in exact if place]
+        return [[known or place] for known, place in zip(exact, self._points(), strict=True)]
+
+    def _exported_windows(self) -> list[Place | str | None]:
+        """Rows as `export_labels` writes them name their image by content and their window exactly."""
+        prints, count = self.source.texts(["fingerprint"]), len(self.source.table.rows)
+        if any(self.source.table.find([name]) is None for name in WINDOW):
+            return [None] * count
+        windows = np.column_stack([self.source.numbers([name]) for name in WINDOW])  # type: ignore[misc]
+        by_content = {record.fingerprint: record for record in self.locator.workspace.records()}
+        found: list[Place | str | None] = []
+        for row, (named, sides) in enumerate(zip(self._images(), windows, strict=True)):
+            record = by_content.get(prints[row], OTHER_IMAGE) if prints and prints[row] else named()
+            if isinstance(record, str) or record is None or not np.isfinite(sides).all():
+                found.append(record if record == OTHER_IMAGE else None)
+                continue
+            window = Window(*map(int, sides))
+            found.append((record.id, window) if is_within(window, record) else OUTSIDE)
+        return found
+
+    def _images(self) -> list[Callable[[], ImageRecord | str | None]]:
+        """For each row, a way to the image that it names, `NO_IMAGE`, or None if it names none."""
+
+        @cache
+        def find(name: str) -> ImageRecord | str | None:
+            if not name:
+                return self.image
+            matches = records_named(self.locator.workspace, name)
+            with suppress(OSError, ValueError):  # a name that leads to a file means that file, and no namesake
+                if file := next(filter(Path.is_file, (self.source.table.path.parent / name, Path(name))), None):
+                    matches = records_of_file(self.locator.workspace, file)
+            if len(matches) > 1:
+                both = " and ".join(str(record.image.path) for record in matches[:2])
+                raise InputError(f"{self.source.table.path}: the image {name!r} fits {both}. Give more of its path.")
+            return matches[0] if matches else NO_IMAGE
+
+        return [partial(find, name) for name in self.source.texts(IMAGE) or [""] * len(self.source.table.rows)]
+
+    def _points(self) -> Placed:
+        source = self.source
+        crs = self.crs
+        path = source.table.path
+        own = None if crs in (None, PIXEL, MAP) else crs
+        if pair := source.degrees():
+            return self._checked(*pair, own or LONLAT)
+        if pair := source.pair(headings.EASTING, headings.NORTHING):
+            return self._checked(*pair, own or MAP)
+        if pair := source.pair(headings.COLUMN, headings.ROW):
+            return self._checked(*pair, PIXEL)
+        if not (pair := source.pair(headings.X, headings.Y)):
+            raise InputError(f"{path}: has no pair of coordinate columns. Use lon,lat or easting,northing or x,y.")
+        return self._checked(*pair, crs or self._evident_system(*pair))
+
+    def _evident_system(self, x: Array, y: Array, otherwise: str = PIXEL) -> str:
+        """The one in which coordinates that name none fit the imagery."""
+        path = self.source.table.path
+        readings = {system: self._place(x, y, system) for system in dict.fromkeys((otherwise, PIXEL, MAP, LONLAT))}
+        fitting = {system: places for system, places in readings.items() if 2 * _hits(places) >= len(places)}
+        if len({tuple(places) for places in fitting.values()}) > 1:
+            raise InputError(
+                f"{path}: x and y fit the imagery in several ways. Choose with `crs=`: {', '.join(fitting)}."
+            )
+        return max(readings, key=lambda system: _hits(readings[system]) + _hits(self._place(y, x, system)) / 2)
+
+    def _checked(self, x: Array, y: Array, system: str) -> Placed:
+        places = self._place(x, y, system)
+        if (hits := _hits(places)) < len(places):
+            swapped = _hits(self._place(y, x, system))
+            if swapped > hits and (2 * hits < swapped or swapped == np.isfinite(x + y).sum()):
+                raise InputError(
+                    f"{self.source.table.path}: {swapped} points fit the imagery with their two coordinates swapped, "
+                    f"but only {hits} as written. Swap the columns' names: x and longitude run across."
+                )
+        return places
+
+    def _place(self, x: Array, y: Array, system: str) -> Placed:
+        places: Placed = [NO_POSITION] * len(x)
+        images, rows_of = self._images(), dict[int | None, list[int]]()
+        records = {record.id: record for record in self.locator.workspace.records()}
+        for row in np.flatnonzero(np.isfinite(x + y)).tolist():
+            # On the map, a file name may be that of a photo taken from the boat.
+            if not isinstance(record := images[row](), str) or system != PIXEL:
+                rows_of.setdefault(record.id if isinstance(record, ImageRecord) else None, []).append(row)
+            else:
+                places[row] = record
+        for number, rows in rows_of.items():
+            only = None if number is None else records[number]
+            if system != PIXEL:
+                found = self.locator.on_map(x[rows], y[rows], None if system == MAP else system, only)
+            elif only or len(self.locator.records) == 1:
+                found = self.locator.in_pixels(only or self.locator.records[0], x[rows], y[rows])
+            else:
+                found = [WHICH_IMAGE] * len(rows)
+            for row, place in zip(rows, found, strict=True):
+                places[row] = place
+        return places
+
+    @cached_property
+    def drawing(self) -> Drawing | None:
+        """The file's shapes, if it has any."""
+        layer, path = self.source.layer, self.source.table.path
+        if layer is None:
+            return None
+        system = self.crs or layer.crs
+        if system is None and self.source.is_table:
+            system = self._evident_system(*self._anchors(layer.shapes), self._likely_system(layer.shapes))
+        if system == PIXEL:
+            if self.source.is_sized and np.nanmax(shapely.bounds(layer.shapes), initial=0) < SHARES:
+                raise InputError(f"{path}: its boxes are in shares of the image. Give them in pixels.")
+            images = [self._image_of_pixels(image()) for image in self._images()]
+            return Drawing.of(self.locator, layer.shapes, PIXEL, images, self.as_points)
+        shapes = rejoined(self.source.layer_in(None if system == MAP else system).shapes)
+        return Drawing.of(self.locator, shapes, system, [self.image] * len(shapes), self.as_points)
+
+    def _anchors(self, shapes: Array) -> tuple[Array, Array]:
+        """A point of each shape that should lie on the imagery."""
+        west, south, east, north = shapely.bounds(shapes).T
+        if self.source.is_sized:  # the sizes may be in other units
+            return west, south
+        crosses = (west < 0) & (east > west + JUMP) & (east <= 180)
+        return np.where(crosses, east, west / 2 + east / 2), south / 2 + north / 2
+
+    def _likely_system(self, shapes: Array) -> str:
+        """By the size of the numbers alone, for shapes that reach onto the imagery from outside."""
+        bounds = np.nan_to_num(shapely.bounds(shapes))
+        if not self.source.is_sized and (bounds[:, 2:] - bounds[:, :2] < 1).all() and (abs(bounds) <= TURN).all():
+            return LONLAT
+        longest = max((max(record.image.bounds) for record in self.locator.records), default=0)
+        return MAP if abs(bounds).max() > 2 * longest else PIXEL
+
+    def _image_of_pixels(self, named: ImageRecord | str | None) -> ImageRecord | str:
+        return named or (self.locator.records[0] if len(self.locator.records) == 1 else WHICH_IMAGE)
+
+    def _shapes(self, drawing: Drawing, exact: list[Place | str | None]) -> list[Placed]:
+        path = self.source.table.path
+        if None in exact:
+            require_crs(path, drawing.system)
+            self._require_images(drawing)
+        placed = [
+            [self._unless_moved(drawing, known, row)] if known else drawing.places(row)
+            for row, known in enumerate(exact)
+        ]
+        if None in exact and all(OUTSIDE in places or NO_SHAPE in places for places in placed):
+            shapes = shapely.transform(drawing.shapes[:SWAPS_TRIED], lambda xy: xy[:, ::-1])
+            swapped = replace(drawing, shapes=shapes)
+            if any(_hits(swapped.places(row)) for row in range(len(shapes))):
+                raise InputError(
+                    f"{path}: fits the imagery only with its coordinates swapped. Longitude must come first."
+                )
+        return placed
+
+    def _require_images(self, drawing: Drawing) -> None:
+        if drawing.system == PIXEL or self.locator.placed(drawing.crs, self.image):
+            return
+        path, gridded = self.source.table.path, self.locator.placed(None, self.image)
+        if not gridded:
+            raise InputError(f"{path}: no image of the survey is georeferenced. Use a CSV of pixels, or a mask.")
+        systems = (drawing.crs, gridded[0].image.georeference.crs)
+        theirs, own = (repr(parse_crs(crs).name) if crs else "none" for crs in systems)
+        raise InputError(
+            f"{path}: no way is known from its coordinate system ({theirs}) to the imagery's ({own}). "
+            "If its numbers are the imagery's own, give `crs='map'`."
+        )
+
+    def _unless_moved(self, drawing: Drawing, known: Place | str, row: int) -> Place | str:
+        """An exported point that was dragged elsewhere in a GIS goes where it is now."""
+        shape = drawing.shapes[row]
+        if isinstance(known, str) or shape is None or shape.geom_type != "Point" or shape.is_empty:
+            return known
+        record, window = self.locator.workspace.record(known[0]), known[1]
+        if not (drawing.crs and record.image.georeference.on_earth):
+            return known
+        x, y = record.image.georeference.to_pixels(shape.x, shape.y, drawing.crs)
+        is_inside = 0 <= x - window.col_off <= window.width and 0 <= y - window.row_off <= window.height
+        return known if is_inside else drawing.places(row)[0]
+
+
+def _hits(places: Placed) -> int:
+    """How many positions lie within an image's frame."""
+    return sum(not isinstance(place, str) or place == UNSURVEYED for place in places)

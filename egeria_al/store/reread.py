@@ -1,0 +1,70 @@
+"""Reading all of a project's images anew, with other options or by the rules of this release."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from egeria_al.core.errors import notify
+from egeria_al.core.parallel import ProgressCallback, Workers
+from egeria_al.imagery.band_values import GLINT_FACTOR
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.store.add_images import NewImages, common_spec, defaults_from
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.workspace import Workspace
+
+
+def reread_images(
+    workspace: Workspace, given: Mapping[str, Any], workers: Workers, progress: ProgressCallback
+) -> list[Path]:
+    """All or none. Returns those that changed."""
+    workspace.survey(None)  # raises if there are no images
+    old = workspace.records()
+    for record in old:
+        workspace.require_file(record)
+
+    def renewed(options: ReadOptions) -> ReadOptions:
+        return options.without_upgrade().overridden(**given)
+
+    usual = renewed(workspace.options)
+    revised = {record.image.path: renewed(record.options) for record in old}
+    images = NewImages({r.image.path: r.image.files for r in old}, usual, None, workers, progress, revised, given)
+    inspected = images.inspect("", 0, images.common_bands())
+    records = [replace(was, image=now.image, options=now.options) for was, now in zip(old, inspected, strict=True)]
+    spec = common_spec(records, workspace.spec.recipe.tile_size, workspace.spec.recipe.name)
+    if all(new.image.georeference == was.image.georeference for new, was in zip(records, old, strict=True)):
+        spec = replace(spec, resolution=workspace.spec.resolution)  # later flights must not move the tiles
+    was_too_dark = workspace.spec.white > GLINT_FACTOR * spec.white
+    at_old_white = [replace(r, image=replace(r.image, white=workspace.spec.white)) for r in records]
+    if _reads_alike(old, at_old_white, given) and not was_too_dark:
+        spec = workspace.spec
+    usual = defaults_from(usual, records[0].image)
+    records = images.describe(
+        workspace.folder, records, spec, replace(usual, white_level=workspace.options.white_level)
+    )
+
+    settings: dict[str, Any] = {"expected": spec.to_json(), "options": usual.to_json()}
+    if workspace.inherited and not _reads_alike(old, records, {}):
+        settings["inherited_codes"] = None
+        notify("The model that the project was started from read its bands in another way, and is no longer used.")
+    changed = [new.image for new, was in zip(records, old, strict=True) if _form(new) != _form(was)]
+    if changed:
+        settings["least_model_format"] = max(workspace.least_model_format, 2)
+    with workspace.catalog.changing():
+        workspace.catalog.configure(**settings)
+        for record in records:
+            workspace.catalog.put_image(record)
+    workspace.drop_stale_cache()
+    return [image.path for image in changed]
+
+
+def _form(record: ImageRecord) -> str:
+    return json.dumps([record.image.reading, record.image.georeference.to_json()], sort_keys=True)
+
+
+def _reads_alike(old: list[ImageRecord], new: list[ImageRecord], given: Mapping[str, Any]) -> bool:
+    """Whether surveyed pixels have the values that they had, so that what was learned from them holds."""
+    values = [[(r.image.bands, r.image.indexes, r.image.encodings, r.image.white) for r in side] for side in (old, new)]
+    places = [[r.image.georeference for r in side] for side in (old, new)]
+    return values[0] == values[1] and places[0] == places[1] and given.get("white_level") is None

@@ -1,0 +1,316 @@
+"""A project's folder: its database, its settings, and each image's cached tiles."""
+
+import getpass
+import os
+import shutil
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, ProjectError, notify
+from egeria_al.core.files import replacing
+from egeria_al.core.memo import Memo
+from egeria_al.core.names import name_key
+from egeria_al.core.parallel import Workers, no_progress
+from egeria_al.core.tiles import Tile, Window
+from egeria_al.features.cache import FeatureCache
+from egeria_al.features.tiling import Tiling
+from egeria_al.geo.outlines import Outlines
+from egeria_al.geo.units import HECTARES, AreaUnit, area_unit
+from egeria_al.geo.zones import Zones, area_from_wkt, zones_from_wkt
+from egeria_al.imagery.identity import stamp
+from egeria_al.imagery.image import Part
+from egeria_al.imagery.options import ReadOptions
+from egeria_al.mapping.legend import Colour, class_colour, parse_colour
+from egeria_al.model.model import Model
+from egeria_al.model.spec import InputSpec
+from egeria_al.store.audit_log import AuditLog
+from egeria_al.store.catalog import Catalog, Classes, ImageRecord, checked_name
+from egeria_al.store.database import Database
+from egeria_al.store.edit_log import EditLog
+from egeria_al.store.label_log import LabelLog, Place
+
+DATABASE = "egeria.sqlite"
+MODEL = "egeria.model"
+INHERITED_MODEL = "inherited.model"
+AUDITED_MODELS = "audited-models"
+CACHE = "cache"
+CACHED_TILES = f"{CACHE}/tiles"
+NAME_DIGITS = 16  # of an image's fingerprint, in the name of its cache
+LABELLER_VARIABLE = "EGERIA_LABELLER"
+USUAL_TARGET = "egeria"
+CATCH_ALLS = ("other", "background", "rest")
+
+TileIndex = tuple[int, int, int]  # an image's id, and a column and a row of its tiles
+
+_tiling = lru_cache(maxsize=16_384)(InputSpec.tiling)
+_area = lru_cache(maxsize=2)(area_from_wkt)
+
+
+class Inherited(NamedTuple):
+    """The model that a project was started from."""
+
+    model: Model
+    codes: list[int]  # the project's code for each of its classes
+
+
+def feature_cache(project: Path, record: ImageRecord, tiling: Tiling) -> FeatureCache:
+    """Where a project keeps an image's tiles. They need not be there yet."""
+    folder = project / CACHED_TILES / f"{record.fingerprint[:NAME_DIGITS]}-{tiling.key}"
+    return FeatureCache(tiling, folder, record.file)
+
+
+class Workspace:
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        self.folder = folder
+        self.is_read_only = read_only
+        self.database = Database(folder / DATABASE, read_only=read_only)
+        self.catalog = Catalog(self.database)
+        self.log = LabelLog(self.database)
+        self.audits = AuditLog(self.database)
+        self.edits = EditLog(self.database)
+        self._caches: dict[tuple[object, ...], FeatureCache] = {}
+        self.memo = Memo()  # for small results only
+        self._warned: set[str] = set()
+        self._inherited: Inherited | None = None
+        self.is_labeller_named = False
+        if not read_only:
+            self.name_labeller(os.environ.get(LABELLER_VARIABLE) or None)
+
+    def name_labeller(self, name: str | None) -> None:
+        """For the labels and audit answers to come. None means whoever is logged in."""
+        self.is_labeller_named = name is not None
+        self.log.labeller = self.audits.labeller = _login() if name is None else checked_name(name, "labeller")
+
+    # Settings
+
+    @property
+    def classes(self) -> Classes:
+        return self.catalog.now.classes
+
+    @property
+    def seed(self) -> int:
+        return int(self.catalog.now.settings["seed"])
+
+    @property
+    def pruner(self) -> str:
+        return str(self.catalog.now.settings["pruner"])
+
+    @property
+    def trees(self) -> int | None:
+        """The budget of trees, if one was set."""
+        return self.catalog.now.settings.get("trees")
+
+    @property
+    def strategy(self) -> str:
+        # Without any module's name: opening someone else's project must never import one.
+        return str(self.catalog.now.settings["strategy"]).rpartition(":")[2]
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions.from_json(self.catalog.now.settings["options"])
+
+    @property
+    def spec(self) -> InputSpec:
+        now = self.catalog.now
+        return self.memo.get("spec", lambda: InputSpec.from_json(now.settings["expected"]), now)
+
+    @property
+    def target(self) -> int:
+        """The code of the class that the work is about. If none was set: egeria, or the last specific one."""
+        classes = self.classes
+        if (code := self.catalog.now.settings.get("target")) is not None:
+            return int(classes.targets[code])
+        if (code := classes.find(USUAL_TARGET)) is not None:
+            return code
+        specific = [code for code, name in classes.active.items() if name.casefold() not in CATCH_ALLS]
+        return max(specific or classes.active)
+
+    @property
+    def small_class(self) -> int | None:
+        """The code of the class for which the tiles went finer, if they did."""
+        code = self.catalog.now.settings.get("small_class")
+        return None if code is None else int(self.classes.targets[code])
+
+    @property
+    def colours(self) -> dict[int, Colour]:
+        """For every class code."""
+        chosen = self.catalog.now.settings.get("colours", {})
+        codes = range(len(self.classes.names))
+        return {code: parse_colour(chosen[str(code)]) if str(code) in chosen else class_colour(code) for code in codes}
+
+    @property
+    def unit(self) -> AreaUnit:
+        return area_unit(self.catalog.now.settings.get("units", HECTARES.name))
+
+    @property
+    def area_wkt(self) -> str | None:
+        """The area of interest, as it is stored."""
+        return self.catalog.now.settings.get("area")
+
+    @property
+    def area(self) -> Outlines | None:
+        return _area(self.area_wkt)
+
+    @property
+    def zones(self) -> Zones | None:
+        return zones_from_wkt(self.catalog.now.settings.get("zones"))
+
+    @property
+    def least_model_format(self) -> int:
+        """The oldest model format that may still be used. A model of format 1 cannot adapt to images added later."""
+        return int(self.catalog.now.settings.get("least_model_format", 1))
+
+    @property
+    def inherited(self) -> Inherited | None:
+        """None too while the project's tiles or features differ from that model's."""
+        codes = self.catalog.now.settings.get("inherited_codes")
+        if codes is None:
+            return None
+        if self._inherited is None:
+            path = self.folder / INHERITED_MODEL
+            if not path.is_file():
+                raise ProjectError(
+                    f"{path}: is missing. Copy the model that the project was started from to that name."
+                )
+            self._inherited = Inherited(Model.load(path), codes)
+        if self._inherited.model.spec.recipe != self.spec.recipe:
+            recipe = self._inherited.model.spec.recipe
+            self.warn_once(
+                "The model that the project was started from has other tiles or features, and is not used. "
+                f"To use it, go back to `tile_size={recipe.tile_size}` and `recipe={recipe.name!r}`."
+            )
+            return None
+        return self._inherited
+
+    # Images
+
+    def survey(self, name: str | None) -> str:
+        """The stored name of a survey, by default the newest."""
+        surveys = self.catalog.now.surveys
+        if not surveys:
+            raise ProjectError(f"{self.folder}: the project has no images. Add some with `Project.add`.")
+        matches = [survey for survey in surveys if name is None or name_key(survey) == name_key(name)]
+        if not matches:
+            raise ArgumentError(f"There is no survey {name!r}. Choose from: {', '.join(surveys)}.")
+        return matches[-1]
+
+    def records(self, survey: str | None = None) -> list[ImageRecord]:
+        """The images in use, in one survey or in all."""
+        stored = self.catalog.now.records.values()
+        return [record for record in stored if not record.removed and survey in (None, record.survey)]
+
+    def record(self, image: int) -> ImageRecord:
+        return self.catalog.now.records[image]
+
+    def move(self, record: ImageRecord, path: Path, parts: tuple[Part, ...]) -> None:
+        self.catalog.put_image(replace(record, image=replace(record.image, path=path, parts=parts), stamp=stamp(path)))
+
+    def problem(self, record: ImageRecord) -> str | None:
+        """Why an image's file cannot be used, if it cannot."""
+        try:
+            if (path := record.file.changed()) is None:
+                return None
+        except OSError as error:
+            missing = error.filename if error.filename in map(str, record.image.files) else record.image.path
+            return f"{missing}: is missing. Say where it is now with `Project.relink(FOLDER)`."
+        return (
+            f"{path}: was replaced or edited. Point at the old one with `Project.relink(FOLDER)`, or take "
+            "this one in with `Project.add`, which carries the labels over if the pixels are the same."
+        )
+
+    def require_file(self, record: ImageRecord) -> None:
+        if problem := self.problem(record):
+            raise InputError(problem)
+
+    @property
+    def lost_images(self) -> frozenset[int]:
+        """Those that have neither their file nor all their cached tiles, so that nothing can be learned from them."""
+
+        def find() -> frozenset[int]:
+            without_file = [record for record in self.records() if self.problem(record)]
+            return frozenset(r.id for r in without_file if feature_cache(self.folder, r, self.tiling(r)).missing())
+
+        return self.memo.get("lost images", find, self.catalog.now)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            notify(message)
+
+    # Tiles
+
+    def tiling(self, record: ImageRecord) -> Tiling:
+        return _tiling(self.spec, record.image)
+
+    @property
+    def tile_sizes(self) -> dict[int, int]:
+        """For each image in use, a tile's side in its own pixels."""
+        return self.memo.get(
+            "tile sizes", lambda: {record.id: self.tiling(record).size for record in self.records()}, self.catalog.now
+        )
+
+    def tile(self, place: Place) -> Tile:
+        image, window = place
+        return Tile(self.record(image).image.path, window)
+
+    def tile_window(self, record: ImageRecord, x: int, y: int) -> Window:
+        """The pixels of the tile that holds one."""
+        tiling = self.tiling(record)
+        return tiling.tile_pixels(x // tiling.size, y // tiling.size)
+
+    def tile_index(self, place: Place) -> TileIndex:
+        """The present tile that holds the centre of a place."""
+        image, window = place
+        return tile_index(image, window, self.tiling(self.record(image)).size)
+
+    def cache(self, record: ImageRecord, tiling: Tiling | None = None, workers: Workers | None = None) -> FeatureCache:
+        """The image's cached tiles, checked once and rebuilt where they are lost or damaged."""
+        tiling = tiling or self.tiling(record)
+        key = (record.file, tiling)
+        if key not in self._caches:
+            cache = feature_cache(self.folder, record, tiling)
+            if missing := cache.missing():
+                self.require_file(record)
+                cache.describe(missing, workers or Workers(), no_progress)
+            self._caches[key] = cache
+        return self._caches[key]
+
+    def drop_stale_cache(self) -> None:
+        """Free the space of tiles made for other settings."""
+        records = self.catalog.now.records.values()
+        current = {feature_cache(self.folder, record, self.tiling(record)).folder for record in records}
+        known = {record.fingerprint[:NAME_DIGITS] for record in records}
+        for folder in (self.folder / CACHED_TILES).glob("*"):
+            if folder not in current and folder.name[:NAME_DIGITS] in known:
+                shutil.rmtree(folder, ignore_errors=True)
+        self._caches.clear()
+
+    def copy_to(self, folder: Path) -> None:
+        """The database comes last, so that an unfinished copy is no project."""
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise OutputExistsError(f"{folder}: is not empty. Name a new folder for the copy.")
+        with replacing(folder.resolve() / DATABASE) as draft:
+            self.database.copy_to(draft)
+            with closing(Database(draft)) as copy:
+                Catalog(copy).renew_relative_paths()
+            for part in (CACHED_TILES, AUDITED_MODELS):
+                if (self.folder / part).is_dir():
+                    shutil.copytree(self.folder / part, folder / part, ignore=shutil.ignore_patterns(".*"))
+            for name in (MODEL, INHERITED_MODEL):
+                if (self.folder / name).is_file():
+                    shutil.copyfile(self.folder / name, folder / name)
+
+
+def _login() -> str | None:
+    try:
+        return checked_name(getpass.getuser(), "labeller")
+    except (KeyError, OSError, EgeriaError):  # a container's user may have no name
+        return None
+
+
+def tile_index(image: int, window: Window, tile_size: int) -> TileIndex:
+    x, y = window.centre
+    return image, x // tile_size, y // tile_size

@@ -1,0 +1,259 @@
+"""Drawing the screen's pictures: a question, the map and the overview."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image as Picture, ImageDraw, ImageFont
+
+from egeria_al.core.tiles import CELLS, NO_DATA, Array, Window
+from egeria_al.geo.units import length_text, round_length
+from egeria_al.learning.session_imagery import Question, SurveyImagery
+from egeria_al.mapping import pictures
+from egeria_al.mapping.legend import Colour
+from egeria_al.store.label_log import Place
+from egeria_al.terminal.contrast import NONE, survey_contrast
+
+BACKGROUND, MARK, OTHER_MARK = (18, 18, 18), (255, 255, 0), (255, 255, 255)
+HALO = (0, 0, 0)  # around a mark, so that it shows on glint too
+BRIGHT, NEAR = 185, 4  # a level of red and green that yellow hardly shows on, and pixels around a mark
+BAR_PART = 0.45  # of a picture's width, at most
+LETTERED_HEIGHT = 150  # pixels; in a lower picture, letters cannot be read
+MOST_PIXELS_READ = 6_000_000
+
+
+Size = tuple[int, int]
+
+ZOOM_STEP = 2.0
+# Tiles across a panel's shorter side at first, in detail and in the surroundings. Half blocks have few pixels.
+COARSE_TILES, FINE_TILES = (1.75, 8.0), (3.0, 14.0)
+COARSE_SIDE = 150  # pixels
+DETAIL_PART = 0.55  # of the width
+
+
+@dataclass(frozen=True)
+class Look:
+    contrast: str = NONE
+    false_colour: bool = False
+    other_date: int | None = None  # counts the other surveys, from the latest
+
+
+@dataclass(frozen=True)
+class View:
+    """A window of an image, drawn at `width` by `height` pixels."""
+
+    image: int
+    window: Window
+    width: int
+    height: int
+
+    @classmethod
+    def around(cls, image: int, centre: tuple[int, int], scale: float, size: tuple[int, int]) -> "View":
+        """`scale` is in image pixels to a drawn one."""
+        across, down = (max(round(side * scale), 1) for side in size)
+        return cls(image, Window(centre[0] - across // 2, centre[1] - down // 2, across, down), *size)
+
+    def box(self, window: Window) -> tuple[int, int, int, int]:
+        """The first and last drawn pixels of a window."""
+        col, row, width, height = window.relative_to(self.window)
+        across, down = self.width / self.window.width, self.height / self.window.height
+        left, top = round(col * across), round(row * down)
+        return left, top, max(round((col + width) * across) - 1, left), max(round((row + height) * down) - 1, top)
+
+    def pixel(self, across: float, down: float) -> tuple[int, int]:
+        """The image's pixel at these fractions of the view."""
+        window = self.window
+        return math.floor(window.col_off + across * window.width), math.floor(window.row_off + down * window.height)
+
+
+def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
+    """The imagery of a view as RGBA."""
+    window = view.window
+    inside = window.clipped(imagery.image(view.image).bounds)
+    is_far = window.width / view.width >= 2 * imagery.tile_size(view.image) / CELLS and not look.false_colour
+    contrast = survey_contrast(imagery, imagery.survey_of(view.image), look.contrast)
+    adjusted = contrast.apply if contrast else np.asarray
+    if is_far or max(inside.width * inside.height, window.width * window.height / 4) > MOST_PIXELS_READ:
+        return adjusted(imagery.overview(view.image, window, view.width, view.height))
+    rgba, size = imagery.pixels(view.image, window, look.false_colour), (view.width, view.height)
+    # The contrast goes on whichever has fewer pixels.
+    if window.width >= view.width:
+        return adjusted(np.asarray(Picture.fromarray(rgba).resize(size, Picture.Resampling.BOX)))
+    return np.asarray(Picture.fromarray(adjusted(rgba)).resize(size, Picture.Resampling.BICUBIC))
+
+
+def question_picture(
+    imagery: SurveyImagery, view: View, look: Look, window: Window, is_point: bool, colour: Colour = MARK
+) -> Array:
+    picture, pen = _sheet(backdrop(imagery, view, look))
+    left, top, right, bottom = view.box(window)
+    near = np.asarray(picture)[max(top - NEAR, 0) : max(bottom + NEAR, 1), max(left - NEAR, 0) : max(right + NEAR, 1)]
+    # Half blocks have no pixel to spare, so there a mark gets its halo only where it would be lost without.
+    has_halo = view.height >= LETTERED_HEIGHT or near.size == 0 or np.mean(near[..., :2].min(axis=2) > BRIGHT) > 0.3
+    (_crosshair if is_point else _outline)(pen, view, window, colour, bool(has_halo))
+    return np.asarray(picture)
+
+
+def with_scale_bar(rgb: Array, view: View, metres: float | None) -> tuple[Array, str]:
+    """The picture, and the length of its bar in words. `metres` is the size of the image's pixels, if it is known."""
+    across = view.window.width * (metres or 1)
+    length = round_length(across * BAR_PART)
+    picture = Picture.fromarray(rgb)
+    line = 1 + 2 * (view.height >= LETTERED_HEIGHT)
+    left, top = 2 * line - 1, view.height - 2 * line + 1 - (line > 1)
+    right = left + max(round(view.width * length / across), 1) - 1
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle((left - 1, top - 1, right + 1, top + line), HALO)
+    pen.rectangle((left, top, right, top + line - 1), OTHER_MARK)
+    words = length_text(length) if metres else f"{length:g} px"
+    if view.height >= LETTERED_HEIGHT:
+        pen.text((left, top - 3), words, OTHER_MARK, _font(), "lb", stroke_width=2, stroke_fill=HALO)
+    return np.asarray(picture), words
+
+
+@cache
+def _font() -> Any:
+    return ImageFont.load_default(15)
+
+
+def map_picture(
+    rgba: Array,
+    codes: Array | None,
+    view: View,
+    labels: list[tuple[Window, int]],
+    marked: Sequence[Window],
+    colours: dict[int, Colour],
+    tint: float = pictures.OVERLAY_TINT,
+) -> Array:
+    if codes is not None:
+        rgba = pictures.tinted(rgba, np.where(rgba[..., 3] > 0, codes, NO_DATA), tint, colours)
+    picture, pen = _sheet(rgba)
+    for window, code in labels:
+        left, top, right, bottom = view.box(window)
+        if right >= 0 and bottom >= 0 and left < view.width and top < view.height:
+            is_large = right - left > 5
+            pen.rectangle(
+                (left, top, right, bottom),
+                None if is_large else colours[code],
+                colours[code],
+                1 + (right - left) // 20,
+            )
+    return _rimmed(np.array(picture), view, marked)
+
+
+def _rimmed(rgb: Array, view: View, windows: Sequence[Window]) -> Array:
+    """With a line just outside all that some windows cover together."""
+    cover = Picture.new("L", (view.width, view.height))
+    pen = ImageDraw.Draw(cover)
+    for window in windows:
+        pen.rectangle(view.box(window), 1)
+    inside = np.asarray(cover) > 0
+    for colour in [MARK] * _line_width(view) + [HALO]:
+        grown = inside.copy()
+        grown[1:] |= inside[:-1]
+        grown[:-1] |= inside[1:]
+        grown[:, 1:] |= grown[:, :-1].copy()
+        grown[:, :-1] |= grown[:, 1:].copy()
+        rgb[grown & ~inside], inside = colour, grown
+    return rgb
+
+
+def whole_image(imagery: SurveyImagery, image: int, size: tuple[int, int]) -> View:
+    bounds = imagery.image(image).bounds
+    return View.around(image, bounds.centre, max(bounds.width / size[0], bounds.height / size[1]), size)
+
+
+def overview_picture(rgba: Array, view: View, window: Window) -> Array:
+    picture, pen = _sheet(rgba)
+    _outline(pen, view, window)
+    return np.asarray(picture)
+
+
+def _sheet(rgba: Array) -> tuple[Picture.Image, ImageDraw.ImageDraw]:
+    picture = Picture.fromarray(rgba).convert("RGB")
+    picture.paste(BACKGROUND, mask=Picture.fromarray(rgba[..., 3] <= 127))
+    return picture, ImageDraw.Draw(picture)
+
+
+def _line_width(view: View) -> int:
+    return 1 + view.height // 250
+
+
+def _outline(
+    pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Colour = MARK, has_halo: bool = False
+) -> None:
+    """Drawn just outside the window, so that none of it is covered."""
+    left, top, right, bottom = view.box(window)
+    line = _line_width(view)
+    for width, ink in [(line + 1, HALO)] * has_halo + [(line, colour)]:
+        pen.rectangle((left - width, top - width, right + width, bottom + width), outline=ink, width=width)
+
+
+def _crosshair(pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Colour, has_halo: bool) -> None:
+    left, top, right, bottom = view.box(window)
+    x, y, line = (left + right) // 2, (top + bottom) // 2, _line_width(view)
+    gap = (right - left) // 2 + max(3, view.height // 50)
+    end = gap + max(4, view.height // 12)
+    for shift, ink in [(1, HALO)] * has_halo + [(0, colour)]:
+        for across, down in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            start = x + shift * abs(down), y + shift * abs(across)
+            ends = [(start[0] + across * reach, start[1] + down * reach) for reach in (gap, end)]
+            pen.line(ends, ink, line)
+
+
+class Montage(NamedTuple):
+    rgb: Array
+    view: View  # the surroundings, on the date that is asked about
+    bars: list[str]  # the lengths of the scale bars, in detail and in the surroundings
+    dates: list[int]  # the images, from left to right
+
+
+def question_sheet(imagery: SurveyImagery, question: Question, size: Size, zoom: int, look: Look) -> Montage:
+    """One date has its two panels side by side. Two dates get a column each, with the one asked about marked yellow."""
+    places = _dates(imagery, question, look)
+    gap = 1 + size[1] // 200
+    rgb = np.array(Picture.new("RGB", size, BACKGROUND))
+    view, bars = None, []
+    for column, (image, window) in enumerate(places):
+        is_asked = image == question.image
+        for panel, (left, top, width, height) in enumerate(_boxes(size, gap, column, len(places))):
+            # The last date sets the scale, so that a pair's picture stays still between its two answers.
+            lead = places[-1][0]
+            tiles = (COARSE_TILES if min(size) < COARSE_SIDE else FINE_TILES)[panel]
+            scale = imagery.tile_size(lead) * tiles / min(width, height)
+            scale = (1 if 0.75 < scale < 1.3 else scale) * ZOOM_STEP**zoom  # one pixel for one is sharpest
+            metres = imagery.pixel_metres(image)
+            own = View.around(
+                image, window.centre, scale * (imagery.pixel_metres(lead) or 1) / (metres or 1), (width, height)
+            )
+            colour = MARK if is_asked else OTHER_MARK
+            picture = question_picture(imagery, own, look, window, question.point is not None, colour)
+            if is_asked:
+                picture, bar = with_scale_bar(picture, own, metres)
+                view = own
+                bars.append(bar)
+            rgb[top : top + height, left : left + width] = picture[: size[1] - top, : size[0] - left]
+    assert view is not None
+    return Montage(rgb, view, bars, [image for image, _ in places])
+
+
+def _dates(imagery: SurveyImagery, question: Question, look: Look) -> list[Place]:
+    if question.dates:
+        return list(question.dates)
+    if look.other_date is None or not (others := imagery.other_dates(question.place)):
+        return [question.place]
+    return [others[look.other_date % len(others)], question.place]
+
+
+def _boxes(size: Size, gap: int, column: int, columns: int) -> list[tuple[int, int, int, int]]:
+    """The left, top, width and height of the detail, and of the surroundings."""
+    width, height = size
+    if columns == 1 and width >= height:
+        split = max(round(width * DETAIL_PART), 1)
+        return [(0, 0, split, height), (min(split + gap, width - 1), 0, max(width - split - gap, 1), height)]
+    across = max((width - gap * (columns - 1)) // columns, 1)
+    left, split = column * (width - across), max(round(height * DETAIL_PART), 1)
+    return [(left, 0, across, split), (left, min(split + gap, height - 1), across, max(height - split - gap, 1))]

@@ -1,0 +1,184 @@
+"""Encoding pictures for a terminal: as kitty graphics, sixels or half blocks."""
+
+import base64
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image as Picture
+from rich.color import Color, ColorSystem
+from zlib_ng import zlib_ng as zlib
+
+from egeria_al.core.compiled import kernel
+from egeria_al.core.tiles import Array
+from egeria_al.terminal.drawing import HALO, MARK, OTHER_MARK
+
+TRUE_COLOUR = 1 << 24
+LONGEST_SIDE = 900
+LONGEST_SIXEL = 1000  # xterm's maxGraphicSize is 1000 x 1000 unless it is set, and it draws nothing larger
+SIXEL_COLOURS = 128
+KITTY_IMAGE = 4769
+FORGET_KITTY_IMAGE = f"\x1b_Ga=d,d=I,i={KITTY_IMAGE},q=2\x1b\\"
+NUMBERS = np.array([str(level) for level in range(256)], object)
+CUBE = np.array([0, 95, 135, 175, 215, 255])
+
+
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_RGB, PNG_UP_FILTER = 2, 2
+BAND = 6  # rows of pixels in a row of sixels
+EMPTY, REPEAT, COLOUR, SAME_BAND, NEXT_BAND, ZERO = b"?!#$-0"
+SHORTEST_REPEAT = 4
+
+
+@dataclass(frozen=True)
+class Graphics:
+    protocol: str = "blocks"
+    cell: tuple[int, int] = (1, 2)  # a character's width and height in pixels of the picture
+    colours: int = TRUE_COLOUR
+    warning: str | None = None
+    is_relayed: bool = False  # through tmux or screen, which confirm a picture before the terminal has it
+    is_reply_due: bool = False  # the terminal has not answered what it was asked at the start
+
+    def pixels(self, columns: int, rows: int) -> tuple[int, int]:
+        """The size of the picture that fills an area of characters. Sixels come in rows of six."""
+        width, height = columns * self.cell[0], rows * self.cell[1]
+        if self.protocol == "kitty":  # which scales the picture itself
+            shrink = min(LONGEST_SIDE / max(width, height), 1)
+            return max(round(width * shrink), 1), max(round(height * shrink), 1)
+        if self.protocol == "sixel":
+            height = min(height, LONGEST_SIXEL)
+            return min(width, LONGEST_SIXEL), max(height - height % 6, 6)
+        return width, height
+
+    def drawn_cells(self, columns: int, rows: int) -> tuple[float, float]:
+        """How many characters across and down that picture covers."""
+        width, height = self.pixels(columns, rows)
+        return (width / self.cell[0], height / self.cell[1]) if self.protocol == "sixel" else (columns, rows)
+
+    def lines(self, rgb: Array, columns: int, rows: int) -> list[str]:
+        """Text for each row of the area, escape codes included."""
+        if self.protocol == "blocks":
+            return half_blocks(rgb, self.colours)
+        picture = _kitty(rgb, columns, rows) if self.protocol == "kitty" else sixels(with_palette(rgb))
+        # The picture goes with the last row, because text drawn after it would wipe it out.
+        to_corner = f"\x1b[{columns}D" + (f"\x1b[{rows - 1}A" if rows > 1 else "")
+        blank = "\x1b[0m" + " " * columns
+        return [*[blank] * (rows - 1), f"{blank}\x1b7{to_corner}{picture}\x1b8"]
+
+
+def half_blocks(rgb: Array, colours: int) -> list[str]:
+    """Two pixels to a character: the upper in its ink, the lower in its background."""
+    if colours > 256:
+        codes = "8;2;" + NUMBERS[rgb[..., 0]] + ";" + NUMBERS[rgb[..., 1]] + ";" + NUMBERS[rgb[..., 2]]
+    elif colours == 256:
+        steps = abs(rgb[..., None] - CUBE).argmin(axis=-1)
+        grey = np.clip(np.rint((rgb.mean(axis=-1) - 8) / 10), 0, 23).astype(int)
+        is_grey = ((rgb - (8 + 10 * grey)[..., None]) ** 2).sum(axis=-1) < ((rgb - CUBE[steps]) ** 2).sum(axis=-1)
+        codes = "8;5;" + NUMBERS[np.where(is_grey, 232 + grey, 16 + steps @ [36, 6, 1])]
+    else:
+        return _sixteen_colours(rgb)
+    return _joined("3" + codes[::2], "4" + codes[1::2])
+
+
+def _sixteen_colours(rgb: Array) -> list[str]:
+    """Chosen as Rich chooses those of the legend, so that the two agree."""
+    distinct, places = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True)
+    nearest = np.array([Color.from_rgb(*colour).downgrade(ColorSystem.STANDARD).number for colour in distinct.tolist()])
+    inks = np.where(nearest < 8, 30 + nearest, 82 + nearest)[places].reshape(rgb.shape[:2])
+    return _joined(NUMBERS[inks[::2]], NUMBERS[inks[1::2] + 10])
+
+
+def _joined(inks: Array, backgrounds: Array) -> list[str]:
+    cells = "\x1b[" + inks + ";" + backgrounds + "m\N{UPPER HALF BLOCK}"
+    return ["".join(row) + "\x1b[0m" for row in cells]
+
+
+def _kitty(rgb: Array, columns: int, rows: int) -> str:
+    text = base64.b64encode(png(rgb)).decode()
+    chunks = [text[start : start + 4096] for start in range(0, len(text), 4096)]
+    first = f"a=T,f=100,i={KITTY_IMAGE},p=1,c={columns},r={rows},C=1,q=2,"
+    return "".join(
+        f"\x1b_G{'' if i else first}m={int(i < len(chunks) - 1)};{chunk}\x1b\\" for i, chunk in enumerate(chunks)
+    )
+
+
+def with_palette(rgb: Array) -> Picture.Image:
+    """The marks' colours get places of their own, or glint would take theirs."""
+    picture = Picture.fromarray(rgb)
+    # By median cut. The default, an octree, merges the dark greens that have to be told apart.
+    levels = picture.resize((96, 96), Picture.Resampling.NEAREST).quantize(SIXEL_COLOURS).getpalette() or []
+    palette = Picture.new("P", (1, 1))
+    palette.putpalette([*MARK, *OTHER_MARK, *HALO, *levels])
+    return picture.quantize(palette=palette, dither=Picture.Dither.NONE)
+
+
+def png(rgb: Array) -> bytes:
+    """Each row as its difference from the one above, which suits pictures that were enlarged."""
+    height, width, _ = rgb.shape
+    rows = np.empty((height, 1 + 3 * width), np.uint8)
+    rows[:, 0] = PNG_UP_FILTER
+    rows[:, 1:] = rgb.reshape(height, -1)
+    rows[1:, 1:] -= rgb[:-1].reshape(height - 1, 3 * width)
+    # Of zlib's quick strategies, this leaves the fewest bytes for the terminal to read.
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    header = struct.pack(">2I5B", width, height, 8, PNG_RGB, 0, 0, 0)
+    chunks = (b"IHDR" + header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND")
+    return PNG_SIGNATURE + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+
+
+def sixels(picture: Picture.Image) -> str:
+    """Of a picture with a palette, as one control string."""
+    indices = np.array(picture)
+    percents = np.rint(np.reshape(picture.getpalette() or [], (-1, 3)) * 100 / 255).astype(int)
+    palette = "".join(f"#{index};2;{r};{g};{b}" for index, (r, g, b) in enumerate(percents.tolist()))
+    return f'\x1bP0;0;0q"1;1;{picture.width};{picture.height}{palette}{_bands(indices).tobytes().decode()}\x1b\\'
+
+
+@kernel
+def _bands(indices: Array) -> Array:
+    """Each band is drawn once for each colour that it has, with runs of one sixel shortened."""
+    height, width = indices.shape
+    # At worst every pixel takes a sixel, a skip before it, and a change of colour.
+    text, end = np.empty(16 * indices.size + height, np.uint8), 0
+    bits = np.zeros((256, width + 1), np.uint8)
+    for top in range(0, height, BAND):
+        stops = np.zeros(256, np.int64)
+        for row in range(min(BAND, height - top)):
+            for x in range(width):
+                colour = indices[top + row, x]
+                bits[colour, x] |= 1 << row
+                stops[colour] = max(stops[colour], x + 1)
+        for colour in np.flatnonzero(stops):
+            end = _put_number(text, end, COLOUR, int(colour))
+            line, start = bits[colour], 0
+            while start < stops[colour]:
+                sixel, stop = line[start], start + 1
+                while line[np.uint64(stop)] == sixel:  # a line's last sixel is not empty, and the one after it is
+                    stop += 1
+                count = stop - start
+                if count >= SHORTEST_REPEAT:
+                    end, count = _put_number(text, end, REPEAT, count), 1
+                for _ in range(count):
+                    text[end] = EMPTY + sixel
+                    end += 1
+                start = stop
+            line[:] = 0
+            text[end] = SAME_BAND
+            end += 1
+        text[end - 1] = NEXT_BAND
+    return text[: end - 1]  # a last step down could scroll the screen
+
+
+@kernel
+def _put_number(text: Array, end: int, mark: int, number: int) -> int:
+    text[end] = mark
+    unit = 1
+    while unit * 10 <= number:
+        unit *= 10
+    while unit:
+        end += 1
+        text[end] = ZERO + number // unit % 10
+        unit //= 10
+    return end + 1

@@ -1,1 +1,0 @@
-"""The pictures of the screen, from the pixels of a tile to what a terminal can draw."""

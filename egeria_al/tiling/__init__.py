@@ -1,1 +1,0 @@
-"""Cutting an image into tiles, and keeping their features."""

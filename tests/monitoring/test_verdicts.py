@@ -1,0 +1,257 @@
+"""Audits by zone, and of change. The later flight loses the bed's north half, and gains one in the north-west."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from rasterio.transform import from_origin
+from scipy.ndimage import gaussian_filter
+
+from egeria_al import EgeriaError, EgeriaWarning, Project, Report
+from scenes import CLASSES, UTM, UTM_SCALE, expecting, layout, paint, taught, write
+from seasons import LATER, SITES, answer_pairs, answer_points, sites_file, two_flights
+
+PIXEL = 0.25 * UTM_SCALE / 10_000
+pytestmark = expecting("unlike anything labelled", "A new audit")
+
+
+@pytest.fixture
+def flights(tmp_path):
+    return two_flights(tmp_path)
+
+
+def holds(interval, pixels):
+    return interval.low - 1e-9 <= pixels * PIXEL <= interval.high + 1e-9
+
+
+def test_every_zone_gets_points_and_an_interval_and_the_total_is_of_all_the_ground(flights):
+    points = flights.audit(240)
+    answer_points(flights, points)
+    whole = flights.estimate()
+    assert whole.surveyed_hectares == pytest.approx(LATER.size * PIXEL)
+    assert holds(whole["egeria"].hectares, np.sum(LATER == 2))
+    for name, (left, top, right, bottom) in SITES.items():
+        own = flights.estimate(zone=name.upper())
+        assert own.points_answered == sum(left <= p.x < right and top <= p.y < bottom for p in points) >= 40
+        assert own.surveyed_hectares == pytest.approx((right - left) * (bottom - top) * PIXEL)
+        assert holds(own["egeria"].hectares, np.sum(LATER[top:bottom, left:right] == 2))
+        assert own["egeria"] == whole.by_zone[name]["egeria"]
+    with pytest.raises(EgeriaError, match="Those that have are: treated, spreading, untouched"):
+        flights.estimate(zone="elsewhere")
+
+
+def test_ground_in_two_zones_counts_in_each_and_once_in_the_total(tmp_path, flights):
+    zones = sites_file(tmp_path, {"west": (72, 48, 120, 96), "east": (108, 48, 144, 96)})
+    answer_points(flights, flights.audit(80, zones=zones))
+    whole = flights.estimate()
+    sizes = [figures.surveyed_hectares / PIXEL for figures in (whole, *whole.by_zone.values())]
+    assert sizes == pytest.approx([72 * 48, 48 * 48, 36 * 48])
+    assert whole["egeria"].hectares.value == pytest.approx(48 * 48 * PIXEL, rel=0.05)
+
+
+def test_too_few_points_for_the_zones_still_audit_the_whole(flights):
+    with pytest.warns(EgeriaWarning, match="new=True, n=30"):
+        answer_points(flights, flights.audit(25))
+    assert (flights.estimate().points_answered, flights.estimate().by_zone) == (25, {})
+    assert len(flights.audit(40)) == 15
+
+
+def test_an_extended_audit_of_a_wrong_map_is_unbiased(flights):
+    truth, found = (np.arange(96)[:, None] < 20) * np.full(144, 2), []
+    for seed in range(12):
+        for size, new in ((40, True), (100, False)):
+            answer_points(flights, flights.audit(size, seed, new=new), truth)
+        found.append(flights.estimate()["egeria"].share.value)
+    assert np.mean(found) == pytest.approx(20 / 96, abs=0.035)
+
+
+def test_the_plan_chooses_the_points_for_a_width_and_draws_none(flights):
+    plan = flights.plan_audit(width=0.15)
+    assert (flights.audits, max(zone.share for zone in plan.zones.values())) == ([], pytest.approx(0.145, abs=0.005))
+    assert flights.plan_audit(plan.whole.points // 2).whole.share > 1.3 * plan.whole.share
+    answer_points(flights, flights.audit(plan.whole.points))
+    for name, own in flights.estimate().by_zone.items():
+        share = own["egeria"].share
+        assert (own.points_answered, share.high - share.low <= 0.15) == (plan.zones[name].points, True)
+    assert flights.plan_audit().whole == plan.whole
+    with pytest.raises(EgeriaError, match="Ask for a wider one"):
+        flights.plan_audit(width=0.001)
+
+
+def test_each_site_gets_its_verdict(flights):
+    unaudited = flights.change("june", "september").zones["treated"]["egeria"]
+    assert (unaudited.verdict, unaudited.audited_net, unaudited.lost > 0) == ("cannot tell yet", None, True)
+    pairs = flights.audit_change("june", "september", 120)
+    assert all((pair.before.x, pair.before.y) == (pair.after.x, pair.after.y) for pair in pairs)
+    answer_pairs(flights, pairs)
+    change = flights.change("june", "september")
+    treated, spreading, untouched = (change.zones[name]["egeria"] for name in SITES)
+    assert [site.verdict for site in (treated, spreading, untouched)] == ["fell", "grew", "cannot tell yet"]
+    assert all([holds(treated.audited_loss, 48 * 48), holds(treated.audited_gain, 0), holds(untouched.audited_net, 0)])
+    assert holds(spreading.audited_net, 32 * 32)
+    assert holds(change.classes["egeria"].audited_net, 32 * 32 - 48 * 48)
+    assert change.zones["treated"]["water"].verdict == "grew"
+    assert "audit 1 (240 answers)" in change.notes[1]
+
+
+def test_verdicts_follow_the_answers_however_wrong_both_maps_are(flights):
+    before, after = np.zeros((2, 96, 144), int)
+    after[:24, 96:], before[:48, :48] = 2, 2
+    answer_pairs(flights, flights.audit_change("june", "september", 160), before, after)
+    zones = flights.change("june", "september").zones
+    assert [zones[name]["egeria"].verdict for name in SITES] == ["grew", "fell", "cannot tell yet"]
+    assert holds(zones["treated"]["egeria"].audited_net, 24 * 48)
+
+
+def test_a_change_audit_resumes_extends_and_outlives_labels_and_its_model(flights):
+    pairs = flights.audit_change("june", "september", 60)
+    answer_pairs(flights, pairs[:40])
+    flights.answer(pairs[40].before, "water")
+    assert flights.audit_change("june", "september", 60) == pairs[40:]
+    assert "last 20 of the points" in " ".join(flights.change("june", "september").notes)
+    answer_pairs(flights, flights.audit_change("june", "september", 90))
+    then = flights.change("june", "september").zones["treated"]["egeria"].audited_net
+    for image in flights.images:
+        flights.label(flights.tile_at(image.path, 120, 70), "water")
+    flights.train()
+    shutil.rmtree(flights.folder / "audited-models")
+    assert flights.change("june", "september").zones["treated"]["egeria"].audited_net == then
+    with pytest.raises(EgeriaError, match=r"Its figures stand\. Restore the file from a backup"):
+        flights.audit_change("june", "september", 100, audit=1)
+    with pytest.raises(EgeriaError, match="is of the change from june"):
+        flights.estimate(audit=1)
+
+
+def test_a_report_needs_no_copy_of_the_audited_model(flights):
+    answer_points(flights, flights.audit(60))
+    figures = Report(flights, alone=True).to_dict()
+    shutil.rmtree(flights.folder / "audited-models")
+    assert Report(flights, alone=True).to_dict() == figures
+    flights.label(flights.tile_at("september.tif", 120, 70), "water")
+    flights.train()
+    assert Report(flights, alone=True).to_dict()["audit"]["classes"] == figures["audit"]["classes"]
+
+
+def test_a_later_audit_of_one_zone_hides_no_other(tmp_path, flights):
+    for survey, truth in (("june", layout()), ("september", LATER)):
+        answer_points(flights, flights.audit(120, survey=survey), truth)
+    then = flights.change("june", "september")
+    assert (then.zones["treated"]["egeria"].verdict, then.zones["treated"]["egeria"].audited_gain) == ("fell", None)
+    answer_points(flights, flights.audit(70, zones=sites_file(tmp_path, {"treated": SITES["treated"]})))
+    now = flights.change("june", "september")
+    assert now.classes["egeria"].audited_net == then.classes["egeria"].audited_net is not None
+    assert now.zones["treated"]["egeria"].answers > then.zones["treated"]["egeria"].answers
+    assert (flights.estimate().audit, flights.estimate(zone="treated").audit) == (2, 3)
+
+
+def test_audits_of_equally_much_but_other_ground_give_no_change(tmp_path, flights):
+    flights.set_zones(None)
+    for survey, name in (("june", "treated"), ("september", "untouched")):
+        answer_points(flights, flights.audit(30, survey=survey, zones=sites_file(tmp_path, {"site": SITES[name]})))
+    flights.set_area(sites_file(tmp_path, {"site": SITES["treated"]}))
+    assert flights.change("june", "september").classes["egeria"].audited_net is None
+
+
+def test_a_site_keeps_its_verdict_only_while_its_ground_is_the_audited_one(tmp_path, flights):
+    answer_pairs(flights, flights.audit_change("june", "september", 90))
+    flights.import_edits(sites_file(tmp_path, {"cloud": (4, 4, 8, 8)}), name="not surveyed")
+    flights.set_zones(sites_file(tmp_path, SITES | {"untouched": (90, 48, 138, 96)}))
+    change = flights.change("june", "september")
+    assert [change.zones[name]["egeria"].audited_net is not None for name in SITES] == [True, False, False]
+    assert change.classes["egeria"].audited_net is None
+
+
+def test_pairs_are_the_same_ground_on_other_grids(tmp_path, project):
+    coarse = write(tmp_path / "b.tif", paint(layout()[8::2, 8::2]), transform=from_origin(500_004, 4_199_996, 1, 1))
+    project.add(coarse, "later")
+    for pair in project.audit_change("survey-1", "later", 30):
+        assert pair.after.image == coarse
+        assert ((pair.before.x - 8) // 2, (pair.before.y - 8) // 2) == (pair.after.x, pair.after.y)
+
+
+@pytest.mark.parametrize(("metres", "matters"), [(0, False), (1, False), (5, True)])
+def test_an_offset_between_the_flights_is_measured(tmp_path, metres, matters):
+    grain = gaussian_filter(np.random.default_rng(0).normal(0, 20, (96, 144)), 1.5)
+    first, later = (
+        (paint(layout(), seed) * gain + grain).clip(1, 250).astype(np.uint8) for seed, gain in ((0, 1), (1, 0.8))
+    )
+    project = taught(tmp_path / "p", write(tmp_path / "a.tif", first))
+    project.add(write(tmp_path / "b.tif", later, transform=from_origin(500_000 + metres, 4_200_000, 0.5, 0.5)), "later")
+    change = project.change("survey-1", "later")
+    assert change.offset_metres == pytest.approx(metres, abs=0.2)
+    assert any("m apart" in warning for warning in change.warnings) == matters
+    if matters:
+        with pytest.warns(EgeriaWarning, match="5.0 m apart"):
+            project.audit_change("survey-1", "later", 20)
+
+
+def test_an_offset_is_not_made_up_from_noise(tmp_path, project):
+    project.add(write(tmp_path / "b.tif", paint(np.zeros((96, 144), int), 1)), "later")
+    assert project.change("survey-1", "later").offset_metres is None
+
+
+def test_the_course_over_three_surveys(tmp_path, flights, egeria):
+    answer_pairs(flights, flights.audit_change("june", "september", 90))
+    flights.add(write(tmp_path / "november.tif", paint(LATER[:72], 2), **UTM), "november")
+    treated = [area for area in flights.course() if area.zone == "treated"]
+    assert [(area.survey, area.audited is not None) for area in treated] == [
+        ("june", True),
+        ("september", True),
+        ("november", False),
+    ]
+    assert holds(treated[0].audited, 48 * 48)
+    assert holds(treated[1].audited, 0)
+    (line,) = [line for line in egeria("change", "--project", "p").out.splitlines() if "covers 50%" in line]
+    assert line.split()[:2] == ["untouched", "audited"]
+
+
+def test_the_commands(tmp_path, flights, egeria, monkeypatch):
+    monkeypatch.chdir(flights.folder)
+    plan = egeria("audit", "--change", "--width", 40, "--plan", "--json").json
+    assert (list(plan["zones"]), flights.audits) == (list(SITES), [])
+    exported = egeria("audit", "--change", "--width", 40, "--export", "pairs.csv")
+    assert f"{plan['whole']['points']} places should give intervals up to about" in exported.err
+    rows = list(csv.DictReader((flights.folder / "pairs.csv").read_text("utf-8-sig").splitlines()))
+    truth = {"june": layout(), "september": LATER}
+    lines = [f"{row['point']},{CLASSES[truth[row['survey']][int(row['y']), int(row['x'])]]}" for row in rows]
+    (flights.folder / "pairs.csv").write_text("\n".join(["point,answer", *lines]))
+    imported = egeria("audit", "--import", "pairs.csv")
+    assert "egeria fell at 1 of 3 sites, grew at 1 and has no verdict yet at 1" in imported.out
+    assert imported.err.endswith("Next: egeria report -o september.html\n")
+    assert egeria("audit", "--audit", 1, "--json").json["zones"] == egeria("change", "--json").json["zones"]
+    assert egeria("audit", "--list", "--json").json["audits"][0]["since"] == "june"
+    assert "No survey comes before june" in egeria("audit", "--change", "--survey", "june", status=1).err
+    answer_points(flights, flights.audit(90))
+    assert egeria("audit", "--zone", "treated", "--json").json["zones"] == ["treated"]
+
+
+def test_an_audits_own_zones_are_shown_without_being_given_again(tmp_path, flights):
+    flights.set_zones(None)
+    answer_pairs(flights, flights.audit_change("june", "september", 60, zones=sites_file(tmp_path, SITES)))
+    change = Project.open(flights.folder).change("june", "september")
+    assert (change.zones["treated"]["egeria"].verdict, change.classes["egeria"].audited_net) == ("fell", None)
+
+
+def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flights):
+    answer_pairs(flights, flights.audit_change("september", "june", 120), LATER, layout())
+    audited, asked = flights.change("september", "june"), flights.change("june", "september")
+    assert [asked.zones[name]["egeria"].verdict for name in SITES] == ["fell", "grew", "cannot tell yet"]
+    treated = asked.zones["treated"]["egeria"]
+    assert all([holds(treated.audited_net, -48 * 48), holds(treated.audited_loss, 48 * 48)])
+    assert all([holds(treated.audited_before, 48 * 48), holds(treated.audited_after, 0)])
+    for old, new in ((audited.classes, asked.classes), *((audited.zones[n], asked.zones[n]) for n in SITES)):
+        old, new = old["egeria"], new["egeria"]
+        assert (new.audited_net.low, new.audited_net.high) == (-old.audited_net.high, -old.audited_net.low)
+        assert (new.audited_gain, new.audited_loss) == (old.audited_loss, old.audited_gain)
+        assert (new.audited_before, new.audited_after) == (old.audited_after, old.audited_before)
+    assert str(asked.zones["untouched"]["egeria"].audited_net.value) == "0.0"
+    assert "Audit 1 was made from september to june" in " ".join(asked.notes)
+    areas = {(area.zone, area.survey): area.audited for area in flights.course()}
+    assert (areas["treated", "june"], areas["treated", "september"]) == (treated.audited_before, treated.audited_after)
+
+
+def test_of_audits_in_both_directions_the_latest_speaks(flights):
+    answer_pairs(flights, flights.audit_change("june", "september", 60))
+    answer_pairs(flights, flights.audit_change("september", "june", 80), LATER, layout())
+    assert "come from audit 2 (160 answers)." in flights.change("june", "september").notes[1]
