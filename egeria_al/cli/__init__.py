@@ -22,7 +22,6 @@ from egeria_al.cli.output import say
 from egeria_al.cli.projects import init, merge, set_settings, status, train
 from egeria_al.cli.reports import change, field, report
 from egeria_al.core.errors import EgeriaError, EgeriaWarning
-from egeria_al.core.memory import keep_freed_memory
 
 app = typer.Typer(cls=InOrderOfWork, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -75,7 +74,6 @@ def _show_warning(message: Warning | str, category: type[Warning], *place: objec
 
 
 def main() -> None:
-    keep_freed_memory()
     sys.setswitchinterval(0.0005)  # a thread back from a kernel should not wait 5 ms for the lock
     os.environ.setdefault("TEXTUAL_FPS", "250")  # nor a picture 17 ms for the next frame
     gc.set_threshold(100_000)  # by default, a fifth of the start-up goes to searching fresh modules for garbage

@@ -1,5 +1,7 @@
 """A project's tiles as rows of features: the answered ones, and a pool of each survey's others."""
 
+import ctypes
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
@@ -10,7 +12,6 @@ import numpy as np
 
 from egeria_al.core.errors import ProjectError
 from egeria_al.core.memo import Memo
-from egeria_al.core.memory import return_freed_memory
 from egeria_al.core.tiles import CELLS, Array, TileWindow
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import cell_colours, describe, with_context
@@ -211,3 +212,13 @@ def _despite_collar(cache: FeatureCache, tile: TileWindow) -> tuple[Array, Array
     around.own[:, reach, reach] = own.own[:, 0, 0]
     around.valid_fraction[reach, reach] = own.valid_fraction[0, 0]
     return with_context(around, tiling.recipe)[:, 0, 0], own.colours.reshape(-1, CELLS**2)
+
+
+def return_freed_memory() -> None:
+    """Ask glibc to give freed memory back to the system. With another C library this does nothing.
+
+    A pool's many arrays leave holes that the arrays of mapping do not fit into. On 600 frames, this call lowers the
+    peak memory of `map` and `report` by 25 to 40 MB.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

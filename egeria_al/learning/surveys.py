@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from egeria_al.core.digest import digest
-from egeria_al.core.memory import return_freed_memory
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
 from egeria_al.learning.carry_over import (
@@ -23,7 +22,7 @@ from egeria_al.learning.carry_over import (
     pair_tiles,
     spares,
 )
-from egeria_al.learning.dataset import FeatureStore, TrainingSet, tile_keys
+from egeria_al.learning.dataset import FeatureStore, TrainingSet, return_freed_memory, tile_keys
 from egeria_al.learning.fit import FittedModel, Pruning, one_thread
 from egeria_al.learning.pool import Pool
 from egeria_al.mapping.light import Mixture

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError
-from egeria_al.core.memory import return_freed_memory
 from egeria_al.core.parallel import Advance, Workers
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import BLOCK, Tiling
@@ -130,8 +129,6 @@ class Request:
                 from egeria_al.mapping.patch_files import pixel_patch_layer  # loads Shapely
 
                 patch_format = PatchFormat(partial(pixel_patch_layer, job.georeference, legend), "Polygon")
-                if job.folder:  # a small frame has left too little to be worth it
-                    return_freed_memory()
             extras = partial(_write_extras, job, outputs)
             outputs.export(map_hash).write(job, legend, summary_tags(summary), patch_format, extras, workers)
         return summary

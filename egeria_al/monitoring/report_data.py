@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 from egeria_al.core.errors import EgeriaError, NoGroundError
-from egeria_al.core.memory import return_freed_memory
 from egeria_al.core.parallel import ProgressCallback, stage
 from egeria_al.geo.units import AreaUnit
 from egeria_al.geo.zones import Zones, zones_to_wkt
-from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.dataset import FeatureStore, return_freed_memory
 from egeria_al.learning.fit import one_thread
 from egeria_al.learning.status import Status, labelling_status
 from egeria_al.mapping.legend import Colour
