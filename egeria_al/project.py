@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.names import name_key
-from egeria_al.core.parallel import ProgressCallback, no_progress, stage, start_workers
+from egeria_al.core.parallel import ProgressCallback, no_progress, progress_stage, start_workers
 from egeria_al.core.tiles import Array, Label, Point, PointPair, Tile
 from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.readers import read_layer
@@ -37,17 +37,17 @@ from egeria_al.monitoring.audits import Audit, AuditPlan, AuditRequest, draw_pai
 from egeria_al.monitoring.change import Change, compare_surveys
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
-from egeria_al.monitoring.map_cache import Effort
-from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather
+from egeria_al.monitoring.map_cache import RunOptions
+from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather_report_data
 from egeria_al.monitoring.survey_export import MapRequest, MapResult, write_map
-from egeria_al.monitoring.survey_map import kept_figures, survey_map
+from egeria_al.monitoring.survey_map import cached_figures, survey_map
 from egeria_al.store import edits, relink, reread
 from egeria_al.store.add_images import (
     AUTO_SETTING,
     USUAL_TILE_SIZE,
     NewImages,
+    cache_features_for,
     checked_order,
-    describe_for,
     is_auto,
     tile_pixels,
     warn_of_order,
@@ -57,7 +57,7 @@ from egeria_al.store.edits import Edit, edit_places, record_stroke
 from egeria_al.store.image_info import ImageInfo, image_info
 from egeria_al.store.label_files import export_labels
 from egeria_al.store.label_log import SKIPPED
-from egeria_al.store.labels import as_answer, as_label, remove_class, resolve
+from egeria_al.store.labels import as_answer, as_label, remove_class, resolve_labels
 from egeria_al.store.locate import Locator, find_record, find_records, place_of
 from egeria_al.store.merge import Merged, merge_projects
 from egeria_al.store.workspace import MODEL, Workspace
@@ -377,7 +377,7 @@ class Project:
             changes["colours"] = workspace.catalog.now.settings.get("colours", {}) | chosen
         if size != old.recipe.tile_size:
             with start_workers(jobs) as workers:
-                describe_for(workspace, spec, workers)
+                cache_features_for(workspace, spec, workers)
         workspace.catalog.configure(**{name: value for name, value in changes.items() if value is not None})
         workspace.drop_stale_cache()
         self._store = FeatureStore(workspace)
@@ -989,7 +989,7 @@ class Project:
             status = labelling_status(self._store, survey and self._workspace.survey(survey))
             step = next_step.next_step(self._store, status.survey, status.is_settled)
         return replace(
-            status, mapped=kept_figures(self._store, status.survey) if status.survey else None, next_step=step
+            status, mapped=cached_figures(self._store, status.survey) if status.survey else None, next_step=step
         )
 
     def next_step(self, survey: str | None = None) -> list[str]:
@@ -1149,7 +1149,7 @@ class Project:
         given = None
         if labels is not None:
             answers = {place_of(workspace, label.tile): as_answer(workspace, label) for label in labels}
-            given = resolve(workspace, answers)
+            given = resolve_labels(workspace, answers)
         model = train.train(self._store, given, Pruning.of(workspace, pruner, trees))
         if labels is None and pruner is None and trees is None:
             model.save(self.model_path)
@@ -1249,7 +1249,7 @@ class Project:
             buffer=float(buffer),
             cover=None if cover is None else float(cover),
         )
-        result = write_map(self._store, request, model, Effort(progress, jobs, scheduler), overwrite)
+        result = write_map(self._store, request, model, RunOptions(progress, jobs, scheduler), overwrite)
         if model is None:
             next_step.note_map_written(self._store, request)
         return result
@@ -1795,11 +1795,11 @@ class Project:
         workspace, file = self._workspace, Path(path)
         options = FieldOptions(float(tolerance), values, as_date(first_date), as_date(last_date))
         source = read_field_records(file, field, layer, crs)
-        selected = field_check.select(workspace, file, source, options)
-        effort = Effort(stage(progress, 0, 0.5))
-        chosen = survey_map(self._store, workspace.survey(survey), None, model, effort)
-        return field_check.compare(
-            workspace, file, source, selected, chosen, options.tolerance, stage(progress, 0.5, 1)
+        selected = field_check.select_points(workspace, file, source, options)
+        run_options = RunOptions(progress_stage(progress, 0, 0.5))
+        chosen = survey_map(self._store, workspace.survey(survey), None, model, run_options)
+        return field_check.compare_points(
+            workspace, file, source, selected, chosen, options.tolerance, progress_stage(progress, 0.5, 1)
         )
 
     def course(
@@ -1856,7 +1856,7 @@ class Project:
             Its members are internal, and may change in any release.
         """
         name, chosen = named_audit(self._workspace, survey, audit)
-        return gather(self._store, name, as_zones(zones), model, chosen, progress)
+        return gather_report_data(self._store, name, as_zones(zones), model, chosen, progress)
 
     @contextmanager
     def session(

@@ -10,7 +10,7 @@ from egeria_al.cli import options as o
 from egeria_al.cli.figures import show_areas, show_change
 from egeria_al.cli.output import progress_bar, quoted, say, short, show, show_json, show_table, suggest
 from egeria_al.core.errors import OutputExistsError
-from egeria_al.core.files import first_free
+from egeria_al.core.files import first_free_name
 
 MARKS = {"win": "+", "tie": " ", "loss": "-"}
 
@@ -27,7 +27,7 @@ def demo(
     Example:
       egeria demo
     """
-    folder = folder or first_free(Path("egeria-demo"))
+    folder = folder or first_free_name(Path("egeria-demo"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputExistsError(f"{folder}: is not empty. Name a new folder for the demo.")
     say("The first run also compiles the kernels, which takes about half a minute.")

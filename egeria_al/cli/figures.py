@@ -200,4 +200,4 @@ def _show_mapped(result: "Change", units: str) -> None:
     show_table(("ground", "class", "mapped gained", "mapped lost", "mapped unchanged", ""), rows, text_columns=2)
     is_explained = result.warnings or any(DOUBTFUL_MEANS in note for note in result.notes)
     if not is_explained and any(row[-1] for row in rows):
-        show("! doubtful: gains or losses of over a sixth of the class's earlier area lie where a map is unsure.")
+        show(f"! doubtful: {DOUBTFUL_MEANS}. Audit it before you report it.")

@@ -24,7 +24,7 @@ from egeria_al.cli.output import (
     suggest_next,
 )
 from egeria_al.core.errors import ArgumentError, EgeriaError
-from egeria_al.core.names import some_of
+from egeria_al.core.names import abbreviate_list
 
 if TYPE_CHECKING:
     from egeria_al import BatchResult, ImageResult, Project
@@ -256,7 +256,7 @@ def _show_standings(batch: "BatchResult") -> None:
         if result.summary:
             groups.setdefault(str(result.summary.standing or NO_STANDING), []).append(result.map.name)
     for standing, names in groups.items():
-        show(f"{some_of(names, MOST_IMAGES_NAMED)}: {standing}.")
+        show(f"{abbreviate_list(names, MOST_IMAGES_NAMED)}: {standing}.")
 
 
 def _show(batch: "BatchResult", units: str) -> None:

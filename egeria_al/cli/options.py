@@ -10,8 +10,8 @@ import typer
 from typer import Argument, Context, Option
 
 from egeria_al.cli.spelling import flags_with_prefix
-from egeria_al.core.errors import EgeriaError, ProjectError, notify
-from egeria_al.core.files import first_free, refuse_existing
+from egeria_al.core.errors import EgeriaError, ProjectError, warn
+from egeria_al.core.files import first_free_name, refuse_existing
 
 if TYPE_CHECKING:
     from egeria_al import Model, Project, Tile, Zones
@@ -119,7 +119,7 @@ def listed(text: str) -> list[str]:
 def note_unused(reason: str, **given: object) -> None:
     """Say so when options were given that can have no effect."""
     if flags := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
-        notify(f"{', '.join(flags)}: no effect {reason}.")
+        warn(f"{', '.join(flags)}: no effect {reason}.")
 
 
 def open_project(folder: Path | None, labeller: str | None = None) -> "Project":
@@ -164,7 +164,7 @@ def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> 
     if given is None:
         if json:
             return None
-        return Path(default) if overwrite else first_free(Path(default))
+        return Path(default) if overwrite else first_free_name(Path(default))
     if given.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("end the plot's name in .png, .svg or .pdf", param_hint="-o")
     refuse_existing(given, overwrite)

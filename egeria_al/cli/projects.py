@@ -22,7 +22,7 @@ from egeria_al.cli.output import (
 )
 from egeria_al.cli.spelling import flags_with_prefix
 from egeria_al.core.files import refuse_existing
-from egeria_al.core.names import some_of
+from egeria_al.core.names import abbreviate_list
 
 if TYPE_CHECKING:
     from egeria_al import Project
@@ -185,7 +185,7 @@ def show_places(project: "Project") -> None:
     if project.area is not None:
         show("The work keeps to an area of interest.")
     if zones := project.zones:
-        show(f"Zones: {some_of(list(zones.outlines), MOST_ZONES_NAMED)}.")
+        show(f"Zones: {abbreviate_list(list(zones.outlines), MOST_ZONES_NAMED)}.")
 
 
 def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = False) -> None:

@@ -28,7 +28,7 @@ from egeria_al.cli.output import (
     suggest_next,
     survey_option,
 )
-from egeria_al.core.errors import ProjectError, notify
+from egeria_al.core.errors import ProjectError, warn
 from egeria_al.core.files import refuse_existing
 
 if TYPE_CHECKING:
@@ -171,9 +171,9 @@ def report(
         plain = figures.to_dict(margin / 100) if json else None
     if output:
         if output.suffix.lower() not in (".html", ".htm"):
-            notify(f"{output}: is HTML, whatever its name. End it in .html, and print it from a browser for a PDF.")
+            warn(f"{output}: is HTML, whatever its name. End it in .html, and print it from a browser for a PDF.")
         if headline is None and subject.casefold() != "egeria" and not opened.has_target:
-            notify(f"The report leads with {subject}. --target chooses another, and `egeria set --target` for good.")
+            warn(f"The report leads with {subject}. --target chooses another, and `egeria set --target` for good.")
     if csv:
         figures.write_csv(csv)
     if json:

@@ -20,9 +20,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from egeria_al.core.errors import ClusterError, notify
-from egeria_al.core.files import appears, cannot_write, is_there, made_for_now
-from egeria_al.core.names import some_of
+from egeria_al.core.errors import ClusterError, warn
+from egeria_al.core.files import cannot_write, exists_on_any_drive, remove_if_empty, wait_for_file
+from egeria_al.core.names import abbreviate_list
 from egeria_al.core.parallel import Item, Result, Workers, start_workers
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ def _connect(address: str, files: list[Path], folder: Path) -> Iterator[Workers]
     except (OSError, ValueError) as error:
         raise ClusterError(f"No dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
 
-    with client, made_for_now(folder):
+    with client, remove_if_empty(folder):
         checker = _WorkerChecker(client, address, files, folder)
         if not checker.threads():
-            notify(f"The scheduler at {address} has no workers yet. Start some with `dask worker {address}`.")
+            warn(f"The scheduler at {address} has no workers yet. Start some with `dask worker {address}`.")
         checker.check_new_workers()
         try:
             yield _ClusterWorkers(
@@ -192,7 +192,8 @@ def _refuse(faults: dict[str, str | None]) -> None:
         if fault:
             sharing[fault].append(address)
     lines = [
-        f"{'The worker' if len(addresses) == 1 else 'Each of the workers'} {some_of(addresses, MOST_NAMED)} {fault}"
+        f"{'The worker' if len(addresses) == 1 else 'Each of the workers'} "
+        f"{abbreviate_list(addresses, MOST_NAMED)} {fault}"
         for fault, addresses in sharing.items()
     ]
     if lines:
@@ -221,12 +222,12 @@ def _version_fault(here: dict[str, Any], there: dict[str, Any]) -> str | None:
 
 def _sample_fault(here: dict[str, _FileState], there: dict[str, _FileState]) -> str | None:
     if absent := [file for file in here if file not in there]:
-        return f"cannot read {some_of(absent, 1)}. {SHARE}"
+        return f"cannot read {abbreviate_list(absent, 1)}. {SHARE}"
     return _other_content([file for file in here if here[file].sample_hash != there[file].sample_hash])
 
 
 def _other_content(files: list[str]) -> str | None:
-    return f"has other content than this machine in {some_of(files, 1)}. {SHARE}" if files else None
+    return f"has other content than this machine in {abbreviate_list(files, 1)}. {SHARE}" if files else None
 
 
 @contextmanager
@@ -297,7 +298,7 @@ def _is_outdated() -> bool:
 def _file_states(files: list[str]) -> dict[str, _FileState]:
     """Describe each file that can be read. Only pieces are hashed: reading a survey whole would outlast mapping it."""
     states = {}
-    for name in filter(lambda name: is_there(Path(name)), files):
+    for name in filter(lambda name: exists_on_any_drive(Path(name)), files):
         with suppress(OSError), Path(name).open("rb") as file:
             status = Path(name).stat()
             sample = hashlib.sha256(f"{status.st_size}:".encode())
@@ -321,7 +322,7 @@ def _folder_fault(token_name: str) -> str | None:
     token = Path(token_name)
     reply = token.with_name(f"{token.name}-{secrets.token_hex(4)}")
     try:
-        if not appears(token, TOKEN_SECONDS):
+        if not wait_for_file(token, TOKEN_SECONDS):
             return f"does not share the folder {token.parent} with this machine. {SHARE}"
         reply.touch()
         reply.unlink()

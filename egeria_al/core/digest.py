@@ -11,7 +11,7 @@ import json
 LENGTH = 12
 
 
-class Record:
+class NamedValues:
     """Named values within a digest. The names are part of the stored format, and follow no class."""
 
     def __init__(self, tag: str, /, **values: object) -> None:
@@ -20,7 +20,7 @@ class Record:
 
 
 def digest(*values: object) -> str:
-    """Of None, booleans, numbers and text, and of lists, tuples, dictionaries and `Record`s of those."""
+    """Of None, booleans, numbers and text, and of lists, tuples, dictionaries and `NamedValues`s of those."""
     return _short_hash(_spelled(values))
 
 
@@ -49,7 +49,7 @@ def _spelled(value: object) -> str:
     if isinstance(value, dict):
         items = ", ".join(f"{_spelled(key)}: {_spelled(item)}" for key, item in value.items())
         return f"{{{items}}}"
-    if isinstance(value, Record):
+    if isinstance(value, NamedValues):
         items = ", ".join(f"{name}={_spelled(item)}" for name, item in value.values.items())
         return f"{value.tag}({items})"
     raise TypeError(f"A digest takes plain values, not a {type(value).__name__}. List the fields that matter.")

@@ -47,6 +47,6 @@ class EgeriaWarning(UserWarning):
     """Something that the user should know, though the work goes on."""
 
 
-def notify(message: str) -> None:
+def warn(message: str) -> None:
     """Issue an `EgeriaWarning`."""
     warnings.warn(message, EgeriaWarning, stacklevel=3)

@@ -28,7 +28,7 @@ def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+def atomic_write(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a hidden name beside `path`; what was written there becomes `path` if the block succeeds.
 
     A file that carries its own checksum need not be `durable`, which spares waiting for the disk.
@@ -52,7 +52,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
 
 @contextmanager
-def announcing_drafts(listener: DraftListener) -> Iterator[None]:
+def watch_drafts(listener: DraftListener) -> Iterator[None]:
     """For a note that must be on disk before a file is seen, whichever writer of this thread makes the file."""
     token = _listener.set(listener)
     try:
@@ -99,7 +99,7 @@ def cannot_write(path: Path, error: BaseException) -> OutputError:
     return OutputError(f"{path}: cannot be written ({cause}). {fix} another place, then try again.")
 
 
-def first_free(path: Path) -> Path:
+def first_free_name(path: Path) -> Path:
     """This path, or else the first of NAME-2, NAME-3 and so on that does not exist."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
     return next(name for name in chain([path], numbered) if not name.exists())
@@ -111,7 +111,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def made_for_now(folder: Path) -> Iterator[None]:
+def remove_if_empty(folder: Path) -> Iterator[None]:
     """The folder stays only if something is put in it."""
     new_folders = [place for place in (folder, *folder.parents) if not place.exists()]
     try:
@@ -122,7 +122,7 @@ def made_for_now(folder: Path) -> Iterator[None]:
                 place.rmdir()
 
 
-def is_there(path: Path) -> bool:
+def exists_on_any_drive(path: Path) -> bool:
     """Like `exists`, for a file that another machine may have written since this one last looked.
 
     NFS remembers "not found" until it sees that the folder has changed, and opening the folder makes it look.
@@ -130,26 +130,26 @@ def is_there(path: Path) -> bool:
     if path.exists():
         return True
     # The folder may be new as well.
-    if path.parent == path or not is_there(path.parent):
+    if path.parent == path or not exists_on_any_drive(path.parent):
         return False
     with suppress(OSError), os.scandir(path.parent) as entries:
         next(entries, None)
     return path.exists()
 
 
-def appears(path: Path, seconds: float) -> bool:
+def wait_for_file(path: Path, seconds: float) -> bool:
     """Whether a file is there within so long. Some network drives cannot be made to look again."""
     deadline = time.monotonic() + seconds
-    while not is_there(path):
+    while not exists_on_any_drive(path):
         if time.monotonic() >= deadline:
             return False
         time.sleep(LOOK_PAUSE)
     return True
 
 
-def arrived(path: Path) -> Path:
+def require_written_file(path: Path) -> Path:
     """A file that a worker has written, once this machine sees it."""
-    if not appears(path, ARRIVAL_SECONDS):
+    if not wait_for_file(path, ARRIVAL_SECONDS):
         raise OutputError(
             f"{path}: was written, but cannot be found. "
             "Check that its drive is connected and that nothing clears the folder, then run the command again."

@@ -5,21 +5,21 @@ import unicodedata
 from collections.abc import Sequence
 
 
-def tidy_name(text: str) -> str:
+def normalise_name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def name_key(text: str) -> str:
     """Equal for `Weed`, `weed ` and `WEED`, and for `1` and `1.0`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", tidy_name(text)).casefold())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", normalise_name(text)).casefold())
 
 
-def tidy_heading(text: str) -> str:
+def normalise_heading(text: str) -> str:
     """Equal for `Lat`, `lat_` and `Lat (deg)`."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]\s*$", "", name_key(text)))
 
 
-def some_of(names: Sequence[object], most: int) -> str:
+def abbreviate_list(names: Sequence[object], most: int) -> str:
     """As "a, b and 3 more"."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more

@@ -12,7 +12,7 @@ from egeria_al.core.errors import ArgumentError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Advance = Callable[[float], None]  # told of each piece of work as it ends
+ProgressStep = Callable[[float], None]  # told of each piece of work as it ends
 ProgressCallback = Callable[[float, float], None]  # told of the work done so far, and the work in all
 
 
@@ -30,7 +30,7 @@ def no_progress(*amounts: float) -> None:
     """For callers who show none."""
 
 
-def counting(report: ProgressCallback, total: float) -> Advance:
+def progress_counter(report: ProgressCallback, total: float) -> ProgressStep:
     """Adds up the pieces of work for `report`."""
     done = 0.0
 
@@ -42,7 +42,7 @@ def counting(report: ProgressCallback, total: float) -> Advance:
     return advance
 
 
-def stage(report: ProgressCallback, start: float, end: float) -> ProgressCallback:
+def progress_stage(report: ProgressCallback, start: float, end: float) -> ProgressCallback:
     """For a step that takes the work from one share of the whole to another."""
     return lambda done, total: report(start + (end - start) * done / total, 1)
 
@@ -70,14 +70,14 @@ class Workers:
             # What has begun is waited for, so that nothing writes behind the caller's back.
             wait([future for future in running if not future.cancel()])
 
-    def share_out(
+    def run_per_image(
         self,
-        job: Callable[[Item, "Workers", Advance], Result],
+        job: Callable[[Item, "Workers", ProgressStep], Result],
         items: Sequence[tuple[Item, Workload]],
         report: ProgressCallback,
     ) -> Iterator[Result]:
         """Do a job for each image, counting pixels. Small images go to a worker each; a large one gets them all."""
-        advance = counting(report, sum(image.pixels for _, image in items))
+        advance = progress_counter(report, sum(image.pixels for _, image in items))
         small = [(item, image.pixels) for item, image in items if image.is_small]
         for result, pixels in self.run(partial(_alone, job), small):
             advance(pixels)
@@ -85,7 +85,7 @@ class Workers:
         yield from (job(item, self, advance) for item, image in items if not image.is_small)
 
 
-def _alone(job: Callable[[Item, Workers, Advance], Result], item: tuple[Item, int]) -> tuple[Result, int]:
+def _alone(job: Callable[[Item, Workers, ProgressStep], Result], item: tuple[Item, int]) -> tuple[Result, int]:
     return job(item[0], Workers(), no_progress), item[1]
 
 

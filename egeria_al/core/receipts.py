@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from egeria_al.core.files import announcing_drafts, replacing
+from egeria_al.core.files import atomic_write, watch_drafts
 
 FOLDER = ".egeria-sources"
 
@@ -38,7 +38,7 @@ def writing_receipts(source_hashes: dict[Path, str]) -> Iterator[None]:
             present = [line for line in _lines(path) if path.exists() and line.endswith(_line(path, ""))]
             _write(path, [*present, _line(draft, source_hashes[path])])
 
-    with announcing_drafts(on_draft):
+    with watch_drafts(on_draft):
         yield
     # A network drive may give a file another time when it is renamed.
     for path, source_hash in source_hashes.items():
@@ -56,5 +56,5 @@ def _lines(path: Path) -> list[str]:
 
 
 def _write(path: Path, lines: list[str]) -> None:
-    with replacing(receipt_of(path), durable=False) as draft:
+    with atomic_write(receipt_of(path), durable=False) as draft:
         draft.write_text("\n".join(lines))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from egeria_al.core.errors import InputError, notify
-from egeria_al.core.names import name_key, tidy_heading
+from egeria_al.core.errors import InputError, warn
+from egeria_al.core.names import name_key, normalise_heading
 from egeria_al.core.tiles import Array
 from egeria_al.geo.tables import MISSING, Table, read_table
 
@@ -33,17 +33,19 @@ def load(path: Path, target: str | None = None) -> Dataset:
 
         with Project.open(path) as project:
             return _checked(path, project.folder.name, *project.training_data())
-    headings = (tidy_heading(target),) if target else CLASS_HEADINGS
+    headings = (normalise_heading(target),) if target else CLASS_HEADINGS
     wanted = (
         f"a class column ({target})"
         if target
         else "a class column (class, label or target; else name it with `field=`)"
     )
-    table = read_table(path, lambda cells: len(cells) > 1 and bool({*map(tidy_heading, cells)} & {*headings}), wanted)
+    table = read_table(
+        path, lambda cells: len(cells) > 1 and bool({*map(normalise_heading, cells)} & {*headings}), wanted
+    )
     column = table.find(headings)
     rows = [i for i, row in enumerate(table.rows) if column is not None and row[column] not in ("", "?")]
     if column is None or len(rows) < len(table.rows):
-        notify(f"{path}: {len(table.rows) - len(rows)} rows have no class and are left out.")
+        warn(f"{path}: {len(table.rows) - len(rows)} rows have no class and are left out.")
     # In the order of their headings, so that the order of the columns does not change the figures.
     others = sorted((i for i in range(len(table.headings)) if i != column), key=lambda i: name_key(table.headings[i]))
     features = [feature for i in others for feature in _encode(table, rows, i)]
@@ -58,7 +60,7 @@ def _encode(table: Table, rows: list[int], column: int) -> list[Array]:
     words = [row for row, number in zip(rows, numbers, strict=True) if number is None]
     filled = len(words) + sum(number is not None and number == number for number in numbers)
     if filled and not heading:
-        notify(f"{table.path}: column {column + 1} has no heading and is left out.")
+        warn(f"{table.path}: column {column + 1} has no heading and is left out.")
         return []
     if words and len(words) < MOSTLY * filled:
         raise table.fault(
@@ -73,7 +75,7 @@ def _encode(table: Table, rows: list[int], column: int) -> list[Array]:
     is_missing = np.isin(keys, list(MISSING))
     categories = np.unique(keys[~is_missing])
     if len(categories) > min(MOST_CATEGORIES, max(filled // 2, 2)):
-        notify(
+        warn(
             f"{table.path}: column {heading!r} holds {len(categories)} different texts, "
             "like names or notes, and is left out."
         )

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def _plotting(path: Path, panels: int = 1) -> Iterator[list[Any]]:
             panel.grid(alpha=0.25)
             panel.spines[["top", "right"]].set_visible(False)
             panel.legend(frameon=False)
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             figure.savefig(draft, dpi=110)
 
 

@@ -17,10 +17,10 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from egeria_al.core.errors import InputError
-from egeria_al.core.files import is_there, replacing
-from egeria_al.core.parallel import Advance, Workers
+from egeria_al.core.files import atomic_write, exists_on_any_drive
+from egeria_al.core.parallel import ProgressStep, Workers
 from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
-from egeria_al.features.describe import Description, describe, with_context
+from egeria_al.features.describe import TileFeatures, compute_features, with_context
 from egeria_al.features.tiling import Tiling
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.identity import FileVersion
@@ -30,7 +30,7 @@ READ_SAMPLES = 6_300_000
 CHECKSUM_BYTES = 4
 
 
-class Surroundings(Protocol):
+class Neighbours(Protocol):
     """The rest of an image's survey, from `tiling.joins`."""
 
     @property
@@ -40,7 +40,7 @@ class Surroundings(Protocol):
     def forget(self) -> None:
         """Free all that is kept for the survey."""
 
-    def fill(self, description: Description, tiles: TileWindow) -> Description:
+    def fill(self, description: TileFeatures, tiles: TileWindow) -> TileFeatures:
         """With what other images have where this one has nothing."""
 
     def meeting(self, grid: Georeference, window: Window) -> tuple[list["FeatureCache"], int]:
@@ -52,7 +52,7 @@ class Surroundings(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class FeatureCache:
-    """A chunk is a checksum, the arrays of a `Description`, and a bit for each pixel unless all are valid.
+    """A chunk is a checksum, the arrays of a `TileFeatures`, and a bit for each pixel unless all are valid.
 
     With a `source`, no chunk is kept unless the file was still that one when its pixels had been read.
     """
@@ -60,10 +60,10 @@ class FeatureCache:
     tiling: Tiling
     folder: Path | None = None
     source: FileVersion | None = None
-    surroundings: Surroundings | None = None
+    surroundings: Neighbours | None = None
     _memory: dict[TileWindow, Array] = field(default_factory=dict)
 
-    def complete(self, workers: Workers, progress: Advance, needed: list[TileWindow] | None = None) -> None:
+    def complete(self, workers: Workers, progress: ProgressStep, needed: list[TileWindow] | None = None) -> None:
         """Describe the absent or damaged chunks that hold these tiles, or any. Progress adds up to all pixels."""
         windows = [self.tiling.grid] if needed is None else needed
         chunks = {chunk for tiles in windows for chunk in self.tiling.chunks(tiles)}
@@ -74,7 +74,7 @@ class FeatureCache:
     def missing(self) -> list[TileWindow]:
         return [chunk for chunk in self.tiling.chunks() if not self._is_whole(chunk)]
 
-    def describe(self, missing: list[TileWindow], workers: Workers, progress: Advance) -> None:
+    def describe(self, missing: list[TileWindow], workers: Workers, progress: ProgressStep) -> None:
         if not missing:
             return
         if self.tiling.image.sequential or self.folder is None:
@@ -85,7 +85,7 @@ class FeatureCache:
             for pixels in workers.run(self._describe_alone, missing):
                 progress(pixels)
 
-    def read(self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True) -> Description:
+    def read(self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True) -> TileFeatures:
         """Tiles beyond the image are unsurveyed."""
         out = self._blank(tiles, with_colours, with_features)
         for chunk in self.tiling.chunks(tiles):
@@ -96,7 +96,7 @@ class FeatureCache:
 
     def read_across_joins(
         self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True
-    ) -> Description:
+    ) -> TileFeatures:
         if self.surroundings is None:
             return self.read(tiles, with_colours, with_features)
         return self.surroundings.fill(self.read(tiles, with_colours), tiles)
@@ -112,7 +112,7 @@ class FeatureCache:
             surveyed[:] = adjust(surveyed)
         return with_context(description, recipe)
 
-    def sample(self, count: int) -> Description:
+    def sample(self, count: int) -> TileFeatures:
         """About so many tiles on an even lattice, as a grid of their own.
 
         Those of chunks that are not described yet are read one by one, so a window's map costs little of a mosaic.
@@ -194,15 +194,15 @@ class FeatureCache:
         if self.folder is None:
             self._memory[chunk] = np.concatenate(parts)
         else:
-            with replacing(self._path(chunk), durable=False) as draft, draft.open("wb") as file:
+            with atomic_write(self._path(chunk), durable=False) as draft, draft.open("wb") as file:
                 file.writelines(part.data for part in parts)
         return held.width * held.height
 
-    def _described(self, tiles: TileWindow, reader: Reader) -> tuple[Description, Array]:
+    def _described(self, tiles: TileWindow, reader: Reader) -> tuple[TileFeatures, Array]:
         """Fresh from the file, with which pixels were surveyed."""
         tiling = self.tiling
         pixels, seen = reader.read(tiling.pixels_of(tiles))
-        return describe(pixels, seen, tiling.recipe, tiling.image.white, tiling.size), seen
+        return compute_features(pixels, seen, tiling.recipe, tiling.image.white, tiling.size), seen
 
     def check_source(self) -> None:
         if self.source and (changed := self.source.changed()):
@@ -217,23 +217,23 @@ class FeatureCache:
         tiles = max(READ_SAMPLES // per_tile, 1)
         return chunk.split(min(tiles, chunk.width), max(tiles // chunk.width, 1))
 
-    def _blank(self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True) -> Description:
+    def _blank(self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True) -> TileFeatures:
         own, valid_fraction, colours = self._shapes(tiles)
         own = own if with_features else (0, *own[1:])
         colours = colours if with_colours else (0, *colours[1:])
-        return Description(np.zeros(own, np.int16), np.zeros(valid_fraction, np.uint8), np.zeros(colours, np.uint8))
+        return TileFeatures(np.zeros(own, np.int16), np.zeros(valid_fraction, np.uint8), np.zeros(colours, np.uint8))
 
     def _shapes(self, tiles: TileWindow) -> tuple[tuple[int, ...], ...]:
         rows, cols = tiles.height, tiles.width
         recipe = self.tiling.recipe
         return (len(recipe.tile_columns), rows, cols), (rows, cols), (recipe.colour_planes, rows * CELLS, cols * CELLS)
 
-    def _unpack(self, chunk: TileWindow, data: Array) -> tuple[Description, Array]:
+    def _unpack(self, chunk: TileWindow, data: Array) -> tuple[TileFeatures, Array]:
         shapes = self._shapes(chunk)
         sizes = [CHECKSUM_BYTES, 2 * math.prod(shapes[0]), math.prod(shapes[1]), math.prod(shapes[2])]
         _, own, valid_fraction, colours, bits = np.split(data, np.cumsum(sizes))
         arrays = (own.view(np.int16), valid_fraction, colours)
-        return Description(*(array.reshape(shape) for array, shape in zip(arrays, shapes, strict=True))), bits
+        return TileFeatures(*(array.reshape(shape) for array, shape in zip(arrays, shapes, strict=True))), bits
 
     def _is_whole(self, chunk: TileWindow) -> bool:
         if self.folder is None:
@@ -246,7 +246,7 @@ class FeatureCache:
 
     def _bytes(self, chunk: TileWindow) -> Array:
         # It may lie outside the area that is mapped, or the cache was cleared while in use.
-        if not (is_there(self._path(chunk)) if self.folder else chunk in self._memory):
+        if not (exists_on_any_drive(self._path(chunk)) if self.folder else chunk in self._memory):
             self._describe_alone(chunk)
         if self.folder is None:
             return self._memory[chunk]
@@ -265,7 +265,7 @@ def _checksum(parts: list[Array]) -> bytes:
     return reduce(lambda value, part: crc32(part.data, value), parts, 0).to_bytes(CHECKSUM_BYTES)
 
 
-def _copy(source: Description, part: TileWindow, target: Description, place: TileWindow) -> None:
+def _copy(source: TileFeatures, part: TileWindow, target: TileFeatures, place: TileWindow) -> None:
     if len(target.own):
         target.own[:, *place.slices] = source.own[:, *part.slices]
     target.valid_fraction[place.slices] = source.valid_fraction[part.slices]
@@ -274,7 +274,7 @@ def _copy(source: Description, part: TileWindow, target: Description, place: Til
 
 
 def _copy_lattice(
-    source: Description, rows: Array, cols: Array, target: Description, down: Array, across: Array
+    source: TileFeatures, rows: Array, cols: Array, target: TileFeatures, down: Array, across: Array
 ) -> None:
     """The tiles where `rows` and `cols` cross go to where `down` and `across` do."""
 

@@ -26,7 +26,7 @@ FURTHEST = 8
 SLIVER = 96
 
 
-class Description(NamedTuple):
+class TileFeatures(NamedTuple):
     """A grid of tiles, described."""
 
     own: Array  # int16 (tile columns, rows, cols), in STEPs
@@ -36,7 +36,7 @@ class Description(NamedTuple):
     colours: Array
 
 
-def describe(pixels: Array, valid: Array, recipe: Recipe, white: float, size: int) -> Description:
+def compute_features(pixels: Array, valid: Array, recipe: Recipe, white: float, size: int) -> TileFeatures:
     """Describe tiles of `size` pixels. Where that is not the recipe's, each tile is first resampled to it."""
     height, width = valid.shape
     if height % size or width % size:
@@ -71,7 +71,7 @@ def describe(pixels: Array, valid: Array, recipe: Recipe, white: float, size: in
     own = np.empty((len(columns), *valid_fraction.shape), np.int16)
     for column, steps in zip(columns, own, strict=True):
         _round_to_steps(column.ravel(), valid_fraction.ravel(), steps.ravel())
-    return Description(own, valid_fraction, colours)
+    return TileFeatures(own, valid_fraction, colours)
 
 
 def _own_features(totals: Array, moments: Array, colour: bool) -> list[Array]:
@@ -188,7 +188,7 @@ def _resample(pixels: Array, valid: Array, size: int, wanted: int) -> tuple[Arra
     return planes[:-1] / np.maximum(planes[-1], np.float32(1e-6)), planes[-1] > 0
 
 
-def with_context(tiles: Description, recipe: Recipe) -> Array:
+def with_context(tiles: TileFeatures, recipe: Recipe) -> Array:
     """All of the recipe's columns, shaped (columns, rows, cols), for the tiles inside a rim of `recipe.reach`.
 
     Neighbours count by their surveyed part, so collars and image edges leave no trace.

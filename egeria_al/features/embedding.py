@@ -23,21 +23,21 @@ def squared_distances(a: Array, b: Array) -> Array:
     return np.asarray(np.maximum(distances, 0, out=distances))
 
 
-def nearest(points: Array, others: Array) -> Array:
+def nearest_distances(points: Array, others: Array) -> Array:
     """Each point's squared distance to the nearest of `others`; infinite if there are none."""
     if len(others) == 0 or len(points) == 0:
         return np.full(len(points), np.inf, np.float32)
-    others = thinned(others, MOST_REFERENCES)
+    others = subsample(others, MOST_REFERENCES)
     return np.concatenate(
         [squared_distances(points[i : i + 1024], others).min(axis=1) for i in range(0, len(points), 1024)]
     )
 
 
-def thinned(rows: Array, most: int) -> Array:
+def subsample(rows: Array, most: int) -> Array:
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
-def common_start(old: Array, new: Array) -> int:
+def common_prefix_length(old: Array, new: Array) -> int:
     """How many of their first rows two tables share."""
     shorter = min(len(old), len(new))
     differing = np.flatnonzero((old[:shorter] != new[:shorter]).any(axis=1))
@@ -84,8 +84,8 @@ class NoveltyDetector:
     @classmethod
     def fit(cls, embedding: PCAEmbedding, labelled: Array, seen: Array) -> "NoveltyDetector":
         """`labelled` and `seen` are feature rows; `seen` samples the images that the labels came from."""
-        points = thinned(embedding(labelled), MOST_REFERENCES)
-        reach = float(np.quantile(nearest(embedding(seen), points), FAMILIAR_SHARE))
+        points = subsample(embedding(labelled), MOST_REFERENCES)
+        reach = float(np.quantile(nearest_distances(embedding(seen), points), FAMILIAR_SHARE))
         return cls(embedding, points, max(reach, LEAST_REACH))
 
     def fits(self, columns: int) -> bool:
@@ -102,4 +102,4 @@ class NoveltyDetector:
 
     def is_unfamiliar(self, features: Array) -> Array:
         """Features are shaped (columns, tiles)."""
-        return nearest(self.embedding(features.T), self.labelled) > self.reach
+        return nearest_distances(self.embedding(features.T), self.labelled) > self.reach

@@ -16,7 +16,7 @@ from affine import Affine
 from egeria_al.core.memo import Memo
 from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
-from egeria_al.features.describe import Description
+from egeria_al.features.describe import TileFeatures
 from egeria_al.geo.georeference import Footprints, Georeference
 
 PIECE = 64  # tiles across a piece of the common lattice
@@ -24,12 +24,12 @@ KEPT_BYTES = 32 << 20
 SPARE_TILES = 16  # beyond a recipe's reach: borders and feathering have margins too
 
 
-def joined(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
+def join_neighbours(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
     """The same caches, each seeing the others where it has no imagery. Where several have, the first counts."""
     placed = [cache for cache in caches if cache.tiling.image.georeference.on_earth]
     if len(placed) < 2:
         return list(caches)
-    survey = _Survey(placed, lattice(placed[0]))
+    survey = _Survey(placed, tile_grid(placed[0]))
     places = {id(cache): place for place, cache in enumerate(placed)}
     return [
         replace(cache, surroundings=_Surroundings(survey, places[id(cache)]))
@@ -39,7 +39,7 @@ def joined(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
     ]
 
 
-def in_order_of_place(caches: Sequence[FeatureCache]) -> list[int]:
+def spatial_order(caches: Sequence[FeatureCache]) -> list[int]:
     """An order in which neighbours follow each other, so that their common surroundings are laid out once."""
 
     def piece(index: int) -> tuple[float, float]:
@@ -53,7 +53,7 @@ def in_order_of_place(caches: Sequence[FeatureCache]) -> list[int]:
     return sorted(range(len(caches)), key=piece)
 
 
-def lattice(cache: FeatureCache, parts: int = 1) -> Georeference:
+def tile_grid(cache: FeatureCache, parts: int = 1) -> Georeference:
     """The grid whose pixels are an image's tiles, or so many parts across each."""
     return _scaled(cache.tiling.image.georeference, cache.tiling.size / parts)
 
@@ -70,7 +70,7 @@ class _Survey:
         self.caches = caches
         self.lattice = common
         self.footprints = Footprints((c.tiling.image.georeference, c.tiling.image.bounds) for c in caches)
-        self.is_aligned = len({lattice(cache).alignment for cache in caches}) == 1
+        self.is_aligned = len({tile_grid(cache).alignment for cache in caches}) == 1
         self.memo = Memo(KEPT_BYTES)
 
     def within_reach(self, place: int) -> list[int]:
@@ -128,14 +128,14 @@ class _Surroundings:
     def forget(self) -> None:
         self.survey.memo.clear()
 
-    def fill(self, description: Description, tiles: TileWindow) -> Description:
+    def fill(self, description: TileFeatures, tiles: TileWindow) -> TileFeatures:
         own = self.survey.caches[self.place]
         if len(description.own) and not description.valid_fraction.all():
             planes = _tile_planes(description)
-            self.survey.fill(planes, lattice(own), tiles, 1)
+            self.survey.fill(planes, tile_grid(own), tiles, 1)
             description = description._replace(valid_fraction=planes[0].astype(np.uint8), own=planes[1:])
         if len(description.colours) and not description.colours[0].all():
-            self.survey.fill(description.colours, lattice(own, CELLS), tiles.scaled(CELLS), CELLS)
+            self.survey.fill(description.colours, tile_grid(own, CELLS), tiles.scaled(CELLS), CELLS)
             # A tile without features has no scores for its cells to sharpen.
             description.colours[:, np.kron(description.valid_fraction == 0, np.ones((CELLS, CELLS), bool))] = 0
         return description
@@ -164,7 +164,7 @@ def _received(caches: list[FeatureCache], common: Georeference, place: int) -> _
     return _Surroundings(_Survey(caches, common), place)
 
 
-def _tile_planes(tiles: Description) -> Array:
+def _tile_planes(tiles: TileFeatures) -> Array:
     return np.concatenate([tiles.valid_fraction[None].astype(tiles.own.dtype), tiles.own])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from egeria_al.core.digest import Record
+from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.imagery.bands import RELATIVE, Range, count_light, role_of
 
@@ -79,8 +79,8 @@ class Recipe:
         return listed | ({"ranges": self.ranges} if self.ranges else {})
 
     @property
-    def identity(self) -> Record:
-        return Record("Recipe", **self.to_json())
+    def identity(self) -> NamedValues:
+        return NamedValues("Recipe", **self.to_json())
 
     @property
     def levels(self) -> tuple[int, ...]:

@@ -7,8 +7,8 @@ import shapely
 from shapely.affinity import translate
 
 from egeria_al.core.tiles import Array
-from egeria_al.geo.georeference import usual_longitude
-from egeria_al.geo.layers import LINES, POLYGONS, parts_of, repaired
+from egeria_al.geo.georeference import wrap_longitude
+from egeria_al.geo.layers import LINES, POLYGONS, parts_of, valid_polygon
 
 TURN = 360
 TURNS = (-TURN, 0, TURN)  # a place has a longitude on either side of the 180th meridian
@@ -22,7 +22,7 @@ def unwrap_longitude(lon: Array, near: float) -> Array:
         return np.asarray(lon - TURN * np.round((lon - near) / TURN))
 
 
-def untorn(shapes: Array) -> Array:
+def unwrap_antimeridian(shapes: Array) -> Array:
     """A shape whose longitudes jump runs on past 180 instead. All others stay exactly as they are."""
     west, _, east, _ = shapely.bounds(shapes).T
     shapes = shapes.copy()
@@ -32,22 +32,22 @@ def untorn(shapes: Array) -> Array:
     return shapes
 
 
-def rejoined(shapes: Array) -> Array:
-    """A polygon that was `cut` is one again."""
+def join_across_antimeridian(shapes: Array) -> Array:
+    """A polygon that was `cut_at_antimeridian` is one again."""
     west, _, east, _ = shapely.bounds(shapes).T
     shapes = shapes.copy()
     for row in np.flatnonzero((west == -180) & (east == 180) & (shapely.get_dimensions(shapes) == POLYGONS)):
         if all(part.bounds[2] - part.bounds[0] < TURN - JUMP for part in parts_of(shapes[row], POLYGONS)):
-            shapes[row] = repaired(shapely.transform(shapes[row], _gathered))
+            shapes[row] = valid_polygon(shapely.transform(shapes[row], _gathered))
     return shapes
 
 
-def cut(shapes: Array) -> Array:
+def cut_at_antimeridian(shapes: Array) -> Array:
     """With longitudes from -180 to 180, as GeoJSON, KML and GPX ask. A polygon gets a part on each side."""
-    shapes = untorn(shapes)
+    shapes = unwrap_antimeridian(shapes)
     west, _, east, _ = shapely.bounds(shapes).T
     for row in np.flatnonzero((west < -180) | (east > 180)):
-        if (outline := repaired(shapes[row])) is not None:
+        if (outline := valid_polygon(shapes[row])) is not None:
             pieces = (translate(outline, turn) & WORLD for turn in TURNS)
             shapes[row] = shapely.MultiPolygon([part for piece in pieces for part in parts_of(piece, POLYGONS)])
     return shapes
@@ -62,4 +62,4 @@ def _is_torn(shape: Any) -> bool:
 
 def _gathered(corners: Array) -> Array:
     lon, lat = corners.T
-    return np.column_stack([unwrap_longitude(lon, float(usual_longitude(lon.max()))), lat])
+    return np.column_stack([unwrap_longitude(lon, float(wrap_longitude(lon.max()))), lat])

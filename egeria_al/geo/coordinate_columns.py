@@ -23,7 +23,7 @@ MOST_COLLECTIONS = 100  # in one cell; GEOS reads each by recursion
 Pair = tuple[Array, Array]
 
 
-class Drawn(NamedTuple):
+class TableShapes(NamedTuple):
     shapes: Array
     crs: str | None  # if the table itself says
     used: list[int]  # the columns that they were made from
@@ -62,7 +62,7 @@ def degrees(table: Table) -> Pair | None:
     return _angles(table, columns[0], LONGITUDE), _angles(table, columns[1], LATITUDE)
 
 
-def drawn_shapes(table: Table) -> Drawn | None:
+def table_shapes(table: Table) -> TableShapes | None:
     """A shape for each row, if the table gives more than points."""
     if drawn := _from_wkt(table):
         return drawn
@@ -71,13 +71,13 @@ def drawn_shapes(table: Table) -> Drawn | None:
     for names, build in ((headings.DEGREE_BOX, _boxes), (headings.TRANSECT, _lines)):
         if columns := _find_all(table, names):
             sides = [_angles(table, [column], AXES[place % 2]) for place, column in enumerate(columns)]
-            return Drawn(build(sides), LONLAT, columns)
+            return TableShapes(build(sides), LONLAT, columns)
     for names in (*headings.BOXES, headings.SIZED_BOX):
         if columns := _find_all(table, names):
             x, y, across, down = (numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns))
             if names == headings.SIZED_BOX:
-                return Drawn(_boxes([x, y, x + across, y + down]), None, columns, is_sized=True)
-            return Drawn(_boxes([x, y, across, down]), None, columns)
+                return TableShapes(_boxes([x, y, x + across, y + down]), None, columns, is_sized=True)
+            return TableShapes(_boxes([x, y, across, down]), None, columns)
     return None
 
 
@@ -123,7 +123,7 @@ def _in_one_cell(table: Table) -> Pair | None:
     return None
 
 
-def _from_wkt(table: Table) -> Drawn | None:
+def _from_wkt(table: Table) -> TableShapes | None:
     columns = (column for name in headings.WKT if (column := table.find([name])) is not None)
     column = next((column for column in columns if any(WKT.fullmatch(cells[column]) for cells in table.rows)), None)
     if column is None:
@@ -140,7 +140,7 @@ def _from_wkt(table: Table) -> Drawn | None:
             raise table.fault(row, column, f"is not a whole shape in WKT. {fix}")
     if len(systems) > 1:
         raise InputError(f"{table.path}: its shapes have several SRIDs. Export them in one coordinate system.")
-    return Drawn(shapely.force_2d(shapes), systems.pop(), [column])
+    return TableShapes(shapely.force_2d(shapes), systems.pop(), [column])
 
 
 def _boxes(sides: list[Array]) -> Array:

@@ -29,7 +29,7 @@ def is_geodatabase(path: Path) -> bool:
 def read_dataset(path: Path, layer: str | None) -> Layer:
     is_shapefile = path.suffix.lower() == SHAPEFILE
     try:
-        with plainly_named(path) as plain:
+        with with_plain_name(path) as plain:
             return _read(path, plain, None if is_shapefile else layer)
     except FAULTS as error:
         lost = " A Shapefile needs its .shx and .dbf files beside it." if is_shapefile else ""
@@ -76,7 +76,7 @@ def _clean_geojson(path: Path) -> bytes:
 
 
 @contextmanager
-def plainly_named(path: Path) -> Iterator[Path]:
+def with_plain_name(path: Path) -> Iterator[Path]:
     """pyogrio takes a path with some marks for an address, so such a file is handled under another name."""
     is_misnamed = path.is_dir() and path.suffix.lower() != GEODATABASE  # GDAL knows one by its suffix
     if not (set("!#?;") & set(str(path.absolute())) or is_misnamed):

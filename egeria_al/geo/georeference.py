@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import ProjError
 
-from egeria_al.core.digest import Record
+from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, InputError
-from egeria_al.core.names import tidy_heading
+from egeria_al.core.names import normalise_heading
 from egeria_al.core.tiles import Array, Window
 
 LONLAT = "EPSG:4326"
@@ -43,8 +43,8 @@ class Georeference:
         return {"transform": self.transform, "crs": self.crs, "pixel_size": self.pixel_size}
 
     @property
-    def identity(self) -> Record:
-        return Record("Ground", transform=self.transform, crs=self.crs, pixel_size=self.pixel_size)
+    def identity(self) -> NamedValues:
+        return NamedValues("Ground", transform=self.transform, crs=self.crs, pixel_size=self.pixel_size)
 
     @cached_property
     def affine(self) -> Affine:
@@ -69,7 +69,7 @@ class Georeference:
         """Pixel positions in the grid's own coordinates, or in those of `crs`."""
         east, north = _apply(self.affine, x, y)
         east, north = reproject(east, north, self.crs, crs)
-        return (usual_longitude(east) if crs == LONLAT else east), north
+        return (wrap_longitude(east) if crs == LONLAT else east), north
 
     def to_pixels(self, east: ArrayLike, north: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
         east, north = reproject(east, north, crs, self.crs)
@@ -115,7 +115,7 @@ class Georeference:
 
     def around(self, other: "Georeference", window: Window) -> Window:
         """The pixels of this grid that hold a window of another; none if it cannot be carried over."""
-        cols, rows = self.from_grid(other, *window_lattice(window))
+        cols, rows = self.from_grid(other, *window_points(window))
         if not (np.isfinite(cols).all() and np.isfinite(rows).all()):
             return Window(0, 0, 0, 0)
         left, top = (math.floor(side.min() + SAME_PLACE) for side in (cols, rows))
@@ -124,7 +124,7 @@ class Georeference:
 
     def offset_of(self, other: "Georeference", bounds: Window) -> tuple[int, int] | None:
         """The column and row at which another grid begins, if within `bounds` it has the very same pixels."""
-        x, y = window_lattice(bounds)
+        x, y = window_points(bounds)
         cols, rows = self.from_grid(other, x, y)
         moves = np.stack([cols - x, rows - y]).reshape(2, -1)
         whole = np.rint(moves[:, :1])
@@ -139,7 +139,7 @@ class Georeference:
         """Its centre in Earth-centred metres and its radius; NaN for a grid without a place."""
         if not self.on_earth:
             return np.full(4, np.nan)
-        points = self._in_space(*window_lattice(bounds))
+        points = self._in_space(*window_points(bounds))
         middle = points[len(DOWN) // 2, len(DOWN) // 2]
         return np.append(middle, np.linalg.norm(points - middle, axis=-1).max())
 
@@ -154,12 +154,12 @@ class Georeference:
             return np.stack([ring * np.cos(lon), ring * np.sin(lon), radius * (minor / major) ** 2 * np.sin(lat)], -1)
 
 
-def window_lattice(window: Window) -> tuple[Array, Array]:
+def window_points(window: Window) -> tuple[Array, Array]:
     """The x and y of points all over a window, its corners among them. Straight sides bend in another system."""
     return window.col_off + ACROSS * window.width, window.row_off + DOWN * window.height
 
 
-def within_reach(spheres: Array, sphere: Array) -> Array:
+def overlapping_spheres(spheres: Array, sphere: Array) -> Array:
     """The rows of `spheres` that meet one more, all from `Georeference.enclosing_sphere`."""
     return np.flatnonzero(np.linalg.norm(spheres[:, :3] - sphere[:3], axis=1) < spheres[:, 3] + sphere[3])
 
@@ -191,7 +191,7 @@ def _datum(crs: str) -> tuple[str, float, float, float]:
     return geodetic.to_wkt(), to_radians, shape.semi_major_metre, shape.semi_minor_metre
 
 
-def usual_longitude(lon: Array) -> Array:
+def wrap_longitude(lon: Array) -> Array:
     """From -180 to 180."""
     with np.errstate(invalid="ignore"):
         return np.where(abs(lon) > 180, (lon + 180) % 360 - 180, lon)
@@ -217,7 +217,7 @@ def _local_scale(source: str, target: str) -> float | None:
     Each format spells such a system in its own way, and some lose its name.
     """
     systems = parse_crs(source), parse_crs(target)
-    names = {tidy_heading(system.name) for system in systems} - NAMELESS
+    names = {normalise_heading(system.name) for system in systems} - NAMELESS
     if len(names) > 1 or any(system.geodetic_crs for system in systems):
         return None
     return systems[0].axis_info[0].unit_conversion_factor / systems[1].axis_info[0].unit_conversion_factor

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from egeria_al.core.errors import InputError
-from egeria_al.core.names import name_key, tidy_heading
+from egeria_al.core.names import name_key, normalise_heading
 from egeria_al.core.tiles import Array
 from egeria_al.geo.georeference import parse_crs, reproject
 
@@ -64,7 +64,7 @@ def parts_of(shape: Any, dimension: int) -> list[Any]:
     return [shape] if shapely.get_dimensions(shape) == dimension else []
 
 
-def repaired(shape: Any) -> Any:
+def valid_polygon(shape: Any) -> Any:
     """The valid polygonal part of a shape; None if it has none."""
     if shape is None or not np.isfinite(shapely.get_coordinates(shape)).all():
         return None
@@ -73,23 +73,23 @@ def repaired(shape: Any) -> Any:
     return shapely.union_all(polygons) if polygons else None
 
 
-def enclosed(shape: Any) -> Any:
+def enclosed_polygon(shape: Any) -> Any:
     """The valid polygons of a shape, or else the ground that its lines go round; None if there is neither."""
     lines = [shapely.get_coordinates(line) for line in parts_of(shape, LINES)]
     if not lines or parts_of(shape, POLYGONS):
-        return repaired(shape)
+        return valid_polygon(shape)
     rings = [_gone_round(line) for line in lines]
     if None in rings:  # a GPS unit starts a new segment after each pause
         return _gone_round(np.concatenate(lines))
     ground = rings[0]
     for ring in rings[1:]:
         ground = ground ^ ring  # a ring within another is a hole
-    return repaired(ground)
+    return valid_polygon(ground)
 
 
 def _gone_round(corners: Array) -> Any:
     """Nobody ends a round exactly where it began, but the gap is small beside the width of what lies within."""
-    if len(corners) < 4 or (ground := repaired(shapely.Polygon(corners))) is None:
+    if len(corners) < 4 or (ground := valid_polygon(shapely.Polygon(corners))) is None:
         return None
     gap = np.linalg.norm(corners[0] - corners[-1])
     return ground if gap <= ground.area / ground.length else None
@@ -98,9 +98,9 @@ def _gone_round(corners: Array) -> Any:
 def text_field(path: Path, layer: Layer, given: str | None, usual: Sequence[str]) -> str:
     """The field named, else the only one with a usual name, else the only one that holds text."""
     if given is not None:
-        matches = [name for name in layer.fields if tidy_heading(name) == tidy_heading(given)]
+        matches = [name for name in layer.fields if normalise_heading(name) == normalise_heading(given)]
     else:
-        matches = [name for name in layer.fields if tidy_heading(name) in usual]
+        matches = [name for name in layer.fields if normalise_heading(name) in usual]
         matches = matches or [name for name, values in layer.fields.items() if values.dtype == object]
         matches = matches or list(layer.fields)
     if len(matches) != 1:

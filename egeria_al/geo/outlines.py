@@ -13,8 +13,8 @@ from shapely.affinity import translate
 
 from egeria_al.core.digest import LENGTH
 from egeria_al.core.tiles import Array, Window
-from egeria_al.geo.antimeridian import TURNS, cut, unwrap_longitude
-from egeria_al.geo.georeference import LONLAT, Georeference, window_lattice
+from egeria_al.geo.antimeridian import TURNS, cut_at_antimeridian, unwrap_longitude
+from egeria_al.geo.georeference import LONLAT, Georeference, window_points
 from egeria_al.geo.layers import POLYGONS, parts_of
 
 WIDE = 90  # degrees; no grid's coordinates reach across a wider outline
@@ -88,7 +88,7 @@ class Outlines:
 
 
 def _boxes_around(grid: Georeference, window: Window) -> Array:
-    lon, lat = grid.to_map(*window_lattice(window.grown(max(window[2:]) // 8 + 1)), LONLAT)
+    lon, lat = grid.to_map(*window_points(window.grown(max(window[2:]) // 8 + 1)), LONLAT)
     lon = unwrap_longitude(lon, lon.flat[0])
     if not (np.isfinite(lon).all() and np.isfinite(lat).all() and np.ptp(lon) < 180):
         return np.array([shapely.box(-360, -90, 360, 90)])
@@ -101,10 +101,12 @@ def _within_boxes(outline: Any, boxes: Array) -> Any:
     return shapely.union_all([part for piece in pieces for part in parts_of(piece, POLYGONS)])
 
 
-def common_ground(*groups: Outlines | None) -> Outlines | None:
+def intersect_outlines(*groups: Outlines | None) -> Outlines | None:
     """What all the groups cover. None stands for the whole Earth."""
     given = [group for group in groups if group]
     if len(given) < 2:
         return next(iter(given), None)
-    shared = shapely.get_parts(shapely.intersection_all([shapely.union_all(cut(group.shapes)) for group in given]))
+    shared = shapely.get_parts(
+        shapely.intersection_all([shapely.union_all(cut_at_antimeridian(group.shapes)) for group in given])
+    )
     return Outlines(part for part in shapely.get_parts(shared) if part.area > 0)

@@ -13,14 +13,14 @@ import numpy as np
 import shapely
 
 from egeria_al.core import limits
-from egeria_al.core.errors import EgeriaError, InputError, notify
-from egeria_al.core.names import tidy_heading
+from egeria_al.core.errors import EgeriaError, InputError, warn
+from egeria_al.core.names import normalise_heading
 from egeria_al.core.tiles import Array
 from egeria_al.geo import archives, datasets, headings, workbooks
-from egeria_al.geo.antimeridian import untorn
+from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.archives import FORMATS
-from egeria_al.geo.coordinate_columns import coordinates, degrees, drawn_shapes, numbers
-from egeria_al.geo.georeference import LONLAT, WGS84, parse_crs, reproject, usual_longitude
+from egeria_al.geo.coordinate_columns import coordinates, degrees, numbers, table_shapes
+from egeria_al.geo.georeference import LONLAT, WGS84, parse_crs, reproject, wrap_longitude
 from egeria_al.geo.kml_gpx import check_markup, check_members, parse_markup, read_gpx, read_kml
 from egeria_al.geo.layers import Layer, choose_layer, has_value
 from egeria_al.geo.tables import OLD_EXCEL, SEPARATORS, Table, check_readable, parse_table, read_bytes, read_text
@@ -56,7 +56,7 @@ class Records:
 
     @classmethod
     def of_table(cls, table: Table) -> "Records":
-        if (drawn := drawn_shapes(table)) is None:
+        if (drawn := table_shapes(table)) is None:
             return cls(table)
         fields = {
             heading: np.array([cells[column] for cells in table.rows], object)
@@ -96,7 +96,9 @@ class Records:
         in_degrees = crs is not None and parse_crs(crs).is_geographic
         if self.is_sized:
             self._check_sizes(in_degrees)
-        return replace(self.layer, shapes=untorn(self.layer.shapes) if in_degrees else self.layer.shapes, crs=crs)
+        return replace(
+            self.layer, shapes=unwrap_antimeridian(self.layer.shapes) if in_degrees else self.layer.shapes, crs=crs
+        )
 
     def layer_on_earth(self) -> Layer:
         """A table that names no system is in degrees if its numbers can be."""
@@ -111,14 +113,14 @@ class Records:
         """Each row's longitude and latitude, NaN where it has none. `crs` is that of a table's columns."""
         if self.layer is not None:
             layer = self.layer_on_earth()
-            found = _middles(untorn(layer.in_crs(LONLAT).shapes)) if layer.crs else None
+            found = _middles(unwrap_antimeridian(layer.in_crs(LONLAT).shapes)) if layer.crs else None
         elif pair := self.degrees():
             found = reproject(*pair, crs or LONLAT, LONLAT)
         elif crs and (pair := self.pair(headings.EASTING, headings.NORTHING) or self.pair(headings.X, headings.Y)):
             found = reproject(*pair, crs, LONLAT)
         else:
             found = None
-        return found and (usual_longitude(found[0]), found[1])
+        return found and (wrap_longitude(found[0]), found[1])
 
     def _check_sizes(self, in_degrees: bool) -> None:
         assert self.layer is not None
@@ -128,7 +130,7 @@ class Records:
                 f"{path}: x and y would be degrees, but width and height are not. "
                 "Give boxes as west,south,east,north; or call the columns lon and lat to use the points."
             )
-        notify(
+        warn(
             f"{path}: x and y are taken as each box's south-west corner. "
             "If they are not, give the boxes as xmin,ymin,xmax,ymax."
         )
@@ -150,7 +152,7 @@ class _Request:
     depth: int = 0  # the archives that the file lies in
 
     def is_header(self, cells: list[str]) -> bool:
-        present = set(map(tidy_heading, cells))
+        present = set(map(normalise_heading, cells))
         return all(present.intersection(names) for names in self.required)
 
 

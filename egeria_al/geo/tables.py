@@ -19,8 +19,8 @@ import chardet
 
 from egeria_al.core import limits
 from egeria_al.core.errors import InputError
-from egeria_al.core.files import replacing
-from egeria_al.core.names import tidy_heading
+from egeria_al.core.files import atomic_write
+from egeria_al.core.names import normalise_heading
 
 # What spreadsheets and editors save. Among more, a short file with one accent is too often guessed wrongly.
 ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -93,7 +93,7 @@ class Table:
 
     @cached_property
     def tidy_headings(self) -> list[str]:
-        return [tidy_heading(heading) for heading in self.headings]
+        return [normalise_heading(heading) for heading in self.headings]
 
     def find(self, names: Sequence[str]) -> int | None:
         """The column with the first of these tidy headings that the table has."""
@@ -212,7 +212,7 @@ def _unguarded(cell: str) -> str:
 
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    with atomic_write(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         writer = csv.writer(file)
         for row in (headings, *rows):
             writer.writerow(f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row)

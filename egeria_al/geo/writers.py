@@ -15,9 +15,9 @@ import numpy as np
 import shapely
 
 from egeria_al.core.errors import ArgumentError
-from egeria_al.core.files import cannot_write, replacing
-from egeria_al.geo.antimeridian import cut
-from egeria_al.geo.datasets import GEOJSON, plainly_named
+from egeria_al.core.files import atomic_write, cannot_write
+from egeria_al.geo.antimeridian import cut_at_antimeridian
+from egeria_al.geo.datasets import GEOJSON, with_plain_name
 from egeria_al.geo.georeference import LONLAT, parse_crs
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.tables import write_table
@@ -44,9 +44,9 @@ class Placemark(NamedTuple):
 @contextmanager
 def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[Callable[[Layer], None]]:
     """Yields a function that adds features. GeoJSON is written in longitude and latitude, as its standard asks."""
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         if path.suffix.lower() not in GEOJSON:
-            with plainly_named(draft) as plain:
+            with with_plain_name(draft) as plain:
                 yield lambda layer: append_layer(plain, path, name, kind, layer)
                 shutil.move(plain, draft)
             for suffix in SQLITE_JOURNALS:  # QGIS leaves them, and SQLite would apply them to the new file
@@ -61,7 +61,7 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
             def write(layer: Layer) -> None:
                 nonlocal separator
                 if target:
-                    layer = Layer(cut(layer.in_crs(target).shapes), layer.fields, target)
+                    layer = Layer(cut_at_antimeridian(layer.in_crs(target).shapes), layer.fields, target)
                 for feature in _geojson_features(layer):
                     file.write(separator + feature)
                     separator = ",\n"
@@ -133,7 +133,7 @@ def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> Non
 @contextmanager
 def kml_writer(path: Path, styles: str = "") -> Iterator[Callable[[Placemark], None]]:
     """Yield a function that adds a placemark to a KML file: its outline, or else its point. `styles` is XML."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+    with atomic_write(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write(f'{XML}<kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>{escape(path.stem)}</name>\n')
         file.write(styles)
 
@@ -161,7 +161,7 @@ def kml_writer(path: Path, styles: str = "") -> Iterator[Callable[[Placemark], N
 def gpx_writer(path: Path) -> Iterator[Callable[[Placemark], None]]:
     """Yield a function that adds a waypoint to a GPX file, and for an outline a track with a segment for each ring."""
     with (
-        replacing(path) as draft,
+        atomic_write(path) as draft,
         draft.open("w", encoding="utf-8") as file,
         TemporaryFile("w+", encoding="utf-8", dir=draft.parent) as tracks,  # GPX wants all waypoints first
     ):

@@ -9,10 +9,10 @@ import shapely
 
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import name_key, tidy_name
-from egeria_al.geo.antimeridian import untorn
+from egeria_al.core.names import name_key, normalise_name
+from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.georeference import LONLAT
-from egeria_al.geo.layers import LINES, POINTS, Layer, enclosed, repaired, require_earth, text_field
+from egeria_al.geo.layers import LINES, POINTS, Layer, enclosed_polygon, require_earth, text_field, valid_polygon
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.readers import read_layer
 
@@ -89,13 +89,13 @@ class Zones:
         names = _names(path, source, field)
         spelling: dict[str, str] = {}
         parts: dict[str, list[Any]] = {}
-        for outline, name in zip(outlines_of(path, source, names), names, strict=True):
+        for outline, name in zip(polygons_in_degrees(path, source, names), names, strict=True):
             first_spelling = spelling.setdefault(name_key(name), name)
             parts.setdefault(first_spelling, []).append(outline)
         return cls({name: shapely.union_all(outlines) for name, outlines in parts.items()})
 
 
-def outlines_in(zones: Zones) -> Outlines:
+def zone_outlines(zones: Zones) -> Outlines:
     return Outlines(zones.outlines.values())
 
 
@@ -115,10 +115,10 @@ def read_area(path: Path, layer: str | None, crs: str | None) -> Any:
     """All a file's polygons as one outline."""
     source = read_layer(path, layer, crs)
     names = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
-    return shapely.union_all(outlines_of(path, source, names))
+    return shapely.union_all(polygons_in_degrees(path, source, names))
 
 
-def outlines_of(path: Path, source: Layer, names: list[str]) -> list[Any]:
+def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any]:
     """Each feature as valid polygons in longitude and latitude. Raises for one that is none."""
     require_earth(path, source.crs)
     if not names:
@@ -143,15 +143,15 @@ def _names(path: Path, source: Layer, field: str | None) -> list[str]:
     values: list[Any] = [None] * len(source.shapes)
     if field or source.fields:
         values = source.fields[text_field(path, source, field, NAME_FIELDS)].tolist()
-    names = ["" if value is None or value != value else tidy_name(str(value)) for value in values]
+    names = ["" if value is None or value != value else normalise_name(str(value)) for value in values]
     return [name or f"zone {number}" for number, name in enumerate(names, 1)]
 
 
 def _in_degrees(shape: Any, crs: str | None) -> Any:
     """None unless the shape is a polygon on Earth."""
-    outline = enclosed(shape)
+    outline = enclosed_polygon(shape)
     if outline is None:
         return None
     outline = shapely.segmentize(outline, outline.envelope.length / 4 / PIECES_A_SIDE)
-    outline = repaired(untorn(Layer(np.array([outline]), {}, crs).in_crs(LONLAT).shapes)[0])
+    outline = valid_polygon(unwrap_antimeridian(Layer(np.array([outline]), {}, crs).in_crs(LONLAT).shapes)[0])
     return outline if outline is not None and EARTH.covers(outline) else None

@@ -15,11 +15,11 @@ from egeria_al.imagery.bands import (
     IGNORED,
     TRUE_COLOUR,
     Name,
+    make_names_unique,
     name_at,
+    normalise_words,
     parse_name,
     satellite_names,
-    spaced,
-    told_apart,
     wavelength,
 )
 from egeria_al.imagery.file_names import band_in_name
@@ -53,25 +53,25 @@ class BandFile(NamedTuple):
         return is_alpha(self.last_band, self.tags[-1] == ALPHA)
 
 
-class Naming(NamedTuple):
+class BandNames(NamedTuple):
     names: list[str]  # for each band of each file in turn
     own: str  # what the files themselves said, in short
     remarks: list[str]
 
 
-def name_bands(files: Sequence[BandFile], options: ReadOptions) -> Naming:
+def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
     own, remarks = _own_names(files)
     said = [name for name in own if name != ALPHA]
     is_other_kind = _is_other_kind(said, options.bands_for)
     if options.band_names and len(files) == 1 and not is_other_kind:
-        return Naming(_fitted(files, own, list(options.band_names)), ",".join(said), [])
+        return BandNames(_fitted(files, own, list(options.band_names)), ",".join(said), [])
     if options.bands not in (None, AUTO) and not is_other_kind:
         names = _given_names(files, own, str(options.bands))
         if len(files) > 1 and sorted(names) == sorted(own):
-            return Naming(own, ",".join(said), remarks)  # files that say what they hold have no order to give
-        return Naming(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
+            return BandNames(own, ",".join(said), remarks)  # files that say what they hold have no order to give
+        return BandNames(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
     names, guesses = _completed(own, may_guess=len(files) == 1)
-    return Naming(names, ",".join(said), remarks + guesses)
+    return BandNames(names, ",".join(said), remarks + guesses)
 
 
 def _is_other_kind(said: list[str], meant_for: str | None) -> bool:
@@ -114,7 +114,7 @@ def _own_names(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
         # A number outranks a colour tag, which may be only the writer's default.
         names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
         remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
-    return told_apart(names), remarks
+    return make_names_unique(names), remarks
 
 
 def _in_file(file: BandFile, described: list[str]) -> list[Name]:
@@ -124,7 +124,7 @@ def _in_file(file: BandFile, described: list[str]) -> list[Name]:
         names = [name if name.word else _own_word(text) for name, text in zip(names, described, strict=True)]
     else:
         names = [name if name.word else parse_name(tag) for name, tag in zip(names, file.tags, strict=True)]
-    if len(names) == len(USUAL_ORDER) and not any(map(spaced, described)) and _is_blue_first(file):
+    if len(names) == len(USUAL_ORDER) and not any(map(normalise_words, described)) and _is_blue_first(file):
         return [Name(word) for word in ("blue", "green", "red", "nir")]
     names = [Name() if name.word == "grey" else name for name in names]
     if len(names) not in (1, 3) and names[-1].word in ("", ALPHA) and not is_said_to_be_alpha:
@@ -147,7 +147,7 @@ def _described(dataset: Any, number: int, text: str) -> Name:
 
 def _own_word(text: str) -> Name:
     """Beside bands that are known, "turbidity" is a name, while "Band 5" and "layer_5" are none."""
-    words = spaced(text)
+    words = normalise_words(text)
     return Name() if words[-1:].isdigit() else Name(words.replace(" ", ""))
 
 
@@ -183,7 +183,7 @@ def _completed(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
 
 def _given_name(text: str) -> Name:
     name = parse_name(text)
-    return name if name.word else Name(spaced(text).replace(" ", ""))
+    return name if name.word else Name(normalise_words(text).replace(" ", ""))
 
 
 def _given_names(files: Sequence[BandFile], own: list[str], given: str) -> list[str]:
@@ -193,7 +193,7 @@ def _given_names(files: Sequence[BandFile], own: list[str], given: str) -> list[
         raise ArgumentError(
             f"`bands={given!r}` needs a different name for each band, such as blue,green,red,nir,alpha."
         )
-    return _fitted(files, own, told_apart(parsed))
+    return _fitted(files, own, make_names_unique(parsed))
 
 
 def _fitted(files: Sequence[BandFile], own: list[str], names: list[str]) -> list[str]:

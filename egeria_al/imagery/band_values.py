@@ -16,7 +16,7 @@ from egeria_al.core.tiles import Array
 from egeria_al.imagery.bands import LIGHT, Range, Role, role_of
 from egeria_al.imagery.file_names import band_in_name
 from egeria_al.imagery.local_level import LocalLevel
-from egeria_al.imagery.options import AUTO, ReadOptions, numbers
+from egeria_al.imagery.options import AUTO, ReadOptions, parse_numbers
 
 METRES = {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us survey foot": 1200 / 3937, "cm": 0.01, "mm": 0.001}
 # No ground is this hot in Celsius or in kelvins. Thermal cameras count in hundredths of a kelvin.
@@ -34,7 +34,7 @@ GLINT_FACTOR, GLINT_PERCENTILE = 4, 95
 USUAL = (0.5, 99.5)  # percentiles
 
 
-class Stated(NamedTuple):
+class PublishedScale(NamedTuple):
     scale: float
     offset: float
     source: str
@@ -42,11 +42,11 @@ class Stated(NamedTuple):
 
 LANDSAT = re.compile(r"(L[COTE]0\d_\w+_\d{8}_\d{8}_02(?:_[RT][T12])?)_(SR_|ST_)?B(\d+)", re.IGNORECASE)
 LANDSAT_LEVEL_2 = {
-    "SR_": Stated(2.75e-5, -0.2, "as Landsat Collection 2 stores reflectance"),
-    "ST_": Stated(0.00341802, 149.0, "as Landsat Collection 2 stores temperature"),
+    "SR_": PublishedScale(2.75e-5, -0.2, "as Landsat Collection 2 stores reflectance"),
+    "ST_": PublishedScale(0.00341802, 149.0, "as Landsat Collection 2 stores temperature"),
 }
 PLANET = re.compile(r"_AnalyticMS(_8b)?_SR(_|$)", re.IGNORECASE)
-PLANET_REFLECTANCE = Stated(1e-4, 0.0, "as Planet stores surface reflectance")
+PLANET_REFLECTANCE = PublishedScale(1e-4, 0.0, "as Planet stores surface reflectance")
 # Planet's and Maxar's files of four bands have them in the order of their wavelengths.
 BLUE_FIRST = re.compile(r"_Analytic(MS)?(_|$)|-[MS][123][ABD]S[-_]", re.IGNORECASE)
 SENTINEL_FILES = ("MTD_MSIL2A.xml", "MTD_MSIL1C.xml")
@@ -55,7 +55,7 @@ SENTINEL_BANDS = ["B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A",
 FILL = 0.0  # of all three archives
 
 
-def stated_units(path: Path) -> Stated | None:
+def published_scale(path: Path) -> PublishedScale | None:
     if landsat := LANDSAT.search(path.stem):
         product, kind, band = landsat.groups()
         return LANDSAT_LEVEL_2[kind.upper()] if kind else _landsat_level_1(path.with_name(f"{product}_MTL.txt"), band)
@@ -65,14 +65,14 @@ def stated_units(path: Path) -> Stated | None:
         for folder in path.absolute().parents[:SENTINEL_DEPTH]:
             if file := next(filter(Path.is_file, (folder / name for name in SENTINEL_FILES)), None):
                 scale, offsets = _sentinel(file, file.stat().st_mtime_ns)
-                return Stated(scale, offsets.get(SENTINEL_BANDS.index(band), 0) * scale, f"from {file.name}")
+                return PublishedScale(scale, offsets.get(SENTINEL_BANDS.index(band), 0) * scale, f"from {file.name}")
     return None
 
 
-def _landsat_level_1(file: Path, band: str) -> Stated | None:
+def _landsat_level_1(file: Path, band: str) -> PublishedScale | None:
     text = file.read_text("ascii", "replace") if file.is_file() else ""
     scale, offset = (re.search(rf"REFLECTANCE_{key}_BAND_{band} = ([-+.\dE]+)", text) for key in ("MULT", "ADD"))
-    return Stated(float(scale[1]), float(offset[1]), f"from {file.name}") if scale and offset else None
+    return PublishedScale(float(scale[1]), float(offset[1]), f"from {file.name}") if scale and offset else None
 
 
 @lru_cache(maxsize=4)
@@ -163,7 +163,7 @@ def nodata_of(bands: Sequence[StoredBand], count: int, options: ReadOptions) -> 
     values = []
     for band in bands:
         value = band.dataset.nodatavals[band.number - 1]
-        if value is None and not options.as_stored and "int" in band.dtype and stated_units(band.path):
+        if value is None and not options.as_stored and "int" in band.dtype and published_scale(band.path):
             value = FILL
         if options.nodata == "none":
             value = None
@@ -183,7 +183,7 @@ def shared_nodata(values: Sequence[float | None], dtype: str, encoding: Encoding
 
 def _given(name: str, text: str | None, band: StoredBand, count: int, for_all: bool = False) -> float | None:
     """One number is meant for the picture, and not for heights or temperatures beside it."""
-    given = numbers(name, text)
+    given = parse_numbers(name, text)
     if len(given) == 1:
         is_meant = for_all or count == 1 or role_of(band.name) not in (Role.HEIGHT, Role.THERMAL)
         return given[0] if is_meant else None
@@ -226,7 +226,7 @@ def _in_other_tags(band: StoredBand) -> tuple[float, float, str] | None:
 
 def _stated(band: StoredBand) -> tuple[float, float, str] | None:
     """A file that was converted to floats, or to a picture, may keep its name but no longer has the maker's counts."""
-    stated = stated_units(band.path) if "int" in band.dtype else None
+    stated = published_scale(band.path) if "int" in band.dtype else None
     return stated if stated and (band.dtype != "uint8" or stated.source.endswith("_MTL.txt")) else None
 
 

@@ -99,7 +99,7 @@ def role_of(band: str) -> Role:
     return ROLES.get(band.rstrip("0123456789"), Role.OTHER)
 
 
-def usual_place(band: str) -> tuple[int, int]:
+def band_sort_key(band: str) -> tuple[int, int]:
     """For sorting: red, green, blue, near infrared, red edge, other light, other bands, thermal, height."""
     role = role_of(band)
     if role in LIGHT:
@@ -121,12 +121,12 @@ class Name(NamedTuple):
     nanometres: float | None = None
 
 
-def spaced(text: str) -> str:
+def normalise_words(text: str) -> str:
     return re.sub(r"[\W_]+", " ", text.casefold()).strip()
 
 
 def parse_name(text: str) -> Name:
-    words, nanometres = spaced(text), wavelength(text)
+    words, nanometres = normalise_words(text), wavelength(text)
     if INDEX.search(words):
         return Name(words.replace(" ", ""))
     if words in SECOND:
@@ -151,7 +151,7 @@ def name_at(nanometres: float | None) -> Name:
     return Name(next(word for word, (end, _) in SPECTRUM.items() if nanometres <= end), nanometres)
 
 
-def told_apart(names: Sequence[Name]) -> list[str]:
+def make_names_unique(names: Sequence[Name]) -> list[str]:
     """Of several bands of one kind, the one nearest the usual wavelength keeps the plain name."""
     places = defaultdict(list)
     for place, name in enumerate(names):
@@ -168,11 +168,13 @@ def told_apart(names: Sequence[Name]) -> list[str]:
 
 def satellite_names(texts: Sequence[str], path: Path, are_files: bool) -> tuple[list[Name], str] | None:
     """For bands that are called B2, SR_B4 and so on: their names, and the satellite whose numbers those are."""
-    matches = [BAND_NUMBER.fullmatch(spaced(text)) for text in texts]
+    matches = [BAND_NUMBER.fullmatch(normalise_words(text)) for text in texts]
     numbers = [match[1] for match in matches if match]
-    has_marks = all(spaced(text).startswith(("b", "s")) and "band" not in text.casefold() for text in texts if text)
+    has_marks = all(
+        normalise_words(text).startswith(("b", "s")) and "band" not in text.casefold() for text in texts if text
+    )
     satellite = _named_in(path) if numbers else None
-    if satellite and satellite[1] is SENTINEL_2 and any(spaced(text).startswith("sr ") for text in texts):
+    if satellite and satellite[1] is SENTINEL_2 and any(normalise_words(text).startswith("sr ") for text in texts):
         satellite = None  # only Landsat's are called so
     # Many programs call any file's bands B1, B2 and so on.
     is_counting = numbers == [str(number) for number in range(1, len(numbers) + 1)]
@@ -189,7 +191,7 @@ def satellite_names(texts: Sequence[str], path: Path, are_files: bool) -> tuple[
 def _named_in(path: Path) -> tuple[str, dict[str, str]] | None:
     for text in (path.stem, path.parent.name):
         for pattern, satellite in SATELLITES.items():
-            if re.search(rf"\b({pattern})\b", spaced(text)):
+            if re.search(rf"\b({pattern})\b", normalise_words(text)):
                 return satellite
     return None
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from pathlib import Path
 
-from egeria_al.core.errors import InputError, notify
+from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike, as_paths
-from egeria_al.core.names import some_of
+from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery import grouping
 from egeria_al.imagery.deliveries import delivery_around, find_delivery, is_atmospheric, wants_colour
 from egeria_al.imagery.file_names import by_product, is_named_as_heights, name_without_band, natural_order
@@ -52,7 +52,7 @@ def find_images(
         return grouping.with_surfaces(images, list(dict.fromkeys(surfaces)), are_named=False)
     used = {file.resolve() for files in images.values() for file in files}
     for path in (path for path in surfaces if not bands and path.resolve() not in used):
-        notify(f"{path}: looks like an elevation model and is left out. Name it as well to use its heights.")
+        warn(f"{path}: looks like an elevation model and is left out. Name it as well to use its heights.")
     return images
 
 
@@ -75,7 +75,7 @@ def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Pat
             names = _named([path.relative_to(folder) for path in delivery.imagery])
             others = [path.name for path in image_files(folder) if path not in delivery.imagery]
             rest = f"{_named(others)} and any other" if others else "the rest"
-            notify(f"{folder}: is output of {delivery.maker}. Took {names}, and left out {rest}.")
+            warn(f"{folder}: is output of {delivery.maker}. Took {names}, and left out {rest}.")
             return delivery.imagery, delivery.surfaces
         paths = image_files(folder)
         inner = [p.name for p in sorted(folder.iterdir()) if p.name[0] != "." and p.is_dir() and _holds_images(p)]
@@ -90,7 +90,7 @@ def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Pat
         fix = f"To map {surfaces[0].name} alone, name it." if surfaces else fix
         raise InputError(f"{folder}: holds no images. {fix}")
     if inner:
-        notify(f"{folder}: the images in {_named(inner)} are left out. Name those folders to use them.")
+        warn(f"{folder}: the images in {_named(inner)} are left out. Name those folders to use them.")
     return kept, surfaces
 
 
@@ -102,7 +102,7 @@ def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) 
     stacked = {file for files in sets for file in files}
     # A mosaic in colour beside its own bands is one too many. The bands are kept, unless only colour is needed.
     for files, mosaic in product(sets, [path for path in rest if kinds[path] == Kind.COLOUR]):
-        if grouping.holds_colour(files) and grouping.show_the_same(files[0], mosaic):
+        if grouping.holds_colour(files) and grouping.have_same_extent(files[0], mosaic):
             reasons |= dict.fromkeys(files if wants_colour(bands) else [mosaic], SAME_AGAIN)
     rest = [path for path in rest if reasons[path] != SAME_AGAIN]
     has_colour = bool(stacked) or Kind.COLOUR in map(kinds.get, rest)
@@ -115,7 +115,7 @@ def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) 
         elif path in stacked and is_atmospheric(path):
             left_out["bands that show little of the ground"].append(path)
     for reason, alike in left_out.items():
-        notify(f"{alike[0].parent}: left out as {reason}: {_named([file.name for file in alike])}. Name one to use it.")
+        warn(f"{alike[0].parent}: left out as {reason}: {_named([file.name for file in alike])}. Name one to use it.")
     gone = {file for alike in left_out.values() for file in alike}
     return [path for path in paths if path not in gone]
 
@@ -130,7 +130,7 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
             beside = [file for file in beside if not (by_product(file) or is_atmospheric(file))]
             beside = [file for file in beside if name_without_band(file) == name_without_band(path)]
             files = next((files for files in grouping.band_sets(beside, ()) if path in files), files)
-        completed[grouping.leading(files) if len(images[path]) == 1 else path] = files
+        completed[grouping.primary_file(files) if len(images[path]) == 1 else path] = files
     return completed
 
 
@@ -146,4 +146,4 @@ def _holds_images(folder: Path) -> bool:
 
 
 def _named(names: Sequence[object]) -> str:
-    return some_of(names, MOST_NAMED)
+    return abbreviate_list(names, MOST_NAMED)

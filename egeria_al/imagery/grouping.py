@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.core.errors import EgeriaError, InputError, notify
+from egeria_al.core.errors import EgeriaError, InputError, warn
 from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.band_order import XMP_BAND
@@ -61,7 +61,7 @@ def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool)
     sets = band_sets(paths, named if expects_bands else ())
     stacked = {file for files in sets for file in files}
     sets += [(path,) for path in paths if path not in stacked and kind_of(path) != Kind.ELEVATION]
-    images = {leading(files): files for files in sets}
+    images = {primary_file(files): files for files in sets}
     mosaics = [path for path in images if kind_of(path) == Kind.COLOUR]
     # A band beside a mosaic, such as its near infrared or its temperatures.
     for path, files in list(images.items()):
@@ -74,12 +74,12 @@ def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool)
     used = {file for files in images.values() for file in files}
     for surface in (surface for surface in surfaces if surface not in used):
         if images and not _covered_by(surface, list(images)):
-            notify(f"{surface}: lies on none of the images, and so is taken for one by itself. Check its place.")
+            warn(f"{surface}: lies on none of the images, and so is taken for one by itself. Check its place.")
             images[surface] = (surface,)
         elif all(kind_of(path) == Kind.ELEVATION for path in images):
             images[surface] = (surface,)
         else:
-            notify(f"{surface}: is left out, as a mosaic takes one surface model. Merge tiles first, with `rio merge`.")
+            warn(f"{surface}: is left out, as a mosaic takes one surface model. Merge tiles first, with `rio merge`.")
     order = {path: place for place, path in enumerate(paths)}
     return dict(sorted(images.items(), key=lambda image: order[image[0]]))
 
@@ -111,7 +111,7 @@ def holds_colour(files: Files) -> bool:
     return any(_band_of(file) in ("", *TRUE_COLOUR) for file in files)
 
 
-def leading(files: Files) -> Path:
+def primary_file(files: Files) -> Path:
     """The file that gives an image its path and its grid: the one with the finest pixels."""
 
     def coarseness(path: Path) -> tuple[float, list[str | int]]:
@@ -156,7 +156,7 @@ def _best_surface(image: Path, surfaces: list[Path]) -> Path:
     return best
 
 
-def name_of(path: Path, files: Sequence[Path]) -> Path:
+def image_name(path: Path, files: Sequence[Path]) -> Path:
     """What an image's maps are called after: its file, without the band's name."""
     if len(files) < 2 or not is_one_band(path) or (common := name_without_band(path)) is None:
         return path
@@ -175,7 +175,7 @@ def _band_of(path: Path) -> str:
 def _are_plots(files: list[Path]) -> bool:
     """B1 and B2 may number places, and then the files lie apart."""
     is_placed = _summary(files[0]).grid.transform is not None
-    return is_placed and not any(map(_band_of, files)) and not show_the_same(*files[:2])
+    return is_placed and not any(map(_band_of, files)) and not have_same_extent(*files[:2])
 
 
 def _are_flights(files: list[Path]) -> bool:
@@ -233,7 +233,7 @@ def _remembered_summary(path: Path, written: int, size: int) -> _Summary:
         return _Summary(kind, grid, bounds, "" if band == "grey" else band)
 
 
-def show_the_same(first: Path, second: Path) -> bool:
+def have_same_extent(first: Path, second: Path) -> bool:
     """Whether two files are known to have one extent."""
     return _summary(first).grid.transform is not None and bool(
         _covered_by(first, [second]) and _covered_by(second, [first])

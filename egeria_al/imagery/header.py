@@ -18,12 +18,12 @@ from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.band_order import BandFile, name_bands
 from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_of
-from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, count_light, usual_place
+from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, band_sort_key, count_light
 from egeria_al.imagery.georeferencing import NOT_USED, read_georeference
-from egeria_al.imagery.identity import stamp
-from egeria_al.imagery.image import Image, Part, relative_name
+from egeria_al.imagery.identity import size_and_mtime
+from egeria_al.imagery.image import ExtraFile, Image, relative_name
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.imagery.reader import TURNS, block_bytes, has_mask, open_raster
+from egeria_al.imagery.reader import ORIENTATIONS, block_bytes, has_mask, open_raster
 
 SAMPLE_SIDE = 128
 SAMPLES_ACROSS = 8
@@ -42,8 +42,8 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
         dataset = band_files[files.index(path)].dataset
         georeference, remarks = read_georeference(path, dataset, options.crs, options.pixel_size)
         orientation, one_strip = _layout(path, dataset)
-        orientation = orientation if orientation in TURNS and georeference.transform is None else 1
-        width, height = dataset.shape if TURNS[orientation][0] else dataset.shape[::-1]
+        orientation = orientation if orientation in ORIENTATIONS and georeference.transform is None else 1
+        width, height = dataset.shape if ORIENTATIONS[orientation][0] else dataset.shape[::-1]
         header = Image(
             path=path,
             width=width,
@@ -69,7 +69,7 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
         return _with_bands(header, band_files, options)
 
 
-def refuse_unused(headers: Sequence[Image], given: Mapping[str, Any]) -> None:
+def refuse_unused_options(headers: Sequence[Image], given: Mapping[str, Any]) -> None:
     """Raises if the user gave a place or a size that none of the images can take."""
     for name in ("crs", "pixel_size"):
         start = f"`{name}=` {NOT_USED}"
@@ -90,14 +90,14 @@ def _band_file(path: Path, dataset: Any, options: ReadOptions) -> BandFile:
 
 def sample_last_band(dataset: Any) -> Array:
     """Read values from all over a file's last band, which show whether it is alpha."""
-    windows = lattice(Window(0, 0, dataset.width, dataset.height))
+    windows = sample_windows(Window(0, 0, dataset.width, dataset.height))
     return np.concatenate([dataset.read(dataset.count, window=rasterio.windows.Window(*w)).ravel() for w in windows])
 
 
 def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> Image:
     naming = name_bands(files, options)
     listed, alphas = _listed(header.path, files, naming.names)
-    bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: usual_place(band.name))
+    bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: band_sort_key(band.name))
     if len(bands) == 1:
         bands = [bands[0]._replace(name="grey")]
     names = [band.name for band in bands]
@@ -156,13 +156,15 @@ def _listed(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[St
     return bands, alphas
 
 
-def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: ReadOptions) -> Part:
+def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: ReadOptions) -> ExtraFile:
     dataset, grid = file.dataset, image.georeference
     own = read_georeference(file.path, dataset, options.crs, options.pixel_size)[0]
     bounds = Window(0, 0, dataset.width, dataset.height)
     if not (own.crs or grid.crs) and (own.transform is None or own.transform == grid.transform):
         # Nothing says where either lies, so they must show the same ground from edge to edge.
-        width, height = (image.height, image.width) if TURNS[image.orientation][0] else (image.width, image.height)
+        width, height = (
+            (image.height, image.width) if ORIENTATIONS[image.orientation][0] else (image.width, image.height)
+        )
         is_on_it = abs(bounds.width * height / (bounds.height * width) - 1) <= SAME_SHAPE
         own = Georeference(tuple(grid.affine * Affine.scale(width / bounds.width, height / bounds.height))[:6])
     else:
@@ -172,7 +174,9 @@ def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: 
             f"{file.path}: does not lie on {image.path.name}, so the two are not one image. "
             "Check their georeferencing, or leave one out."
         )
-    return Part(relative_name(file.path, image.path), place, own, alpha, has_mask(dataset), stamp(file.path))
+    return ExtraFile(
+        relative_name(file.path, image.path), place, own, alpha, has_mask(dataset), size_and_mtime(file.path)
+    )
 
 
 def covered_share(grid: Georeference, bounds: Window, other: Georeference, other_bounds: Window) -> float:
@@ -231,7 +235,7 @@ def _layout(path: Path, dataset: Any) -> tuple[int, bool]:
         return 1, False  # GDAL reads the pixels all the same
 
 
-def lattice(bounds: Window, side: int = SAMPLE_SIDE, across: int = SAMPLES_ACROSS) -> list[Window]:
+def sample_windows(bounds: Window, side: int = SAMPLE_SIDE, across: int = SAMPLES_ACROSS) -> list[Window]:
     """Small windows spread evenly, corners and edges included. Overviews may be stale, so none is used."""
     cols, rows = _spread(bounds.width, side, across), _spread(bounds.height, side, across)
     return [Window(col, row, side, side).clipped(bounds) for row in rows for col in cols]

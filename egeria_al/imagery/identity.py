@@ -32,20 +32,20 @@ def fingerprint(path: Path) -> str:
     return whole.hexdigest()[:32]
 
 
-def glance(path: Path) -> str:
+def header_hash(path: Path) -> str:
     """Of a file's size and first bytes. It rules most files out quickly, but only a fingerprint rules one in."""
     with path.open("rb") as file:
         return f"{path.stat().st_size}:{hashlib.sha256(file.read(GLANCE_BYTES)).hexdigest()[:16]}"
 
 
-def stamp(path: Path) -> str:
+def size_and_mtime(path: Path) -> str:
     """Changes when an image is written to, and costs nothing to take."""
     return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))
 
 
 def has_content(path: Path, wanted: str) -> bool:
     """Whether a file has this fingerprint. It is read only once for as long as it is not written to."""
-    return _remembered_fingerprint(path.absolute(), stamp(path)) == wanted
+    return _remembered_fingerprint(path.absolute(), size_and_mtime(path)) == wanted
 
 
 @lru_cache(maxsize=4096)
@@ -58,13 +58,13 @@ class FileVersion:
     """An image file as it was at one time. With a fingerprint, a file that was only touched still matches."""
 
     path: Path
-    stamp: str
+    size_and_mtime: str
     fingerprint: str | None = None
     parts: tuple["FileVersion", ...] = ()  # the image's further files
 
     @classmethod
     def of(cls, image: Image, state: str, content: str | None = None) -> "FileVersion":
-        parts = tuple(cls(image.path_of(part), part.stamp, part.fingerprint) for part in image.parts)
+        parts = tuple(cls(image.path_of(part), part.size_and_mtime, part.fingerprint) for part in image.parts)
         return cls(image.path, state, content, parts)
 
     def matches(self) -> bool:
@@ -77,12 +77,12 @@ class FileVersion:
 
     def is_same(self) -> bool:
         """Of this one file."""
-        if stamp(self.path) == self.stamp:
+        if size_and_mtime(self.path) == self.size_and_mtime:
             return True
         return self.fingerprint is not None and has_content(self.path, self.fingerprint)
 
 
-def would_replace(outputs: list[Path], images: list[Path]) -> Path | None:
+def find_overwritten_input(outputs: list[Path], images: list[Path]) -> Path | None:
     """The first output that is one of the images, under any spelling of its name, or a source of one."""
     if not (present := [path for path in outputs if path.exists()]):
         return None

@@ -17,7 +17,7 @@ SMALL_PIXELS = 32_000_000
 
 
 @dataclass(frozen=True)
-class Part:
+class ExtraFile:
     """A further file of an image: a band, or its surface model. It is read onto the image's grid."""
 
     name: str  # from the folder of the image's own file, so that the two can move together
@@ -25,20 +25,21 @@ class Part:
     georeference: Georeference
     alpha: int | None
     has_mask: bool
-    stamp: str
+    size_and_mtime: str
     fingerprint: str | None = None  # taken only for a project
 
     @property
     def reading(self) -> list[Any]:
-        return [self.fingerprint or self.stamp, self.georeference.to_json(), self.alpha, self.has_mask]
+        return [self.fingerprint or self.size_and_mtime, self.georeference.to_json(), self.alpha, self.has_mask]
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"georeference": self.georeference.to_json()}
+        stored = vars(self) | {"georeference": self.georeference.to_json()}
+        return {"stamp" if name == "size_and_mtime" else name: value for name, value in stored.items()}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Part":
+    def from_json(cls, stored: dict[str, Any]) -> "ExtraFile":
         fields: dict[str, Any] = stored | {"georeference": Georeference.from_json(stored["georeference"])}
-        return cls(**fields)
+        return cls(size_and_mtime=fields.pop("stamp"), **fields)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Image:
     collars: tuple[Collar, ...] = ()
     remarks: tuple[str, ...] = ()
     encodings: tuple[Encoding, ...] = ()  # for each band; none if all are read as they are stored, and as light
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ExtraFile, ...] = ()
     by_role: bool = False  # whether the bands that are not light are told from those that are
     # Found on the way for a project's first images, and not stored.
     ranges: tuple[Range, ...] = field(default=(), compare=False)  # of the bands of unknown meaning, in true values
@@ -114,7 +115,7 @@ class Image:
                 return [self.bands.index(band) for band in wanted]
         return list(range(min(self.light, PICTURE_BANDS)))
 
-    def path_of(self, part: Part) -> Path:
+    def path_of(self, part: ExtraFile) -> Path:
         return files_named(self.path, [part.name])[0]
 
     @property
@@ -186,7 +187,7 @@ class Image:
         fields["collars"] = tuple(Collar(**collar) for collar in stored["collars"])
         fields["georeference"] = Georeference.from_json(fields.pop("ground"))
         fields["encodings"] = tuple(map(Encoding.from_json, stored.get("encodings", ())))
-        fields["parts"] = tuple(map(Part.from_json, stored.get("parts", ())))
+        fields["parts"] = tuple(map(ExtraFile.from_json, stored.get("parts", ())))
         return cls(path, **fields)
 
 
@@ -196,7 +197,7 @@ def files_named(path: Path, names: Sequence[str]) -> tuple[Path, ...]:
 
 
 def relative_name(file: Path, own: Path) -> str:
-    """For `Part.name`."""
+    """For `ExtraFile.name`."""
     try:
         return Path(os.path.relpath(file, own.parent)).as_posix()
     except ValueError:  # another Windows drive

@@ -12,7 +12,7 @@ from egeria_al.core.tiles import Array, Window
 from egeria_al.imagery.band_values import Encoding, in_kelvins, usual_range, white_level
 from egeria_al.imagery.bands import RELATIVE, Role, role_of
 from egeria_al.imagery.collar import Fill, cell_size, could_be_fill, find_fill
-from egeria_al.imagery.header import SAMPLE_SIDE, SAMPLES_ACROSS, lattice, read_header
+from egeria_al.imagery.header import SAMPLE_SIDE, SAMPLES_ACROSS, read_header, sample_windows
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.local_level import LocalLevel, find_surroundings, level_cell_size, reach_of
 from egeria_al.imagery.options import ReadOptions
@@ -66,7 +66,7 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
 def _samples(reader: Reader) -> list[Array]:
     """The stored values of surveyed pixels, shaped (bands, pixels), from all over the image."""
     image = reader.image
-    windows = [image.bounds] if image.pixels <= READ_PIXELS else lattice(image.bounds)
+    windows = [image.bounds] if image.pixels <= READ_PIXELS else sample_windows(image.bounds)
     return [pixels[:, valid] for pixels, valid in map(reader.read_stored, windows)]
 
 
@@ -98,16 +98,16 @@ def _searched_windows(reader: Reader) -> list[Window]:
     if image.pixels <= READ_PIXELS:
         return [image.bounds]
     if not (image.georeference.transform or image.pixels > SEARCHED_PIXELS):
-        return lattice(image.bounds)  # a single photograph has no holes
+        return sample_windows(image.bounds)  # a single photograph has no holes
     if image.pixels <= SEARCHED_PIXELS:
         return list(image.bounds.split(image.width, max(READ_PIXELS // image.width, 1)))
     # A window costs whole rows or a whole block, so all of that is looked at.
     if image.striped:
-        rows = sorted({window.row_off for window in lattice(image.bounds)})
+        rows = sorted({window.row_off for window in sample_windows(image.bounds)})
         return [Window(0, row, image.width, SAMPLE_SIDE).clipped(image.bounds) for row in rows]
     side = min(max(reader.block_side, SAMPLE_SIDE), LARGEST_SIDE)
     across = round(math.sqrt(SEARCHED_SHARE * image.pixels) / side)
-    return lattice(image.bounds, side, max(across, SAMPLES_ACROSS))
+    return sample_windows(image.bounds, side, max(across, SAMPLES_ACROSS))
 
 
 def _blocks(reader: Reader, cell: int) -> Iterator[tuple[Window, Array, Array]]:

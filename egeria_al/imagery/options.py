@@ -44,9 +44,9 @@ class ReadOptions:
             if value is not None and not (isinstance(value, int | float) and 1e-12 < value < math.inf):
                 raise ArgumentError(f"`{name}=` must be a number above 0, not {value!r}.")
         if self.nodata != "none":
-            numbers("nodata", self.nodata, "a number, one for each band, 'none' or 'auto'")
+            parse_numbers("nodata", self.nodata, "a number, one for each band, 'none' or 'auto'")
         for name, text in (("scale", self.scale), ("offset", self.offset)):
-            if not all(math.isfinite(number) and (number or name == "offset") for number in numbers(name, text)):
+            if not all(math.isfinite(number) and (number or name == "offset") for number in parse_numbers(name, text)):
                 raise ArgumentError(f"`{name}={text!r}` would wipe out the values. Give a number such as 0.0001.")
 
     @classmethod
@@ -90,7 +90,7 @@ class ReadOptions:
         return replace(self, **given)
 
 
-def numbers(name: str, text: str | None, wanted: str = "a number, or one for each band") -> list[float]:
+def parse_numbers(name: str, text: str | None, wanted: str = "a number, or one for each band") -> list[float]:
     """Of an option that takes one for all bands or one for each. There are none if the file is to be followed."""
     try:
         return [] if text in (None, AUTO) else [float(part) for part in str(text).split(",")]

@@ -19,14 +19,23 @@ from rasterio.warp import Resampling, reproject
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.imagery.bands import Role, role_of
-from egeria_al.imagery.image import Image, Part
+from egeria_al.imagery.image import ExtraFile, Image
 
 MAP_TAG = "EGERIA_MODEL"  # marks a raster as a map of our own
 NO_DRIVER = {".ecw", ".sid", ".heic", ".heif", ".dng"}
 LOSSY = ("JPEG", "WEBP", "JP2OPENJPEG")
 CACHE_BYTES = 64 << 20
 # For each EXIF orientation: whether to swap the stored axes, then whether to flip rows and columns.
-TURNS = {1: (0, 0, 0), 2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
+ORIENTATIONS = {
+    1: (0, 0, 0),
+    2: (0, 0, 1),
+    3: (0, 1, 1),
+    4: (0, 1, 0),
+    5: (1, 0, 0),
+    6: (1, 0, 1),
+    7: (1, 1, 1),
+    8: (1, 1, 0),
+}
 BARE = {"GDAL_GEOREF_SOURCES": "NONE", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
 
 # Plain photographs are ordinary input here. A filter around each call would not be safe between threads.
@@ -122,13 +131,13 @@ class Reader:
         return pixels, valid
 
     def _read_turned(self, window: Window) -> tuple[Array, Array]:
-        swap, flip_rows, flip_cols = TURNS[self.image.orientation]
+        swap, flip_rows, flip_cols = ORIENTATIONS[self.image.orientation]
         col, row, width, height = window
         col = self.image.width - col - width if flip_cols else col
         row = self.image.height - row - height if flip_rows else row
         read = self._stack.read if self._stack else self._read_plain
         stored = read(Window(row, col, height, width) if swap else Window(col, row, width, height))
-        pixels, valid = (turn(array, self.image.orientation) for array in stored)
+        pixels, valid = (apply_orientation(array, self.image.orientation) for array in stored)
         return pixels, valid
 
     def _read_plain(self, window: Window) -> tuple[Array, Array]:
@@ -161,9 +170,9 @@ def _all_valid(shape: tuple[int, int]) -> Array:
     return np.ones(shape, bool)
 
 
-def turn(array: Array, orientation: int) -> Array:
+def apply_orientation(array: Array, orientation: int) -> Array:
     """Stored pixels as they are displayed."""
-    swap, flip_rows, flip_cols = TURNS[orientation]
+    swap, flip_rows, flip_cols = ORIENTATIONS[orientation]
     upright = array.swapaxes(-1, -2) if swap else array
     return np.ascontiguousarray(upright[..., :: -1 if flip_rows else 1, :: -1 if flip_cols else 1])
 
@@ -186,7 +195,7 @@ def open_image(image: Image, rows_at_once: int = 0) -> Iterator[Reader]:
 
 
 @contextmanager
-def _open_part(image: Image, part: Part) -> Iterator[Any]:
+def _open_part(image: Image, part: ExtraFile) -> Iterator[Any]:
     with open_raster(image.path_of(part)) as dataset, block_cache(2 * (len(image.parts) + 1) * block_bytes(dataset)):
         if part.has_mask and not has_mask(dataset):
             raise InputError(f"{image.path_of(part)}: its mask is gone. Put its .msk file back beside it.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.features.embedding import squared_distances, thinned
+from egeria_al.features.embedding import squared_distances, subsample
 from egeria_al.geo.georeference import Footprints
 from egeria_al.learning.dataset import TrainingSet
 from egeria_al.learning.pool import Pool, of_every_class, tile_key
@@ -171,7 +171,7 @@ def carry_over(
 
 def spares(examples: Rows) -> Rows:
     """A few of each class, evenly through their order."""
-    chosen = [thinned(np.flatnonzero(examples.y == code), SPARES_A_CLASS) for code in np.unique(examples.y)]
+    chosen = [subsample(np.flatnonzero(examples.y == code), SPARES_A_CLASS) for code in np.unique(examples.y)]
     return examples.where(np.concatenate([np.zeros(0, int), *chosen]))
 
 

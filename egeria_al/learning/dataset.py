@@ -14,8 +14,8 @@ from egeria_al.core.errors import ProjectError
 from egeria_al.core.memo import Memo
 from egeria_al.core.tiles import CELLS, Array, TileWindow
 from egeria_al.features.cache import FeatureCache
-from egeria_al.features.describe import cell_colours, describe, with_context
-from egeria_al.features.joins import joined
+from egeria_al.features.describe import cell_colours, compute_features, with_context
+from egeria_al.features.joins import join_neighbours
 from egeria_al.imagery.reader import open_image
 from egeria_al.learning.pool import Pool, tile_key
 from egeria_al.store.labels import LabelResolver, LabelSet, TileAnswer
@@ -164,7 +164,7 @@ class FeatureStore:
         self._caches = {
             image: cache
             for caches in by_survey.values()
-            for image, cache in zip(caches, joined(list(caches.values())), strict=True)
+            for image, cache in zip(caches, join_neighbours(list(caches.values())), strict=True)
         }
         sources = [workspace.seed, workspace.spec, workspace.area and workspace.area.identity]
         sources += [
@@ -207,7 +207,7 @@ def _despite_collar(cache: FeatureCache, tile: TileWindow) -> tuple[Array, Array
     tiling = cache.tiling
     reach = tiling.recipe.reach
     with open_image(replace(tiling.image, collars=())) as reader:
-        own = describe(*reader.read(tiling.pixels_of(tile)), tiling.recipe, tiling.image.white, tiling.size)
+        own = compute_features(*reader.read(tiling.pixels_of(tile)), tiling.recipe, tiling.image.white, tiling.size)
     around = cache.read_across_joins(tile.grown(reach), with_colours=False)
     around.own[:, reach, reach] = own.own[:, 0, 0]
     around.valid_fraction[reach, reach] = own.valid_fraction[0, 0]

@@ -13,7 +13,7 @@ from egeria_al.core import limits
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners import PRUNERS
-from egeria_al.features.embedding import squared_distances, thinned
+from egeria_al.features.embedding import squared_distances, subsample
 from egeria_al.learning.carry_over import CHECKED, Carried
 from egeria_al.learning.dataset import TrainingSet
 from egeria_al.learning.pool import Pool, of_every_class
@@ -227,7 +227,7 @@ def _scorer(
         for ensemble, (slopes, offsets) in zip(ensembles, linear, strict=True)
     )
     most = max(KEPT_EXAMPLES // len(codes), 1)
-    kept = np.concatenate([thinned(np.flatnonzero(classes == place), most) for place in range(len(codes))])
+    kept = np.concatenate([subsample(np.flatnonzero(classes == place), most) for place in range(len(codes))])
     examples = Examples(lesson.X[kept], classes[kept].astype(np.uint8), 1 / pool.embedding.spread)
     return GatedScorer(wide, near[0] if near else None, examples)
 

@@ -74,7 +74,7 @@ class Learner(Protocol):
     def doubtful(self, survey: str, count: int) -> Future[Suggestions]:
         """The labels most likely to be wrong."""
 
-    def tend(self, survey: str) -> Future[Status]:
+    def retrain_if_due(self, survey: str) -> Future[Status]:
         """Regrow the bag if the labels have outgrown it, and say whether it is time to stop."""
 
     def refine(self) -> Future[str | None]:
@@ -171,7 +171,7 @@ class ThreadedLearner:
 
         return self._tile_lane.submit(self._suggestions, choose, [])
 
-    def tend(self, survey: str) -> Future[Status]:
+    def retrain_if_due(self, survey: str) -> Future[Status]:
         return self._upkeep_lane.submit(self._tend, survey)
 
     def refine(self) -> Future[str | None]:

@@ -53,8 +53,8 @@ class BackgroundLearner:
     def doubtful(self, survey: str, count: int) -> Future[Suggestions]:
         return self._send(partial(ThreadedLearner.doubtful, survey=survey, count=count))
 
-    def tend(self, survey: str) -> Future[Status]:
-        return self._send(partial(ThreadedLearner.tend, survey=survey))
+    def retrain_if_due(self, survey: str) -> Future[Status]:
+        return self._send(partial(ThreadedLearner.retrain_if_due, survey=survey))
 
     def refine(self) -> Future[str | None]:
         return self._send(ThreadedLearner.refine)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.tiles import Array
-from egeria_al.features.embedding import PCAEmbedding, thinned
+from egeria_al.features.embedding import PCAEmbedding, subsample
 from egeria_al.learning.strategies import STRATEGIES, Candidates, committees_conflict, disagreement, doubt, draw
 
 with warnings.catch_warnings(action="ignore"):  # modAL's source raises SyntaxWarnings
@@ -68,7 +68,7 @@ def committee_disagreement_sampling(
         known = np.asarray(_transformed(learner.estimator, learner.X_training), float)
     usual = np.ma.masked_invalid(pool).mean(axis=0).filled(0)
     pool, known = (np.where(np.isfinite(table), table, usual) for table in (pool, known))
-    embedding = PCAEmbedding.fit(thinned(pool, EMBEDDED_ROWS))
+    embedding = PCAEmbedding.fit(subsample(pool, EMBEDDED_ROWS))
     candidates = Candidates(embedding(pool), scores, conflict.__getitem__, embedding(known), np.ones(len(pool)))
     rows = disagreement(candidates, n_instances, rng)
     return rows, doubt(scores[rows])

@@ -9,14 +9,14 @@ import numpy as np
 
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
-from egeria_al.features.embedding import common_start
+from egeria_al.features.embedding import common_prefix_length
 from egeria_al.learning.carry_over import Rows, joined
 from egeria_al.learning.dataset import SKIP, FeatureStore, tile_keys
 from egeria_al.learning.fit import FittedModel
 from egeria_al.learning.pool import Pool
 from egeria_al.learning.surveys import Surveys
 from egeria_al.model.scorer import GatedScorer
-from egeria_al.store.catalog import Snapshot
+from egeria_al.store.catalog import CatalogState
 from egeria_al.store.labels import LabelSet, TileAnswer
 from egeria_al.store.workspace import TileIndex
 
@@ -147,13 +147,13 @@ class OnlineModel:
     def can_follow(self, answered: Answered) -> bool:
         """Not if a label that the bag was grown on has changed, or a class is new."""
         grown_on = len(self.base.examples)
-        has_base = common_start(self._labels, answered.labels) >= grown_on
+        has_base = common_prefix_length(self._labels, answered.labels) >= grown_on
         return has_base and bool(np.isin(answered.labels[grown_on:, CODE], self.scorer.codes).all())
 
     def follow(self, answered: Answered, store: FeatureStore) -> None:
         """Forget the labels that were taken back or changed, and learn the new ones."""
         labels = answered.labels
-        kept = common_start(self._labels, labels)
+        kept = common_prefix_length(self._labels, labels)
         gone, new = len(self._labels) - kept, len(labels) - kept
         if gone + new == 0:
             return
@@ -220,8 +220,8 @@ class Trainer:
         self._store = store
         self.model: OnlineModel | None = None
         self._models: list[OnlineModel] = []  # the latest last
-        self._answered: tuple[Snapshot, Answered] | None = None
-        self._checked: tuple[str, Snapshot, Answered] | None = None  # what the models are known to be good for
+        self._answered: tuple[CatalogState, Answered] | None = None
+        self._checked: tuple[str, CatalogState, Answered] | None = None  # what the models are known to be good for
 
     def adopt(self, model: OnlineModel) -> None:
         """One that was grown elsewhere, perhaps on fewer labels than there are now."""
@@ -258,7 +258,7 @@ class Trainer:
         self.model, self._checked = model, (survey, catalog, answered)
         return model
 
-    def _is_checked(self, survey: str, catalog: Snapshot) -> bool:
+    def _is_checked(self, survey: str, catalog: CatalogState) -> bool:
         if self._checked is None or self._checked[0] != survey or self._checked[1] is not catalog:
             return False
         then, now = self._checked[2], self.answered(survey)

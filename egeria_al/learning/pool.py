@@ -10,7 +10,7 @@ from egeria_al.core.tiles import CELLS, Array, TileWindow
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import HALF_VALID, cell_colours
 from egeria_al.features.embedding import PCAEmbedding
-from egeria_al.features.joins import in_order_of_place, lattice
+from egeria_al.features.joins import spatial_order, tile_grid
 from egeria_al.features.recipe import Recipe
 from egeria_al.geo.outlines import Outlines
 from egeria_al.store.catalog import ImageRecord
@@ -85,7 +85,7 @@ class Pool:
         features = np.empty((columns, len(order)), np.float32)
         colours = np.empty((recipe.colour_planes, len(order), CELLS**2), np.uint8)
         places = np.split(np.argsort(order), np.cumsum([len(sample.image) for sample in samples], dtype=int))
-        turns = np.argsort(in_order_of_place([cache for _, cache in images]))
+        turns = np.argsort(spatial_order([cache for _, cache in images]))
         for index in sorted(range(len(drawn)), key=lambda index: turns[drawn[index][0]]):
             place, block, sample = drawn[index]
             cache = images[place][1]
@@ -151,7 +151,7 @@ def _no_tiles() -> _Sample:
 
 def _tiles_in(area: Outlines, cache: FeatureCache) -> int:
     blocks = cache.tiling.grid.split(BLOCK_TILES, BLOCK_TILES)
-    return sum(int(area.inside(lattice(cache), block).sum()) for block in blocks)
+    return sum(int(area.inside(tile_grid(cache), block).sum()) for block in blocks)
 
 
 def _sample(

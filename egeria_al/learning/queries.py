@@ -11,7 +11,7 @@ import numpy as np
 from egeria_al.core.errors import NoGroundError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array
-from egeria_al.features.embedding import MOST_REFERENCES, nearest, thinned
+from egeria_al.features.embedding import MOST_REFERENCES, nearest_distances, subsample
 from egeria_al.learning.carry_over import UNKNOWN
 from egeria_al.learning.dataset import FeatureStore, tile_keys
 from egeria_al.learning.online import Answered, OnlineModel, Trainer, features_of
@@ -113,7 +113,7 @@ class QuerySelector:
         known = answered.points
         skipped, labelled = (known[strided(np.flatnonzero(kind))] for kind in (answered.is_skip, ~answered.is_skip))
         priority = partial(self._skip_priority[1], skipped=skipped, labelled=labelled)
-        points = np.vstack([thinned(known, MOST_REFERENCES), pool.embedding(features_of(waiting, pool, self._store))])
+        points = np.vstack([subsample(known, MOST_REFERENCES), pool.embedding(features_of(waiting, pool, self._store))])
         rng = np.random.default_rng([self._workspace.seed, len(known), 1])
         chooser = _BatchChooser(pool, model, points, priority, rng)
 
@@ -140,7 +140,7 @@ class QuerySelector:
         pool = answered.pool
         example = [self._workspace.tile_index(place)]
         rows = _open_rows(survey, answered, self._showable(survey), example, count)
-        distances = nearest(pool.points[rows], pool.embedding(self._store.features(example)[0]))
+        distances = nearest_distances(pool.points[rows], pool.embedding(self._store.features(example)[0]))
         ranked = rows[np.argsort(distances, kind="stable")[: 2 * count]]
         squares = np.stack([pool.image[ranked], pool.col[ranked] // NEIGHBOURHOOD, pool.row[ranked] // NEIGHBOURHOOD])
         is_first = np.zeros(len(ranked), bool)

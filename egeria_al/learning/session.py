@@ -14,7 +14,7 @@ import numpy as np
 
 from egeria_al.core.errors import EgeriaError
 from egeria_al.core.tiles import Array, Point, PointPair, Tile, Window
-from egeria_al.features.joins import lattice
+from egeria_al.features.joins import tile_grid
 from egeria_al.learning.learner import Guess, Learner, Suggestions
 from egeria_al.learning.session_imagery import Question, QuestionQueue, SurveyImagery
 from egeria_al.learning.status import Status
@@ -311,7 +311,7 @@ class Session:
             if news := await self._result(self._learner.refine()):
                 self._view.say(news, is_warning=True)
                 self._has_new_labels.set()
-            self.status = await self._result(self._learner.tend(self.survey)) or self.status
+            self.status = await self._result(self._learner.retrain_if_due(self.survey)) or self.status
             self._view.learned(self._fill_gap())
 
     async def _result(self, future: Future[Result]) -> Result | None:
@@ -384,7 +384,7 @@ class Session:
             chunk = chunks[self._rng.integers(len(chunks))]
             valid = cache.read(chunk, with_colours=False).valid_fraction
             if area:
-                valid[~area.inside(lattice(cache), chunk)] = 0
+                valid[~area.inside(tile_grid(cache), chunk)] = 0
             surveyed = np.argwhere(valid >= max(valid.max() // 2, 1)) + np.array([chunk.row_off, chunk.col_off])
             for row, col in self._rng.permutation(surveyed)[:TRIED_TILES].tolist():
                 if (image, col, row) not in answered:

@@ -9,7 +9,7 @@ import numpy as np
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array, TileWindow, Window
-from egeria_al.features.embedding import thinned
+from egeria_al.features.embedding import subsample
 from egeria_al.geo.georeference import LONLAT, Footprints, Georeference
 from egeria_al.imagery.bands import FALSE_COLOUR
 from egeria_al.imagery.image import Image
@@ -150,7 +150,7 @@ class SurveyImagery:
         ]
         records = [r for r in records if area and area.meeting(r.image.georeference, r.image.bounds)] or records
         colours, size = [np.zeros((0, 3), np.uint8)], (SAMPLED_SIDE, SAMPLED_SIDE)
-        for record in (records[i] for i in thinned(np.arange(len(records)), SAMPLED_IMAGES)):
+        for record in (records[i] for i in subsample(np.arange(len(records)), SAMPLED_IMAGES)):
             grid = record.image.georeference
             span = area and area.span(grid, record.image.bounds)
             window = span or record.image.bounds

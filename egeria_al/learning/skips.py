@@ -4,7 +4,7 @@ import numpy as np
 
 from egeria_al.core.compiled import summing_kernel
 from egeria_al.core.tiles import Array
-from egeria_al.features.embedding import MOST_REFERENCES, common_start
+from egeria_al.features.embedding import MOST_REFERENCES, common_prefix_length
 
 # Within this squared distance, a skipped tile lowers another's priority.
 REACH = 1.05
@@ -42,7 +42,7 @@ class _NearestDistances:
 
     def __call__(self, rows: Array, others: Array) -> Array:
         """From some of the points to the nearest of `others`, squared."""
-        kept = common_start(self._others, others)
+        kept = common_prefix_length(self._others, others)
         if kept < len(self._others):
             is_void = self._nearest >= kept
             self._distances[is_void], self._nearest[is_void] = np.inf, -1

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.features.embedding import nearest, squared_distances, thinned
+from egeria_al.features.embedding import nearest_distances, squared_distances, subsample
 
 SHORTLIST = 600
 SCALE_ROWS = 60  # of the shortlist, whose distances to the rest say what counts as near
@@ -66,8 +66,8 @@ def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -
         return rows[np.argsort(-worth)]
     points = candidates.points[rows]
     distances = squared_distances(points, points)
-    width = max(0.1 * float(np.median(thinned(distances, SCALE_ROWS))), 1e-6)
-    alike, covered = np.exp(-distances / width), np.exp(-nearest(points, candidates.answered) / width)
+    width = max(0.1 * float(np.median(subsample(distances, SCALE_ROWS))), 1e-6)
+    alike, covered = np.exp(-distances / width), np.exp(-nearest_distances(points, candidates.answered) / width)
     worth, chosen = worth.astype(np.float32), list[int]()
     for _ in range(min(count, len(rows))):
         gain = np.maximum(alike - covered, 0) @ worth * worth
@@ -104,7 +104,7 @@ def typical_rows(points: Array, seed: int) -> Array:
 
 def farthest_first(points: Array, answered: Array, priority: Array, count: int) -> Array:
     """Farthest-first traversal: each row as far as can be from the answered points and the rows before."""
-    distance = nearest(points, answered)
+    distance = nearest_distances(points, answered)
     if len(answered) == 0:
         distance = 1e6 - (points * points).sum(axis=1, dtype=float)  # begin with the most ordinary
     chosen: list[int] = []
@@ -112,7 +112,7 @@ def farthest_first(points: Array, answered: Array, priority: Array, count: int) 
         merit = distance * priority
         merit[chosen] = -1
         chosen.append(int(merit.argmax()))
-        distance = np.minimum(distance, nearest(points, points[chosen[-1:]]))
+        distance = np.minimum(distance, nearest_distances(points, points[chosen[-1:]]))
     return np.array(chosen, np.intp)
 
 
@@ -123,7 +123,7 @@ def most_typical(points: Array, answered: Array, count: int) -> Array:
     distances = squared_distances(points, points)
     width = max(LIKENESS * float(np.median(distances)), 1e-6)
     alike = np.exp(-distances / width)
-    covered = np.exp(-nearest(points, answered) / width)
+    covered = np.exp(-nearest_distances(points, answered) / width)
     chosen: list[int] = []
     for _ in range(min(count, len(points))):
         gain = np.maximum(alike - covered, 0).sum(axis=1)

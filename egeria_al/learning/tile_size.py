@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from egeria_al.core import limits
-from egeria_al.core.errors import EgeriaError, ProjectError, notify
+from egeria_al.core.errors import EgeriaError, ProjectError, warn
 from egeria_al.core.parallel import start_workers
 from egeria_al.model.spec import InputSpec
-from egeria_al.store.add_images import AUTO_SETTING, describe_for
+from egeria_al.store.add_images import AUTO_SETTING, cache_features_for
 from egeria_al.store.labels import LabelSet
 from egeria_al.store.workspace import Workspace
 
@@ -40,10 +40,10 @@ def refine(workspace: Workspace, labels: LabelSet) -> None:
     try:
         refinement = prepare_refinement(workspace, labels)
     except EgeriaError as error:
-        notify(str(error))
+        warn(str(error))
         return
     if refinement and (news := refinement.apply(workspace)):
-        notify(news)
+        warn(news)
 
 
 def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None = None) -> Refinement | None:
@@ -61,7 +61,7 @@ def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None 
     new = replace(old, recipe=replace(old.recipe, tile_size=old.recipe.tile_size // 2))
     try:
         with start_workers(jobs) as workers:
-            describe_for(workspace, new, workers)
+            cache_features_for(workspace, new, workers)
     except (EgeriaError, OSError) as error:
         workspace.catalog.configure(**{AUTO_SETTING: False})
         raise ProjectError(

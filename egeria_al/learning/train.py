@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from egeria_al.core.digest import Record, digest
-from egeria_al.core.errors import EgeriaError, ProjectError, notify
+from egeria_al.core.digest import NamedValues, digest
+from egeria_al.core.errors import EgeriaError, ProjectError, warn
 from egeria_al.learning.dataset import FeatureStore, TrainingSet
 from egeria_al.learning.fit import Pruning, one_thread
 from egeria_al.learning.surveys import Surveys, fit_novelty
@@ -33,15 +33,15 @@ def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning 
     with one_thread():
         models, committees = zip(*map(surveys.trained, names), strict=True)
     if unseen := [name for code, name in classes.active.items() if code not in committees[0]]:
-        notify(f"No label yet for {', '.join(unseen)}, so the map will show none.")
+        warn(f"No label yet for {', '.join(unseen)}, so the map will show none.")
     seats = {classes.names[code]: trees for code, trees in committees[0].items()}
     known = [
         KnownImage(
-            record.glance,
+            record.header_hash,
             record.fingerprint,
             record.options,
             names.index(record.survey),
-            record.stamp,
+            record.size_and_mtime,
             record.image.file_names,
         )
         for record in workspace.records()
@@ -110,7 +110,7 @@ def _format_1_basis(workspace: Workspace, examples: TrainingSet) -> str:
     usual = workspace.options
     labelled = set(examples.images.tolist())
     overrides = [
-        (record.id, Record("ReadOptions", **{name: record.options.overrides[name] for name in FORMAT_1_OPTIONS}))
+        (record.id, NamedValues("ReadOptions", **{name: record.options.overrides[name] for name in FORMAT_1_OPTIONS}))
         for record in workspace.records()
         if record.options.overrides != usual.overrides
     ]
@@ -132,7 +132,7 @@ def _format_1_basis(workspace: Workspace, examples: TrainingSet) -> str:
 def _knows_the_images(workspace: Workspace, model: Model, surveys: list[str]) -> bool:
     """Whether it treats each of the project's files as the project does. An edit gives a file another identity."""
     for record in (record for survey in surveys for record in workspace.records(survey)):
-        known = model.known(record.glance, record.fingerprint)
+        known = model.known(record.header_hash, record.fingerprint)
         options = known.options if known else model.options
         is_same = (
             options.overrides == record.options.overrides if model.needs_explicit_options else options == record.options
@@ -154,4 +154,4 @@ def warn_of_unfamiliar(store: FeatureStore, records: list[ImageRecord]) -> None:
         for record in records:
             rows = np.flatnonzero((pool.image == record.id) & pool.is_mostly_valid)[:TESTED_TILES]
             if len(rows) and (remark := unfamiliar_remark(float(novelty.is_unfamiliar(pool.features[:, rows]).mean()))):
-                notify(f"{record.image.path}: {remark}.")
+                warn(f"{record.image.path}: {remark}.")

@@ -12,7 +12,7 @@ import numpy as np
 from egeria_al.core.compiled import kernel
 from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
 from egeria_al.features.describe import blur
-from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index, projected
+from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index, project_colours
 
 MARGIN = 3  # tiles around a window that shape its pixels
 LARGEST_WEIGHT = 100
@@ -38,7 +38,7 @@ USUAL_BORDERS = BorderWeights(detail=0.9, stands_out=0.3, emphasis=3.0)
 
 def cell_scores(scores: Array, colours: Array, table: ColourTable, weights: BorderWeights) -> Array:
     """Scores (classes, rows, cols) for each cell, less a rim of one cell."""
-    index = colour_index(projected(colours, table.axes), table.bins)
+    index = colour_index(project_colours(colours, table.axes), table.bins)
     out = np.empty((len(scores), index.shape[0] - 2, index.shape[1] - 2), np.float32)
     factors = np.array([weights.detail, weights.stands_out, weights.emphasis], np.float32)
     for code in range(len(scores)):

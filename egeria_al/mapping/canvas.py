@@ -35,9 +35,9 @@ class Canvas:
     @classmethod
     def of(cls, mosaic: Mosaic, recode: Array) -> "Canvas":
         """On the grid that the most ground shares."""
-        base, on_it = _commonest_grid(mosaic.sheets)
+        base, on_it = _commonest_grid(mosaic.image_maps)
         grid = base.georeference
-        covered = [grid.around(sheet.georeference, sheet.bounds) for sheet in mosaic.sheets]
+        covered = [grid.around(image_map.georeference, image_map.bounds) for image_map in mosaic.image_maps]
         left, top = min(w.col_off for w in covered), min(w.row_off for w in covered)
         right, bottom = max(w.col_off + w.width for w in covered), max(w.row_off + w.height for w in covered)
         whole = Window(left, top, right - left, bottom - top)
@@ -88,11 +88,11 @@ def occupied_blocks(covered: list[Window], bounds: Window, side: int) -> list[Wi
     return [Window(col, row, 1, 1).scaled(side).clipped(bounds) for row, col in sorted(set(corners()))]
 
 
-def _commonest_grid(sheets: list[ImageMap]) -> tuple[ImageMap, int]:
+def _commonest_grid(image_maps: list[ImageMap]) -> tuple[ImageMap, int]:
     """A sheet that lies on it, and how many do."""
     groups: dict[object, list[ImageMap]] = {}
-    for sheet in sheets:
-        groups.setdefault(sheet.georeference.alignment, []).append(sheet)
+    for image_map in image_maps:
+        groups.setdefault(image_map.georeference.alignment, []).append(image_map)
 
     def square_metres(group: list[ImageMap]) -> float:
         return sum(
@@ -100,7 +100,9 @@ def _commonest_grid(sheets: list[ImageMap]) -> tuple[ImageMap, int]:
         )
 
     base = max(groups.values(), key=square_metres)[0]
-    return base, sum(base.georeference.offset_of(sheet.georeference, sheet.bounds) is not None for sheet in sheets)
+    return base, sum(
+        base.georeference.offset_of(image_map.georeference, image_map.bounds) is not None for image_map in image_maps
+    )
 
 
 @dataclass(frozen=True, eq=False)

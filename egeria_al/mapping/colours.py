@@ -50,7 +50,7 @@ class ColourTable:
         tile = np.nonzero(seen)[0]
         held = (scores**3 / (scores**3).sum(axis=0))[:, tile]
         axes = _discriminants(colours[:, seen], held) if len(colours) > 3 else None
-        colours = projected(colours, axes)
+        colours = project_colours(colours, axes)
         low, high = (
             np.percentile(colours[:, seen], [0.1, 99.9], axis=1)[..., None] if seen.any() else np.zeros((2, 3, 1))
         )
@@ -85,7 +85,7 @@ def _smoothed(counts: Array) -> Array:
     return np.asarray(matrix @ cubes.reshape(len(counts), BINS, -1)).reshape(len(counts), -1)
 
 
-def projected(colours: Array, axes: Array | None) -> Array:
+def project_colours(colours: Array, axes: Array | None) -> Array:
     """Three channels, of which the first is 0 only where a cell is unsurveyed."""
     if axes is None:
         return np.ascontiguousarray(colours)

@@ -11,7 +11,7 @@ from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, OutputExistsError
 from egeria_al.core.files import remove_drafts
 from egeria_al.core.names import name_key
-from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, stage
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_stage
 from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.geo.units import HECTARES, AreaUnit
@@ -126,12 +126,12 @@ class MapExport:
     ) -> int:
         """Write the class map, then the extras, then the patches. Return the number of patches."""
         with nullcontext() if self.is_standalone else receipts.writing_receipts(self.source_hashes):
-            tiles = source.class_tiles(workers, stage(progress, 0, CLASS_MAP_SHARE))
+            tiles = source.class_tiles(workers, progress_stage(progress, 0, CLASS_MAP_SHARE))
             Raster(source.bounds, source.georeference, legend, "class", tags).write(self.class_map, tiles)
             if not self.is_standalone:
                 write_map_style(style_of(self.class_map), legend)
             write_extras()
-            tracing = stage(progress, CLASS_MAP_SHARE, 1)
+            tracing = progress_stage(progress, CLASS_MAP_SHARE, 1)
             count = self._write_patches(source, legend, patch_format, workers, tracing) if patch_format else 0
         progress(1, 1)
         return count

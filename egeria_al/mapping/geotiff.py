@@ -23,7 +23,7 @@ import tifffile
 from zlib_ng import zlib_ng as zlib
 
 from egeria_al.core.compiled import kernel
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import Georeference
@@ -150,8 +150,8 @@ class Raster:
         sidecar, needs_sidecar = sidecar_of(path), bool(self.legend.names) or not keeps_crs
         # Both are drafted first, and the sidecar follows only once the map is in place.
         with (
-            replacing(sidecar, durable=False) if needs_sidecar else nullcontext() as names,
-            replacing(path) as draft,
+            atomic_write(sidecar, durable=False) if needs_sidecar else nullcontext() as names,
+            atomic_write(path) as draft,
             SpooledTemporaryFile(SPOOLED_BYTES, dir=str(draft.parent)) as spool,
         ):
             levels = _spooled_levels(blocks, self.bounds, spool)

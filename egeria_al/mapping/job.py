@@ -14,20 +14,20 @@ from filelock import FileLock, Timeout
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import OutputError
-from egeria_al.core.files import arrived, cannot_write, replacing
-from egeria_al.core.parallel import Advance, ProgressCallback, Workers
+from egeria_al.core.files import atomic_write, cannot_write, require_written_file
+from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers
 from egeria_al.core.tiles import NO_DATA, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import Tiling
 from egeria_al.geo.georeference import Georeference
-from egeria_al.imagery.identity import stamp
+from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.mapping import borders
 from egeria_al.mapping.geotiff import Raster, Tiles, compress_block
 from egeria_al.mapping.legend import Legend
-from egeria_al.mapping.mosaic import Edits
+from egeria_al.mapping.mosaic import EditOverlay
 from egeria_al.mapping.painter import Painted, Painter
 from egeria_al.mapping.runs import Runs, runs_of
-from egeria_al.mapping.summary import Summary, count_values, covers
+from egeria_al.mapping.summary import Summary, class_covers, count_values
 
 if TYPE_CHECKING:
     from egeria_al.geo.outlines import Outlines
@@ -50,7 +50,7 @@ class MapJob:
     folder: Path | None = None
     area: "Outlines | None" = None  # nothing outside it is painted
     with_runs: bool = False  # kept for patches, so that the map need not be read back
-    edits: Edits | None = None
+    edits: EditOverlay | None = None
     _memory: dict[Window, dict[str, Array]] = field(default_factory=dict)
 
     @property
@@ -82,7 +82,7 @@ class MapJob:
         part = window.covering(tiling.block).scaled(tiling.block).clipped(tiling.image.bounds)
         return Runs(*self._read_part(part, _runs_layer(window), *Runs._fields))
 
-    def paint(self, workers: Workers, progress: Advance) -> Summary:
+    def paint(self, workers: Workers, progress: ProgressStep) -> Summary:
         """Progress adds up to the image's pixels."""
         missing = [window for window in self._windows if not self._is_done(window)]
         progress(sum(window.width * window.height for window in set(self._windows) - set(missing)))
@@ -95,7 +95,7 @@ class MapJob:
             height=image.height,
             bands=len(image.bands),
             valid_pixels=int(totals[0].sum()),
-            classes=covers(totals, self.legend.names, image.georeference.has_area),
+            classes=class_covers(totals, self.legend.names, image.georeference.has_area),
             unfamiliar_share=unfamiliar / max(tested, 1),
             standing=self.painter.standing,
             adaptation=self.painter.adaptation,
@@ -123,7 +123,7 @@ class MapJob:
     def _read_part(self, window: Window, prefix: str, *names: str) -> list[Array]:
         if self.folder is None:
             return [self._memory[window][prefix + name] for name in names]
-        with np.load(arrived(self._path(window))) as part:
+        with np.load(require_written_file(self._path(window))) as part:
             return [part[prefix + name] for name in names]
 
     def _paint_part(self, window: Window) -> int:
@@ -146,7 +146,7 @@ class MapJob:
         if self.folder is None:
             self._memory[window] = part
         else:
-            with replacing(self._path(window), durable=False) as draft:
+            with atomic_write(self._path(window), durable=False) as draft:
                 np.savez(draft, allow_pickle=False, **part)
         return window.width * window.height
 
@@ -191,7 +191,7 @@ def _runs_layer(window: Window) -> str:
 
 
 @contextmanager
-def painted(
+def paint_image(
     tiling: Tiling,
     painter_for: Callable[[FeatureCache], Painter],
     legend: Legend,
@@ -199,14 +199,14 @@ def painted(
     confidence: bool,
     runs: bool,
     area: "Outlines | None",
-    edits: Edits | None,
+    edits: EditOverlay | None,
     workers: Workers,
-    progress: Advance,
+    progress: ProgressStep,
 ) -> Iterator[tuple[MapJob, Summary]]:
     """Describe and paint an image. The work is kept beside `path` until the block has ended well."""
     image = tiling.image
     with _workspace(path, not image.is_small) as folder:
-        tiles = folder and folder / digest(stamp(image.path), tiling.key)
+        tiles = folder and folder / digest(size_and_mtime(image.path), tiling.key)
         cache = FeatureCache(tiling, tiles)
         if folder and tiles and not tiles.exists():
             _clear(folder, keep=[])

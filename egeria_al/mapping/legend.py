@@ -4,7 +4,7 @@ import colorsys
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egeria_al.core.digest import Record
+from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError
 
 Colour = tuple[int, int, int]
@@ -55,8 +55,8 @@ class Legend:
     colours: dict[int, Colour] | None = None  # by default, those of the classes
 
     @property
-    def identity(self) -> Record:
-        return Record("Legend", names=self.names, model=self.model, colours=self.colours)
+    def identity(self) -> NamedValues:
+        return NamedValues("Legend", names=self.names, model=self.model, colours=self.colours)
 
     def colour(self, code: int) -> Colour:
         return self.colours[code] if self.colours else class_colour(code)

@@ -260,7 +260,7 @@ def _move_back(own: Array, whitening: Array, centres: Array, weights: Array, off
                 values[i] = np.int32(min(max(moved, np.float32(-LARGEST_STEPS)), np.float32(LARGEST_STEPS)))
 
 
-def shortfall(mixture: Mixture, rows: Array) -> float:
+def fit_shortfall(mixture: Mixture, rows: Array) -> float:
     """How much worse a mixture explains these tiles than its own."""
     points = mixture.standardised(rows)
     return float(mixture.usual_fit[0]) - _fit_in_place(mixture, points)

@@ -15,7 +15,7 @@ from rasterio.warp import reproject
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError, NoGroundError
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, window_lattice
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, window_points
 from egeria_al.imagery.reader import open_raster
 from egeria_al.mapping.summary import count_values
 
@@ -57,7 +57,7 @@ class ImageMap:
 
     def touches(self, georeference: Georeference, window: Window) -> bool:
         """Whether a window of another grid may share ground with this map. Sharing only an edge does not count."""
-        cols, rows = self.georeference.from_grid(georeference, *window_lattice(window))
+        cols, rows = self.georeference.from_grid(georeference, *window_points(window))
         sides = ((cols, self.bounds.width), (rows, self.bounds.height))
         return all(np.isfinite(side).all() and side.max() > 0.25 and side.min() < size - 0.25 for side, size in sides)
 
@@ -81,7 +81,7 @@ class ImageMap:
         return [self.classes, self.confidence or self.classes]
 
 
-class Edits(NamedTuple):
+class EditOverlay(NamedTuple):
     """Polygons, each with the map's value for it or `NO_DATA`. Where they overlap, the last counts."""
 
     outlines: "Outlines"
@@ -106,7 +106,7 @@ class Edits(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class AreaCounts:
     """`count_values` of the whole, of each zone, and of the ground that hand edits decide."""
 
     whole: Array
@@ -119,19 +119,19 @@ class Tally:
 class Mosaic:
     """Where images overlap, the first counts. Zones get figures of their own, and may bound the whole."""
 
-    sheets: list[ImageMap]
+    image_maps: list[ImageMap]
     zones: "Zones | None" = None
     keeps_to_zones: bool = True
-    edits: Edits | None = None
+    edits: EditOverlay | None = None
     lease: object = None  # whatever keeps the files from being deleted while this lives
 
     def __post_init__(self) -> None:
-        for sheet in self.sheets if self.zones or self.edits else ():
-            require_place(sheet.image, sheet.georeference, "zones" if self.zones else "hand edits")
+        for image_map in self.image_maps if self.zones or self.edits else ():
+            require_georeference(image_map.image, image_map.georeference, "zones" if self.zones else "hand edits")
 
     @property
     def has_area(self) -> bool:
-        return all(sheet.georeference.has_area for sheet in self.sheets)
+        return all(image_map.georeference.has_area for image_map in self.image_maps)
 
     @property
     def bounding_zones(self) -> "Zones | None":
@@ -139,28 +139,36 @@ class Mosaic:
 
     def earlier(self, index: int) -> list[ImageMap]:
         """The sheets before one that it may overlap."""
-        sheet = self.sheets[index]
+        image_map = self.image_maps[index]
         near = self._footprints.near(self._footprints.spheres[index])
-        return [self.sheets[i] for i in near if i < index and self.sheets[i].touches(sheet.georeference, sheet.bounds)]
+        return [
+            self.image_maps[i]
+            for i in near
+            if i < index and self.image_maps[i].touches(image_map.georeference, image_map.bounds)
+        ]
 
     @property
     def overlaps(self) -> bool:
-        return any(map(self.earlier, range(len(self.sheets))))
+        return any(map(self.earlier, range(len(self.image_maps))))
 
     def blocks(self) -> Iterator[tuple[int, Window]]:
-        return ((i, window) for i, sheet in enumerate(self.sheets) for window in sheet.bounds.split(BLOCK, BLOCK))
+        return (
+            (i, window)
+            for i, image_map in enumerate(self.image_maps)
+            for window in image_map.bounds.split(BLOCK, BLOCK)
+        )
 
     def read(self, index: int, window: Window, confidence: bool = False) -> Array:
         """A sheet's planes, with `NO_DATA` in the first where it does not count."""
         planes = self._unedited(index, window, confidence)
         if self.edits:
-            self.edits.apply(planes, self.sheets[index].georeference, window)
+            self.edits.apply(planes, self.image_maps[index].georeference, window)
         return planes
 
     def on_grid(self, georeference: Georeference, window: Window, confidence: bool = False) -> Array:
         """The planes of all sheets on any grid, whatever the zones."""
         near = self._footprints.near(georeference.enclosing_sphere(window))
-        planes = _first_counts([self.sheets[i] for i in near], georeference, window, confidence)
+        planes = _first_counts([self.image_maps[i] for i in near], georeference, window, confidence)
         if self.edits:
             self.edits.apply(planes, georeference, window)
         return planes
@@ -172,9 +180,9 @@ class Mosaic:
 
     def numbered_zone_masks(self, index: int, window: Window) -> Iterator[tuple[int, Window, Array]]:
         if self._zone_outlines:
-            yield from self._zone_outlines.masks(self.sheets[index].georeference, window)
+            yield from self._zone_outlines.masks(self.image_maps[index].georeference, window)
 
-    def sheet_near(self, lon: float, lat: float) -> ImageMap | None:
+    def image_map_near(self, lon: float, lat: float) -> ImageMap | None:
         """The sheet that counts at a position, or one close by."""
         found = self.locate(Georeference((SPECK, 0, lon - SPECK / 2, 0, -SPECK, lat + SPECK / 2), LONLAT), 0, 0)
         return found[0] if found else None
@@ -182,30 +190,35 @@ class Mosaic:
     def locate(self, georeference: Georeference, x: int, y: int) -> tuple[ImageMap, int, int] | None:
         """The sheet that counts at a pixel of any grid, and its pixel there; failing that, the nearest that is near."""
         found: list[tuple[bool, float, int, ImageMap, int, int]] = []
-        for sheet in (self.sheets[i] for i in self._footprints.near(georeference.enclosing_sphere(Window(x, y, 1, 1)))):
-            place = np.array(sheet.georeference.from_grid(georeference, x + 0.5, y + 0.5), float)
-            col, row = np.floor(place).clip(0, np.subtract(sheet.bounds[2:], 1)).astype(int).tolist()
+        for image_map in (
+            self.image_maps[i] for i in self._footprints.near(georeference.enclosing_sphere(Window(x, y, 1, 1)))
+        ):
+            place = np.array(image_map.georeference.from_grid(georeference, x + 0.5, y + 0.5), float)
+            col, row = np.floor(place).clip(0, np.subtract(image_map.bounds[2:], 1)).astype(int).tolist()
             distance = abs(place - (col + 0.5, row + 0.5)).max()
-            is_surveyed = sheet.read(Window(col, row, 1, 1))[0, 0, 0] != NO_DATA
+            is_surveyed = image_map.read(Window(col, row, 1, 1))[0, 0, 0] != NO_DATA
             if distance <= 0.5 and is_surveyed:
-                return sheet, col, row
-            found.append((not is_surveyed, distance, len(found), sheet, col, row))
+                return image_map, col, row
+            found.append((not is_surveyed, distance, len(found), image_map, col, row))
         return min(found)[3:] if found else None
 
     @cached_property
     def zone_names(self) -> list[str]:
         return list(self.zones.outlines) if self.zones else []
 
-    def tally(self) -> Tally:
+    def tally(self) -> AreaCounts:
         whole, edited, unedited = np.zeros((3, 2, NO_DATA))
         zones = {name: np.zeros((2, NO_DATA)) for name in self.zone_names}
         is_plain = self.edits is None and self.zones is None
-        noted = [sheet.totals() if is_plain and not self.earlier(i) else None for i, sheet in enumerate(self.sheets)]
+        noted = [
+            image_map.totals() if is_plain and not self.earlier(i) else None
+            for i, image_map in enumerate(self.image_maps)
+        ]
         whole += sum(totals for totals in noted if totals is not None)
         for index, window in self.blocks():
             if noted[index] is not None:
                 continue
-            georeference = self.sheets[index].georeference
+            georeference = self.image_maps[index].georeference
             planes = self._unedited(index, window, confidence=False)
             codes = planes[0]
             if self.edits:
@@ -218,7 +231,7 @@ class Mosaic:
                 zones[name] += count_values(masked(codes[part.relative_to(window).slices], mask), part, georeference)
         if not whole[0].any():
             raise self.nothing_counted()
-        return Tally(whole, zones, edited, float(unedited[1].sum()))
+        return AreaCounts(whole, zones, edited, float(unedited[1].sum()))
 
     def nothing_counted(self) -> NoGroundError:
         if self.bounding_zones:
@@ -231,30 +244,30 @@ class Mosaic:
         )
 
     def _unedited(self, index: int, window: Window, confidence: bool) -> Array:
-        sheet = self.sheets[index]
+        image_map = self.image_maps[index]
         inside = None
         if self.keeps_to_zones and self._zone_outlines:
-            inside = self._zone_outlines.inside(sheet.georeference, window)
+            inside = self._zone_outlines.inside(image_map.georeference, window)
             if not inside.any():
                 return _blank(window, confidence)
-        planes = sheet.read(window, confidence)
+        planes = image_map.read(window, confidence)
         if earlier := self.earlier(index):
-            planes[0, _first_counts(earlier, sheet.georeference, window, False)[0] != NO_DATA] = NO_DATA
+            planes[0, _first_counts(earlier, image_map.georeference, window, False)[0] != NO_DATA] = NO_DATA
         if inside is not None:
             planes[0, ~inside] = NO_DATA
         return planes
 
     @cached_property
     def _footprints(self) -> Footprints:
-        return Footprints((sheet.georeference, sheet.bounds) for sheet in self.sheets)
+        return Footprints((image_map.georeference, image_map.bounds) for image_map in self.image_maps)
 
     @cached_property
     def _zone_outlines(self) -> "Outlines | None":
         if self.zones is None:
             return None
-        from egeria_al.geo.zones import outlines_in  # shapely is loaded only where it is needed
+        from egeria_al.geo.zones import zone_outlines  # shapely is loaded only where it is needed
 
-        return outlines_in(self.zones)
+        return zone_outlines(self.zones)
 
 
 def read_tags(path: Path) -> dict[str, str]:
@@ -263,7 +276,7 @@ def read_tags(path: Path) -> dict[str, str]:
         return dict(dataset.tags())
 
 
-def require_place(image: Path, georeference: Georeference, polygons: str) -> None:
+def require_georeference(image: Path, georeference: Georeference, polygons: str) -> None:
     if not georeference.on_earth:
         raise InputError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
 
@@ -276,11 +289,11 @@ def _blank(window: Window, confidence: bool) -> Array:
     return np.full((2 if confidence else 1, window.height, window.width), NO_DATA, np.uint8)
 
 
-def _first_counts(sheets: list[ImageMap], georeference: Georeference, window: Window, confidence: bool) -> Array:
-    touching = [sheet for sheet in sheets if sheet.touches(georeference, window)]
+def _first_counts(image_maps: list[ImageMap], georeference: Georeference, window: Window, confidence: bool) -> Array:
+    touching = [image_map for image_map in image_maps if image_map.touches(georeference, window)]
     planes = _blank(window, confidence)
-    for sheet in touching:
-        part, own = sheet.on_grid(georeference, window, confidence)
+    for image_map in touching:
+        part, own = image_map.on_grid(georeference, window, confidence)
         if len(touching) == 1 and part == window:
             return own
         target = planes[:, *part.relative_to(window).slices]

@@ -14,7 +14,7 @@ import numpy as np
 from egeria_al.core.tiles import CELLS, NO_DATA, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import HALF_VALID, blur
-from egeria_al.features.joins import lattice
+from egeria_al.features.joins import tile_grid
 from egeria_al.mapping import borders
 from egeria_al.mapping.colours import ColourTable
 from egeria_al.mapping.summary import Standing
@@ -100,20 +100,20 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
     """Change the scores of a window of an image's cells where other images come near."""
     if cache.surroundings is None or cache.surroundings.is_aligned:
         return
-    grid = lattice(cache, CELLS)
+    grid = tile_grid(cache, CELLS)
     images, own_place = cache.surroundings.meeting(grid, cells.grown(FEATHER))
-    is_aligned = [lattice(other).alignment == lattice(cache).alignment for other in images]
+    is_aligned = [tile_grid(other).alignment == tile_grid(cache).alignment for other in images]
     if all(is_aligned):
         return
     # As in the map itself, an image counts only where those before it have nothing.
     unclaimed = np.ones(scores.shape[1:], np.float32)
     weights = []
     for other in images:
-        part = grid.around(lattice(other, CELLS), other.tiling.grid.scaled(CELLS).grown(FEATHER)).clipped(cells)
+        part = grid.around(tile_grid(other, CELLS), other.tiling.grid.scaled(CELLS).grown(FEATHER)).clipped(cells)
         where = part.relative_to(cells).slices
         rows, cols = np.nonzero(unclaimed[where])
         rows, cols = rows + where[0].start, cols + where[1].start
-        x, y = lattice(other, CELLS).from_grid(grid, cols + cells.col_off + 0.5, rows + cells.row_off + 0.5)
+        x, y = tile_grid(other, CELLS).from_grid(grid, cols + cells.col_off + 0.5, rows + cells.row_off + 0.5)
         weight = unclaimed[rows, cols] * _sampled(_presence, other, x, y)[0] if len(x) else x
         unclaimed[rows, cols] = np.maximum(unclaimed[rows, cols] - weight, 0)
         weights.append([values[weight > 0] for values in (rows, cols, x, y, weight)])

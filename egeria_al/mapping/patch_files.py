@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egeria_al.core.errors import notify
-from egeria_al.core.files import replacing
+from egeria_al.core.errors import warn
+from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
-from egeria_al.geo.antimeridian import cut
+from egeria_al.geo.antimeridian import cut_at_antimeridian
 from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, Georeference
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.units import HECTARES, AreaUnit
@@ -144,10 +144,10 @@ class PatchLayers:
     @cached_property
     def _zone_tree(self) -> Any:
         assert self.zones
-        return shapely.STRtree(cut(np.array(list(self.zones.outlines.values()), object)))
+        return shapely.STRtree(cut_at_antimeridian(np.array(list(self.zones.outlines.values()), object)))
 
     def _in_degrees(self, outlines: Array) -> Array:
-        return _valid(cut(self._placed(outlines, LONLAT)))
+        return _valid(cut_at_antimeridian(self._placed(outlines, LONLAT)))
 
     def _placed(self, outlines: Array, crs: str | None) -> Array:
         to_map = self.georeference.to_map
@@ -207,14 +207,12 @@ def _shapefile(path: Path) -> Iterator[Write]:
         for suffix in (".shp", *SHAPEFILE_INDEXES):  # so that old and new parts never pass for one file
             path.with_suffix(suffix).unlink(missing_ok=True)
         for suffix in SHAPEFILE_PARTS:
-            with replacing(path.with_suffix(suffix)) as part:
+            with atomic_write(path.with_suffix(suffix)) as part:
                 shutil.move(draft.with_suffix(suffix), part)
     if too_long:
-        notify(
-            f"{path}: a Shapefile cuts text at {SHAPEFILE_TEXT_BYTES} bytes, as in {min(too_long)[:30]}... Use gpkg."
-        )
+        warn(f"{path}: a Shapefile cuts text at {SHAPEFILE_TEXT_BYTES} bytes, as in {min(too_long)[:30]}... Use gpkg.")
     if max(path.with_suffix(suffix).stat().st_size for suffix in SHAPEFILE_PARTS) >= SHAPEFILE_BYTES:
-        notify(f"{path}: is over 2 GB, which many programs cannot open as a Shapefile. Use gpkg.")
+        warn(f"{path}: is over 2 GB, which many programs cannot open as a Shapefile. Use gpkg.")
 
 
 @contextmanager
@@ -242,7 +240,7 @@ def _kml(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Write]:
 
         yield write
     if count > MAPS_FEATURES or path.stat().st_size > MAPS_BYTES:
-        notify(
+        warn(
             f"{path}: has {count:,} patches in {path.stat().st_size / 1e6:.1f} MB, and Google Maps shows at most "
             f"{MAPS_FEATURES:,} in {MAPS_BYTES / 1e6:g} MB. {FEWER}"
         )
@@ -266,10 +264,10 @@ def _gpx(path: Path, unit: AreaUnit) -> Iterator[Write]:
         yield write
     longest = max(corners, default=0)
     if len(corners) > TRACKS:
-        notify(f"{path}: has {len(corners):,} tracks, and many GPS units keep {TRACKS}. {FEWER}")
+        warn(f"{path}: has {len(corners):,} tracks, and many GPS units keep {TRACKS}. {FEWER}")
     if longest > OLD_TRACK_POINTS:
         units, most = ("many", TRACK_POINTS) if longest > TRACK_POINTS else ("older", OLD_TRACK_POINTS)
-        notify(f"{path}: has a track of {longest:,} points, and {units} GPS units cut one off at {most:,}. {FEWER}")
+        warn(f"{path}: has a track of {longest:,} points, and {units} GPS units cut one off at {most:,}. {FEWER}")
 
 
 def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:

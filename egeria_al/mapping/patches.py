@@ -15,7 +15,7 @@ from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
 from egeria_al.mapping import tracing
 from egeria_al.mapping.export import PatchOptions
 from egeria_al.mapping.runs import START, STOP, Runs
-from egeria_al.mapping.summary import even_squares
+from egeria_al.mapping.summary import equal_area_squares
 
 # A patch with more corners is written as several features that share its number. No GIS draws it whole.
 MOST_CORNERS = 200_000
@@ -125,7 +125,7 @@ def _along_edges(pieces: tracing.Pieces, window: Window) -> list[Array]:
 
 def _areas(spans: Array, window: Window, georeference: Georeference) -> Array:
     """Each run's square metres."""
-    squares, pixel_areas = zip(*even_squares(window, georeference), strict=True)
+    squares, pixel_areas = zip(*equal_area_squares(window, georeference), strict=True)
     side = max(squares[0][2:])
     by_square = np.reshape(pixel_areas, (-(-window.height // side), -1))
     area_left_of = np.cumsum(np.pad(np.repeat(by_square, side, axis=1), [(0, 0), (1, 0)]), axis=1)

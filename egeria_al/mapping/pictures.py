@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image as Picture
 from PIL.PngImagePlugin import PngInfo
 
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import CELLS, NO_DATA, Array, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import decode_colours
@@ -46,7 +46,7 @@ def to_rgba(levels: Array, valid: Array) -> Array:
     return np.dstack([*colour, valid.astype(np.uint8) * 255])
 
 
-def stretched(rgba: Array, low: float, high: float) -> Array:
+def stretch_contrast(rgba: Array, low: float, high: float) -> Array:
     """Spread the levels between two percentiles over the whole range, alike in all bands."""
     seen = rgba[::2, ::2][rgba[::2, ::2, 3] > 0, :3]
     if seen.size == 0:
@@ -56,7 +56,7 @@ def stretched(rgba: Array, low: float, high: float) -> Array:
     return np.dstack([levels[rgba[..., :3]], rgba[..., 3]])
 
 
-def fitted(bounds: Window, longest: int) -> tuple[int, int]:
+def fit_size(bounds: Window, longest: int) -> tuple[int, int]:
     scale = min(longest / max(bounds.width, bounds.height), 1)
     return math.ceil(bounds.width * scale), math.ceil(bounds.height * scale)
 
@@ -64,7 +64,7 @@ def fitted(bounds: Window, longest: int) -> tuple[int, int]:
 def image_picture(cache: FeatureCache, longest: int) -> Array:
     """A whole image as RGBA, at most `longest` pixels on a side."""
     image = cache.tiling.image
-    width, height = fitted(image.bounds, longest)
+    width, height = fit_size(image.bounds, longest)
     if image.pixels > MOST_PIXELS_READ:
         rgba = overview(cache, image.bounds, width, height)
     else:
@@ -72,7 +72,7 @@ def image_picture(cache: FeatureCache, longest: int) -> Array:
             pixels, valid = reader.read(image.bounds)
         full = Picture.fromarray(to_rgba(pixels[image.shown] / np.float32(image.white), valid))
         rgba = np.asarray(full.resize((width, height), Picture.Resampling.BOX))
-    return stretched(rgba, 0.5, 99.5) if image.is_linear else rgba
+    return stretch_contrast(rgba, 0.5, 99.5) if image.is_linear else rgba
 
 
 def map_picture(path: Path, width: int, height: int) -> Array:
@@ -81,7 +81,7 @@ def map_picture(path: Path, width: int, height: int) -> Array:
         return np.asarray(dataset.read(1, out_shape=(height, width)))
 
 
-def tinted(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] | None) -> Array:
+def tint(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] | None) -> Array:
     """The classes' colours, or the usual ones, laid over a picture."""
     palette = np.array([(colours or {}).get(code, usual) for code, usual in enumerate(USUAL_COLOURS)], np.uint8)
     mapped = (codes != NO_DATA)[..., None]
@@ -92,5 +92,5 @@ def tinted(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour
 def write_png(path: Path, rgba: Array, model: str) -> None:
     notes = PngInfo()
     notes.add_text(MAP_TAG, model)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         Picture.fromarray(rgba).save(draft, "PNG", pnginfo=notes)

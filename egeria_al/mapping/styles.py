@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.mapping.legend import Colour, Legend, hex_colour
 
 QGIS_VERSION = "3.22.0"
@@ -56,5 +56,5 @@ def write_cover_style(path: Path, name: str, colour: Colour) -> None:
 
 
 def _write(path: Path, root: Element) -> None:
-    with replacing(path, durable=False) as draft:
+    with atomic_write(path, durable=False) as draft:
         draft.write_bytes(ElementTree.tostring(root, "utf-8"))

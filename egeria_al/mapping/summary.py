@@ -106,7 +106,7 @@ def parse_summary(text: str) -> Summary:
     return Summary(**stored)
 
 
-def covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Cover]:
+def class_covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Cover]:
     """Each class's part of `count_values`."""
     # Ten digits hide the order in which the blocks were added up.
     hectares = [float(f"{area / SQUARE_METRES_A_HECTARE:.10g}") if has_area else None for area in totals[1]]
@@ -114,7 +114,7 @@ def covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Co
 
 
 @lru_cache(maxsize=16)  # several layers of one window are often counted in a row
-def even_squares(window: Window, georeference: Georeference) -> tuple[tuple[Window, float], ...]:
+def equal_area_squares(window: Window, georeference: Georeference) -> tuple[tuple[Window, float], ...]:
     """Cut a window into squares within which pixels are equally large; give each with a pixel's square metres."""
     metres = georeference.resolution(1, 1) or 1
     side = 1 << min(max(int(math.log2(EVEN_GROUND / metres)), 4), int(math.log2(LARGEST_SQUARE)))
@@ -126,7 +126,7 @@ def even_squares(window: Window, georeference: Georeference) -> tuple[tuple[Wind
 
 def count_values(values: Array, window: Window, georeference: Georeference) -> Array:
     """Shaped (2, 255): the pixels, and the square metres, of each value below `NO_DATA`."""
-    squares, areas = zip(*even_squares(window, georeference), strict=True)
+    squares, areas = zip(*equal_area_squares(window, georeference), strict=True)
     counts = _count_in_squares(np.ascontiguousarray(values), max(squares[0][2:]))[:, :NO_DATA]
     return np.stack([counts.sum(axis=0), np.where(counts > 0, counts * np.array(areas)[:, None], 0).sum(axis=0)])
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from egeria_al.core.tiles import Array
 from egeria_al.features.cache import FeatureCache
-from egeria_al.features.describe import HALF_VALID, STEP, Description, cell_colours
+from egeria_al.features.describe import HALF_VALID, STEP, TileFeatures, cell_colours
 from egeria_al.mapping.borders import BorderWeights
 from egeria_al.mapping.colours import ColourTable
-from egeria_al.mapping.light import shift_from_image, shortfall
+from egeria_al.mapping.light import fit_shortfall, shift_from_image
 from egeria_al.mapping.painter import Painter
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.artifact import KnownImage, ModelArtifact
@@ -69,7 +69,7 @@ def nearest_in_light(surveys: tuple[SurveyModel, ...], rows: Array) -> SurveyMod
     trusted = [s for s in surveys if s.mixture and s.standing and s.standing.kind != "unchecked"] or [surveys[0]]
     if len(trusted) == 1 or len(rows) == 0:
         return trusted[0]
-    return min(trusted, key=lambda survey: shortfall(survey.mixture, rows) if survey.mixture else math.inf)
+    return min(trusted, key=lambda survey: fit_shortfall(survey.mixture, rows) if survey.mixture else math.inf)
 
 
 def _for_other_image(model: ModelArtifact, survey: SurveyModel, how: str, step: str = ADD_AND_LABEL) -> Painter:
@@ -84,6 +84,6 @@ def _sampled(caches: Sequence[FeatureCache]) -> tuple[Array, Array]:
     return np.vstack(rows), np.concatenate(colours, axis=1)
 
 
-def _features_and_colours(sample: Description) -> tuple[Array, Array]:
+def _features_and_colours(sample: TileFeatures) -> tuple[Array, Array]:
     rows, cols = np.nonzero(sample.valid_fraction > HALF_VALID)
     return sample.own[:, rows, cols].T * STEP, cell_colours(sample.colours, cols, rows)

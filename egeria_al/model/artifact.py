@@ -17,10 +17,10 @@ import numpy as np
 
 from egeria_al.core import limits
 from egeria_al.core.digest import LENGTH
-from egeria_al.core.errors import EgeriaError, InputError, notify
-from egeria_al.core.files import PathLike, replacing
+from egeria_al.core.errors import EgeriaError, InputError, warn
+from egeria_al.core.files import PathLike, atomic_write
 from egeria_al.core.tiles import Array
-from egeria_al.imagery.identity import FileVersion, glance
+from egeria_al.imagery.identity import FileVersion, header_hash
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.borders import BorderWeights
 from egeria_al.mapping.legend import Legend
@@ -68,11 +68,11 @@ class Training:
 class KnownImage:
     """An image of the model's project, which is treated as the project treats it wherever its file lies."""
 
-    glance: str
+    header_hash: str
     fingerprint: str | None  # format 1 stored none
     options: ReadOptions
     survey: int = 0  # a place in the model's surveys
-    stamp: str | None = None  # spares reading a file whole that has not been written to; no part of the id
+    size_and_mtime: str | None = None  # spares reading a file whole that has not been written to; no part of the id
     files: tuple[str, ...] = ()  # of an image of several, from its folder; its own is empty. No part of the id either
 
 
@@ -115,11 +115,14 @@ class ModelArtifact:
         if not self.known_images:
             return None
         with suppress(OSError):  # whoever reads the image next says what is wrong with it
-            look = glance(path)
+            look = header_hash(path)
             for known in self.known_images:
-                if known.glance != look:
+                if known.header_hash != look:
                     continue
-                if known.fingerprint is None or FileVersion(path, known.stamp or "", known.fingerprint).matches():
+                if (
+                    known.fingerprint is None
+                    or FileVersion(path, known.size_and_mtime or "", known.fingerprint).matches()
+                ):
                     return known
         return None
 
@@ -129,7 +132,7 @@ class ModelArtifact:
 
     @cached_property
     def _by_identity(self) -> dict[tuple[str, str | None], KnownImage]:
-        return {(known.glance, known.fingerprint): known for known in self.known_images}
+        return {(known.header_hash, known.fingerprint): known for known in self.known_images}
 
     def survey_named(self, name: str) -> SurveyModel | None:
         return next((survey for survey in self.surveys if survey.name == name), None)
@@ -143,7 +146,7 @@ class ModelArtifact:
             names = format_1_band_names(path, options.bands) if len(files) < 2 else None
         options, differs = explicit_options(options, path, files, names)
         if differs:
-            notify(
+            warn(
                 f"Model {self.id} learned from bands, a scale or a no-data value that an earlier release misread, and "
                 "still reads images that way. In its project, `Project.reread` corrects that; then train again."
             )
@@ -162,7 +165,7 @@ class ModelArtifact:
         EgeriaError
             If it cannot be written.
         """
-        stamps = {"stamps": [known.stamp for known in self.known_images]} if self.version > 1 else {}
+        stamps = {"stamps": [known.size_and_mtime for known in self.known_images]} if self.version > 1 else {}
         files = {"files": [k.files for k in self.known_images]} if any(k.files for k in self.known_images) else {}
         write_archive(Path(path), self._document() | stamps | files, self._arrays())
 
@@ -219,7 +222,7 @@ class ModelArtifact:
             "options": self.options.to_json(),
         }
         images = [
-            {"glance": k.glance, "fingerprint": k.fingerprint, "options": k.options.to_json(), "survey": k.survey}
+            {"glance": k.header_hash, "fingerprint": k.fingerprint, "options": k.options.to_json(), "survey": k.survey}
             for k in self.known_images
         ]
         constants = {
@@ -256,11 +259,14 @@ def _assemble(kind: type[Loaded], document: dict[str, Any], arrays: dict[str, Ar
         listed = document.get("files", [()] * len(document["images"]))
         known = [
             KnownImage(
-                **image | {"options": parse_old_options(image["options"])[0]},
-                stamp=stamp,
-                files=tuple(map(str, files)),
+                image["glance"],
+                image["fingerprint"],
+                parse_old_options(image["options"])[0],
+                image["survey"],
+                size_and_mtime,
+                tuple(map(str, files)),
             )
-            for image, stamp, files in zip(document["images"], document["stamps"], listed, strict=True)
+            for image, size_and_mtime, files in zip(document["images"], document["stamps"], listed, strict=True)
         ]
         parts = [(survey, _in_folder(arrays, f"{i}/")) for i, survey in enumerate(document["surveys"])]
     spec = InputSpec.from_json(document["expected"], constants["same_scale"])
@@ -313,7 +319,7 @@ def _classes_fit(artifact: ModelArtifact) -> bool:
 
 
 def write_archive(path: Path, document: dict[str, Any], arrays: dict[str, Array]) -> None:
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with atomic_write(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A bare ZipInfo carries no time, so equal models make equal files.
         archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, indent=1), zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():

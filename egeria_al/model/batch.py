@@ -11,22 +11,29 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from egeria_al.core.cluster import workers_for
-from egeria_al.core.errors import ArgumentError, ClusterError, EgeriaError, NoGroundError, OutputExistsError, notify
-from egeria_al.core.files import PathLike, arrived, as_paths, made_for_now, refuse_existing, replacing
-from egeria_al.core.parallel import Advance, ProgressCallback, Workers, no_progress
+from egeria_al.core.errors import ArgumentError, ClusterError, EgeriaError, NoGroundError, OutputExistsError, warn
+from egeria_al.core.files import (
+    PathLike,
+    as_paths,
+    atomic_write,
+    refuse_existing,
+    remove_if_empty,
+    require_written_file,
+)
+from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers, no_progress
 from egeria_al.geo.tables import read_table, write_table
 from egeria_al.imagery.discover import find_images
-from egeria_al.imagery.grouping import Files, name_of
-from egeria_al.imagery.header import refuse_unused
-from egeria_al.imagery.identity import source_files, would_replace
+from egeria_al.imagery.grouping import Files, image_name
+from egeria_al.imagery.header import refuse_unused_options
+from egeria_al.imagery.identity import find_overwritten_input, source_files
 from egeria_al.imagery.image import Image
 from egeria_al.mapping.export import PatchOptions, remove_export_drafts
 from egeria_al.mapping.job import SUMMARY_TAG
 from egeria_al.mapping.legend import Colour, Legend
-from egeria_al.mapping.mosaic import Edits, ImageMap, Mosaic, read_tags, require_place
-from egeria_al.mapping.summary import Cover, Summary, covers, parse_summary
+from egeria_al.mapping.mosaic import EditOverlay, ImageMap, Mosaic, read_tags, require_georeference
+from egeria_al.mapping.summary import Cover, Summary, class_covers, parse_summary
 from egeria_al.model.artifact import ModelArtifact
-from egeria_al.model.request import Outputs, Request, doubts
+from egeria_al.model.request import ImageRequest, Outputs, map_warnings
 
 if TYPE_CHECKING:
     from egeria_al.geo.outlines import Outlines
@@ -69,11 +76,11 @@ class ImageResult:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    request: Request
+    request: ImageRequest
     outputs: Outputs
     header: Image
 
-    def run(self, workers: Workers, progress: Advance) -> ImageResult:
+    def run(self, workers: Workers, progress: ProgressStep) -> ImageResult:
         image, path = self.request.image, self.outputs.classes
         try:
             tiling = self.request.tiling()
@@ -88,7 +95,7 @@ class Task:
 
 
 def _remarks(image: Image, summary: Summary) -> tuple[str, ...]:
-    return (*image.remarks, *doubts(summary))
+    return (*image.remarks, *map_warnings(summary))
 
 
 def output_stems(images: list[Path]) -> list[str]:
@@ -142,11 +149,11 @@ class Batch:
         images: dict[Path, Files],
         folder: Path,
         extras: Extras,
-        request_for: Callable[[Path], Request],
+        request_for: Callable[[Path], ImageRequest],
         overwrite: bool,
     ) -> None:
         self.model, self._marker = model, folder / UNFINISHED
-        stems = output_stems([name_of(image, files) for image, files in images.items()])
+        stems = output_stems([image_name(image, files) for image, files in images.items()])
         self.outputs = {i: extras.outputs(folder, stem, model.legend) for i, stem in zip(images, stems, strict=True)}
         if folder.exists() and not folder.is_dir():
             raise ArgumentError(f"{folder}: is a file. Give `folder=` a folder for the maps.")
@@ -181,26 +188,26 @@ class Batch:
         return [by_image[image] for image in self.outputs if image in by_image]
 
     def run(self, workers: Workers, report: ProgressCallback) -> Iterator[ImageResult]:
-        with made_for_now(self._marker.parent):
+        with remove_if_empty(self._marker.parent):
             yield from self._run(workers, report)
 
     def _run(self, workers: Workers, report: ProgressCallback) -> Iterator[ImageResult]:
         folder = self._marker.parent
         if self._tasks:
             remove_export_drafts(folder, (task.outputs.export() for task in self._tasks))
-            with replacing(self._marker, durable=False) as draft:
+            with atomic_write(self._marker, durable=False) as draft:
                 draft.touch()
         if self._tasks and isinstance(workers.executor, ThreadPoolExecutor):
             # Loading the first kernel takes half a second, which can pass while an image is being inspected.
             workers.executor.submit(self.model.surveys[0].scorer, np.zeros((len(self.model.spec.recipe.columns), 2)))
-        for result in workers.share_out(Task.run, [(task, task.header) for task in self._tasks], report):
+        for result in workers.run_per_image(Task.run, [(task, task.header) for task in self._tasks], report):
             self._done.append(result)
             yield result
         self._marker.unlink(missing_ok=True)
 
 
 def _refuse_clashes(outputs: dict[Path, Outputs], inputs: list[Path]) -> None:
-    if source := would_replace([path for files in outputs.values() for path in files.paths], inputs):
+    if source := find_overwritten_input([path for files in outputs.values() for path in files.paths], inputs):
         raise OutputExistsError(f"{source} is an input and would be replaced. Choose another `folder=`.")
     written: dict[str, Path] = {}
     for image, path in ((image, path) for image, files in outputs.items() for path in files.paths):
@@ -249,7 +256,7 @@ class ProjectSettings(NamedTuple):
     area: "Outlines | None" = None
     zones: "Zones | None" = None
     colours: dict[int, Colour] | None = None
-    edits_for: Callable[[Path], Edits | None] = lambda image: None
+    edits_for: Callable[[Path], EditOverlay | None] = lambda image: None
 
 
 def classify_all(
@@ -282,22 +289,22 @@ def classify_all(
     if zones is None:
         zones = project.zones
     else:
-        from egeria_al.geo.outlines import common_ground  # shapely is loaded only where it is needed
-        from egeria_al.geo.zones import as_zones, outlines_in
+        from egeria_al.geo.outlines import intersect_outlines  # shapely is loaded only where it is needed
+        from egeria_al.geo.zones import as_zones, zone_outlines
 
         zones = as_zones(zones)
-        area = common_ground(area, outlines_in(zones) if zones else None)
+        area = intersect_outlines(area, zone_outlines(zones) if zones else None)
         what = "the zones"
 
     found = find_images(paths, model.spec.recipe.bands)
 
-    def request_for(image: Path) -> Request:
-        request = Request.of(model, image, adapt, options, found[image])
+    def request_for(image: Path) -> ImageRequest:
+        request = ImageRequest.of(model, image, adapt, options, found[image])
         return replace(request, area=area, colours=project.colours, edits=project.edits_for(image))
 
     extras = Extras(confidence, overlay, patches, patch_classes, min_patch)
     batch = Batch(model, found, folder, extras, request_for, overwrite)
-    refuse_unused(list(batch.headers.values()), options)
+    refuse_unused_options(list(batch.headers.values()), options)
     if summary and not is_summary_of(folder / SUMMARY_FILE, batch):
         refuse_existing(folder / SUMMARY_FILE, overwrite)
     if zones is project.zones and not all(header.georeference.on_earth for header in batch.headers.values()):
@@ -311,7 +318,7 @@ def classify_all(
     with workers_for(jobs, scheduler, files, folder) as workers:
         for result in batch.run(workers, progress):
             for path in batch.outputs[result.image].paths if scheduler and result.summary else ():
-                arrived(path)
+                require_written_file(path)
             tell(result)
     added_up = add_up(batch, zones)
     if summary:
@@ -322,20 +329,20 @@ def classify_all(
 def mosaic(batch: Batch, zones: "Zones | None") -> Mosaic:
     """The maps of the images that have not failed. Raises if zones cannot be laid over them."""
     failed = {result.image for result in batch.results if result.error}
-    sheets = [
+    image_maps = [
         ImageMap(image, header.georeference, header.bounds, batch.outputs[image].classes)
         for image, header in batch.headers.items()
         if image not in failed
     ]
-    return Mosaic(sheets, zones, keeps_to_zones=False)  # if they bound the maps, they did so in the painting
+    return Mosaic(image_maps, zones, keeps_to_zones=False)  # if they bound the maps, they did so in the painting
 
 
 def check_ground(batch: Batch, zones: "Zones | None", area: "Outlines | None", what: str) -> None:
     """Before any work: whether the polygons can be laid over the images, and meet one."""
-    sheets = mosaic(batch, zones).sheets
-    for sheet in sheets if area else ():
-        require_place(sheet.image, sheet.georeference, what)
-    if area and sheets and not any(area.span(sheet.georeference, sheet.bounds) for sheet in sheets):
+    image_maps = mosaic(batch, zones).image_maps
+    for image_map in image_maps if area else ():
+        require_georeference(image_map.image, image_map.georeference, what)
+    if area and image_maps and not any(area.span(image_map.georeference, image_map.bounds) for image_map in image_maps):
         raise NoGroundError(
             f"Nothing would be mapped: {what} miss the imagery. Check their place and CRS, "
             "or map the whole of it outside the project, with `model=FILE` and without `zones=`."
@@ -344,23 +351,23 @@ def check_ground(batch: Batch, zones: "Zones | None", area: "Outlines | None", w
 
 def add_up(batch: Batch, zones: "Zones | None") -> BatchResult:
     maps = mosaic(batch, zones)
-    if not maps.sheets:
+    if not maps.image_maps:
         return BatchResult(batch.model.id, batch.results, None, {})
     total = _total(batch, maps)
     by_zone: dict[str, dict[str, Cover] | None] = {}
     for zone, tally in (maps.tally().zones if zones else {}).items():
-        by_zone[zone] = covers(tally, batch.model.legend.names, has_area=True) if tally[0].any() else None
+        by_zone[zone] = class_covers(tally, batch.model.legend.names, has_area=True) if tally[0].any() else None
         if by_zone[zone] is None:
-            notify(f"Zone {zone} misses the surveyed imagery.")
+            warn(f"Zone {zone} misses the surveyed imagery.")
     return BatchResult(batch.model.id, batch.results, total, by_zone)
 
 
 def _total(batch: Batch, maps: Mosaic) -> dict[str, Cover] | None:
-    for index, sheet in enumerate(maps.sheets):
+    for index, image_map in enumerate(maps.image_maps):
         if earlier := maps.earlier(index):
             counted = " In zones, the first image counts." if maps.zones else ""
-            notify(
-                f"{earlier[0].image.name} and {sheet.image.name} overlap, so the figures are per image: "
+            warn(
+                f"{earlier[0].image.name} and {image_map.image.name} overlap, so the figures are per image: "
                 f"do not add them up. `Report` counts shared ground once.{counted}"
             )
             return None

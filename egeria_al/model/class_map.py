@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 import rasterio.windows
 
-from egeria_al.core.errors import ArgumentError, EgeriaError, OutputExistsError, notify
+from egeria_al.core.errors import ArgumentError, EgeriaError, OutputExistsError, warn
 from egeria_al.core.files import PathLike
-from egeria_al.core.parallel import ProgressCallback, Workers, counting, no_progress, start_workers
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_counter, start_workers
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.imagery.arrays import TemporaryImage
 from egeria_al.imagery.band_order import GUESSED_ORDER
-from egeria_al.imagery.header import refuse_unused
-from egeria_al.imagery.identity import FileVersion, stamp, would_replace
+from egeria_al.imagery.header import refuse_unused_options
+from egeria_al.imagery.identity import FileVersion, find_overwritten_input, size_and_mtime
 from egeria_al.imagery.inspect import HOLES_KEPT
 from egeria_al.mapping import borders
 from egeria_al.mapping.export import PatchOptions
 from egeria_al.mapping.painter import Painter
 from egeria_al.mapping.summary import Summary
 from egeria_al.model.batch import PATCH_FORMATS
-from egeria_al.model.request import Outputs, Request, doubts
+from egeria_al.model.request import ImageRequest, Outputs, map_warnings
 
 USUAL_BANDS = 3
 
@@ -37,7 +37,7 @@ class ClassMap:
     """
 
     def __init__(
-        self, request: Request, temporary: TemporaryImage | None = None, given: Mapping[str, Any] | None = None
+        self, request: ImageRequest, temporary: TemporaryImage | None = None, given: Mapping[str, Any] | None = None
     ) -> None:
         self._request = request
         self._temporary = temporary
@@ -45,16 +45,16 @@ class ClassMap:
         with self._named_errors():
             request.check()
             inspected = request.inspect()
-            refuse_unused([inspected], given or {})
+            refuse_unused_options([inspected], given or {})
             tiling = request.tiling(inspected)
-        self._file = FileVersion.of(inspected, stamp(request.image))
+        self._file = FileVersion.of(inspected, size_and_mtime(request.image))
         self._cache = FeatureCache(tiling, source=self._file)
         if temporary and len(inspected.bands) > USUAL_BANDS:
             for guess in (remark for remark in inspected.remarks if remark.startswith(GUESSED_ORDER)):
-                notify(f"{self._name}: {guess}.")
+                warn(f"{self._name}: {guess}.")
         warnings = [remark for remark in inspected.remarks if remark.endswith(HOLES_KEPT)]
         for difference in (*warnings, *tiling.image.remarks[len(inspected.remarks) :]):
-            notify(f"{self._name}: {difference}.")
+            warn(f"{self._name}: {difference}.")
 
     def write(self, path: PathLike, *, jobs: int | None = None, progress: ProgressCallback = no_progress) -> Summary:
         """Write the map as a GeoTIFF, in bounded memory.
@@ -162,7 +162,7 @@ class ClassMap:
         for part in wanted.split(tiling.block, tiling.block):
             pixels[part.relative_to(wanted).slices] = self._painter.paint(self._cache, part).planes[0]
         if window is None and pixels.min() == NO_DATA:
-            notify(f"{self._name}: holds no surveyed pixel, so its map is empty.")
+            warn(f"{self._name}: holds no surveyed pixel, so its map is empty.")
         return pixels
 
     @cached_property
@@ -174,14 +174,16 @@ class ClassMap:
 
     def _write(self, outputs: Outputs, jobs: int | None, progress: ProgressCallback) -> Summary:
         original = self._temporary.original if self._temporary else None
-        if clash := would_replace(outputs.paths, [original] if original else list(self._cache.tiling.image.files)):
+        if clash := find_overwritten_input(
+            outputs.paths, [original] if original else list(self._cache.tiling.image.files)
+        ):
             raise OutputExistsError(f"{clash}: the map would replace its own image. Choose another name.")
         self._cache.check_source()
         tiling = self._cache.tiling
         with self._named_errors(), start_workers(jobs) as workers:
-            summary = self._request.write(tiling, outputs, workers, counting(progress, tiling.image.pixels))
-        for remark in doubts(summary):
-            notify(f"{self._name}: {remark}.")
+            summary = self._request.write(tiling, outputs, workers, progress_counter(progress, tiling.image.pixels))
+        for remark in map_warnings(summary):
+            warn(f"{self._name}: {remark}.")
         return summary
 
     @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from egeria_al.core.errors import ArgumentError, notify
+from egeria_al.core.errors import ArgumentError, warn
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.parallel import ProgressCallback, no_progress
 from egeria_al.imagery.arrays import TemporaryImage, from_array, from_dataset
@@ -22,7 +22,7 @@ from egeria_al.model.batch import (
     classify_all,
 )
 from egeria_al.model.class_map import ClassMap
-from egeria_al.model.request import Request
+from egeria_al.model.request import ImageRequest
 
 if TYPE_CHECKING:
     from egeria_al.geo.zones import Zones
@@ -111,11 +111,11 @@ class Model(ModelArtifact):
                     f"{next(iter(as_paths(source)), 'The list')}: holds {len(found)} images. Use `classify_all`."
                 )
             ((path, files),) = found.items()
-            return ClassMap(Request.of(self, path, adapt, options, files), given=options)
-        request = Request.of(self, source.original or source.path, adapt, options)
+            return ClassMap(ImageRequest.of(self, path, adapt, options, files), given=options)
+        request = ImageRequest.of(self, source.original or source.path, adapt, options)
         has_exceptions = any(known.options.overrides != request.options.overrides for known in self.known_images)
         if has_exceptions and not (source.original or options):
-            notify(
+            warn(
                 f"{source.name}: is read with the model's usual overrides. Some images of its project have their "
                 "own, and are known only as files. If this is one of them, give its path."
             )

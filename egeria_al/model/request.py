@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError
-from egeria_al.core.parallel import Advance, Workers
+from egeria_al.core.parallel import ProgressStep, Workers
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import BLOCK, Tiling
 from egeria_al.imagery.header import read_header
-from egeria_al.imagery.identity import stamp
+from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.imagery.image import Image, files_named
 from egeria_al.imagery.inspect import inspect_image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions
-from egeria_al.mapping.job import MapJob, painted, summary_tags
+from egeria_al.mapping.job import MapJob, paint_image, summary_tags
 from egeria_al.mapping.legend import Colour
-from egeria_al.mapping.mosaic import Edits
+from egeria_al.mapping.mosaic import EditOverlay
 from egeria_al.mapping.painter import Painter
 from egeria_al.mapping.summary import Summary
 from egeria_al.model.adapt import NO_ADAPTATION, painter_for
@@ -60,7 +60,7 @@ class Outputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class ImageRequest:
     model: ModelArtifact
     image: Path
     options: ReadOptions
@@ -70,12 +70,12 @@ class Request:
     area: "Outlines | None" = None  # nothing outside it is mapped
     colours: dict[int, Colour] | None = None
     files: tuple[Path, ...] = ()  # all of them, for an image of several
-    edits: Edits | None = None
+    edits: EditOverlay | None = None
 
     @classmethod
     def of(
         cls, model: ModelArtifact, image: Path, adapt: bool, options: dict[str, Any], files: tuple[Path, ...] = ()
-    ) -> "Request":
+    ) -> "ImageRequest":
         """`options` go on top of those that the model has for this image."""
         known = model.recognise(image)
         stored = known.options if known else model.options
@@ -105,15 +105,15 @@ class Request:
         """Hash all that the map is made from: the model, the image and its sidecar files, and the options."""
         header = read_header(self.image, self.options, self.files)
         polygons = [each and each.identity for each in (self.area, self.edits)]
-        image = stamp(self.image), header.to_json(), self.options.to_json()
+        image = size_and_mtime(self.image), header.to_json(), self.options.to_json()
         return digest(self.model.id, image, self.adapt, self.colours, polygons)
 
-    def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: Advance) -> Summary:
+    def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: ProgressStep) -> Summary:
         """Paint the map, and write its files."""
         legend = replace(self.model.legend, colours=self.colours)
         map_hash = self.map_hash()
         confidence, runs = bool(outputs.confidence), bool(outputs.patches)
-        painting = painted(
+        painting = paint_image(
             tiling, self.painter, legend, outputs.classes, confidence, runs, self.area, self.edits, workers, progress
         )
         with painting as (job, summary):
@@ -143,7 +143,7 @@ def _write_extras(job: MapJob, outputs: Outputs) -> None:
 
         picture = pictures.image_picture(job.cache, OVERLAY_SIDE)
         codes = pictures.map_picture(outputs.classes, picture.shape[1], picture.shape[0])
-        tinted = pictures.tinted(picture, codes, pictures.OVERLAY_TINT, job.legend.colours)
+        tinted = pictures.tint(picture, codes, pictures.OVERLAY_TINT, job.legend.colours)
         pictures.write_png(outputs.overlay, tinted, job.legend.model)
 
 
@@ -153,7 +153,7 @@ def unfamiliar_remark(share: float) -> str | None:
     return f"{share:.0%} of it is unlike anything labelled, so its map is doubtful there until some of it is labelled"
 
 
-def doubts(summary: Summary) -> list[str]:
+def map_warnings(summary: Summary) -> list[str]:
     """What a map's user must be told. A frame in the labelled light, with nothing strange in it, needs no word."""
     if summary.valid_pixels == 0:
         return ["has no imagery in the ground that is mapped, so its map is empty"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from egeria_al.core import limits
-from egeria_al.core.digest import Record
+from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.features.recipe import Recipe
 from egeria_al.features.tiling import BLOCK, Tiling
@@ -60,8 +60,8 @@ class InputSpec:
         }
 
     @property
-    def identity(self) -> Record:
-        return Record("Expected", **self.to_json() | {"recipe": self.recipe.identity})
+    def identity(self) -> NamedValues:
+        return NamedValues("Expected", **self.to_json() | {"recipe": self.recipe.identity})
 
     def check_bands(self, image: Image, owner: str) -> None:
         """An image may have more bands than are needed, unless it is only guessed which is which."""

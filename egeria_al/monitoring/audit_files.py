@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from egeria_al.core.errors import InputError, notify
+from egeria_al.core.errors import InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Point
 from egeria_al.geo.georeference import LONLAT, WGS84
 from egeria_al.geo.kml_gpx import plain_text
 from egeria_al.geo.readers import GPX, KML, Records, read_records
 from egeria_al.geo.writers import Placemark, check_format, gpx_writer, kml_writer
-from egeria_al.mapping.mosaic import require_place
+from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.store.audit_log import PointRecord
 from egeria_al.store.label_files import POSITION, position, write_rows
 from egeria_al.store.workspace import Workspace
@@ -67,7 +67,7 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
         return
     marks = []
     for point, record in placed:
-        require_place(record.image.path, record.image.georeference, "waypoints")
+        require_georeference(record.image.path, record.image.georeference, "waypoints")
         lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
         marks.append(Placemark(str(point.id), float(lon), float(lat)))
     with gpx_writer(path) if path.suffix.lower() == GPX else kml_writer(path) as add:
@@ -138,7 +138,7 @@ def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, Point
     if others == len(source.table.rows):
         raise InputError(f"{source.table.path}: no name begins with a point's number. Export the points again.")
     if others:
-        notify(f"{source.table.path}: {others} waypoints are not named after audit points, and are left out.")
+        warn(f"{source.table.path}: {others} waypoints are not named after audit points, and are left out.")
 
 
 def _is_answer(workspace: Workspace, text: str) -> bool:

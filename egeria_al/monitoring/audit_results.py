@@ -188,7 +188,8 @@ class AuditResults:
         if count := self.passed_over[strata].sum():
             yield f"Passed over and unanswered at {count} of the points: the intervals allow for these being any class."
         if count := self.not_reached[strata].sum():
-            yield f"Unanswered so far at the last {count} of the points: the intervals rest on the smaller sample."
+            points = "1 point is" if count == 1 else f"{count} points are"
+            yield f"{points} still to answer. The intervals rest on the others."
         areas = self._areas[strata]
         if weight := areas[self.answered[strata] == 0].sum() / areas.sum():
             yield (

@@ -68,7 +68,7 @@ def audits_between(workspace: Workspace, one: str, other: str) -> list[AuditReco
     return sorted(audits, key=lambda audit: -audit.id)
 
 
-class Audited:
+class AuditedAreas:
     """The latest audit that fits is used for each site, so a later one of a few zones hides no other."""
 
     def __init__(self, workspace: Workspace) -> None:

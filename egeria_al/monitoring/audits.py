@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from egeria_al.core import limits
-from egeria_al.core.errors import ArgumentError, ProjectError, notify
+from egeria_al.core.errors import ArgumentError, ProjectError, warn
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import Array, Point, PointPair
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
@@ -18,17 +18,17 @@ from egeria_al.monitoring.audit_results import FEWEST_ANSWERS, audited_model_pat
 from egeria_al.monitoring.intervals import stratified_mean
 from egeria_al.monitoring.map_pair import check_comparable
 from egeria_al.monitoring.offset import measure_offset
-from egeria_al.monitoring.samples import IS_CLASS, NET, fewest, pair_index
+from egeria_al.monitoring.samples import IS_CLASS, NET, pair_index, smallest_sufficient
 from egeria_al.monitoring.sampling import (
-    Framed,
-    for_points,
-    frame_present,
-    frame_stored,
+    FramedDesign,
+    design_for_points,
+    frame_present_maps,
+    frame_stored_audit,
     own_zones,
     points_for_zones,
     strata_of,
 )
-from egeria_al.monitoring.survey_map import Ground
+from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
 from egeria_al.store.workspace import Workspace
 
@@ -166,7 +166,7 @@ def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, wi
     def plan_for(points: int) -> AuditPlan:
         if held is not None:
             return plan(design, held, points, target, name)
-        suited = for_points(design, points)
+        suited = design_for_points(design, points)
         return plan(suited, np.zeros(len(suited.strata), int), points, target, name)
 
     if width is not None:
@@ -182,12 +182,12 @@ def _drawn(store: FeatureStore, request: AuditRequest, count: int, seed: int) ->
     if audit is None or not _goes_on(store, audit, request):
         return _start(store, request, count, seed, previous=audit)
     if not request.audit and _is_outdated(store, audit, request):
-        notify(
+        warn(
             f"Going on with the audit of map {audit.model}, from before the last changes. "
             "`new=True` starts a fresh one."
         )
     if _held(workspace, audit).sum() < count:
-        _extend(workspace, audit, frame_stored(workspace, audit, request.progress), count, seed)
+        _extend(workspace, audit, frame_stored_audit(workspace, audit, request.progress), count, seed)
     return audit.id
 
 
@@ -214,7 +214,7 @@ def _goes_on(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> 
 
 def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
     workspace, design = store.workspace, audit.design
-    if any(Ground.sampled(design, each) != Ground.present(workspace, each.survey) for each in design.maps):
+    if any(MapInputs.sampled(design, each) != MapInputs.present(workspace, each.survey) for each in design.maps):
         return True
     zones = None if design.keeps_to_zones else own_zones(workspace, audit.survey)
     if zones and zones_to_wkt(zones) != design.outlines:
@@ -225,7 +225,7 @@ def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest)
     return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
 
 
-def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecord | None) -> tuple[Framed, Model]:
+def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecord | None) -> tuple[FramedDesign, Model]:
     workspace = store.workspace
     if request.before:
         check_comparable(workspace, request.before, request.survey)
@@ -234,28 +234,26 @@ def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecor
     if zones is None and previous and not request.new:
         zones = zones_from_wkt(previous.design.zones)
     is_foreign = request.model is not None
-    return frame_present(workspace, request.surveys, model, is_foreign, zones, request.progress), model
+    return frame_present_maps(workspace, request.surveys, model, is_foreign, zones, request.progress), model
 
 
 def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, previous: AuditRecord | None) -> int:
     workspace = store.workspace
     framed, model = _frame_anew(store, request, previous)
-    design = for_points(framed.design, count)
+    design = design_for_points(framed.design, count)
     model.save(audited_model_path(workspace, model.id))
     with workspace.database.transaction():
         audit = workspace.audits.numbered(workspace.audits.start(design))
         _extend(workspace, audit, framed, count, seed)
     if previous:
-        notify(
-            f"A new audit of {_scope(design)} begins. The last one is kept, and `audit={previous.id}` returns to it."
-        )
+        warn(f"A new audit of {_scope(design)} begins. The last one is kept, and `audit={previous.id}` returns to it.")
     if count < (needed := points_for_zones(framed.design)):
-        notify(
+        warn(
             f"{count} points are too few for each zone to get an interval of its own. "
             f"`Project.audit(new=True, n={needed})` would."
         )
     if request.before and (offset := measure_offset(workspace, *framed.maps)) and offset.is_large:
-        notify(
+        warn(
             f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
             "That adds to both gain and loss. Answer for each crosshair, or first georeference one flight to the other."
         )
@@ -275,7 +273,7 @@ def _held(workspace: Workspace, audit: AuditRecord) -> Array:
     return np.bincount(np.array([point.stratum for point in places], int), minlength=len(audit.design.strata))
 
 
-def _extend(workspace: Workspace, audit: AuditRecord, framed: Framed, count: int, seed: int) -> None:
+def _extend(workspace: Workspace, audit: AuditRecord, framed: FramedDesign, count: int, seed: int) -> None:
     design = audit.design
     # In one transaction, so that two processes do not both add the points that are lacking.
     with workspace.database.transaction():
@@ -287,12 +285,12 @@ def _extend(workspace: Workspace, audit: AuditRecord, framed: Framed, count: int
         strata = rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist()
         points = []
         for (index, x, y), stratum in zip(framed.frame.pick(design.strata, strata, rng), strata, strict=True):
-            sheet = framed.maps[-1].sheets[index]
+            image_map = framed.maps[-1].image_maps[index]
             if design.earlier:
-                twin = framed.maps[0].locate(sheet.georeference, x, y)
+                twin = framed.maps[0].locate(image_map.georeference, x, y)
                 assert twin is not None  # the frame holds only shared ground
                 points.append((twin[0].number, *twin[1:], stratum))
-            points.append((sheet.number, x, y, stratum))
+            points.append((image_map.number, x, y, stratum))
         workspace.audits.add_points(audit.id, points)
 
 
@@ -334,7 +332,7 @@ def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: 
         planned = plan_for(least + more)
         return all(place.share <= width for place in (planned.whole, *planned.zones.values()))
 
-    if (more := fewest(suffices, max(limits.AUDIT_POINTS - least, 0))) is None:
+    if (more := smallest_sufficient(suffices, max(limits.AUDIT_POINTS - least, 0))) is None:
         raise ArgumentError(
             f"A width of {100 * width:g}% takes over {limits.AUDIT_POINTS:,} points. Ask for a wider one."
         )

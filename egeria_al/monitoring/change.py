@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from egeria_al.core.files import PathLike
-from egeria_al.core.parallel import ProgressCallback, Workers, stage
+from egeria_al.core.parallel import ProgressCallback, Workers, progress_stage
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.learning.dataset import FeatureStore
@@ -18,9 +18,9 @@ from egeria_al.mapping.mosaic import BLOCK
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import output_stems
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audited_areas import Audited, AuditedChange, Site, audits_between
+from egeria_al.monitoring.audited_areas import AuditedAreas, AuditedChange, Site, audits_between
 from egeria_al.monitoring.intervals import Interval
-from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import (
     CHANGE_COLOURS,
     GAINED,
@@ -184,7 +184,7 @@ class Change:
         """
         self._pair.classes.code(name)
         return [
-            Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.sheets])
+            Path(folder) / f"{stem}-change.tif" for stem in output_stems([s.image for s in self._pair.later.image_maps])
         ]
 
     def write_maps(self, name: str, folder: PathLike) -> list[Path]:
@@ -211,10 +211,12 @@ class Change:
         paths = self.map_paths(name, folder)
         names = {NEITHER: f"no {name}", UNCHANGED: f"{name} unchanged", GAINED: f"{name} gained", LOST: f"{name} lost"}
         legend = Legend(names, " ".join(self.models), CHANGE_COLOURS)
-        for index, (sheet, path) in enumerate(zip(self._pair.later.sheets, paths, strict=True)):
-            windows = list(sheet.bounds.split(BLOCK, BLOCK))
-            blocks = compress_blocks(partial(self._kinds, index, code), windows, BLOCK, sheet.bounds, Workers())
-            Raster(sheet.bounds, sheet.georeference, legend, f"{self.before} to {self.after}", {}).write(path, blocks)
+        for index, (image_map, path) in enumerate(zip(self._pair.later.image_maps, paths, strict=True)):
+            windows = list(image_map.bounds.split(BLOCK, BLOCK))
+            blocks = compress_blocks(partial(self._kinds, index, code), windows, BLOCK, image_map.bounds, Workers())
+            Raster(image_map.bounds, image_map.georeference, legend, f"{self.before} to {self.after}", {}).write(
+                path, blocks
+            )
         return paths
 
     def _kinds(self, index: int, code: int, window: Window) -> Array:
@@ -232,20 +234,20 @@ def compare_surveys(
     """Measure the change between two surveys, and return it with the maps that it rests on."""
     workspace = store.workspace
     check_comparable(workspace, before, after)
-    first = survey_map(store, before, zones, model, Effort(stage(report, 0, 0.4)))
-    second = survey_map(store, after, zones, model, Effort(stage(report, 0.4, 0.8)))
+    first = survey_map(store, before, zones, model, RunOptions(progress_stage(report, 0, 0.4)))
+    second = survey_map(store, after, zones, model, RunOptions(progress_stage(report, 0.4, 0.8)))
     if second.mosaic.zones is None and (audits := audits_between(workspace, before, after)):
         sites = zones_from_wkt(audits[0].design.outlines or None)
         second = replace(second, mosaic=replace(second.mosaic, zones=sites, keeps_to_zones=False))
     pair = MapPair(first, second, workspace.classes)
-    totals = pair.totals(stage(report, 0.8, 1))
+    totals = pair.totals(progress_stage(report, 0.8, 1))
     if (shared := float(totals[None][0].sum())) == 0:
         raise no_shared_ground(before, after, zones is not None)
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
     doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]
     for_all = f"{' and '.join(unchecked)} unchecked" if unchecked else UNFAMILIAR if doubts else None
-    audited = Audited(workspace)
+    audited = AuditedAreas(workspace)
     outlines = zones_to_wkt(pair.later.zones) if pair.later.zones else {}
 
     def figures(sums: Array, bounds: list[str] | None) -> dict[str, ClassChange]:

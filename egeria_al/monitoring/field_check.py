@@ -16,16 +16,16 @@ import shapely
 
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import tidy_heading
+from egeria_al.core.names import normalise_heading
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.antimeridian import cut
+from egeria_al.geo.antimeridian import cut_at_antimeridian
 from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.headings import PLACES
 from egeria_al.geo.layers import require_earth
 from egeria_al.geo.readers import Records, read_records
 from egeria_al.geo.writers import write_points
-from egeria_al.mapping.mosaic import require_place
+from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.monitoring.survey_map import SurveyMap
 from egeria_al.store.class_columns import CLASS, NO_CLASS, NO_POSITION, class_column, parse_values, translated
 from egeria_al.store.labels import names_a_class
@@ -58,7 +58,7 @@ class FieldRecords:
 
 
 def read_field_records(path: Path, field: str | None, layer: str | None, crs: str | None) -> FieldRecords:
-    names = [tidy_heading(field)] if field else CLASS
+    names = [normalise_heading(field)] if field else CLASS
     wanted = f"a class column ({field or 'class or species; else give `field=`'}) and coordinates (lon,lat)"
     rows = read_records(path, [names, PLACES], wanted, layer, crs)
     if rows.layer is not None and (rows.layer.crs or not rows.is_table):
@@ -200,7 +200,7 @@ def as_date(given: date | str | None) -> date | None:
     raise ArgumentError(f"{given!r} is not a date. Write it as 2027-06-30.")
 
 
-def select(
+def select_points(
     workspace: Workspace, path: Path, source: FieldRecords, options: FieldOptions
 ) -> tuple[dict[int, int], dict[str, list[str]]]:
     """The class code of each row that is to be compared, and the rows that are not."""
@@ -237,7 +237,7 @@ def _against_date(where: str, text: str, options: FieldOptions) -> str | None:
     return None if (options.first_date or day) <= day <= (options.last_date or day) else OTHER_DATE
 
 
-def compare(
+def compare_points(
     workspace: Workspace,
     path: Path,
     source: FieldRecords,
@@ -247,11 +247,11 @@ def compare(
     progress: ProgressCallback,
 ) -> FieldCheck:
     codes, left_out = selected
-    for sheet in chosen.mosaic.sheets:
-        require_place(sheet.image, sheet.georeference, "field points")
+    for image_map in chosen.mosaic.image_maps:
+        require_georeference(image_map.image, image_map.georeference, "field points")
     names = workspace.classes.names
     outlines = chosen.mosaic.zones.outlines if chosen.mosaic.zones else {}
-    zones, tree = list(outlines), shapely.STRtree(cut(np.array(list(outlines.values()), object)))
+    zones, tree = list(outlines), shapely.STRtree(cut_at_antimeridian(np.array(list(outlines.values()), object)))
     points = []
     for done, (row, code) in enumerate(codes.items(), 1):
         lon, lat = float(source.lon[row]), float(source.lat[row])
@@ -277,10 +277,10 @@ def compare(
 
 def _mapped_near(chosen: SurveyMap, lon: float, lat: float, tolerance: float) -> tuple[int, set[int]]:
     """The project's code at a position, and all that lie within so many metres of it."""
-    sheet = chosen.mosaic.sheet_near(lon, lat)
-    if sheet is None:
+    image_map = chosen.mosaic.image_map_near(lon, lat)
+    if image_map is None:
         return NO_DATA, set()
-    grid = sheet.georeference
+    grid = image_map.georeference
     x, y = (float(side) for side in grid.to_pixels(lon, lat, LONLAT))
     sides = grid.pixel_sides(x, y)
     across, down = (math.ceil(tolerance / side) for side in sides)

@@ -14,10 +14,10 @@ from filelock import BaseFileLock, FileLock, Timeout
 from egeria_al.core.cluster import workers_for
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaWarning, NoGroundError
-from egeria_al.core.files import arrived, replacing
-from egeria_al.core.parallel import Advance, ProgressCallback, Workers, no_progress, start_workers
+from egeria_al.core.files import atomic_write, require_written_file
+from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers, no_progress, start_workers
 from egeria_al.features.cache import FeatureCache
-from egeria_al.features.joins import in_order_of_place, joined
+from egeria_al.features.joins import join_neighbours, spatial_order
 from egeria_al.features.tiling import Tiling
 from egeria_al.geo.outlines import Outlines
 from egeria_al.imagery.header import read_header
@@ -28,7 +28,7 @@ from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.geotiff import Raster
 from egeria_al.mapping.job import MapJob, summary_tags
 from egeria_al.mapping.legend import Legend
-from egeria_al.mapping.mosaic import TOTALS_TAG, ImageMap, Mosaic, require_place
+from egeria_al.mapping.mosaic import TOTALS_TAG, ImageMap, Mosaic, require_georeference
 from egeria_al.mapping.painter import Painter
 from egeria_al.model.adapt import painter_for
 from egeria_al.model.model import Model
@@ -41,40 +41,40 @@ TINY = 200_000  # pixels. Such a frame's time goes to Python itself, so threads 
 
 
 @dataclass(frozen=True, eq=False)
-class _SheetJob:
+class _ImageMapJob:
     """All that painting one image takes, so that it can be sent to a cluster."""
 
-    sheet: ImageMap
+    image_map: ImageMap
     cache: FeatureCache
     painter: Painter
     legend: Legend
     area: Outlines | None
 
-    def run(self, workers: Workers, advance: Advance) -> None:
-        sheet, image = self.sheet, self.cache.tiling.image
-        parts = sheet.classes.with_suffix("")
+    def run(self, workers: Workers, advance: ProgressStep) -> None:
+        image_map, image = self.image_map, self.cache.tiling.image
+        parts = image_map.classes.with_suffix("")
         with ExitStack() as held:
             with suppress(OSError, NotImplementedError):  # a second process waits for the first one's map
                 held.enter_context(FileLock(parts.with_name(f".{parts.name}.lock")))
-            if _is_whole(sheet):
+            if _is_whole(image_map):
                 advance(image.pixels)
                 return
             folder = None if image.is_small else parts
-            job = MapJob(self.cache, self.painter, self.legend, sheet.confidence is not None, folder, self.area)
+            job = MapJob(self.cache, self.painter, self.legend, image_map.confidence is not None, folder, self.area)
             summary = job.paint(workers, advance)
-            if sheet.confidence:
-                job.write_confidence(sheet.confidence)
-                _seal(sheet.confidence)
-            if not _is_sealed(sheet.classes):  # else others may be reading it
+            if image_map.confidence:
+                job.write_confidence(image_map.confidence)
+                _seal(image_map.confidence)
+            if not _is_sealed(image_map.classes):  # else others may be reading it
                 tags = summary_tags(summary) | {TOTALS_TAG: json.dumps(job.summed("totals").tolist())}
                 raster = Raster(job.bounds, job.georeference, self.legend, "class", tags)
-                raster.write(sheet.classes, job.class_tiles(workers, no_progress))
-                _seal(sheet.classes)
+                raster.write(image_map.classes, job.class_tiles(workers, no_progress))
+                _seal(image_map.classes)
             shutil.rmtree(parts, ignore_errors=True)
 
 
 @dataclass(frozen=True)
-class Effort:
+class RunOptions:
     """Who paints the maps, and who hears of it. Without their confidence, they take half as long."""
 
     progress: ProgressCallback = no_progress
@@ -88,7 +88,7 @@ def maps_folder(workspace: Workspace, model: Model) -> Path:
 
 
 def cached_mosaic(
-    workspace: Workspace, model: Model, records: list[ImageRecord], area: Outlines | None, effort: Effort
+    workspace: Workspace, model: Model, records: list[ImageRecord], area: Outlines | None, run_options: RunOptions
 ) -> Mosaic:
     """Map what the model has not mapped yet of an area. No process deletes the maps while the mosaic lives."""
     folder = maps_folder(workspace, model)
@@ -98,42 +98,42 @@ def cached_mosaic(
     # A model of format 1 maps each image by itself, as it always has.
     context = [digest(identities)] if model.version > 1 else []
     context += [area.identity] if area else []
-    sheets = {}
+    image_maps = {}
     for place, (record, tiling, identity) in enumerate(zip(records, tilings, identities, strict=True)):
         image = tiling.image
         if area:
-            require_place(image.path, image.georeference, "the area of interest")
+            require_georeference(image.path, image.georeference, "the area of interest")
         if area is None or area.span(image.georeference, image.bounds):
             name = digest(*identity, *context)
-            paths = folder / f"{name}.tif", folder / f"{name}-confidence.tif" if effort.with_confidence else None
-            sheets[place] = ImageMap(image.path, image.georeference, image.bounds, *paths, number=record.id)
-    if not sheets:
+            paths = folder / f"{name}.tif", folder / f"{name}-confidence.tif" if run_options.with_confidence else None
+            image_maps[place] = ImageMap(image.path, image.georeference, image.bounds, *paths, number=record.id)
+    if not image_maps:
         raise NoGroundError(
             f"{records[0].survey} has no imagery in the area of interest. Choose another with `Project.set_area`."
         )
-    if missing := {place for place, sheet in sheets.items() if not _is_whole(sheet)}:
-        with start_workers(effort.jobs) as workers:
+    if missing := {place for place, image_map in image_maps.items() if not _is_whole(image_map)}:
+        with start_workers(run_options.jobs) as workers:
             caches = [workspace.cache(r, tiling, workers) for r, tiling in zip(records, tilings, strict=True)]
         painters = _painters(model, records, caches)
-        caches = joined(caches) if model.version > 1 else caches
+        caches = join_neighbours(caches) if model.version > 1 else caches
         jobs = [
-            (_SheetJob(sheets[place], caches[place], painters[place], model.legend, area), tilings[place].image)
-            for place in in_order_of_place(caches)
+            (_ImageMapJob(image_maps[place], caches[place], painters[place], model.legend, area), tilings[place].image)
+            for place in spatial_order(caches)
             if place in missing
         ]
         are_tiny = all(image.pixels < TINY for _, image in jobs)
         # Painting reads the cached tiles and no image, so only the project need be shared.
-        with workers_for(1 if are_tiny else effort.jobs, effort.scheduler, [], folder) as workers:
-            deque(workers.share_out(_SheetJob.run, jobs, effort.progress), maxlen=0)
+        with workers_for(1 if are_tiny else run_options.jobs, run_options.scheduler, [], folder) as workers:
+            deque(workers.run_per_image(_ImageMapJob.run, jobs, run_options.progress), maxlen=0)
         for job, _ in jobs:
-            for path in filter(None, (job.sheet.classes, job.sheet.confidence)):
-                arrived(path)
-    return Mosaic(list(sheets.values()), lease=lease)
+            for path in filter(None, (job.image_map.classes, job.image_map.confidence)):
+                require_written_file(path)
+    return Mosaic(list(image_maps.values()), lease=lease)
 
 
 def _painters(model: Model, records: list[ImageRecord], caches: list[FeatureCache]) -> list[Painter]:
     """Images that the model does not know are matched to its light together, so that they meet without a seam."""
-    known = [model.known(record.glance, record.fingerprint) for record in records]
+    known = [model.known(record.header_hash, record.fingerprint) for record in records]
     strangers = [cache for cache, image in zip(caches, known, strict=True) if image is None]
     kinds = {image and image.survey: image for image in known}
     painters = {survey: painter_for(model, image, strangers) for survey, image in kinds.items()}
@@ -141,7 +141,7 @@ def _painters(model: Model, records: list[ImageRecord], caches: list[FeatureCach
 
 
 def _seal(path: Path) -> None:
-    with replacing(path.with_suffix(SEAL), durable=False) as draft:
+    with atomic_write(path.with_suffix(SEAL), durable=False) as draft:
         draft.write_bytes(fingerprint(path).encode())
 
 
@@ -150,8 +150,8 @@ def _is_sealed(path: Path) -> bool:
     return path.exists() and seal.exists() and seal.read_bytes() == fingerprint(path).encode()
 
 
-def _is_whole(sheet: ImageMap) -> bool:
-    return all(map(_is_sealed, filter(None, (sheet.classes, sheet.confidence))))
+def _is_whole(image_map: ImageMap) -> bool:
+    return all(map(_is_sealed, filter(None, (image_map.classes, image_map.confidence))))
 
 
 def _lease(workspace: Workspace, folder: Path) -> BaseFileLock | None:
@@ -213,7 +213,7 @@ def _as_the_model_read_it(workspace: Workspace, model: Model, record: ImageRecor
     The georeference stays the project's.
     """
     image = record.image
-    known = model.known(record.glance, record.fingerprint)
+    known = model.known(record.header_hash, record.fingerprint)
     options = known.options if known else model.options if model.version == 1 else record.options.without_upgrade()
     is_upgrade_alike = not model.needs_explicit_options and options.as_stored == record.options.as_stored
     has_bands = set(model.spec.recipe.bands) <= set(image.bands)

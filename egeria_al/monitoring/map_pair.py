@@ -55,7 +55,7 @@ class MapPair:
         blocks = list(later.blocks())
         for done, (index, window) in enumerate(blocks, 1):
             layers = self.layers(index, window)
-            georeference = later.sheets[index].georeference
+            georeference = later.image_maps[index].georeference
             for zone, part, mask in chain([(None, window, np.array(True))], later.zone_masks(index, window)):
                 inside = part.relative_to(window).slices
                 counted = [count_values(masked(codes[inside], mask), part, georeference) for codes in layers]
@@ -70,7 +70,7 @@ def on_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window)
     Both values are `NO_DATA` where either map lacks one.
     """
     after, new_confidence = later.read(index, window, confidence=True)
-    before, old_confidence = earlier.on_grid(later.sheets[index].georeference, window, confidence=True)
+    before, old_confidence = earlier.on_grid(later.image_maps[index].georeference, window, confidence=True)
     unshared = (before == NO_DATA) | (after == NO_DATA)
     before[unshared] = after[unshared] = NO_DATA
     return before, after, np.minimum(old_confidence, new_confidence)

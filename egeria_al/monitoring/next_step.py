@@ -9,14 +9,14 @@ from typing import Any
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.imagery.bands import Role, role_of
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.status import labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.monitoring.audit_results import validity
 from egeria_al.monitoring.survey_export import MapRequest
-from egeria_al.monitoring.survey_map import Ground
+from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
@@ -59,7 +59,7 @@ def note_written(store: FeatureStore, kind: str, survey: str, arguments: Sequenc
     if not workspace.is_read_only:
         written = _written(workspace) | {f"{kind} {survey}": _state(store, kind, survey)}
         written[f"{kind} {survey} arguments"] = list(arguments)
-        with suppress(EgeriaError), replacing(workspace.folder / WRITTEN, durable=False) as draft:
+        with suppress(EgeriaError), atomic_write(workspace.folder / WRITTEN, durable=False) as draft:
             draft.write_text(json.dumps(written))
 
 
@@ -140,7 +140,7 @@ def _state(store: FeatureStore, kind: str, survey: str) -> str:
         return _answers(workspace, survey)
     surveys = Surveys(store)
     basis = surveys.basis(survey) if surveys.can_train and survey in surveys.names else None
-    return digest(basis, Ground.present(workspace, survey).identity(workspace))
+    return digest(basis, MapInputs.present(workspace, survey).identity(workspace))
 
 
 def _answers(workspace: Workspace, survey: str) -> str:

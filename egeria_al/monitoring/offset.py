@@ -33,28 +33,28 @@ class Offset(NamedTuple):
 
 def measure_offset(workspace: Workspace, earlier: Mosaic, later: Mosaic) -> Offset | None:
     """The median over squares spread across the later survey; None if too few have detail on both dates."""
-    images = [[workspace.record(sheet.number) for sheet in maps.sheets] for maps in (earlier, later)]
+    images = [[workspace.record(image_map.number) for image_map in maps.image_maps] for maps in (earlier, later)]
     basis = images, workspace.area_wkt, workspace.spec
     return workspace.memo.get("offset", lambda: _median_offset(workspace, earlier, later), basis)
 
 
 def _median_offset(workspace: Workspace, earlier: Mosaic, later: Mosaic) -> Offset | None:
     rng = np.random.default_rng(0)
-    sizes = np.array([sheet.bounds.width * sheet.bounds.height for sheet in later.sheets], float)
+    sizes = np.array([image_map.bounds.width * image_map.bounds.height for image_map in later.image_maps], float)
     found: list[Offset] = []
     for index in rng.choice(len(sizes), TRIED, p=sizes / sizes.sum()).tolist():
-        sheet = later.sheets[index]
-        side = min(SIDE, *sheet.bounds[2:])
-        col, row = (int(rng.integers(length - side + 1)) for length in sheet.bounds[2:])
+        image_map = later.image_maps[index]
+        side = min(SIDE, *image_map.bounds[2:])
+        col, row = (int(rng.integers(length - side + 1)) for length in image_map.bounds[2:])
         square = Window(col, row, side, side)
-        twin = earlier.locate(sheet.georeference, *square.centre)
+        twin = earlier.locate(image_map.georeference, *square.centre)
         if side < LEAST_SIDE or twin is None:
             continue
-        old, new = workspace.record(twin[0].number), workspace.record(sheet.number)
+        old, new = workspace.record(twin[0].number), workspace.record(image_map.number)
         if workspace.problem(old) or workspace.problem(new):
             continue
         if (shift := _shift(old.image, new.image, square)) is not None:
-            metres = float(np.hypot(*(shift * sheet.georeference.pixel_sides(*square.centre))))
+            metres = float(np.hypot(*(shift * image_map.georeference.pixel_sides(*square.centre))))
             pixels = float(np.hypot(*shift))
             found.append(Offset(metres, pixels, pixels / workspace.tiling(new).size))
         if len(found) == ENOUGH:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from egeria_al.core.errors import EgeriaError, NoGroundError
-from egeria_al.core.parallel import ProgressCallback, stage
+from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.geo.units import AreaUnit
 from egeria_al.geo.zones import Zones, zones_to_wkt
 from egeria_al.learning.dataset import FeatureStore, return_freed_memory
@@ -13,14 +13,14 @@ from egeria_al.mapping.legend import Colour
 from egeria_al.mapping.summary import Cover
 from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_results import latest_usable
-from egeria_al.monitoring.audited_areas import Audited, Site
+from egeria_al.monitoring.audited_areas import AuditedAreas, Site
 from egeria_al.monitoring.change import Change, compare_surveys
 from egeria_al.monitoring.estimates import Estimates, estimate
 from egeria_al.monitoring.intervals import Interval
-from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import MapPair
 from egeria_al.monitoring.next_step import REPORT, note_written
-from egeria_al.monitoring.survey_map import SurveyMap, kept_figures, mapped_figures, survey_map
+from egeria_al.monitoring.survey_map import SurveyMap, cached_figures, mapped_figures, survey_map
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
@@ -85,7 +85,7 @@ def _notes_on_audit_of_change(workspace: Workspace, survey: str, covers_all: boo
     return notes
 
 
-def gather(
+def gather_report_data(
     store: FeatureStore,
     survey: str,
     zones: Zones | None,
@@ -103,14 +103,14 @@ def gather(
         or latest_usable(workspace, survey, wanted)
         or latest_usable(workspace, survey)
     )
-    chosen = survey_map(store, survey, zones, model, Effort(progress), audit, as_sampled=is_named)
+    chosen = survey_map(store, survey, zones, model, RunOptions(progress), audit, as_sampled=is_named)
     maps = chosen.mosaic
     names = workspace.classes.active
     figures = mapped_figures(workspace, chosen)
     amounts = {
         name: cover.pixels if cover.hectares is None else cover.hectares for name, cover in figures.classes.items()
     }
-    audited = Audited(workspace)
+    audited = AuditedAreas(workspace)
     has_audit_of_change = audited.has_change_of(survey)
     by_change: dict[str, Interval] = {}
     try:
@@ -145,7 +145,7 @@ def gather(
         estimates=estimates,
         by_change=by_change,
         has_audit_of_change=has_audit_of_change,
-        status=replace(status, mapped=kept_figures(store, survey)),
+        status=replace(status, mapped=cached_figures(store, survey)),
         notes=notes,
         colours=workspace.colours,
         unit=workspace.unit,
@@ -199,9 +199,9 @@ def course(
     for place, survey in enumerate(surveys):
         if not all(record.image.georeference.on_earth for record in workspace.records(survey)):
             continue
-        effort = Effort(stage(progress, place / len(surveys), (place + 1) / len(surveys)))
+        run_options = RunOptions(progress_stage(progress, place / len(surveys), (place + 1) / len(surveys)))
         try:
-            chosen = survey_map(store, survey, zones, model, effort)
+            chosen = survey_map(store, survey, zones, model, run_options)
             figures = mapped_figures(workspace, chosen)
         except NoGroundError:
             continue
@@ -218,7 +218,7 @@ def site_areas(
     code: int,
 ) -> list[SiteArea]:
     """The whole first, then each zone that meets the imagery."""
-    audited = Audited(workspace)
+    audited = AuditedAreas(workspace)
     outlines = zones_to_wkt(chosen.mosaic.zones) if chosen.mosaic.zones else {}
     survey = chosen.records[0].survey
 

@@ -22,7 +22,7 @@ LOSS = Outcomes((-NET.most).clip(0), (-NET.least).clip(0))
 
 
 FELL, GREW, CANNOT_TELL = "fell", "grew", "cannot tell yet"
-DOUBTFUL_MEANS = "gains or losses of over a sixth of its earlier area lie where a map is unsure"
+DOUBTFUL_MEANS = "the maps are unsure about much of this change"
 MOST_MORE_ANSWERS = 10_000  # beyond what anyone would give for one site
 
 
@@ -82,7 +82,7 @@ class Sample:
             share = self.grown(1 + more / self.size).share(code)
             return share.high - share.low <= wanted
 
-        return fewest(suffices, MOST_POINTS) if self.size else None
+        return smallest_sufficient(suffices, MOST_POINTS) if self.size else None
 
     def _part(self, weights: Array, wanted: Array) -> Interval:
         """The weighted share of points whose class is `wanted`."""
@@ -129,7 +129,7 @@ def pair_index(before: Array, after: Array) -> Array:
     return np.asarray(3 * before + after)
 
 
-def fewest(suffices: Callable[[int], bool], most: int) -> int | None:
+def smallest_sufficient(suffices: Callable[[int], bool], most: int) -> int | None:
     """The least count that suffices, to within a fiftieth; None if `most` does not."""
     low, high = -1, most
     if not suffices(high):
@@ -151,4 +151,4 @@ def answers_to_settle(net_with: Callable[[float], Interval], answers: int) -> in
 
     `net_with` gives the net change for so many times the present `answers`. None if it is too small to settle.
     """
-    return fewest(lambda more: verdict_of(net_with(1 + more / answers)) != CANNOT_TELL, MOST_MORE_ANSWERS)
+    return smallest_sufficient(lambda more: verdict_of(net_with(1 + more / answers)) != CANNOT_TELL, MOST_MORE_ANSWERS)

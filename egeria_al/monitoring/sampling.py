@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from egeria_al.core.errors import ProjectError
-from egeria_al.core.parallel import ProgressCallback, stage
+from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.mapping.mosaic import Mosaic
-from egeria_al.mapping.summary import even_squares
+from egeria_al.mapping.summary import equal_area_squares
 from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_results import audited_model, readings
-from egeria_al.monitoring.map_cache import Effort
+from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import no_shared_ground, on_shared_ground
 from egeria_al.monitoring.samples import NET, pair_index
 from egeria_al.monitoring.strata import ERROR_RATES, LEVELS, Strata, doubt_levels, near_border
-from egeria_al.monitoring.survey_map import Ground, edited_mosaic, project_codes
+from egeria_al.monitoring.survey_map import MapInputs, edited_mosaic, project_codes
 from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign, StratumKey
 from egeria_al.store.workspace import Workspace
 
@@ -41,13 +41,13 @@ class Cell(NamedTuple):
 
 
 class Pixel(NamedTuple):
-    sheet: int  # its place in the mosaic
+    image_map: int  # its place in the mosaic
     x: int
     y: int
 
 
 @dataclass(frozen=True, eq=False)
-class Division:
+class PixelStratifier:
     """Gives each pixel of a map, or of the ground that two maps share, a mapped value and a level of doubt.
 
     `is_target` holds, for each map, whether each of its values is the target.
@@ -75,7 +75,7 @@ class Division:
 class SamplingFrame:
     """How much of each cell lies in each block of a mosaic, by ground area if that is known."""
 
-    def __init__(self, division: Division) -> None:
+    def __init__(self, division: PixelStratifier) -> None:
         self._division = division
         self._maps = division.maps[-1]
         self._has_area = self._maps.has_area
@@ -182,7 +182,7 @@ class SamplingFrame:
     def _squares(self, block: int) -> list[tuple[Window, float]]:
         """With the area of a pixel in each."""
         index, window = self._blocks[block]
-        squares = even_squares(window, self._maps.sheets[index].georeference)
+        squares = equal_area_squares(window, self._maps.image_maps[index].georeference)
         return [(square, area if self._has_area else 1.0) for square, area in squares]
 
 
@@ -191,7 +191,7 @@ def _choose(areas: Array, rng: np.random.Generator) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Framed:
+class FramedDesign:
     """A design, with the maps and the frame from which its points are drawn."""
 
     design: SamplingDesign
@@ -199,20 +199,20 @@ class Framed:
     frame: SamplingFrame
 
 
-def frame_present(
+def frame_present_maps(
     workspace: Workspace,
     surveys: list[str],
     model: Model,
     is_foreign: bool,
     zones: Zones | None,
     progress: ProgressCallback,
-) -> Framed:
-    """Its strata are the finest there are, until `for_points` suits them to a sample."""
+) -> FramedDesign:
+    """Its strata are the finest there are, until `design_for_points` suits them to a sample."""
     sampled, maps = [], []
     for place, survey in enumerate(surveys):
-        ground = Ground.present(workspace, survey)
-        effort = Effort(_mapping_stage(progress, place, len(surveys)))
-        mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), ground, effort)
+        ground = MapInputs.present(workspace, survey)
+        run_options = RunOptions(_mapping_stage(progress, place, len(surveys)))
+        mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), ground, run_options)
         images = ground.images
         sampled.append(SampledMap(survey, model.id, images, codes, readings(workspace, images), ground.edits))
         maps.append(mosaic)
@@ -225,7 +225,7 @@ def frame_present(
         outlines=zones_to_wkt(outlines) if outlines else {},
         keeps_to_zones=zones is not None,
         target=workspace.target,
-        reach=max(workspace.tiling(workspace.record(maps[-1].sheets[0].number)).size // 2, 1),
+        reach=max(workspace.tiling(workspace.record(maps[-1].image_maps[0].number)).size // 2, 1),
         cuts=[],
         strata=[],
         areas=[],
@@ -247,12 +247,14 @@ def frame_present(
     return replace(framed, design=finest)
 
 
-def frame_stored(workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> Framed:
+def frame_stored_audit(workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> FramedDesign:
     design, model = audit.design, audited_model(workspace, audit)
     maps = []
     for place, sampled in enumerate(design.maps):
-        effort = Effort(_mapping_stage(progress, place, len(design.maps)))
-        maps.append(edited_mosaic(workspace, model, sampled.classes, Ground.sampled(design, sampled), effort)[0])
+        run_options = RunOptions(_mapping_stage(progress, place, len(design.maps)))
+        maps.append(
+            edited_mosaic(workspace, model, sampled.classes, MapInputs.sampled(design, sampled), run_options)[0]
+        )
     return _framed(workspace, design, maps, progress)
 
 
@@ -262,7 +264,7 @@ def own_zones(workspace: Workspace, survey: str) -> Zones | None:
     return workspace.zones if is_placed else None
 
 
-def for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
+def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
     strata = strata_of(finest, finest.target)
     if points < points_for_zones(finest):
         strata = strata.without_zones()
@@ -283,16 +285,18 @@ def strata_of(design: SamplingDesign, target: int | None) -> Strata:
     return Strata(design.strata, np.array(design.areas), np.array(design.errors), sides, surprise, not is_change)
 
 
-def _framed(workspace: Workspace, design: SamplingDesign, maps: list[Mosaic], progress: ProgressCallback) -> Framed:
+def _framed(
+    workspace: Workspace, design: SamplingDesign, maps: list[Mosaic], progress: ProgressCallback
+) -> FramedDesign:
     zones = zones_from_wkt(design.outlines or None)
     maps = [*maps[:-1], replace(maps[-1], zones=zones, keeps_to_zones=design.keeps_to_zones)]
     is_target = [_is_target(sampled, design.target) for sampled in design.maps]
-    division = Division(maps, is_target, design.reach, design.cuts if design.target is None else None)
+    division = PixelStratifier(maps, is_target, design.reach, design.cuts if design.target is None else None)
     frame = SamplingFrame(division)
     # A plan and the audit that follows it have the same frame.
-    basis = design, [sheet.classes for mosaic in maps for sheet in mosaic.sheets]
-    frame.block_areas = workspace.memo.get("frame", lambda: frame.measure(stage(progress, MAPPING, 1)), basis)
-    return Framed(design, maps, frame)
+    basis = design, [image_map.classes for mosaic in maps for image_map in mosaic.image_maps]
+    frame.block_areas = workspace.memo.get("frame", lambda: frame.measure(progress_stage(progress, MAPPING, 1)), basis)
+    return FramedDesign(design, maps, frame)
 
 
 def _is_target(sampled: SampledMap, target: int | None) -> Array:
@@ -302,4 +306,4 @@ def _is_target(sampled: SampledMap, target: int | None) -> Array:
 
 
 def _mapping_stage(progress: ProgressCallback, place: int, count: int) -> ProgressCallback:
-    return stage(progress, MAPPING * place / count, MAPPING * (place + 1) / count)
+    return progress_stage(progress, MAPPING * place / count, MAPPING * (place + 1) / count)

@@ -10,10 +10,10 @@ from typing import Any
 
 from egeria_al.core import receipts
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError, notify
+from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError, warn
 from egeria_al.core.files import remove_drafts
-from egeria_al.core.parallel import Workers, stage, start_workers
-from egeria_al.imagery.identity import would_replace
+from egeria_al.core.parallel import Workers, progress_stage, start_workers
+from egeria_al.imagery.identity import find_overwritten_input
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.train import current_model
 from egeria_al.mapping.canvas import Canvas, CoverGrid
@@ -26,8 +26,8 @@ from egeria_al.mapping.styles import style_of, write_cover_style
 from egeria_al.mapping.summary import Cover, Standing
 from egeria_al.model.adapt import NO_ADAPTATION
 from egeria_al.model.model import Model
-from egeria_al.monitoring.map_cache import SEAL, Effort, maps_folder
-from egeria_al.monitoring.survey_map import Ground, SurveyMap, mapped_figures, survey_map
+from egeria_al.monitoring.map_cache import SEAL, RunOptions, maps_folder
+from egeria_al.monitoring.survey_map import MapInputs, SurveyMap, mapped_figures, survey_map
 from egeria_al.store.workspace import Workspace
 
 PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
@@ -127,18 +127,21 @@ class MapRequest:
 
 
 def write_map(
-    store: FeatureStore, request: MapRequest, model: Model | None, effort: Effort, overwrite: bool
+    store: FeatureStore, request: MapRequest, model: Model | None, run_options: RunOptions, overwrite: bool
 ) -> MapResult:
     workspace = store.workspace
-    progress = effort.progress
+    progress = run_options.progress
     _check_images(workspace, request)
     model = model or current_model(store)
     export = _export(workspace, request, model)
     if not overwrite:
         export.refuse_other_files()
 
-    painting = Effort(
-        stage(progress, 0, PAINTING), effort.jobs, effort.scheduler, with_confidence=bool(request.formats)
+    painting = RunOptions(
+        progress_stage(progress, 0, PAINTING),
+        run_options.jobs,
+        run_options.scheduler,
+        with_confidence=bool(request.formats),
     )
     chosen = survey_map(store, request.survey, None, model, painting)
     figures = mapped_figures(workspace, chosen)
@@ -149,9 +152,11 @@ def write_map(
     _remove_cached_drafts(maps_folder(workspace, model), chosen)
     tags = _tags(workspace, request.survey, chosen)
     patch_format = _patch_format(workspace, request, canvas, legend) if request.formats else None
-    with start_workers(effort.jobs) as workers:
+    with start_workers(run_options.jobs) as workers:
         write_cover = partial(_write_cover, request.cover_path, cover, legend, tags, workers)
-        count = export.write(canvas, legend, tags, patch_format, write_cover, workers, stage(progress, PAINTING, 1))
+        count = export.write(
+            canvas, legend, tags, patch_format, write_cover, workers, progress_stage(progress, PAINTING, 1)
+        )
     _warn_of_outdated(request, export.map_hash)
     return MapResult(
         survey=request.survey,
@@ -177,12 +182,12 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
                 "Georeference it, or make a map of each image with `Project.classify_all`."
             )
     written = [path for path in (request.path(".tif"), request.cover_path) if path]
-    if source := would_replace(written, [record.image.path for record in workspace.records()]):
+    if source := find_overwritten_input(written, [record.image.path for record in workspace.records()]):
         raise OutputExistsError(f"{source} is an image of the project and would be replaced. Choose another `folder=`.")
 
 
 def _export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
-    ground = Ground.present(workspace, request.survey).identity(workspace)
+    ground = MapInputs.present(workspace, request.survey).identity(workspace)
     cover_files = [request.cover_path, style_of(request.cover_path)] if request.cover_path else []
     zones = workspace.catalog.now.settings.get("zones")
     return MapExport(
@@ -220,7 +225,7 @@ def _warn_of_outdated(request: MapRequest, of_map: str) -> None:
     everything = replace(request, formats=PATCH_FORMATS, cover=1)
     others = [path for path in (*everything.patch_paths, everything.cover_path) if path and path.exists()]
     if outdated := [path.name for path in others if not receipts.is_made_from(path, of_map)]:
-        notify(
+        warn(
             f"{request.folder}: these are of an earlier map: {', '.join(outdated)}. "
             "Write them again with `patches=` or `cover=`, and `overwrite=True`; or delete them."
         )
@@ -228,17 +233,19 @@ def _warn_of_outdated(request: MapRequest, of_map: str) -> None:
 
 def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
     """The sheets are whole by now, so nobody is writing them. Whoever loses a draft of the figures does without."""
-    sheets = [path for sheet in chosen.mosaic.sheets for path in (sheet.classes, sheet.confidence) if path]
-    seals = [path.with_suffix(SEAL) for path in sheets]
+    image_maps = [
+        path for image_map in chosen.mosaic.image_maps for path in (image_map.classes, image_map.confidence) if path
+    ]
+    seals = [path.with_suffix(SEAL) for path in image_maps]
     with suppress(OSError):  # a read-only project is still mapped
-        remove_drafts(folder, [*sheets, *seals, *map(sidecar_of, sheets), *folder.glob("*.json")])
+        remove_drafts(folder, [*image_maps, *seals, *map(sidecar_of, image_maps), *folder.glob("*.json")])
 
 
 def _tags(workspace: Workspace, survey: str, chosen: SurveyMap) -> dict[str, str]:
     return {
         SURVEY_TAG: survey,
         STANDING_TAG: chosen.standing.text,
-        ADAPTATION_TAG: chosen.mosaic.sheets[0].tags().get(ADAPTATION_TAG, NO_ADAPTATION),
+        ADAPTATION_TAG: chosen.mosaic.image_maps[0].tags().get(ADAPTATION_TAG, NO_ADAPTATION),
         EDITS_TAG: " ".join(str(edit.id) for edit in workspace.edits.present(survey)) or "none",
     }
 

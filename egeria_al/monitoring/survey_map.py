@@ -11,7 +11,7 @@ import numpy as np
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, area_from_wkt, zones_from_wkt
@@ -20,12 +20,12 @@ from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.train import current_model, is_up_to_date, stored_model
 from egeria_al.mapping.job import SUMMARY_TAG
-from egeria_al.mapping.mosaic import Mosaic, Tally
-from egeria_al.mapping.summary import Cover, Standing, covers, parse_summary
+from egeria_al.mapping.mosaic import AreaCounts, Mosaic
+from egeria_al.mapping.summary import Cover, Standing, class_covers, parse_summary
 from egeria_al.model.model import Model
 from egeria_al.model.request import unfamiliar_remark
 from egeria_al.monitoring.audit_results import audited_model, kept_model, latest_usable, readings
-from egeria_al.monitoring.map_cache import Effort, cached_mosaic, maps_folder
+from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic, maps_folder
 from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.edits import as_overlay, with_edited_classes
@@ -44,7 +44,7 @@ class SurveyMap:
     @cached_property
     def doubt(self) -> str | None:
         """A remark, if much of the imagery is unlike anything labelled."""
-        summaries = [parse_summary(sheet.tags()[SUMMARY_TAG]) for sheet in self.mosaic.sheets]
+        summaries = [parse_summary(image_map.tags()[SUMMARY_TAG]) for image_map in self.mosaic.image_maps]
         unfamiliar = sum(summary.unfamiliar_share * summary.valid_pixels for summary in summaries)
         remark = unfamiliar_remark(unfamiliar / max(sum(summary.valid_pixels for summary in summaries), 1))
         return remark and f"{self.records[0].survey}: {remark}."
@@ -52,10 +52,10 @@ class SurveyMap:
     def covers(self, totals: Array, names: dict[int, str]) -> dict[str, Cover]:
         """From `count_values` of the map, by the project's present classes."""
         recoded = np.array([np.bincount(self.recode[:NO_DATA], np.nan_to_num(row), 256) for row in totals])
-        return covers(recoded, names, self.mosaic.has_area)
+        return class_covers(recoded, names, self.mosaic.has_area)
 
 
-class Ground(NamedTuple):
+class MapInputs(NamedTuple):
     """What a survey's map is made of besides its model."""
 
     images: list[int]
@@ -63,12 +63,12 @@ class Ground(NamedTuple):
     edits: list[int]
 
     @classmethod
-    def present(cls, workspace: Workspace, survey: str) -> "Ground":
+    def present(cls, workspace: Workspace, survey: str) -> "MapInputs":
         images = [record.id for record in workspace.records(survey)]
         return cls(images, workspace.area_wkt, [edit.id for edit in workspace.edits.present(survey)])
 
     @classmethod
-    def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> "Ground":
+    def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> "MapInputs":
         return cls(sampled.images, design.area, sampled.edits)
 
     def identity(self, workspace: Workspace) -> str:
@@ -80,7 +80,7 @@ def survey_map(
     survey: str,
     zones: Zones | None,
     model: Model | None,
-    effort: Effort,
+    run_options: RunOptions,
     audit: AuditRecord | None = None,
     as_sampled: bool = False,
 ) -> SurveyMap:
@@ -90,9 +90,9 @@ def survey_map(
     the project's own only divide its figures.
     """
     workspace = store.workspace
-    ground = Ground.present(workspace, survey)
+    ground = MapInputs.present(workspace, survey)
     if audit and as_sampled:
-        ground = Ground.sampled(audit.design, audit.design.map)
+        ground = MapInputs.sampled(audit.design, audit.design.map)
     can_train = Surveys(store).can_train
     if audit:
         if model and model.id != audit.model:
@@ -113,45 +113,45 @@ def survey_map(
         model = model or current_model(store)
         codes = project_codes(workspace, model)
     store.release()
-    maps, codes = edited_mosaic(workspace, model, codes, ground, effort)
-    is_placed = all(sheet.georeference.on_earth for sheet in maps.sheets)
+    maps, codes = edited_mosaic(workspace, model, codes, ground, run_options)
+    is_placed = all(image_map.georeference.on_earth for image_map in maps.image_maps)
     maps = replace(maps, zones=zones or (workspace.zones if is_placed else None), keeps_to_zones=zones is not None)
     recode = np.full(256, NO_DATA, np.uint8)
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
-    records = [workspace.record(sheet.number) for sheet in maps.sheets]
+    records = [workspace.record(image_map.number) for image_map in maps.image_maps]
     standing = _standing(store, survey, model, records)
     return SurveyMap(model, records, maps, recode, standing, ground.identity(workspace))
 
 
 def edited_mosaic(
-    workspace: Workspace, model: Model, codes: list[int], ground: Ground, effort: Effort
+    workspace: Workspace, model: Model, codes: list[int], ground: MapInputs, run_options: RunOptions
 ) -> tuple[Mosaic, list[int]]:
     """`codes` are the project's for the model's classes. Returns them too, with those that edits bring."""
     edits = workspace.edits.numbered(ground.edits)
     codes = with_edited_classes(codes, edits)
     records = [workspace.record(image) for image in ground.images]
-    maps = cached_mosaic(workspace, model, records, area_from_wkt(ground.area), effort)
+    maps = cached_mosaic(workspace, model, records, area_from_wkt(ground.area), run_options)
     return replace(maps, edits=as_overlay(edits, codes)), codes
 
 
-def tally_of(workspace: Workspace, chosen: SurveyMap) -> Tally:
+def count_areas(workspace: Workspace, chosen: SurveyMap) -> AreaCounts:
     """The figures of a whole map are kept beside it, so that `status` can give them without mapping."""
     tally = chosen.mosaic.tally()
     if chosen.mosaic.bounding_zones is None:
         mapped = chosen.covers(tally.whole, workspace.classes.active)
-        with suppress(EgeriaError), replacing(_figures_file(workspace, chosen.model, chosen.identity)) as draft:
+        with suppress(EgeriaError), atomic_write(_figures_file(workspace, chosen.model, chosen.identity)) as draft:
             draft.write_text(json.dumps({name: asdict(cover) for name, cover in mapped.items()}))
     return tally
 
 
-def kept_figures(store: FeatureStore, survey: str) -> dict[str, Cover] | None:
+def cached_figures(store: FeatureStore, survey: str) -> dict[str, Cover] | None:
     """Those of the survey's present map, if it has been made."""
     workspace = store.workspace
     model = stored_model(workspace)
     if model is None or not is_up_to_date(store, model, survey):
         return None
     with suppress(OSError, ValueError, TypeError):
-        text = _figures_file(workspace, model, Ground.present(workspace, survey).identity(workspace)).read_text()
+        text = _figures_file(workspace, model, MapInputs.present(workspace, survey).identity(workspace)).read_text()
         return {name: Cover(**cover) for name, cover in json.loads(text).items()}
     return None
 
@@ -162,7 +162,7 @@ def _figures_file(workspace: Workspace, model: Model, identity: str) -> Path:
 
 def _standing(store: FeatureStore, survey: str, model: Model, records: list[ImageRecord]) -> Standing:
     """Of this model's map, which may be older than the survey's labels, or from another project."""
-    known = [model.known(record.glance, record.fingerprint) for record in records]
+    known = [model.known(record.header_hash, record.fingerprint) for record in records]
     surveys = Surveys(store)
     present = surveys.standing(survey) if surveys.can_train and survey in surveys.names else None
     if model.version > 1 and all(known):
@@ -172,7 +172,7 @@ def _standing(store: FeatureStore, survey: str, model: Model, records: list[Imag
             return replace(standing, next_step="it has been labelled since, so use or audit its present map")
         # A model that took several of this project's surveys for one cannot vouch for each.
         others = (r for r in store.workspace.records() if r.survey != survey)
-        elsewhere = {image.survey for r in others if (image := model.known(r.glance, r.fingerprint))}
+        elsewhere = {image.survey for r in others if (image := model.known(r.header_hash, r.fingerprint))}
         if not elsewhere & {image.survey for image in known if image}:
             return standing
     if model.version == 1 and present and is_up_to_date(store, model, survey):
@@ -217,7 +217,7 @@ class MappedFigures:
 
 def mapped_figures(workspace: Workspace, chosen: SurveyMap) -> MappedFigures:
     names = workspace.classes.active
-    tally = tally_of(workspace, chosen)
+    tally = count_areas(workspace, chosen)
     edited = chosen.covers(tally.edited, names)
     return MappedFigures(
         classes=chosen.covers(tally.whole, names),

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from PIL import Image as Picture, ImageDraw, ImageFont
 
 from egeria_al import __version__
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
 from egeria_al.geo.units import length_text, round_length
 from egeria_al.mapping.legend import hex_colour
@@ -84,7 +84,7 @@ def write_html(workspace: Workspace, contents: Contents, margin: float, path: Pa
         today=date.today().isoformat(),
         version=__version__,
     )
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 

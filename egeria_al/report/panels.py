@@ -51,30 +51,34 @@ class ChangePanel:
 
 def panels(workspace: Workspace, survey: SurveyMap) -> list[Panel]:
     """One panel of all the images, north up, if they lie together; else one for each of the first few."""
-    sheets = [sheet for record, sheet in zip(survey.records, survey.mosaic.sheets, strict=True) if record.valid_pixels]
-    if all(sheet.georeference.on_earth for sheet in sheets):
-        if _canvas(sheets)[3] >= SPARSE:
-            return [_joined(workspace, survey, sheets)]
-        return [_joined(workspace, survey, [sheet]) for sheet in sheets[:MOST_SEPARATE]]
+    image_maps = [
+        image_map
+        for record, image_map in zip(survey.records, survey.mosaic.image_maps, strict=True)
+        if record.valid_pixels
+    ]
+    if all(image_map.georeference.on_earth for image_map in image_maps):
+        if _canvas(image_maps)[3] >= SPARSE:
+            return [_joined(workspace, survey, image_maps)]
+        return [_joined(workspace, survey, [image_map]) for image_map in image_maps[:MOST_SEPARATE]]
     drawn = []
-    for sheet in sheets[:MOST_SEPARATE]:
-        layers = _layers(workspace, sheet, SIDE if len(sheets) == 1 else SIDE // 2)
-        resolution = sheet.georeference.resolution(sheet.bounds.width, sheet.bounds.height)
+    for image_map in image_maps[:MOST_SEPARATE]:
+        layers = _layers(workspace, image_map, SIDE if len(image_maps) == 1 else SIDE // 2)
+        resolution = image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height)
         drawn.append(
-            _panel(workspace, survey, sheet.image.name, layers, resolution and resolution * sheet.bounds.width)
+            _panel(workspace, survey, image_map.image.name, layers, resolution and resolution * image_map.bounds.width)
         )
     return drawn
 
 
-def _layers(workspace: Workspace, sheet: ImageMap, longest: int) -> Array:
+def _layers(workspace: Workspace, image_map: ImageMap, longest: int) -> Array:
     """Red, green, blue, alpha and the map's value, shaped (5, height, width)."""
-    record = workspace.record(sheet.number)
+    record = workspace.record(image_map.number)
     cache = workspace.cache(record)
     if workspace.problem(record):
-        rgba = pictures.overview(cache, sheet.bounds, *pictures.fitted(sheet.bounds, longest))
+        rgba = pictures.overview(cache, image_map.bounds, *pictures.fit_size(image_map.bounds, longest))
     else:
         rgba = pictures.image_picture(cache, longest)
-    values = pictures.map_picture(sheet.classes, rgba.shape[1], rgba.shape[0])
+    values = pictures.map_picture(image_map.classes, rgba.shape[1], rgba.shape[0])
     return np.concatenate([rgba.transpose(2, 0, 1), values[None]])
 
 
@@ -83,7 +87,7 @@ def _panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Array, m
     is_seen = layers[3] >= OPAQUE
     image = _imagery(layers)
     codes = survey.recode[layers[4]]
-    tinted = pictures.tinted(image, codes, 0.75, workspace.colours)
+    tinted = pictures.tint(image, codes, 0.75, workspace.colours)
     tinted[is_seen & (codes == NO_DATA), 3] = FADED
     return Panel(title, image, tinted, metres_wide)
 
@@ -92,12 +96,12 @@ def _imagery(layers: Array) -> Array:
     return np.dstack([*layers[:3], np.where(layers[3] >= OPAQUE, 255, 0).astype(np.uint8)])
 
 
-def _canvas(sheets: list[ImageMap]) -> tuple[Georeference, int, int, float]:
+def _canvas(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, float]:
     """A north-up grid in true metres around the sheets, its size, and how much of it they fill."""
-    lon, lat = sheets[0].georeference.to_map(*sheets[0].bounds.centre, LONLAT)
+    lon, lat = image_maps[0].georeference.to_map(*image_maps[0].bounds.centre, LONLAT)
     local = f"+proj=aeqd +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
     corners = np.array(
-        [s.georeference.to_map([0, s.bounds.width] * 2, np.repeat([0, s.bounds.height], 2), local) for s in sheets]
+        [s.georeference.to_map([0, s.bounds.width] * 2, np.repeat([0, s.bounds.height], 2), local) for s in image_maps]
     )
     (west, south), (east, north) = corners.min(axis=(0, 2)), corners.max(axis=(0, 2))
     metres = max(east - west, north - south) / SIDE
@@ -112,18 +116,22 @@ def _canvas(sheets: list[ImageMap]) -> tuple[Georeference, int, int, float]:
 
 def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict[str, int]) -> ChangePanel:
     """Of the later survey's ground, north up; if its images lie far apart, of those at the first `numbered` zone."""
-    sheets = every = [sheet for sheet in pair.later.sheets if workspace.record(sheet.number).valid_pixels]
+    image_maps = every = [
+        image_map for image_map in pair.later.image_maps if workspace.record(image_map.number).valid_pixels
+    ]
     zones = pair.later.zones
     if _canvas(every)[3] < SPARSE:
         first = Outlines([zones.outlines[next(iter(numbered))]] if zones and numbered else [])
-        sheets = [sheet for sheet in every if first.meeting(sheet.georeference, sheet.bounds)] or every[:1]
-    georeference, width, height, _ = _canvas(sheets)
+        image_maps = [
+            image_map for image_map in every if first.meeting(image_map.georeference, image_map.bounds)
+        ] or every[:1]
+    georeference, width, height, _ = _canvas(image_maps)
     whole = Window(0, 0, width, height)
     earlier = [
-        s for s in pair.first.mosaic.sheets if min(georeference.around(s.georeference, s.bounds).clipped(whole)[2:])
+        s for s in pair.first.mosaic.image_maps if min(georeference.around(s.georeference, s.bounds).clipped(whole)[2:])
     ]
     before = _laid_out(workspace, pair.first, earlier, georeference, whole)
-    after = _laid_out(workspace, pair.second, sheets, georeference, whole)
+    after = _laid_out(workspace, pair.second, image_maps, georeference, whole)
     old, new = (
         np.where(c[3] >= OPAQUE, m.recode[c[4]], NO_DATA) for c, m in ((before, pair.first), (after, pair.second))
     )
@@ -133,32 +141,34 @@ def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict
     backdrop = images[1].copy()
     backdrop[..., :3] = PALE + images[1][..., :3].mean(axis=2, keepdims=True) * (255 - PALE) / 255
     backdrop[kinds == NO_DATA, 3] //= 3
-    images.append(pictures.tinted(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS))
+    images.append(pictures.tint(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS))
     if zones:
         images = [_outlined(image, zones, georeference) for image in images]
         images[2] = _numbered(images[2], {n: zones.outlines[zone] for zone, n in numbered.items()}, georeference)
-    return ChangePanel(images[0], images[1], images[2], width * georeference.affine.a, len(sheets) < len(every))
+    return ChangePanel(images[0], images[1], images[2], width * georeference.affine.a, len(image_maps) < len(every))
 
 
 def _laid_out(
-    workspace: Workspace, survey: SurveyMap, sheets: list[ImageMap], georeference: Georeference, whole: Window
+    workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap], georeference: Georeference, whole: Window
 ) -> Array:
     """The `_layers` of some sheets on one grid."""
     canvas = np.zeros((5, whole.height, whole.width), np.uint8)
-    for sheet in sheets:
-        scale = (sheet.georeference.resolution(sheet.bounds.width, sheet.bounds.height) or 1) / georeference.affine.a
-        layers = _layers(workspace, sheet, min(math.ceil(scale * max(sheet.bounds[2:])), 3 * SIDE))
-        shrunk = sheet.georeference.affine * Affine.scale(
-            sheet.bounds.width / layers.shape[2], sheet.bounds.height / layers.shape[1]
+    for image_map in image_maps:
+        scale = (
+            image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height) or 1
+        ) / georeference.affine.a
+        layers = _layers(workspace, image_map, min(math.ceil(scale * max(image_map.bounds[2:])), 3 * SIDE))
+        shrunk = image_map.georeference.affine * Affine.scale(
+            image_map.bounds.width / layers.shape[2], image_map.bounds.height / layers.shape[1]
         )
-        part = georeference.around(sheet.georeference, sheet.bounds).grown(1).clipped(whole)
+        part = georeference.around(image_map.georeference, image_map.bounds).grown(1).clipped(whole)
         target = canvas[:, *part.slices]
         moved = np.zeros(target.shape, np.uint8)
         reproject(
             layers,
             moved,
             src_transform=shrunk,
-            src_crs=sheet.georeference.crs,
+            src_crs=image_map.georeference.crs,
             dst_transform=georeference.affine * Affine.translation(part.col_off, part.row_off),
             dst_crs=georeference.crs,
         )
@@ -168,10 +178,10 @@ def _laid_out(
     return canvas
 
 
-def _joined(workspace: Workspace, survey: SurveyMap, sheets: list[ImageMap]) -> Panel:
-    georeference, width, height, _ = _canvas(sheets)
-    canvas = _laid_out(workspace, survey, sheets, georeference, Window(0, 0, width, height))
-    title = sheets[0].image.name if len(sheets) == 1 else f"{len(sheets)} images joined"
+def _joined(workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap]) -> Panel:
+    georeference, width, height, _ = _canvas(image_maps)
+    canvas = _laid_out(workspace, survey, image_maps, georeference, Window(0, 0, width, height))
+    title = image_maps[0].image.name if len(image_maps) == 1 else f"{len(image_maps)} images joined"
     panel = replace(_panel(workspace, survey, title, canvas, width * georeference.affine.a), is_north_up=True)
     if (zones := survey.mosaic.zones) is None:
         return panel

@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, notify
-from egeria_al.core.files import cannot_write, replacing
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, warn
+from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.core.names import name_key
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
-from egeria_al.geo.georeference import LONLAT, within_reach
+from egeria_al.geo.georeference import LONLAT, overlapping_spheres
 from egeria_al.imagery.band_order import is_unnamed
 from egeria_al.imagery.grouping import Files
-from egeria_al.imagery.header import read_header, refuse_unused
-from egeria_al.imagery.identity import fingerprint, glance, stamp
+from egeria_al.imagery.header import read_header, refuse_unused_options
+from egeria_al.imagery.identity import fingerprint, header_hash, size_and_mtime
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.inspect import inspect_image
 from egeria_al.imagery.options import UNITS, ReadOptions
@@ -95,7 +95,7 @@ class NewImages:
             settings = settings | {"inherited_codes": codes}
         was_there = folder.exists()
         try:
-            with replacing(folder / DATABASE) as draft, closing(Database(draft, create=True)) as database:
+            with atomic_write(folder / DATABASE) as draft, closing(Database(draft, create=True)) as database:
                 catalog = Catalog(database)
                 with database.transaction():
                     catalog.start(settings | {"expected": spec.to_json(), "options": usual.to_json()})
@@ -118,7 +118,7 @@ class NewImages:
         for header in self._headers:
             workspace.spec.check_bands(header, "project")
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
-        wanted = worth_describing(workspace, inspected, is_survey_named=self.survey is not None)
+        wanted = new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
         records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
         if self.survey is None:
             warn_of_a_repeat(workspace, records)
@@ -136,7 +136,7 @@ class NewImages:
         if not self.images:
             raise ArgumentError("No image was given. Name files or folders of imagery.")
         headers = [read_header(path, self._options(path), files) for path, files in self.images.items()]
-        refuse_unused(headers, self.given)
+        refuse_unused_options(headers, self.given)
         return headers
 
     def common_bands(self) -> tuple[str, ...]:
@@ -150,7 +150,7 @@ class NewImages:
         for path in self.images:
             first = records.setdefault(found[path].fingerprint, found[path])
             if first is not found[path]:
-                notify(f"{path}: is a copy of {first.image.path.name}; it counts once.")
+                warn(f"{path}: is a copy of {first.image.path.name}; it counts once.")
         return list(records.values())
 
     def _inspect_one(
@@ -161,9 +161,9 @@ class NewImages:
         place = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name
         try:
             str(place).encode()
-            state = stamp(place)  # taken first, so that a write during the rest is noticed later
+            state = size_and_mtime(place)  # taken first, so that a write during the rest is noticed later
             content = fingerprint(place)
-            look = glance(place)
+            look = header_hash(place)
             image = inspect_image(path, options, self.images[path], bands)
             parts = tuple(replace(part, fingerprint=fingerprint(image.path_of(part))) for part in image.parts)
         except (OSError, UnicodeError) as error:
@@ -173,8 +173,8 @@ class NewImages:
             survey=survey,
             image=replace(image, path=place, parts=parts),
             options=options,
-            stamp=state,
-            glance=look,
+            size_and_mtime=state,
+            header_hash=look,
             added_after=last_action,
         )
         return path, record
@@ -186,7 +186,7 @@ class NewImages:
         caches = [feature_cache(folder, record, spec.tiling(record.image)) for record in records]
         new_folders = [cache.folder for cache in caches if cache.folder and not cache.folder.exists()]
         try:
-            describe_all(caches, self.workers, self.progress)
+            cache_features(caches, self.workers, self.progress)
             records = [replace(r, valid_pixels=c.valid_pixels()) for r, c in zip(records, caches, strict=True)]
             empty = [record.image.path for record in records if record.valid_pixels == 0]
             if empty and len(empty) == len(records):
@@ -201,19 +201,19 @@ class NewImages:
                 raise cannot_write(folder, error) from error
             raise
         for path in empty:
-            notify(f"{path}: {NOTHING_SURVEYED}")
+            warn(f"{path}: {NOTHING_SURVEYED}")
         return records
 
 
-def describe_all(caches: list[FeatureCache], workers: Workers, progress: ProgressCallback) -> None:
-    list(workers.share_out(FeatureCache.complete, [(cache, cache.tiling.image) for cache in caches], progress))
+def cache_features(caches: list[FeatureCache], workers: Workers, progress: ProgressCallback) -> None:
+    list(workers.run_per_image(FeatureCache.complete, [(cache, cache.tiling.image) for cache in caches], progress))
 
 
-def describe_for(workspace: Workspace, spec: InputSpec, workers: Workers) -> None:
+def cache_features_for(workspace: Workspace, spec: InputSpec, workers: Workers) -> None:
     """Cache the tiles that the project is about to change to."""
     present = [record for record in workspace.records() if workspace.problem(record) is None]
     caches = [feature_cache(workspace.folder, record, spec.tiling(record.image)) for record in present]
-    describe_all(caches, workers, no_progress)
+    cache_features(caches, workers, no_progress)
 
 
 def is_auto(size: int | str) -> bool:
@@ -275,7 +275,7 @@ def _conformed(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> Imag
     return replace(record, image=spec.conform(image, record.options, "project"))
 
 
-def worth_describing(workspace: Workspace, records: list[ImageRecord], is_survey_named: bool) -> list[ImageRecord]:
+def new_or_changed(workspace: Workspace, records: list[ImageRecord], is_survey_named: bool) -> list[ImageRecord]:
     """Those that are new or read anew. Lost ones are relinked, and copies named."""
     known = {record.fingerprint: record for record in workspace.records()}
     wanted = []
@@ -288,12 +288,12 @@ def worth_describing(workspace: Workspace, records: list[ImageRecord], is_survey
             wanted.append(_in_place_of(record, old))
         elif workspace.problem(old):
             workspace.move(old, path, record.image.parts)
-            notify(f"{path}: is the lost {old.image.path.name}, found again.")
+            warn(f"{path}: is the lost {old.image.path.name}, found again.")
         else:
             remark = f"{path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
             if is_survey_named and record.survey != old.survey:
                 remark += f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow."
-            notify(remark)
+            warn(remark)
     return wanted
 
 
@@ -314,10 +314,10 @@ def record_images(workspace: Workspace, records: list[ImageRecord], workers: Wor
             if old and path in edited:
                 workspace.catalog.set_fingerprint(old.id, record.fingerprint)
                 record = _in_place_of(record, old)
-                notify(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
+                warn(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
             elif old and old.fingerprint != record.fingerprint:
                 workspace.catalog.put_image(replace(old, removed=True))
-                notify(f"{path}: replaces another image. That one's labels are kept, and return if it is added again.")
+                warn(f"{path}: replaces another image. That one's labels are kept, and return if it is added again.")
             workspace.catalog.put_image(record)
     added = {record.fingerprint for record in records}
     return [record for record in workspace.records() if record.fingerprint in added]
@@ -333,12 +333,12 @@ def warn_of_a_repeat(workspace: Workspace, records: list[ImageRecord]) -> None:
         image = record.image
         if image.path in paths or not image.georeference.on_earth:
             continue
-        near = within_reach(spheres, image.georeference.enclosing_sphere(image.bounds))
+        near = overlapping_spheres(spheres, image.georeference.enclosing_sphere(image.bounds))
         lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
         earlier = [placed[i] for i in near if placed[i].survey == record.survey]
         inside = [is_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
         if np.any(inside, axis=0).mean() > REPEATED_SHARE:
-            notify(
+            warn(
                 f"{image.path}: covers ground that {record.survey} has already, where the earlier image counts. "
                 "If this is a later flight, remove all that you added just now with `Project.remove`, and add it again "
                 "with `survey=NAME`."
@@ -386,7 +386,7 @@ def warn_of_order(workspace: Workspace, added: str) -> None:
     if added == newest and later:
         place = others.index(later[0])
         order = [*others[:place], added, *others[place:]]
-        notify(
+        warn(
             f"By its name {added} is earlier than {later[0]}, but it counts as later, since it was added later. "
             f"If it is earlier, a gain would be told as a loss: give `Project.configure(order={order!r})`."
         )

@@ -5,11 +5,11 @@ from typing import Any
 
 import shapely
 
-from egeria_al.core.errors import InputError, notify
-from egeria_al.core.names import some_of
+from egeria_al.core.errors import InputError, warn
+from egeria_al.core.names import abbreviate_list
 from egeria_al.geo.outlines import Outlines
-from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, outlines_in, read_area, to_wkt, zones_to_wkt
-from egeria_al.mapping.mosaic import require_place
+from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, read_area, to_wkt, zone_outlines, zones_to_wkt
+from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.store.workspace import Workspace
 
 NOTABLE_SHARE = 0.01
@@ -25,18 +25,18 @@ def set_area(workspace: Workspace, path: Path | None, layer: str | None, crs: st
         return
     outline = read_area(path, layer, crs)
     for record in workspace.records():
-        require_place(record.image.path, record.image.georeference, "an area of interest")
+        require_georeference(record.image.path, record.image.georeference, "an area of interest")
     met = _surveys_met(workspace, Outlines([outline]))
     if not met:
         raise InputError(f"{path}: its polygons miss all the imagery. Check their place and coordinate system.")
     if missed := [survey for survey in workspace.catalog.now.surveys if survey not in met]:
-        notify(f"{path}: misses the imagery of {', '.join(missed)}, which cannot be mapped while this is the area.")
+        warn(f"{path}: misses the imagery of {', '.join(missed)}, which cannot be mapped while this is the area.")
     workspace.catalog.configure(area=to_wkt(outline))
     _warn_of_cut_zones(workspace)
 
 
 def set_zones(workspace: Workspace, zones: Zones | None) -> None:
-    if zones is not None and not _surveys_met(workspace, outlines_in(zones)):
+    if zones is not None and not _surveys_met(workspace, zone_outlines(zones)):
         raise InputError("The zones miss all the imagery. Check their place and CRS, and that the images have one.")
     workspace.catalog.configure(zones=zones and zones_to_wkt(zones))
     _warn_of_cut_zones(workspace)
@@ -48,7 +48,7 @@ def _warn_of_cut_zones(workspace: Workspace) -> None:
         return
     outside = {name: outline.difference(area).area / outline.area for name, outline in zones.outlines.items()}
     if cut := [f"{share:.0%} of {name}" for name, share in outside.items() if share >= NOTABLE_SHARE]:
-        notify(f"Outside the area of interest, and so in no figure: {some_of(cut, MOST_ZONES_NAMED)}.")
+        warn(f"Outside the area of interest, and so in no figure: {abbreviate_list(cut, MOST_ZONES_NAMED)}.")
 
 
 def _surveys_met(workspace: Workspace, outlines: Outlines) -> set[str]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from egeria_al.core import limits
-from egeria_al.core.digest import Record
+from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, ProjectError
-from egeria_al.core.names import name_key, tidy_name
+from egeria_al.core.names import name_key, normalise_name
 from egeria_al.imagery.identity import FileVersion
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
@@ -37,9 +37,9 @@ class Classes:
         return {code: self.names[code] for code in standing if code not in self.removed}
 
     @property
-    def identity(self) -> Record:
+    def identity(self) -> NamedValues:
         removed = {"removed": tuple(sorted(self.removed))} if self.removed else {}  # format 1 had none
-        return Record("Classes", names=self.names, targets=self.targets, **removed)
+        return NamedValues("Classes", names=self.names, targets=self.targets, **removed)
 
     def find(self, name: str) -> int | None:
         code = self.find_even_if_removed(name)
@@ -57,7 +57,7 @@ class Classes:
 
 
 def checked_name(text: str, what: str) -> str:
-    if not limits.is_name(name := tidy_name(str(text))):
+    if not limits.is_name(name := normalise_name(str(text))):
         raise ArgumentError(f"{text!r} cannot name a {what}. Use 1 to {limits.NAME_LENGTH} printable characters.")
     return name
 
@@ -70,8 +70,8 @@ class ImageRecord:
     survey: str
     image: Image
     options: ReadOptions
-    stamp: str
-    glance: str
+    size_and_mtime: str
+    header_hash: str
     added_after: int  # the last action before it came
     id: int = 0
     relative_path: str = ""
@@ -80,11 +80,11 @@ class ImageRecord:
 
     @property
     def file(self) -> FileVersion:
-        return FileVersion.of(self.image, self.stamp, self.fingerprint)
+        return FileVersion.of(self.image, self.size_and_mtime, self.fingerprint)
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class CatalogState:
     revision: int
     settings: dict[str, Any]
     classes: Classes
@@ -95,17 +95,17 @@ class Snapshot:
 class Catalog:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._snapshot: Snapshot | None = None
+        self._snapshot: CatalogState | None = None
 
     @property
-    def now(self) -> Snapshot:
+    def now(self) -> CatalogState:
         """The present state, whichever process last changed it."""
         if self._snapshot is None or self._snapshot.revision != self._database.value("SELECT revision FROM settings"):
             with self._database.transaction(writes=False):
                 self._snapshot = self._read()
         return self._snapshot
 
-    def _read(self) -> Snapshot:
+    def _read(self) -> CatalogState:
         rows = self._database.rows
         ((revision, settings),) = rows("SELECT revision, json FROM settings")
         classes = rows("SELECT name, coalesce(merged_into, code), removed FROM classes ORDER BY code")
@@ -113,6 +113,7 @@ class Catalog:
         records = {}
         for row in rows(f"SELECT {', '.join(IMAGE_COLUMNS)} FROM images ORDER BY id"):
             fields = dict(zip(IMAGE_COLUMNS, row, strict=True))
+            fields["size_and_mtime"], fields["header_hash"] = fields.pop("stamp"), fields.pop("glance")
             fields["image"] = Image.from_json(Path(fields.pop("path")), json.loads(fields.pop("reading")))
             fields["options"] = ReadOptions.from_json(json.loads(fields["options"]))
             fields["survey"], fields["removed"] = surveys[fields["survey"]], bool(fields["removed"])
@@ -120,7 +121,7 @@ class Catalog:
         used = {record.survey for record in records.values() if not record.removed}
         stored = json.loads(settings)
         order = dict.fromkeys([*stored.get("survey_order", ()), *surveys.values()])  # then as they were added
-        return Snapshot(
+        return CatalogState(
             revision,
             stored,
             Classes(
@@ -195,10 +196,10 @@ class Catalog:
                 "survey": self._database.value("SELECT id FROM surveys WHERE name = ?", record.survey),
                 "path": str(record.image.path),
                 "relative_path": self.relative_path(record.image.path),
-                "stamp": record.stamp,
+                "stamp": record.size_and_mtime,
                 "reading": json.dumps(record.image.to_json()),
                 "options": json.dumps(record.options.to_json()),
-                "glance": record.glance,
+                "glance": record.header_hash,
                 "valid_pixels": record.valid_pixels,
                 "added_after": record.added_after,
                 "removed": record.removed,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from egeria_al.core.errors import ArgumentError, InputError
-from egeria_al.core.names import name_key, tidy_heading, tidy_name
+from egeria_al.core.names import name_key, normalise_heading, normalise_name
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.layers import Layer, has_value, text_field
 from egeria_al.geo.readers import Records
@@ -28,10 +28,10 @@ def class_column(rows: Records, field: str | None, is_class: Callable[[str], boo
         return layer_classes(table.path, rows.layer, field, is_class)
     columns = {heading: [cells[i] for cells in table.rows] for i, heading in enumerate(table.headings)}
     field = field or _evident_field(columns, is_class)
-    candidates = [heading for heading in table.headings if tidy_heading(heading) in CLASS]
+    candidates = [heading for heading in table.headings if normalise_heading(heading) in CLASS]
     if field is None and len(candidates) > 1:
         raise InputError(f"{table.path}: say which column holds the class with `field=` ({', '.join(candidates)}).")
-    return rows.texts([tidy_heading(field or candidates[0])]) or [""] * len(table.rows)
+    return rows.texts([normalise_heading(field or candidates[0])]) or [""] * len(table.rows)
 
 
 def layer_classes(path: Path, layer: Layer, field: str | None, is_class: Callable[[str], bool]) -> list[str]:
@@ -42,16 +42,16 @@ def layer_classes(path: Path, layer: Layer, field: str | None, is_class: Callabl
 
 
 def _texts(values: Array) -> list[str]:
-    return [tidy_name(str(value)) if has_value(value) else "" for value in values.tolist()]
+    return [normalise_name(str(value)) if has_value(value) else "" for value in values.tolist()]
 
 
 def _evident_field(columns: dict[str, list[str]], is_class: Callable[[str], bool]) -> str | None:
     """The one called "class"; or else the only likely one that names a class, if its rivals are vague."""
-    if "class" in map(tidy_heading, columns):
+    if "class" in map(normalise_heading, columns):
         return "class"
-    plain = {name for name in columns if tidy_heading(name) in CLASS and tidy_heading(name) not in VAGUE}
+    plain = {name for name in columns if normalise_heading(name) in CLASS and normalise_heading(name) not in VAGUE}
     for names in (CLASS, REMARKS):
-        likely = {tuple(texts): name for name, texts in columns.items() if tidy_heading(name) in names}
+        likely = {tuple(texts): name for name, texts in columns.items() if normalise_heading(name) in names}
         if holding := [name for texts, name in likely.items() if any(map(is_class, set(texts)))]:
             return holding[0] if len(plain.union(holding)) == 1 else None
     return None

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import psutil
 
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, notify
+from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, warn
 from egeria_al.store.migrations import MIGRATIONS
 
 APPLICATION_ID = 0x45474552  # "EGER"
@@ -89,7 +89,7 @@ class Database:
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         with self._lock, self._explained():
-            return in_turn(self.path, lambda: self._connection.execute(sql, values).fetchall())
+            return retry_while_locked(self.path, lambda: self._connection.execute(sql, values).fetchall())
 
     def value(self, sql: str, *values: object) -> Any:
         rows = self.rows(sql, *values)
@@ -98,7 +98,7 @@ class Database:
     def execute(self, sql: str, *values: object) -> int:
         """Returns the id of an inserted row."""
         with self._lock, self._explained():
-            return in_turn(self.path, lambda: self._connection.execute(sql, values).lastrowid or 0)
+            return retry_while_locked(self.path, lambda: self._connection.execute(sql, values).lastrowid or 0)
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         with self.transaction(), self._explained():
@@ -160,7 +160,7 @@ def is_locked(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
-def in_turn(path: Path, attempt: Callable[[], Result]) -> Result:
+def retry_while_locked(path: Path, attempt: Callable[[], Result]) -> Result:
     """Repeat a statement for as long as it is worth waiting. It must be one that does nothing when it is refused."""
     start = time.monotonic()
     has_told = False
@@ -172,7 +172,7 @@ def in_turn(path: Path, attempt: Callable[[], Result]) -> Result:
             if not is_locked(error) or waited >= WAIT_SECONDS:
                 raise
             if waited >= QUIET_SECONDS and not has_told:
-                notify(f"{path}: is locked by another command or program. Waiting for it.")
+                warn(f"{path}: is locked by another command or program. Waiting for it.")
                 has_told = True
 
 
@@ -186,7 +186,7 @@ def warn_if_unsafe(folder: Path) -> None:
         (folder / f"{WARNED}{digest(socket.gethostname(), str(folder))}").touch(exist_ok=False)
     except OSError:  # said before, or else nothing can be written here and so nothing damaged
         return
-    notify(
+    warn(
         f"{folder}: is {hazard}, where labels can be lost or damaged if two machines use the project. "
         "Move it to a local folder, or use it from one machine only. To share work, use copies and `Project.merge`."
     )

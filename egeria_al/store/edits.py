@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, notify
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import NO_DATA, Array
-from egeria_al.geo.antimeridian import untorn
+from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84, Georeference
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.writers import layer_writer
-from egeria_al.geo.zones import outlines_of, to_wkt
-from egeria_al.imagery.identity import FileVersion, glance
-from egeria_al.mapping.mosaic import Edits, require_place
+from egeria_al.geo.zones import polygons_in_degrees, to_wkt
+from egeria_al.imagery.identity import FileVersion, header_hash
+from egeria_al.mapping.mosaic import EditOverlay, require_georeference
 from egeria_al.store.class_columns import layer_classes
 from egeria_al.store.edit_log import EditRecord
 from egeria_al.store.label_log import Answer, Place
@@ -77,16 +77,14 @@ def import_edits(
 ) -> list[int]:
     """All or none. Returns the numbers of the file's edits, which take the place of any that are the same."""
     features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
-    outlines = outlines_of(path, source, features)
+    outlines = polygons_in_degrees(path, source, features)
     names = [name] * len(outlines) if name else _class_column(workspace, path, source, field)
     codes = [_code(workspace, f"{path}, {feature}", text) for feature, text in zip(features, names, strict=True)]
     met = _meeting_imagery(workspace, survey, Outlines(outlines))
     if not met:
         raise InputError(f"{path}: no polygon meets the imagery of {survey}. Check its coordinates, and `survey=`.")
     if missed := len(outlines) - len(met):
-        notify(
-            f"{path}: {missed} of its {len(outlines)} polygons miss the imagery of {survey}, and change nothing yet."
-        )
+        warn(f"{path}: {missed} of its {len(outlines)} polygons miss the imagery of {survey}, and change nothing yet.")
     drawn = list(dict.fromkeys(zip(codes, map(to_wkt, outlines), strict=True)))
     with workspace.database.transaction():
         present = workspace.edits.present(survey)
@@ -96,7 +94,7 @@ def import_edits(
         wanted = set(drawn)
         workspace.edits.remove([edit.id for edit in present if (edit.code, edit.outline) in wanted])
         if stale := [e.id for e in present if e.source == _file_name(path) and (e.code, e.outline) not in wanted]:
-            notify(
+            warn(
                 f"{path}: {len(stale)} edits from an earlier file of this name are not in it, and still count. "
                 f"`Project.remove_edits({stale})` takes them back."
             )
@@ -125,7 +123,7 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
         except EgeriaError as error:
             raise type(error)(str(error).replace(str(drawn), str(path))) from error
     for reason, features in imported.left_out.items():
-        notify(f"{path}: {len(features)} of its polygons gave no label, or not everywhere: {reason}.")
+        warn(f"{path}: {len(features)} of its polygons gave no label, or not everywhere: {reason}.")
 
 
 def _file_name(path: Path) -> str:
@@ -143,15 +141,15 @@ def with_edited_classes(codes: list[int], edits: list[EditRecord]) -> list[int]:
     return codes + sorted({edit.code for edit in edits if edit.code is not None} - set(codes))
 
 
-def as_overlay(edits: list[EditRecord], codes: list[int]) -> Edits | None:
+def as_overlay(edits: list[EditRecord], codes: list[int]) -> EditOverlay | None:
     """`codes` come from `with_edited_classes`."""
     if not edits:
         return None
     values = [NO_DATA if edit.code is None else codes.index(edit.code) for edit in edits]
-    return Edits(Outlines(shapely.from_wkt([edit.outline for edit in edits])), values)
+    return EditOverlay(Outlines(shapely.from_wkt([edit.outline for edit in edits])), values)
 
 
-def edits_by_image(workspace: Workspace) -> Callable[[Path], Edits | None]:
+def edits_by_image(workspace: Workspace) -> Callable[[Path], EditOverlay | None]:
     """Return a function that gives the hand edits on an image file's map, in the project's class codes.
 
     A file has the edits of its survey if it is one of the project's images, wherever it lies.
@@ -160,16 +158,16 @@ def edits_by_image(workspace: Workspace) -> Callable[[Path], Edits | None]:
     for survey in workspace.catalog.now.surveys:
         if present := workspace.edits.present(survey):
             values = [NO_DATA if edit.code is None else workspace.classes.targets[edit.code] for edit in present]
-            overlays[survey] = Edits(Outlines(shapely.from_wkt([edit.outline for edit in present])), values)
+            overlays[survey] = EditOverlay(Outlines(shapely.from_wkt([edit.outline for edit in present])), values)
     edited = defaultdict(list)
     for record in workspace.records():
         if record.survey in overlays:
-            edited[record.glance].append(record)
+            edited[record.header_hash].append(record)
 
-    def edits_for(path: Path) -> Edits | None:
+    def edits_for(path: Path) -> EditOverlay | None:
         with suppress(OSError):  # whoever reads the image next says what is wrong with it
-            for record in edited.get(glance(path), ()) if edited else ():
-                if FileVersion(path, record.stamp, record.fingerprint).matches():
+            for record in edited.get(header_hash(path), ()) if edited else ():
+                if FileVersion(path, record.size_and_mtime, record.fingerprint).matches():
                     return overlays[record.survey]
         return None
 
@@ -197,7 +195,7 @@ def _code(workspace: Workspace, where: str, name: str) -> int | None:
 def _meeting_imagery(workspace: Workspace, survey: str, outlines: Outlines) -> set[int]:
     met = set()
     for image in (record.image for record in workspace.records(survey)):
-        require_place(image.path, image.georeference, "hand edits")
+        require_georeference(image.path, image.georeference, "hand edits")
         met |= set(outlines.meeting(image.georeference, image.bounds))
     return met
 
@@ -236,10 +234,10 @@ def edit_places(workspace: Workspace, places: Sequence[Place], code: int | None,
     outlines = []
     for image, record in records.items():
         grid = record.image.georeference
-        require_place(record.image.path, grid, "hand edits")
+        require_georeference(record.image.path, grid, "hand edits")
         boxes = [shapely.box(x, y, x + width, y + height) for own, (x, y, width, height) in places if own == image]
         outlines.append(shapely.transform(shapely.union_all(boxes), partial(_in_degrees, grid)))
-    outline = shapely.union_all(shapely.make_valid(untorn(np.array(outlines))))
+    outline = shapely.union_all(shapely.make_valid(unwrap_antimeridian(np.array(outlines))))
     return workspace.edits.add(surveys.pop(), code, to_wkt(outline), source)
 
 

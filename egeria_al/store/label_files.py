@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from egeria_al.core.errors import InputError, notify
+from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import name_key, tidy_heading
+from egeria_al.core.names import name_key, normalise_heading
 from egeria_al.core.tiles import Window
 from egeria_al.geo.datasets import SHAPEFILE, is_geodatabase
 from egeria_al.geo.georeference import LONLAT
@@ -20,7 +20,7 @@ from egeria_al.imagery.discover import SUFFIXES
 from egeria_al.store.catalog import ImageRecord, checked_name
 from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translated
 from egeria_al.store.label_log import Answer, Place
-from egeria_al.store.labels import as_label, names_a_class, resolve
+from egeria_al.store.labels import as_label, names_a_class, resolve_labels
 from egeria_al.store.locate import Locator, find_record
 from egeria_al.store.masks import find_masks, sample_mask
 from egeria_al.store.placement import Placement
@@ -164,7 +164,7 @@ def _holds_masks(path: Path) -> bool:
 def _present_codes(workspace: Workspace, places: list[Place]) -> dict[Place, int | None]:
     """The class of each place: its own label's, though a later one may supersede it, or else its tile's."""
     own = workspace.log.latest_answers()
-    by_tile = resolve(workspace).answers
+    by_tile = resolve_labels(workspace).answers
     active = workspace.classes.active
     codes: dict[Place, int | None] = dict.fromkeys(places)
     for place in places:
@@ -210,7 +210,7 @@ def _read_marks(workspace: Workspace, path: Path, options: ImportOptions) -> Ite
 def _row_marks(
     workspace: Workspace, path: Path, image: ImageRecord | None, values: dict[str, str], options: ImportOptions
 ) -> Iterator[_Mark]:
-    class_headings = [tidy_heading(options.field)] if options.field else CLASS
+    class_headings = [normalise_heading(options.field)] if options.field else CLASS
     wanted = (
         f"a class column ({options.field or 'class or label; else give `field=`'}) and coordinates "
         "(lon,lat or easting,northing or x,y)"
@@ -260,7 +260,7 @@ def write_rows(path: Path, layer: str, headings: list[str], rows: list[dict[str,
 
 
 def export_labels(workspace: Workspace, path: Path) -> None:
-    resolved = resolve(workspace)
+    resolved = resolve_labels(workspace)
     rows = []
     for answer in resolved.labels:
         record = workspace.record(answer.image)
@@ -281,9 +281,9 @@ def export_labels(workspace: Workspace, path: Path) -> None:
         rows.append(row)
     write_rows(path, "labels", HEADINGS, rows)
     if resolved.set_aside:
-        notify(f"{path}: leaves out {resolved.set_aside} labels of removed classes. They stay in the project.")
+        warn(f"{path}: leaves out {resolved.set_aside} labels of removed classes. They stay in the project.")
     if resolved.superseded:
-        notify(
+        warn(
             f"{path}: leaves out {resolved.superseded} labels that share a tile with a later one at this tile size. "
             "They stay in the project, and count again at the size that they were given at."
         )

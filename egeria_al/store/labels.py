@@ -16,7 +16,7 @@ from typing import NamedTuple
 from egeria_al.core.errors import ArgumentError, ProjectError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Label, Window
-from egeria_al.store.catalog import Snapshot
+from egeria_al.store.catalog import CatalogState
 from egeria_al.store.label_log import Answer, Place
 from egeria_al.store.workspace import TileIndex, Workspace, tile_index
 
@@ -75,7 +75,7 @@ class LabelSet:
         return len(self.counts.keys() - {None}) > 1
 
 
-def resolve(workspace: Workspace, answers: Mapping[Place, Answer] | None = None) -> LabelSet:
+def resolve_labels(workspace: Workspace, answers: Mapping[Place, Answer] | None = None) -> LabelSet:
     """The project's own answers, or the given ones, oldest first."""
     if answers is None:
         answers = workspace.log.latest_answers()
@@ -140,7 +140,7 @@ class LabelResolver:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._source: tuple[Mapping[Place, Answer], Snapshot] | None = None
+        self._source: tuple[Mapping[Place, Answer], CatalogState] | None = None
         self._history: deque[_Resolved] = deque(maxlen=KEPT_SETS)
         self._lock = threading.Lock()
 
@@ -162,7 +162,7 @@ class LabelResolver:
         while history and not history[-1].is_start_of(places, answers):
             history.pop()
         if not history:
-            history.append(_Resolved(places, answers, resolve(self._workspace, latest)))
+            history.append(_Resolved(places, answers, resolve_labels(self._workspace, latest)))
         elif (known := len(history[-1].places)) < len(places):
             new = zip(places[known:], answers[known:], strict=True)
             history.append(_Resolved(places, answers, _extended(self._workspace, history[-1].labels, new)))

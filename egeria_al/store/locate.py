@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import tidy_name
+from egeria_al.core.names import normalise_name
 from egeria_al.core.tiles import Array, Tile, Window
 from egeria_al.geo.georeference import parse_crs
-from egeria_al.imagery.grouping import name_of
-from egeria_al.imagery.identity import glance, has_content
+from egeria_al.imagery.grouping import image_name
+from egeria_al.imagery.identity import has_content, header_hash
 from egeria_al.imagery.image import Image
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.label_log import Place
@@ -53,8 +53,8 @@ def records_of_file(workspace: Workspace, path: Path) -> list[ImageRecord]:
         resolved = path.resolve()
         matches = [record for record in records if resolved in map(Path.resolve, record.image.files)]
     if not matches and path.is_file():
-        look = glance(path)
-        matches = [record for record in records if record.glance == look and has_content(path, record.fingerprint)]
+        look = header_hash(path)
+        matches = [record for record in records if record.header_hash == look and has_content(path, record.fingerprint)]
     return matches[-1:]
 
 
@@ -65,7 +65,7 @@ def records_named(workspace: Workspace, name: str) -> list[ImageRecord]:
     def shared_parts(image: Image) -> int:
         path = image.path
         # An image of several files also goes by any of them, and by what its maps are called.
-        names = (name_of(path, image.files), *image.files) if image.parts else (path,)
+        names = (image_name(path, image.files), *image.files) if image.parts else (path,)
         if file not in {_folded(text) for name in names for text in (name.name, name.stem)}:
             return 0
         for count, (wanted, own) in enumerate(zip(reversed(folders), reversed(path.parent.parts), strict=False), 1):
@@ -136,4 +136,4 @@ class Locator:
 
 
 def _folded(part: str) -> str:
-    return tidy_name(part).casefold()
+    return normalise_name(part).casefold()

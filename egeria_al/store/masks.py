@@ -12,7 +12,7 @@ from PIL import ImageColor
 from rasterio.enums import ColorInterp
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from egeria_al.core.errors import ArgumentError, InputError, notify
+from egeria_al.core.errors import ArgumentError, InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import CLEARLY_SOME, NO_DATA, Array, TileWindow, Window
 from egeria_al.features.describe import HALF_VALID
@@ -23,7 +23,7 @@ from egeria_al.imagery.reader import is_lossy, open_raster
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.class_columns import UNLABELLED, parse_values
 from egeria_al.store.label_log import Place
-from egeria_al.store.labels import resolve
+from egeria_al.store.labels import resolve_labels
 from egeria_al.store.locate import records_named
 from egeria_al.store.workspace import Workspace
 
@@ -270,7 +270,7 @@ def check_orientation(workspace: Workspace, mask: Mask, record: ImageRecord, cla
     codes = [workspace.classes.find(name) for name in names]
     labels = {
         (row, col): codes.index(answer.code)
-        for (image, col, row), answer in resolve(workspace).answers.items()
+        for (image, col, row), answer in resolve_labels(workspace).answers.items()
         if image == record.id and answer.code is not None and answer.code in codes
     }
     fits = {turn: _agreement(labels, own) for turn, own in turned.items()}
@@ -281,7 +281,7 @@ def _warn(path: Path, evidence: str, as_it_is: float | None, fits: dict[str, flo
     best = max(fits, key=lambda turn: fits[turn] or 0)
     if as_it_is is None or (fits[best] or 0) < max(as_it_is * TIMES_BETTER, as_it_is + BETTER_BY):
         return False
-    notify(
+    warn(
         f"{path}: seems to be {best}, since it fits {evidence} much better the other way round. Compare the two. "
         "If it is, take this import back with `Project.undo`, turn the mask, and import it again."
     )

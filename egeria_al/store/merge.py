@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError, ProjectError
-from egeria_al.core.files import remove_drafts, replacing
+from egeria_al.core.files import atomic_write, remove_drafts
 from egeria_al.store.audit_log import ADD_ANSWER, AuditLog, SampledMap
 from egeria_al.store.database import Database
 from egeria_al.store.label_log import COLUMNS, LabelLog
-from egeria_al.store.labels import resolve
+from egeria_al.store.labels import resolve_labels
 from egeria_al.store.workspace import AUDITED_MODELS, DATABASE, Workspace
 
 Pixel = tuple[int, int, int, int]  # an audit point's image, x, y and stratum
@@ -247,9 +247,9 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
         for model in (folder / AUDITED_MODELS).glob("*.model"):
             if not (copy := workspace.folder / AUDITED_MODELS / model.name).exists():
                 remove_drafts(copy.parent, [copy])  # of a merge that was killed
-                with replacing(copy) as draft:
+                with atomic_write(copy) as draft:
                     shutil.copyfile(model, draft)
-    disputed = sum(label.is_disputed for label in resolve(workspace).labels)
+    disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
     new_classes = [name for name in workspace.classes.active.values() if name not in known]
     return Merged(labels, audits, answers, edits, new_classes, disputed, reopened)
 

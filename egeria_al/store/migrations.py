@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from egeria_al.core.errors import EgeriaError, notify
-from egeria_al.core.names import some_of
+from egeria_al.core.errors import EgeriaError, warn
+from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery.bands import ALPHA, IGNORED
 from egeria_al.imagery.header import read_header
 from egeria_al.imagery.image import Image
@@ -52,9 +52,9 @@ def _write_out_options(connection: sqlite3.Connection, folder: Path) -> None:
                 break
         connection.execute("UPDATE settings SET json = ?", (json.dumps(settings | {"options": usual.to_json()}),))
     if misread:
-        notify(
-            f"{some_of(misread, 3)}: an earlier release misread the bands, scale or no-data value, and they are still "
-            "read that way. `Project.reread` corrects that and keeps the labels."
+        warn(
+            f"{abbreviate_list(misread, 3)}: an earlier release misread the bands, scale or no-data value, "
+            "and they are still read that way. `Project.reread` corrects that and keeps the labels."
         )
 
 

@@ -12,7 +12,7 @@ import shapely
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo import headings
-from egeria_al.geo.antimeridian import JUMP, TURN, rejoined
+from egeria_al.geo.antimeridian import JUMP, TURN, join_across_antimeridian
 from egeria_al.geo.georeference import LONLAT, parse_crs
 from egeria_al.geo.layers import require_crs
 from egeria_al.geo.readers import Records
@@ -20,7 +20,7 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.class_columns import IMAGE, NO_POSITION, WINDOW
 from egeria_al.store.label_log import Place
 from egeria_al.store.locate import OUTSIDE, UNSURVEYED, Locator, is_within, records_named, records_of_file
-from egeria_al.store.shapes import MAP, NO_SHAPE, PIXEL, Drawing, Placed
+from egeria_al.store.shapes import MAP, NO_SHAPE, PIXEL, LabelShapes, Placed
 
 NO_IMAGE, OTHER_IMAGE = "on an image that is not in the project", "made on another image (its fingerprint differs)"
 WHICH_IMAGE = "in pixels but without an image: add an image column or give `image=`"
@@ -142,7 +142,7 @@ class Placement:
         return places
 
     @cached_property
-    def drawing(self) -> Drawing | None:
+    def drawing(self) -> LabelShapes | None:
         """The file's shapes, if it has any."""
         layer, path = self.source.layer, self.source.table.path
         if layer is None:
@@ -154,9 +154,9 @@ class Placement:
             if self.source.is_sized and np.nanmax(shapely.bounds(layer.shapes), initial=0) < SHARES:
                 raise InputError(f"{path}: its boxes are in shares of the image. Give them in pixels.")
             images = [self._image_of_pixels(image()) for image in self._images()]
-            return Drawing.of(self.locator, layer.shapes, PIXEL, images, self.as_points)
-        shapes = rejoined(self.source.layer_in(None if system == MAP else system).shapes)
-        return Drawing.of(self.locator, shapes, system, [self.image] * len(shapes), self.as_points)
+            return LabelShapes.of(self.locator, layer.shapes, PIXEL, images, self.as_points)
+        shapes = join_across_antimeridian(self.source.layer_in(None if system == MAP else system).shapes)
+        return LabelShapes.of(self.locator, shapes, system, [self.image] * len(shapes), self.as_points)
 
     def _anchors(self, shapes: Array) -> tuple[Array, Array]:
         """A point of each shape that should lie on the imagery."""
@@ -177,7 +177,7 @@ class Placement:
     def _image_of_pixels(self, named: ImageRecord | str | None) -> ImageRecord | str:
         return named or (self.locator.records[0] if len(self.locator.records) == 1 else WHICH_IMAGE)
 
-    def _shapes(self, drawing: Drawing, exact: list[Place | str | None]) -> list[Placed]:
+    def _shapes(self, drawing: LabelShapes, exact: list[Place | str | None]) -> list[Placed]:
         path = self.source.table.path
         if None in exact:
             require_crs(path, drawing.system)
@@ -195,7 +195,7 @@ class Placement:
                 )
         return placed
 
-    def _require_images(self, drawing: Drawing) -> None:
+    def _require_images(self, drawing: LabelShapes) -> None:
         if drawing.system == PIXEL or self.locator.placed(drawing.crs, self.image):
             return
         path, gridded = self.source.table.path, self.locator.placed(None, self.image)
@@ -208,7 +208,7 @@ class Placement:
             "If its numbers are the imagery's own, give `crs='map'`."
         )
 
-    def _unless_moved(self, drawing: Drawing, known: Place | str, row: int) -> Place | str:
+    def _unless_moved(self, drawing: LabelShapes, known: Place | str, row: int) -> Place | str:
         """An exported point that was dragged elsewhere in a GIS goes where it is now."""
         shape = drawing.shapes[row]
         if isinstance(known, str) or shape is None or shape.geom_type != "Point" or shape.is_empty:

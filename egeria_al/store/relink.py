@@ -9,8 +9,8 @@ from pathlib import Path
 
 from egeria_al.core.errors import EgeriaError, InputError, ProjectError
 from egeria_al.imagery.discover import image_files, is_image_name
-from egeria_al.imagery.identity import glance, has_content, stamp
-from egeria_al.imagery.image import Image, Part, relative_name
+from egeria_al.imagery.identity import has_content, header_hash, size_and_mtime
+from egeria_al.imagery.image import ExtraFile, Image, relative_name
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import DATABASE, Workspace
 
@@ -64,7 +64,7 @@ def _is_in_place(workspace: Workspace, record: ImageRecord) -> bool:
     if beside != record.image.path and beside.exists():
         return False
     try:
-        return all(stamp(file.path) == file.stamp for file in (record.file, *record.file.parts))
+        return all(size_and_mtime(file.path) == file.size_and_mtime for file in (record.file, *record.file.parts))
     except OSError:
         return False
 
@@ -89,12 +89,12 @@ def _files_below(place: Path) -> Iterator[Path]:
 
 
 def _adopt(workspace: Workspace, records: list[ImageRecord], candidates: list[Path]) -> list[Path]:
-    look_at = cache(glance)
+    look_at = cache(header_hash)
     moves = []
     for record in records:
         for path in [*candidates, *([record.image.path] if record.image.parts else [])]:
             with suppress(OSError):
-                if look_at(path) == record.glance and has_content(path, record.fingerprint):
+                if look_at(path) == record.header_hash and has_content(path, record.fingerprint):
                     found = replace(record.image, path=Path(os.path.normpath(path)))
                     moves.append((record, found.path, tuple(_part(found, part, candidates) for part in found.parts)))
                     break
@@ -105,11 +105,11 @@ def _adopt(workspace: Workspace, records: list[ImageRecord], candidates: list[Pa
     return [path for record, path, _ in moves if workspace.problem(workspace.record(record.id)) is None]
 
 
-def _part(image: Image, part: Part, candidates: list[Path]) -> Part:
+def _part(image: Image, part: ExtraFile, candidates: list[Path]) -> ExtraFile:
     """Where one of an image's further files is now. As it was, if it is not found."""
-    size = part.stamp.partition(":")[0]
+    size = part.size_and_mtime.partition(":")[0]
     for path in (image.path_of(part), *candidates):
         with suppress(OSError):
-            if stamp(path).partition(":")[0] == size and has_content(path, part.fingerprint or ""):
-                return replace(part, name=relative_name(path, image.path), stamp=stamp(path))
+            if size_and_mtime(path).partition(":")[0] == size and has_content(path, part.fingerprint or ""):
+                return replace(part, name=relative_name(path, image.path), size_and_mtime=size_and_mtime(path))
     return part

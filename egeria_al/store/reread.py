@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from egeria_al.core.errors import notify
+from egeria_al.core.errors import warn
 from egeria_al.core.parallel import ProgressCallback, Workers
 from egeria_al.imagery.band_values import GLINT_FACTOR
 from egeria_al.imagery.options import ReadOptions
@@ -47,7 +47,7 @@ def reread_images(
     settings: dict[str, Any] = {"expected": spec.to_json(), "options": usual.to_json()}
     if workspace.inherited and not _reads_alike(old, records, {}):
         settings["inherited_codes"] = None
-        notify("The model that the project was started from read its bands in another way, and is no longer used.")
+        warn("The model that the project was started from read its bands in another way, and is no longer used.")
     changed = [new.image for new, was in zip(records, old, strict=True) if _form(new) != _form(was)]
     if changed:
         settings["least_model_format"] = max(workspace.least_model_format, 2)

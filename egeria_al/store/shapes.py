@@ -12,8 +12,8 @@ import shapely
 
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.features.embedding import thinned
-from egeria_al.geo.layers import LINES, POINTS, POLYGONS, enclosed, parts_of, repaired
+from egeria_al.features.embedding import subsample
+from egeria_al.geo.layers import LINES, POINTS, POLYGONS, enclosed_polygon, parts_of, valid_polygon
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.label_log import Place
 from egeria_al.store.locate import OUTSIDE, Locator
@@ -37,7 +37,7 @@ TILES_A_BORDER, BORDER_TILES_TRIED = 10, 40  # between two polygons
 
 
 @dataclass(frozen=True, eq=False)
-class Drawing:
+class LabelShapes:
     """`system` is a coordinate system, `MAP` or `PIXEL`. With `as_points`, a small polygon counts as its middle."""
 
     locator: Locator
@@ -47,11 +47,13 @@ class Drawing:
     as_points: bool
 
     @classmethod
-    def of(cls, locator: Locator, shapes: Array, system: str | None, images: list[Any], as_points: bool) -> "Drawing":
+    def of(
+        cls, locator: Locator, shapes: Array, system: str | None, images: list[Any], as_points: bool
+    ) -> "LabelShapes":
         """A line that goes round some ground stands for that ground."""
         shapes = shapes.copy()
         for row in np.flatnonzero(shapely.get_dimensions(shapes) == LINES):
-            shapes[row] = enclosed(shapes[row]) or shapes[row]
+            shapes[row] = enclosed_polygon(shapes[row]) or shapes[row]
         return cls(locator, shapes, system, images, as_points)
 
     @property
@@ -71,7 +73,7 @@ class Drawing:
             if self.system == PIXEL and image:
                 return self.locator.in_pixels(image, x, y)
             return self.locator.on_map(x, y, self.crs, image)
-        shape = repaired(shape) if dimension == POLYGONS else shapely.MultiLineString(parts_of(shape, LINES))
+        shape = valid_polygon(shape) if dimension == POLYGONS else shapely.MultiLineString(parts_of(shape, LINES))
         if shape is None:
             return [NO_SHAPE]
         shape = shapely.segmentize(shape, shape.envelope.length / PIECES)
@@ -109,7 +111,7 @@ class Drawing:
         return self.locator.in_pixels(record, *shapely.get_coordinates(points).T)
 
     def _within(self, record: ImageRecord, outline: Any) -> Placed:
-        inside = repaired(outline)
+        inside = valid_polygon(outline)
         if inside is None or (inside := inside & _frame(record)).area == 0:
             return []
         centres = [window.centre for window in self._covered_tiles(record, inside)]
@@ -142,7 +144,7 @@ def _frame(record: ImageRecord) -> Any:
     return shapely.box(0, 0, record.image.width, record.image.height)
 
 
-def mixed_tiles(drawing: Drawing, names: list[str]) -> dict[Place, tuple[int, int]]:
+def mixed_tiles(drawing: LabelShapes, names: list[str]) -> dict[Place, tuple[int, int]]:
     """For some tiles along each border, the rows of the polygon that covers most of it and of the second."""
     found: dict[Place, tuple[int, int]] = {}
     for record, rows in drawing.polygons_by_image():
@@ -150,7 +152,7 @@ def mixed_tiles(drawing: Drawing, names: list[str]) -> dict[Place, tuple[int, in
         frame = shapely.box(0, 0, record.image.width, record.image.height)
         moved = drawing.in_pixels(record, drawing.shapes[rows])
         near = np.flatnonzero(shapely.intersects(shapely.envelope(moved), frame)).tolist()
-        outlines = {rows[i]: outline for i in near if (outline := repaired(moved[i])) is not None}
+        outlines = {rows[i]: outline for i in near if (outline := valid_polygon(moved[i])) is not None}
         within = np.array(list(outlines.values()), object) & frame
         found |= _on_image(drawing.locator, record, list(outlines), within, names)
     return found
@@ -167,7 +169,7 @@ def _on_image(
             continue
         border = outlines[first].boundary & outlines[second].buffer(size / 4)
         corners = shapely.get_coordinates(shapely.segmentize(border, size))
-        along = locator.in_pixels(record, *corners[thinned(np.arange(len(corners)), BORDER_TILES_TRIED)].T)
+        along = locator.in_pixels(record, *corners[subsample(np.arange(len(corners)), BORDER_TILES_TRIED)].T)
         mixed = []
         for place in dict.fromkeys(place for place in along if not isinstance(place, str)):
             x, y, width, height = place[1]
@@ -180,5 +182,5 @@ def _on_image(
                 main, also = (int(order[0]) for order in mixed_classes(shares[:, None]))
                 origins = [rows[own[0]] for own in pieces.values()]
                 mixed += [] if also == NO_DATA else [(place, (origins[main], origins[also]))]
-        found |= dict(mixed[i] for i in thinned(np.arange(len(mixed)), TILES_A_BORDER))
+        found |= dict(mixed[i] for i in subsample(np.arange(len(mixed)), TILES_A_BORDER))
     return found

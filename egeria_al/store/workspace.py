@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, ProjectError, notify
-from egeria_al.core.files import replacing
+from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, ProjectError, warn
+from egeria_al.core.files import atomic_write
 from egeria_al.core.memo import Memo
 from egeria_al.core.names import name_key
 from egeria_al.core.parallel import Workers, no_progress
@@ -20,8 +20,8 @@ from egeria_al.features.tiling import Tiling
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.units import HECTARES, AreaUnit, area_unit
 from egeria_al.geo.zones import Zones, area_from_wkt, zones_from_wkt
-from egeria_al.imagery.identity import stamp
-from egeria_al.imagery.image import Part
+from egeria_al.imagery.identity import size_and_mtime
+from egeria_al.imagery.image import ExtraFile
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.legend import Colour, class_colour, parse_colour
 from egeria_al.model.model import Model
@@ -205,8 +205,10 @@ class Workspace:
     def record(self, image: int) -> ImageRecord:
         return self.catalog.now.records[image]
 
-    def move(self, record: ImageRecord, path: Path, parts: tuple[Part, ...]) -> None:
-        self.catalog.put_image(replace(record, image=replace(record.image, path=path, parts=parts), stamp=stamp(path)))
+    def move(self, record: ImageRecord, path: Path, parts: tuple[ExtraFile, ...]) -> None:
+        self.catalog.put_image(
+            replace(record, image=replace(record.image, path=path, parts=parts), size_and_mtime=size_and_mtime(path))
+        )
 
     def problem(self, record: ImageRecord) -> str | None:
         """Why an image's file cannot be used, if it cannot."""
@@ -238,7 +240,7 @@ class Workspace:
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            notify(message)
+            warn(message)
 
     # Tiles
 
@@ -292,7 +294,7 @@ class Workspace:
         """The database comes last, so that an unfinished copy is no project."""
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise OutputExistsError(f"{folder}: is not empty. Name a new folder for the copy.")
-        with replacing(folder.resolve() / DATABASE) as draft:
+        with atomic_write(folder.resolve() / DATABASE) as draft:
             self.database.copy_to(draft)
             with closing(Database(draft)) as copy:
                 Catalog(copy).renew_relative_paths()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from egeria_al.core.errors import EgeriaError
-from egeria_al.core.files import replacing
+from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
 from egeria_al.learning.session_imagery import SurveyImagery
 
@@ -79,7 +79,10 @@ def chosen_contrast(folder: Path, labeller: str) -> str:
 
 
 def remember_contrast(folder: Path, labeller: str, level: str) -> None:
-    with suppress(EgeriaError, OSError), replacing(folder / FILE, durable=False) as draft:  # it is only a convenience
+    with (
+        suppress(EgeriaError, OSError),
+        atomic_write(folder / FILE, durable=False) as draft,
+    ):  # it is only a convenience
         draft.write_text(json.dumps({"contrast": _read(folder) | {labeller: level}}), "utf-8")
 
 

@@ -129,7 +129,7 @@ def map_picture(
     tint: float = pictures.OVERLAY_TINT,
 ) -> Array:
     if codes is not None:
-        rgba = pictures.tinted(rgba, np.where(rgba[..., 3] > 0, codes, NO_DATA), tint, colours)
+        rgba = pictures.tint(rgba, np.where(rgba[..., 3] > 0, codes, NO_DATA), tint, colours)
     picture, pen = _sheet(rgba)
     for window, code in labels:
         left, top, right, bottom = view.box(window)

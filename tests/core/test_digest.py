@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from egeria_al.core.digest import Record, digest
+from egeria_al.core.digest import NamedValues, digest
 from egeria_al.features import recipe
 from egeria_al.features.tiling import Tiling
 from egeria_al.imagery.inspect import inspect_image
@@ -37,7 +37,7 @@ def test_plain_values_are_spelled_as_format_1_did(values):
 
 
 def test_a_record_is_spelled_by_its_own_names():
-    assert digest(Record("A", b=(1,), c="d")) == hashlib.sha256(b"(A(b=(1,), c='d'),)").hexdigest()[:12]
+    assert digest(NamedValues("A", b=(1,), c="d")) == hashlib.sha256(b"(A(b=(1,), c='d'),)").hexdigest()[:12]
 
 
 def test_an_object_is_refused_and_a_kind_of_number_or_text_is_plain():

@@ -5,7 +5,7 @@ from scipy.ndimage import correlate1d
 from skimage.filters import laplace
 from skimage.morphology import diamond, erosion
 
-from egeria_al.features.describe import DARK, FLAT, STEP, Description, decode_colours, describe, with_context
+from egeria_al.features.describe import DARK, FLAT, STEP, TileFeatures, compute_features, decode_colours, with_context
 from egeria_al.features.recipe import Recipe
 
 BANDS = ("red", "green", "blue", "nir", "swir")
@@ -79,7 +79,7 @@ def test_the_compiled_pass_equals_the_plain_one(seed, size, bands, dtype, holes)
     shape = rng.integers(2, 3 * size, 2)
     pixels, valid = rng.integers(0, 256, (bands, *shape)).astype(dtype), rng.random(shape) >= holes
     hidden = np.where(valid, pixels, np.nan if dtype == "float32" else 255).astype(dtype)
-    described = describe(hidden, valid, recipe, 255, size)
+    described = compute_features(hidden, valid, recipe, 255, size)
     padding = [(0, size), (0, size)]
     pixels, valid = np.pad(pixels / 255, [(0, 0), *padding]), np.pad(valid, padding)
     for row, col in np.ndindex(described.valid_fraction.shape):
@@ -96,7 +96,9 @@ def test_cell_colours_are_the_cells_means():
     cells = np.random.default_rng(0).integers(60, 200, (3, 4, 8)).astype(np.uint8)
     valid = np.ones((16, 32), bool)
     valid[:4, :4] = False
-    colours = describe(cells.repeat(4, 1).repeat(4, 2), valid, Recipe.named("context", 16, BANDS[:3]), 255, 16).colours
+    colours = compute_features(
+        cells.repeat(4, 1).repeat(4, 2), valid, Recipe.named("context", 16, BANDS[:3]), 255, 16
+    ).colours
     assert np.array_equal(colours[0] > 0, valid[::4, ::4])
     assert (decode_colours(colours) * 255)[:, 1:] == pytest.approx(cells[:, 1:], abs=6)
 
@@ -106,8 +108,8 @@ def test_finer_pixels_are_averaged_to_the_recipes():
         np.random.default_rng(0).integers(0, 256, (3, 32, 32)).astype(np.uint8),
         Recipe.named("context", 16, BANDS[:3]),
     )
-    fine = describe(pixels.repeat(3, 1).repeat(3, 2), np.ones((96, 96), bool), recipe, 255, 48)
-    assert fine.own == pytest.approx(describe(pixels, np.ones((32, 32), bool), recipe, 255, 16).own, abs=1)
+    fine = compute_features(pixels.repeat(3, 1).repeat(3, 2), np.ones((96, 96), bool), recipe, 255, 48)
+    assert fine.own == pytest.approx(compute_features(pixels, np.ones((32, 32), bool), recipe, 255, 16).own, abs=1)
 
 
 def test_context_is_a_weighted_blur_that_leaves_out_unsurveyed_tiles():
@@ -122,7 +124,7 @@ def test_context_is_a_weighted_blur_that_leaves_out_unsurveyed_tiles():
         expected += [total / np.maximum(weight, 1e-9)] if level in recipe.levels else []
     trust = np.where(valid_fraction > 0, np.minimum(valid_fraction / 96, 1) ** 2, 1)
     expected[0] = trust * expected[0] + (1 - trust) * expected[1]
-    features = with_context(Description(own, valid_fraction, None), recipe)
+    features = with_context(TileFeatures(own, valid_fraction, None), recipe)
     assert len(features) == len(set(recipe.columns))
     assert features == pytest.approx(np.concatenate(expected)[:, 31:-31, 31:-31], abs=1e-5)
 
@@ -133,7 +135,9 @@ def test_indices_and_bands_that_are_not_light():
     pixels = np.random.default_rng(0).uniform(0, 0.5, (7, 8, 8)).astype(np.float32)
     pixels[5] += 101
     valid = np.add(*np.mgrid[:8, :8]) > 3
-    found = dict(zip(recipe.tile_columns, describe(pixels, valid, recipe, 1, 8).own[:, 0, 0] * STEP, strict=True))
+    found = dict(
+        zip(recipe.tile_columns, compute_features(pixels, valid, recipe, 1, 8).own[:, 0, 0] * STEP, strict=True)
+    )
     red, _, _, nir, rededge, depth, height = pixels[:, valid].mean(axis=1)
     expected = {
         "nir_red": ratio(nir, red),

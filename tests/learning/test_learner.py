@@ -20,7 +20,7 @@ def test_the_screen_shows_the_map_that_classify_and_an_audit_get(project, image,
         first = learner.suggest("survey-1", "disagreement", []).result().places[0]
         assert len(learner.like("survey-1", first).result().places) == 10
         assert len(learner.doubtful("survey-1", 3).result().places) == 3
-        assert learner.tend(project.find_survey()).result().labels == project.status().labels
+        assert learner.retrain_if_due(project.find_survey()).result().labels == project.status().labels
         shown = learner.paint(1, WHOLE, 144, 96).result()
     assert np.array_equal(shown, project.train().classify(image))
     project.audit(20)

@@ -7,7 +7,7 @@ from egeria_al import Project
 from egeria_al.experiments.expert import Expert
 from egeria_al.learning import online as trainer
 from egeria_al.model.scorer import GatedScorer
-from egeria_al.store.labels import resolve
+from egeria_al.store.labels import resolve_labels
 from egeria_al.store.workspace import Workspace
 from scenes import CLASSES, expecting, layout, paint, write
 
@@ -113,7 +113,7 @@ def test_the_labels_followed_step_by_step_are_those_read_at_once(session):
                 log.undo(log.last_action - int(rng.integers(1, 4)))
             else:
                 session.undo()
-        followed, fresh = session._store.labels, resolve(Workspace(session.folder, read_only=True))
+        followed, fresh = session._store.labels, resolve_labels(Workspace(session.folder, read_only=True))
         assert list(followed.answers.items()) == list(fresh.answers.items())
         assert (list(followed.trainable), followed.counts) == (list(fresh.trainable), fresh.counts)
 

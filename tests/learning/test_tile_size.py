@@ -101,7 +101,7 @@ def test_maps_that_figures_rest_on_keep_their_tiles(tmp_path, image, step):
 
 def test_a_full_disk_is_told_once_and_labelling_goes_on(tmp_path, image, monkeypatch):
     project = told(tmp_path / "p", image)
-    monkeypatch.setattr(tile_size, "describe_for", Mock(side_effect=OSError("No space left")))
+    monkeypatch.setattr(tile_size, "cache_features_for", Mock(side_effect=OSError("No space left")))
     with pytest.warns(EgeriaWarning, match="No space left.*tile_size='auto'"):
         assert side(project) == 16
     assert side(project) == 16

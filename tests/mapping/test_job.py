@@ -16,7 +16,7 @@ from egeria_al.core.parallel import Workers, no_progress, start_workers
 from egeria_al.features import cache
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping import patches
-from egeria_al.model.request import Outputs, Request
+from egeria_al.model.request import ImageRequest, Outputs
 from egeria_al.model.scorer import GatedScorer
 from scenes import CLASSES, UTM, UTM_SCALE, expecting, lonlat, paint, read, write
 
@@ -31,7 +31,7 @@ def pixels():
 def large(tmp_path, pixels, model, monkeypatch):
     """A request that goes the way of a huge mosaic."""
     monkeypatch.setattr("egeria_al.imagery.image.SMALL_PIXELS", 0)
-    return Request(model, write(tmp_path / "a.tif", pixels, tiled=True), ReadOptions(), block=256)
+    return ImageRequest(model, write(tmp_path / "a.tif", pixels, tiled=True), ReadOptions(), block=256)
 
 
 def run(request, path, workers=None, progress=no_progress):
@@ -129,7 +129,7 @@ def test_a_full_disk_leaves_no_map(tmp_path, large, monkeypatch):
     assert [path.name for path in tmp_path.glob("out/*.tif")] == []
     monkeypatch.undo()
     monkeypatch.setattr("egeria_al.imagery.image.SMALL_PIXELS", 0)
-    monkeypatch.setattr(cache, "describe", None)
+    monkeypatch.setattr(cache, "compute_features", None)
     assert run(large, tmp_path / "out" / "map.tif").valid_pixels > 0
 
 

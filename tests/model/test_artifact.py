@@ -10,7 +10,7 @@ from hypothesis import given, settings, strategies as st
 
 from egeria_al import EgeriaError, Model, Project
 from egeria_al.core import limits
-from egeria_al.imagery.identity import glance
+from egeria_al.imagery.identity import header_hash
 from egeria_al.model.artifact import VERSION
 from scenes import ROOT, expecting, layout, scene, write
 
@@ -170,7 +170,7 @@ def test_two_flights_that_begin_alike_keep_their_own_options(tmp_path, project):
     collared = np.full((3, 800, 144), 255, np.uint8)
     collared[:, -96:] = scene(seed=1)
     plain, swapped = write(tmp_path / "plain.tif", collared), write(tmp_path / "swapped.tif", collared[::-1])
-    assert glance(plain) == glance(swapped)
+    assert header_hash(plain) == header_hash(swapped)
     project.add(swapped, "later", bands="blue,green,red")
     model = project.train()
     for image in (plain, swapped):

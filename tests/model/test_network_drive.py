@@ -11,7 +11,7 @@ from egeria_al.core import files as network_drive
 from egeria_al.core.parallel import Workers, no_progress
 from egeria_al.features.cache import FeatureCache
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.model.request import Outputs, Request
+from egeria_al.model.request import ImageRequest, Outputs
 from scenes import read, scene, write
 
 
@@ -52,7 +52,7 @@ class Drive:
 @pytest.fixture
 def large(tmp_path, model, monkeypatch):
     monkeypatch.setattr("egeria_al.imagery.image.SMALL_PIXELS", 0)
-    return Request(model, write(tmp_path / "a.tif", scene(300, 400), tiled=True), ReadOptions(), block=256)
+    return ImageRequest(model, write(tmp_path / "a.tif", scene(300, 400), tiled=True), ReadOptions(), block=256)
 
 
 def test_tiles_that_workers_described_are_not_described_again(tmp_path, large, monkeypatch):

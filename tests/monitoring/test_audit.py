@@ -43,7 +43,7 @@ def test_stopping_resuming_extending_and_retraining(project, image):
     points = project.audit(60, seed=3)
     answer_all(project, points[:25])
     assert Project.open(project.folder).audit(60) == points[25:]
-    assert "last 35 of the points" in project.estimate().notes[0]
+    assert "35 points are still to answer" in project.estimate().notes[0]
     audited = project.estimate().model
     project.label(project.tile_at(image, 20, 20), "water")
     project.train()
@@ -233,10 +233,10 @@ def test_an_audit_begun_by_another_process_meanwhile_is_not_taken_for_ours(proje
     other = Project.open(project.folder)
 
     def interrupt(message):
-        monkeypatch.setattr(audit, "notify", lambda message: None)
+        monkeypatch.setattr(audit, "warn", lambda message: None)
         other.audit(25, new=True)
 
-    monkeypatch.setattr(audit, "notify", interrupt)
+    monkeypatch.setattr(audit, "warn", interrupt)
     points = project.audit(40, new=True)
     assert (len(points), {point.audit for point in points}) == (40, {2})
     assert [each.points for each in project.audits] == [30, 40, 25]

@@ -109,7 +109,7 @@ def test_a_change_audit_resumes_extends_and_outlives_labels_and_its_model(flight
     answer_pairs(flights, pairs[:40])
     flights.answer(pairs[40].before, "water")
     assert flights.audit_change("june", "september", 60) == pairs[40:]
-    assert "last 20 of the points" in " ".join(flights.change("june", "september").notes)
+    assert "20 points are still to answer" in " ".join(flights.change("june", "september").notes)
     answer_pairs(flights, flights.audit_change("june", "september", 90))
     then = flights.change("june", "september").zones["treated"]["egeria"].audited_net
     for image in flights.images:

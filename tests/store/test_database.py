@@ -108,7 +108,7 @@ def test_a_label_is_stored_once_when_the_lock_goes(project, image, monkeypatch, 
     tile = project.tile_at(image, 32, 0)
     monkeypatch.setattr(database, "QUIET_SECONDS", 0)
     with another_program(project, *statements) as other:
-        monkeypatch.setattr(database, "notify", lambda message: other.rollback())
+        monkeypatch.setattr(database, "warn", lambda message: other.rollback())
         project.label(tile, "water")
         assert not other.in_transaction
     assert run_sql(project, "SELECT count(*) FROM labels") == [(13,)]
@@ -127,7 +127,7 @@ def test_a_long_write_of_our_own_is_waited_for(project, image, monkeypatch):
         may_end.set()
 
     monkeypatch.setattr(database, "QUIET_SECONDS", 0.6)
-    monkeypatch.setattr(database, "notify", on_notice)
+    monkeypatch.setattr(database, "warn", on_notice)
     writer = threading.Thread(target=write_slowly)
     writer.start()
     try:
