@@ -1,1 +1,1 @@
-"""Errors, small values, safe file writing, and parallel work."""
+"""Basic tools for the whole package: errors, windows and tiles, safe file writing, and parallel work."""

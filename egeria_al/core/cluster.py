@@ -43,6 +43,8 @@ _admitted_runs: set[str] = set()  # in a worker's process: the runs whose checks
 
 
 class _FileState(NamedTuple):
+    """A file's size and modification time, and a hash of a few pieces of its content."""
+
     size_and_mtime: tuple[int, int]
     sample_hash: str
 
@@ -56,6 +58,7 @@ def workers_for(
 
 @contextmanager
 def _connect(address: str, files: list[Path], folder: Path) -> Iterator[Workers]:
+    """Connect to a dask scheduler, check its workers, and yield them. Raise `ClusterError` if that fails."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -79,7 +82,7 @@ def _connect(address: str, files: list[Path], folder: Path) -> Iterator[Workers]
 
 
 class _WorkerChecker:
-    """Checks a cluster's workers for one run, and admits those that pass."""
+    """The checks that a cluster's workers must pass before they are admitted to one run."""
 
     def __init__(self, client: "Client", address: str, files: list[Path], folder: Path) -> None:
         self.run_id = secrets.token_hex(8)
@@ -103,39 +106,49 @@ class _WorkerChecker:
         with self._scheduler_errors():
             versions: Any = self._client.get_versions(packages=LIBRARIES)
         workers = versions["workers"]
-        _refuse({address: _version_fault(versions["client"], own) for address, own in workers.items()})
-        new = [address for address, known in self._ask(workers, _is_admitted, self.run_id).items() if not known]
-        _refuse(self._ask(new, _source_fault, _source_hash()))
+        _raise_for_faults({address: _version_fault(versions["client"], own) for address, own in workers.items()})
+        new = [address for address, known in self._run_on(workers, _is_admitted, self.run_id).items() if not known]
+        _raise_for_faults(self._run_on(new, _source_fault, _source_hash()))
         self._check_files(new)
-        with _token_in(self._folder) as token:
-            _refuse(self._ask(new, _folder_fault, str(token)))
-        self._ask(new, _admit, self.run_id)
+        with _token_file(self._folder) as token:
+            _raise_for_faults(self._run_on(new, _folder_fault, str(token)))
+        self._run_on(new, _admit, self.run_id)
 
     @cached_property
     def _states(self) -> dict[str, _FileState]:
+        """The state of each input file as this machine sees it."""
         return _file_states(self._files)  # a file that this machine cannot read is reported by the work itself
 
     def _check_files(self, addresses: list[str]) -> None:
-        """Compare files by a sample of their bytes, and whole only where their times differ, as those of copies do."""
-        found = self._ask(addresses, _file_states, list(self._states))
-        _refuse({address: _sample_fault(self._states, states) for address, states in found.items()})
+        """Raise unless these workers see the same input files as this machine.
+
+        Files are compared by a sample of their bytes. They are compared in full only if their modification times
+        differ, as the times of copies do.
+        """
+        found = self._run_on(addresses, _file_states, list(self._states))
+        _raise_for_faults({address: _sample_fault(self._states, states) for address, states in found.items()})
         copies = {file for states in found.values() for file, state in states.items() if state != self._states[file]}
         if copies:
-            _refuse(self._ask(found, _content_fault, {file: self._content_hash(file) for file in sorted(copies)}))
+            _raise_for_faults(
+                self._run_on(found, _content_fault, {file: self._content_hash(file) for file in sorted(copies)})
+            )
 
-    def _ask(self, addresses: Iterable[str], function: Callable[[Any], object], argument: object) -> dict[str, Any]:
-        """Call a function on these workers and return their answers. One that has left is passed over."""
+    def _run_on(self, addresses: Iterable[str], function: Callable[[Any], object], argument: object) -> dict[str, Any]:
+        """Call a function on these workers, and return the results by address. Skip workers that have left."""
         if not (present := sorted(self.threads().keys() & addresses)):
             return {}
-        # In a thread, so that a worker that reads a large image keeps in touch with its scheduler.
+        # Run it in a thread, so that a worker that reads a large image still answers its scheduler.
         with self._scheduler_errors():
             answers = self._client.run(asyncio.to_thread, function, argument, workers=present, on_error="return")
         if failed := {address: answer for address, answer in answers.items() if isinstance(answer, Exception)}:
-            _refuse({address: _failure(failed[address]) for address in failed.keys() & self.threads().keys()})
+            _raise_for_faults(
+                {address: _error_fault(failed[address]) for address in failed.keys() & self.threads().keys()}
+            )
         return {address: answer for address, answer in answers.items() if address not in failed}
 
     @contextmanager
     def _scheduler_errors(self) -> Iterator[None]:
+        """Turn a lost connection to the scheduler into a `ClusterError`."""
         try:
             yield
         except (OSError, RuntimeError) as error:
@@ -144,11 +157,15 @@ class _WorkerChecker:
 
 @dataclass(frozen=True)
 class _ClusterWorkers(Workers):
-    """Hands out tasks that only an admitted worker opens. One that joined late hands its task back, and is checked."""
+    """The workers of a dask cluster, of which only the admitted ones run tasks.
+
+    A worker that joined late returns its task without running it, and is then checked.
+    """
 
     checker: _WorkerChecker = field(kw_only=True)
 
     def run(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+        """Yield `function(item)` for each item as it finishes. Send a task again if a worker refused it."""
         numbers = count()
         unfinished: dict[int, Item] = {}
 
@@ -167,7 +184,7 @@ class _ClusterWorkers(Workers):
                     del unfinished[number]
                     yield result
         except (ImportError, AttributeError):
-            self.checker.check_new_workers()  # a late worker without this release cannot even hand a task back
+            self.checker.check_new_workers()  # a late worker without this release cannot even return its task
             raise
         if unfinished:
             yield from self.run(function, unfinished.values())
@@ -175,7 +192,7 @@ class _ClusterWorkers(Workers):
 
 @dataclass(frozen=True)
 class _Task:
-    """A task that runs when it is unpickled. It travels as plain bytes, so the scheduler needs no egeria-al."""
+    """A task that runs when it is unpickled. It is sent as plain bytes, so the scheduler needs no egeria-al."""
 
     run_id: str
     number: int
@@ -185,8 +202,12 @@ class _Task:
         return _run_if_admitted, (self.run_id, self.number, self.call)
 
 
-def _refuse(faults: dict[str, str | None]) -> None:
-    """Raise if any worker has a fault, each of which completes "The worker ...". A shared fault is told once."""
+def _raise_for_faults(faults: dict[str, str | None]) -> None:
+    """Raise `ClusterError` if any worker has a fault.
+
+    `faults` maps each address to None, or to text that completes "The worker ...". Workers with the same fault share
+    one line of the message.
+    """
     sharing = defaultdict(list)
     for address, fault in sorted(faults.items()):
         if fault:
@@ -200,14 +221,18 @@ def _refuse(faults: dict[str, str | None]) -> None:
         raise ClusterError("\n".join(lines))
 
 
-def _failure(error: Exception) -> str:
+def _error_fault(error: Exception) -> str:
+    """Return the fault to report for a worker on which a check raised this error."""
     if isinstance(error, OSError):
         return f"could not be checked ({error}). Check its network and its drives, or stop that worker."
     return f"has no egeria-al, or another release ({error}). {INSTALL}"
 
 
 def _version_fault(here: dict[str, Any], there: dict[str, Any]) -> str | None:
-    """Compare two entries of dask's `get_versions`."""
+    """Return a fault if a worker's Python or libraries differ from this machine's, and otherwise None.
+
+    `here` and `there` are two entries of dask's `get_versions`.
+    """
     ours, theirs = here["packages"], there["packages"]
     our_python, their_python = (".".join(side["host"]["python"].split(".")[:2]) for side in (here, there))
     if our_python != their_python:
@@ -221,18 +246,20 @@ def _version_fault(here: dict[str, Any], there: dict[str, Any]) -> str | None:
 
 
 def _sample_fault(here: dict[str, _FileState], there: dict[str, _FileState]) -> str | None:
+    """Return a fault if a worker cannot read a file or finds other sampled bytes in it, and otherwise None."""
     if absent := [file for file in here if file not in there]:
         return f"cannot read {abbreviate_list(absent, 1)}. {SHARE}"
-    return _other_content([file for file in here if here[file].sample_hash != there[file].sample_hash])
+    return _differing_files_fault([file for file in here if here[file].sample_hash != there[file].sample_hash])
 
 
-def _other_content(files: list[str]) -> str | None:
+def _differing_files_fault(files: list[str]) -> str | None:
+    """Return the fault that says that these files differ on a worker, or None if the list is empty."""
     return f"has other content than this machine in {abbreviate_list(files, 1)}. {SHARE}" if files else None
 
 
 @contextmanager
-def _token_in(folder: Path) -> Iterator[Path]:
-    """Create a file with a name never used before, which only workers that share the folder can find."""
+def _token_file(folder: Path) -> Iterator[Path]:
+    """Create a temporary file with a name never used before, which only workers that share the folder can find."""
     token = folder / f".egeria-token-{secrets.token_hex(8)}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -249,14 +276,17 @@ def _token_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_admitted(run_id: str) -> bool:
+    """Tell whether this worker has passed the checks of a run."""
     return run_id in _admitted_runs
 
 
 def _admit(run_id: str) -> None:
+    """Record that this worker has passed the checks of a run."""
     _admitted_runs.add(run_id)
 
 
 def _run_if_admitted(run_id: str, number: int, call: bytes) -> tuple[int, Any] | None:
+    """Run a pickled call and return its number and result. Return None if this worker is not admitted yet."""
     from distributed import get_worker
 
     if not _is_admitted(run_id):
@@ -268,6 +298,7 @@ def _run_if_admitted(run_id: str, number: int, call: bytes) -> tuple[int, Any] |
 
 
 def _source_fault(expected: str) -> str | None:
+    """Return a fault if this worker's egeria-al has another source hash or was updated while it ran, else None."""
     is_outdated = _is_outdated()
     if (found := _source_hash()) != expected:
         return f"has another release of egeria-al (source {found} in {PACKAGE}, here {expected}). {INSTALL}"
@@ -296,7 +327,10 @@ def _is_outdated() -> bool:
 
 
 def _file_states(files: list[str]) -> dict[str, _FileState]:
-    """Describe each file that can be read. Only pieces are hashed: reading a survey whole would outlast mapping it."""
+    """Return the state of each file that can be read.
+
+    Only pieces of a file are hashed, because reading a whole survey would take longer than mapping it.
+    """
     states = {}
     for name in filter(lambda name: exists_on_any_drive(Path(name)), files):
         with suppress(OSError), Path(name).open("rb") as file:
@@ -310,15 +344,18 @@ def _file_states(files: list[str]) -> dict[str, _FileState]:
 
 
 def _content_hash(name: str) -> str:
+    """Return the SHA-256 hash of a whole file."""
     with Path(name).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _content_fault(expected: dict[str, str]) -> str | None:
-    return _other_content([file for file, content in expected.items() if _content_hash(file) != content])
+    """Return a fault if the hash of any file is not the expected one, and otherwise None."""
+    return _differing_files_fault([file for file, content in expected.items() if _content_hash(file) != content])
 
 
 def _folder_fault(token_name: str) -> str | None:
+    """Return a fault if this worker cannot find the token file or cannot write beside it, and otherwise None."""
     token = Path(token_name)
     reply = token.with_name(f"{token.name}-{secrets.token_hex(4)}")
     try:

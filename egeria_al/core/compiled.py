@@ -1,4 +1,4 @@
-"""The ways in which kernels are compiled."""
+"""Decorators that compile numerical functions (kernels) with numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,6 +9,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    """Compile a function that releases the GIL, and cache the machine code on disk where that is possible."""
     options |= {"nogil": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
@@ -17,14 +18,19 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Keeps the written order of arithmetic, so that no result depends on where a vector loop begins."""
+    """Compile a function with numba, keeping the written order of its arithmetic.
+
+    No result then depends on where a vectorised loop begins.
+    """
     return _compile(function, fastmath=False)
 
 
 def summing_kernel(function: Function) -> Function:
-    """May reorder sums, which lets them vectorise. For loops whose length is the same in every block.
+    """Compile a function with numba, and allow its sums to be reordered so that they can be vectorised.
 
-    Call it from Python only. Inside another kernel it is reordered once more, but only in the copy that is kept on
-    disk, so the first run after installing would round differently from all later ones.
+    Use it only for loops whose length is the same in every block.
+
+    Call the compiled function from Python only. Inside another kernel its sums are reordered once more, but only in the
+    copy that is cached on disk. The first run after installing would then round differently from all later ones.
     """
     return _compile(function, fastmath={"reassoc", "nsz", "contract"})

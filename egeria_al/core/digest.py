@@ -1,8 +1,8 @@
-"""Short hashes that are stored, and so must outlive any change to the code.
+"""Short hashes (digests) that are stored in files, and so must stay the same when the code changes.
 
-A digest is taken of an explicit list of plain values, never of an object: renaming a class or giving it a
-field must not retire an audit or change a model's id. A released list is never edited. Where more values come
-to matter, they go into a list for the next format version.
+A digest is computed from an explicit list of plain values, never from an object. Renaming a class or giving it a field
+must not make an audit out of date or change a model's id. A list that has been released is never edited. If more values
+are needed, they go into a new list for the next format version.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ LENGTH = 12
 
 
 class NamedValues:
-    """Named values within a digest. The names are part of the stored format, and follow no class."""
+    """A group of named values to be hashed. The names are part of the stored format, and are tied to no class."""
 
     def __init__(self, tag: str, /, **values: object) -> None:
         self.tag = tag
@@ -20,12 +20,15 @@ class NamedValues:
 
 
 def digest(*values: object) -> str:
-    """Of None, booleans, numbers and text, and of lists, tuples, dictionaries and `NamedValues`s of those."""
-    return _short_hash(_spelled(values))
+    """Return a short hash of plain values.
+
+    These may be None, booleans, numbers and text, and lists, tuples, dictionaries and `NamedValues` that hold them.
+    """
+    return _short_hash(_as_literal(values))
 
 
 def json_digest(values: object) -> str:
-    """Of values as JSON with sorted keys, in which a list and a tuple are the same."""
+    """Return a short hash of values written as JSON with sorted keys. A list and a tuple give the same hash."""
     return _short_hash(json.dumps(values, sort_keys=True))
 
 
@@ -33,23 +36,23 @@ def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:LENGTH]
 
 
-def _spelled(value: object) -> str:
-    """As a Python literal, which is how format 1 spelled them."""
+def _as_literal(value: object) -> str:
+    """Write a value as a Python literal, which is the text that format 1 hashed."""
     if value is None or isinstance(value, bool):
         return str(value)
     for kind in (int, float, str):
         if isinstance(value, kind):
-            # The plain type's own spelling: NumPy's floats and enumerations would add their names.
+            # Use the built-in type's repr, because NumPy's floats and enumerations would add their type names.
             return kind.__repr__(value)
     if isinstance(value, list):
-        return f"[{', '.join(map(_spelled, value))}]"
+        return f"[{', '.join(map(_as_literal, value))}]"
     if isinstance(value, tuple):
-        items = ", ".join(map(_spelled, value))
+        items = ", ".join(map(_as_literal, value))
         return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, dict):
-        items = ", ".join(f"{_spelled(key)}: {_spelled(item)}" for key, item in value.items())
+        items = ", ".join(f"{_as_literal(key)}: {_as_literal(item)}" for key, item in value.items())
         return f"{{{items}}}"
     if isinstance(value, NamedValues):
-        items = ", ".join(f"{name}={_spelled(item)}" for name, item in value.values.items())
+        items = ", ".join(f"{name}={_as_literal(item)}" for name, item in value.values.items())
         return f"{value.tag}({items})"
     raise TypeError(f"A digest takes plain values, not a {type(value).__name__}. List the fields that matter.")

@@ -24,7 +24,7 @@ class OutputError(EgeriaError):
 
 
 class OutputExistsError(OutputError):
-    """A file is in the way of an output, and is left as it is."""
+    """A file already exists where an output would be written. It is left as it is."""
 
 
 class ProjectError(EgeriaError):

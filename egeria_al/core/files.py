@@ -1,4 +1,7 @@
-"""Writing files so that each is either whole or absent, and finding those that another machine wrote."""
+"""Writing files so that each is either complete or absent, and finding files that another machine wrote.
+
+A file is first written under a hidden name, as a draft, and is renamed when it is complete.
+"""
 
 import errno
 import os
@@ -13,27 +16,27 @@ from pathlib import Path
 from egeria_al.core.errors import OutputError, OutputExistsError
 
 PathLike = str | os.PathLike[str]
-PAUSES = (0.02, 0.1, 0.5)  # seconds
+RENAME_PAUSES = (0.02, 0.1, 0.5)  # seconds between attempts to rename a draft
+ARRIVAL_SECONDS = 65  # by default, NFS caches a folder's listing for up to 60 seconds
+LOOK_PAUSE = 0.2  # seconds between two checks for a file
 
-DraftListener = Callable[[Path, Path], None]  # told of a finished draft, and of the path that it is about to take
+DraftListener = Callable[[Path, Path], None]  # called with a finished draft and the path that it is about to get
 _listener: ContextVar[DraftListener | None] = ContextVar("listener", default=None)
 
 
-ARRIVAL_SECONDS = 65  # by default, NFS trusts what it knows of a folder for up to 60
-LOOK_PAUSE = 0.2  # seconds
-
-
-def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """Return one path, or several, as a list of `Path` objects."""
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 @contextmanager
 def atomic_write(path: Path, durable: bool = True) -> Iterator[Path]:
-    """Yield a hidden name beside `path`; what was written there becomes `path` if the block succeeds.
+    """Yield a hidden draft path beside `path`, and rename the draft to `path` if the block succeeds.
 
-    A file that carries its own checksum need not be `durable`, which spares waiting for the disk.
+    With `durable`, the draft is flushed to disk first. A file that holds its own checksum does not need that, which
+    saves waiting for the disk.
     """
-    # Some writers go by the suffix, but nothing unfinished may pass for a map.
+    # Keep the suffix, since some writers choose the format by it. But an unfinished file must not look like a map.
     suffix = "" if path.suffix.lower() in (".tif", ".tiff") else path.suffix
     draft = path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}{suffix}")
     try:
@@ -53,7 +56,10 @@ def atomic_write(path: Path, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def watch_drafts(listener: DraftListener) -> Iterator[None]:
-    """For a note that must be on disk before a file is seen, whichever writer of this thread makes the file."""
+    """Call `listener` for each draft that `atomic_write` finishes in this block and thread, before it is renamed.
+
+    Use it to write a record that must be on disk before the file appears.
+    """
     token = _listener.set(listener)
     try:
         yield
@@ -62,8 +68,9 @@ def watch_drafts(listener: DraftListener) -> Iterator[None]:
 
 
 def _move(draft: Path, path: Path) -> None:
-    # On Windows, a virus scanner or another reader holds a new file for a moment.
-    for pause in PAUSES:
+    """Rename a draft to `path`, trying again a few times if permission is denied."""
+    # On Windows, a virus scanner or another reader can lock a new file for a moment.
+    for pause in RENAME_PAUSES:
         try:
             draft.replace(path)
             return
@@ -73,11 +80,12 @@ def _move(draft: Path, path: Path) -> None:
 
 
 def _draft_prefix(path: Path) -> str:
+    """Return the text with which the names of a file's drafts begin."""
     return f".{path.name[:60]}.partial-"
 
 
 def remove_drafts(folder: Path, paths: Iterable[Path]) -> None:
-    """Clear away what a killed run left of these files."""
+    """Delete the drafts of these files that a killed run left in `folder`."""
     prefixes = tuple(map(_draft_prefix, paths))
     for draft in folder.glob(".*.partial-*"):
         if draft.name.startswith(prefixes):
@@ -85,11 +93,13 @@ def remove_drafts(folder: Path, paths: Iterable[Path]) -> None:
 
 
 def flush(path: Path) -> None:
+    """Wait until a file's content has been written to the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
 def cannot_write(path: Path, error: BaseException) -> OutputError:
+    """Return an `OutputError` that says why a file cannot be written, and what to do."""
     cause = getattr(error, "strerror", None) or error
     fix = "Choose"
     if isinstance(error, PermissionError):
@@ -100,32 +110,33 @@ def cannot_write(path: Path, error: BaseException) -> OutputError:
 
 
 def first_free_name(path: Path) -> Path:
-    """This path, or else the first of NAME-2, NAME-3 and so on that does not exist."""
+    """Return `path` if it does not exist, and otherwise the first of NAME-2, NAME-3 and so on that does not."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
     return next(name for name in chain([path], numbered) if not name.exists())
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Raise `OutputExistsError` if `path` exists and `overwrite` is false."""
     if path.exists() and not overwrite:
         raise OutputExistsError(f"{path} exists. Pass `overwrite=True` to replace it, or choose another name.")
 
 
 @contextmanager
 def remove_if_empty(folder: Path) -> Iterator[None]:
-    """The folder stays only if something is put in it."""
-    new_folders = [place for place in (folder, *folder.parents) if not place.exists()]
+    """Remove `folder` and its parents after the block, if they were created during it and are still empty."""
+    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         yield
     finally:
         with suppress(OSError):
-            for place in filter(Path.exists, new_folders):
-                place.rmdir()
+            for path in filter(Path.exists, new_folders):
+                path.rmdir()
 
 
 def exists_on_any_drive(path: Path) -> bool:
-    """Like `exists`, for a file that another machine may have written since this one last looked.
+    """Tell whether a path exists, even if another machine has only just written it on a network drive.
 
-    NFS remembers "not found" until it sees that the folder has changed, and opening the folder makes it look.
+    NFS caches "not found" until it sees that the folder has changed. Listing the folder makes it check again.
     """
     if path.exists():
         return True
@@ -138,7 +149,10 @@ def exists_on_any_drive(path: Path) -> bool:
 
 
 def wait_for_file(path: Path, seconds: float) -> bool:
-    """Whether a file is there within so long. Some network drives cannot be made to look again."""
+    """Wait up to `seconds` for a file to appear, and tell whether it did.
+
+    Some network drives cannot be made to refresh their cache, so waiting is the only way.
+    """
     deadline = time.monotonic() + seconds
     while not exists_on_any_drive(path):
         if time.monotonic() >= deadline:
@@ -148,7 +162,10 @@ def wait_for_file(path: Path, seconds: float) -> bool:
 
 
 def require_written_file(path: Path) -> Path:
-    """A file that a worker has written, once this machine sees it."""
+    """Wait until this machine sees a file that a worker wrote, and return its path.
+
+    Raise `OutputError` if it does not appear within `ARRIVAL_SECONDS`.
+    """
     if not wait_for_file(path, ARRIVAL_SECONDS):
         raise OutputError(
             f"{path}: was written, but cannot be found. "

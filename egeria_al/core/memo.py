@@ -1,4 +1,4 @@
-"""Keeping computed results for reuse."""
+"""An in-memory cache of computed results."""
 
 import threading
 from collections import OrderedDict
@@ -9,9 +9,9 @@ Result = TypeVar("Result")
 
 
 class Memo:
-    """Results by key, safe to share between threads.
+    """A cache of results by key, which is safe to share between threads.
 
-    With `most_bytes`, the results must be arrays, and those unused for longest are dropped to stay within that size.
+    With `most_bytes`, the results must be arrays, and the least recently used are dropped to stay within that size.
     """
 
     def __init__(self, most_bytes: int | None = None) -> None:
@@ -43,7 +43,9 @@ class Memo:
             self._bytes = 0
 
     def _drop(self, key: Hashable) -> None:
+        """Remove one result. The caller must hold the lock."""
         self._bytes -= self._size(self._entries.pop(key)[1])
 
     def _size(self, result: Any) -> int:
+        """Return a result's size in bytes, or 0 if the cache has no size limit."""
         return 0 if self._most_bytes is None else int(result.nbytes)

@@ -1,4 +1,4 @@
-"""Names as people type them, and lists of them in messages."""
+"""Comparing names that people have typed, and listing names in messages."""
 
 import re
 import unicodedata
@@ -6,20 +6,21 @@ from collections.abc import Sequence
 
 
 def normalise_name(text: str) -> str:
+    """Return a name in Unicode's NFC form, with single spaces between its words and none at its ends."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def name_key(text: str) -> str:
-    """Equal for `Weed`, `weed ` and `WEED`, and for `1` and `1.0`."""
+    """Return a key for comparing names. It is the same for `Weed`, `weed ` and `WEED`, and for `1` and `1.0`."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", normalise_name(text)).casefold())
 
 
 def normalise_heading(text: str) -> str:
-    """Equal for `Lat`, `lat_` and `Lat (deg)`."""
+    """Return a key for comparing column headings. It is the same for `Lat`, `lat_` and `Lat (deg)`."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]\s*$", "", name_key(text)))
 
 
 def abbreviate_list(names: Sequence[object], most: int) -> str:
-    """As "a, b and 3 more"."""
+    """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more

@@ -1,7 +1,8 @@
 """Receipts, by which a run recognises the files that it wrote earlier.
 
-A receipt is a small file in a hidden folder beside an output. Each line holds a hash of all that the output was made
-from, then the output's size and time. So an interrupted run can go on, and never replaces anything else unasked.
+A receipt is a small file in a hidden folder beside an output. Each line holds a hash of everything that the output was
+made from, then the output's size and modification time. With them, an interrupted run can continue, and never replaces
+another file without being asked to.
 """
 
 from collections.abc import Iterator
@@ -20,12 +21,12 @@ def receipt_of(path: Path) -> Path:
 
 def is_current(path: Path, source_hash: str) -> bool:
     """Tell whether a file was made from exactly this source, and has not been written to since."""
-    return path.exists() and _line(path, source_hash) in _lines(path)
+    return path.exists() and _receipt_line(path, source_hash) in _read_receipt(path)
 
 
 def is_made_from(path: Path, hash_start: str) -> bool:
-    """Tell whether the hash of a file's source begins with this text."""
-    return any(line.startswith(hash_start) for line in _lines(path))
+    """Tell whether a file's receipt lists a source hash that begins with `hash_start`."""
+    return any(line.startswith(hash_start) for line in _read_receipt(path))
 
 
 @contextmanager
@@ -34,27 +35,30 @@ def writing_receipts(source_hashes: dict[Path, str]) -> Iterator[None]:
 
     def on_draft(draft: Path, path: Path) -> None:
         if path in source_hashes:
-            # The file that is there stays if the run is stopped now, so its line stays too.
-            present = [line for line in _lines(path) if path.exists() and line.endswith(_line(path, ""))]
-            _write(path, [*present, _line(draft, source_hashes[path])])
+            # If the run is stopped now, the existing file stays, so its line must stay too.
+            present = [line for line in _read_receipt(path) if path.exists() and line.endswith(_receipt_line(path, ""))]
+            _write(path, [*present, _receipt_line(draft, source_hashes[path])])
 
     with watch_drafts(on_draft):
         yield
     # A network drive may give a file another time when it is renamed.
     for path, source_hash in source_hashes.items():
-        if _lines(path) != [_line(path, source_hash)]:
-            _write(path, [_line(path, source_hash)])
+        if _read_receipt(path) != [_receipt_line(path, source_hash)]:
+            _write(path, [_receipt_line(path, source_hash)])
 
 
-def _line(file: Path, source_hash: str) -> str:
+def _receipt_line(file: Path, source_hash: str) -> str:
+    """Return the receipt line for a file as it is now: the source hash, its size and its modification time."""
     status = file.stat()
     return f"{source_hash} {status.st_size}:{status.st_mtime_ns}"
 
 
-def _lines(path: Path) -> list[str]:
+def _read_receipt(path: Path) -> list[str]:
+    """Read the lines of a file's receipt. There are none if it has no receipt."""
     return receipt_of(path).read_text(errors="replace").splitlines() if receipt_of(path).is_file() else []
 
 
 def _write(path: Path, lines: list[str]) -> None:
+    """Replace a file's receipt with these lines."""
     with atomic_write(receipt_of(path), durable=False) as draft:
         draft.write_text("\n".join(lines))

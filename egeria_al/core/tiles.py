@@ -1,4 +1,4 @@
-"""Small frozen values that say where something lies in an image."""
+"""Small immutable types that say where something lies in an image: windows, tiles, labels and audit points."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,9 +13,7 @@ NO_DATA = 255
 """The code of an unsurveyed pixel in a map."""
 
 CELLS = 4
-
 """A tile is split into CELLS x CELLS cells, whose colours place the borders of a map."""
-
 
 CLEARLY_SOME = 0.2
 """The share of a tile that a second class must cover to be named in its label."""
@@ -29,7 +27,7 @@ class Window(NamedTuple):
     col_off, row_off : int
         The first column and the first row.
     width, height : int
-        How many columns and rows.
+        The number of columns and of rows.
 
     Examples
     --------
@@ -44,7 +42,7 @@ class Window(NamedTuple):
 
     @property
     def slices(self) -> tuple[slice, slice]:
-        """The rows and the columns, to index an array with."""
+        """The row slice and the column slice that select this window from an array."""
         return slice(self.row_off, self.row_off + self.height), slice(self.col_off, self.col_off + self.width)
 
     @property
@@ -53,48 +51,48 @@ class Window(NamedTuple):
         return self.col_off + self.width // 2, self.row_off + self.height // 2
 
     def grown(self, margin: int) -> Self:
-        """Widen the window on every side.
+        """Return the window with a margin added on every side.
 
         Parameters
         ----------
         margin : int
-            How far each side moves out.
+            The number of pixels to add on each side.
 
         Returns
         -------
         Window
-            The wider window, which may reach beyond the image.
+            The larger window, which may reach beyond the image.
         """
         col, row, width, height = self
         return type(self)(col - margin, row - margin, width + 2 * margin, height + 2 * margin)
 
     def scaled(self, factor: int) -> "Window":
-        """Give the same rectangle on a finer grid.
+        """Return the same rectangle on a finer grid.
 
         Parameters
         ----------
         factor : int
-            How many of the finer pixels span one of these.
+            The number of finer pixels across one of this window's pixels.
 
         Returns
         -------
         Window
-            In the finer pixels.
+            The rectangle, counted in the finer pixels.
         """
         return Window(*(side * factor for side in self))
 
     def covering(self, size: int) -> "Window":
-        """Give the squares of a coarser grid that the window touches.
+        """Return the squares of a coarser grid that the window touches.
 
         Parameters
         ----------
         size : int
-            A square's side.
+            The side of a square, in this window's pixels.
 
         Returns
         -------
         Window
-            Counted in squares.
+            The rectangle of squares, counted in squares.
         """
         col, row = self.col_off // size, self.row_off // size
         right = (self.col_off + self.width + size - 1) // size
@@ -102,7 +100,7 @@ class Window(NamedTuple):
         return Window(col, row, right - col, bottom - row)
 
     def clipped(self, bounds: Self) -> Self:
-        """Give the part that lies within another window.
+        """Return the part of the window that lies within another window.
 
         Parameters
         ----------
@@ -112,7 +110,7 @@ class Window(NamedTuple):
         Returns
         -------
         Window
-            Without width or height if the two do not meet.
+            The overlap. Its width or height is 0 if the two do not overlap.
         """
         col, row = max(self.col_off, bounds.col_off), max(self.row_off, bounds.row_off)
         right = min(self.col_off + self.width, bounds.col_off + bounds.width)
@@ -120,7 +118,7 @@ class Window(NamedTuple):
         return type(self)(col, row, max(right - col, 0), max(bottom - row, 0))
 
     def relative_to(self, outer: Self) -> Self:
-        """Count the window from the corner of another.
+        """Return the window with its offsets counted from the top left corner of another window.
 
         Parameters
         ----------
@@ -130,7 +128,7 @@ class Window(NamedTuple):
         Returns
         -------
         Window
-            Of the same size.
+            A window of the same size, with the new offsets.
         """
         return type(self)(self.col_off - outer.col_off, self.row_off - outer.row_off, self.width, self.height)
 
@@ -145,7 +143,7 @@ class Window(NamedTuple):
         Yields
         ------
         Window
-            The pieces, in reading order.
+            The pieces, row by row from the top left.
         """
         for row in range(self.row_off, self.row_off + self.height, height):
             for col in range(self.col_off, self.col_off + self.width, width):
@@ -160,7 +158,7 @@ class TileWindow(Window):
 
 @dataclass(frozen=True)
 class Tile:
-    """A square of an image, or what the image's edge leaves of it. It is what gets labelled.
+    """A small square of an image, which is the unit of labelling. It may be cut short by the image's edge.
 
     Attributes
     ----------
@@ -181,19 +179,21 @@ class Label:
     Attributes
     ----------
     tile : Tile
-        What was labelled.
+        The tile that was labelled.
     name : str
-        The class.
+        The name of the class.
     pointed : bool
-        The user sought the tile out, and was not asked about it. Such a label always trains.
+        Whether the user chose the tile, instead of being asked about it. Such a label is always used in training.
     confirmed : bool
-        The same class was given twice in a row. Such a label always trains, and is not offered for review.
+        Whether the same class was given twice in a row. Such a label is always used in training, and is not offered
+        for review.
     also : str or None
-        A second class that covers clearly some of the tile.
+        A second class that covers a fifth of the tile or more.
     brushed, spare : bool
-        It is one of a stroke's labels; and is not among the few of those that train.
+        `brushed` is true for a label from a brush stroke, which labels many tiles at once. Only a few of a stroke's
+        labels are used in training, and `spare` is true for the others.
     labeller : str or None
-        Who gave it; None for a label of format 1.
+        The person who gave the label. It is None for a label from a project of format 1.
     opinions : dict of str to str
         The class that each person gave the tile, if several did.
     """
@@ -211,7 +211,7 @@ class Label:
 
 @dataclass(frozen=True)
 class Point:
-    """A pixel drawn for an audit.
+    """A pixel that was sampled for an audit.
 
     Attributes
     ----------
@@ -222,7 +222,7 @@ class Point:
     id : int
         The point's number in the project.
     audit : int
-        The number of the audit that drew it.
+        The number of the audit that sampled it.
     """
 
     image: Path
@@ -234,7 +234,7 @@ class Point:
 
 @dataclass(frozen=True)
 class PointPair:
-    """One place on two dates, drawn for an audit of change. Each point takes an answer of its own.
+    """One place on two dates, sampled for an audit of change. Each of the two points needs its own answer.
 
     Attributes
     ----------
