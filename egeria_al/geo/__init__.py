@@ -1,1 +1,1 @@
-"""Places on Earth: the georeference of a grid, vector layers and zones."""
+"""Geography: the georeferencing of pixel grids, reading and writing vector files and tables, and zones."""

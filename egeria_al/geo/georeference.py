@@ -1,4 +1,4 @@
-"""Where pixels lie on the Earth, and how much ground they cover."""
+"""Converting between pixels and map coordinates, and measuring the ground that pixels cover."""
 
 import math
 from collections.abc import Iterable
@@ -20,20 +20,23 @@ from egeria_al.core.tiles import Array, Window
 LONLAT = "EPSG:4326"
 WGS84 = Geod(ellps="WGS84")
 SQUARE_METRES_A_HECTARE = 10_000
-SAME_PLACE = 0.02  # pixels; world files round their coordinates
-WEST_OF_ORIGIN = 0.25  # of the way round the Earth
+SAME_PLACE = 0.02  # pixels; positions this close count as equal, since world files round their coordinates
+WEST_OF_ORIGIN = 0.25  # the fraction of the way around the Earth that counts as west of a grid's origin
 CYLINDRICAL = ("Mercator", "Popular Visualisation", "Equidistant Cylindrical", "Lambert Cylindrical")
 NAMELESS = {"", "unknown", "unnamed", "local", "localcs", "localcoordinates", "arbitrary", "unknownengineeringcrs"}
-DOWN, ACROSS = np.mgrid[0:1:5j, 0:1:5j]  # points of a square, with one in its middle
+DOWN, ACROSS = np.mgrid[0:1:5j, 0:1:5j]  # a 5 x 5 grid of points on the unit square, with one in its middle
 
 
 @dataclass(frozen=True)
 class Georeference:
-    """A grid's place on Earth, as far as it is known. Pixel (0, 0) spans from 0 to 1."""
+    """The transform and coordinate system of a pixel grid, as far as they are known.
+
+    Pixel positions count from the grid's corner, so pixel (0, 0) spans from 0 to 1 on both axes.
+    """
 
     transform: tuple[float, ...] | None = None
     crs: str | None = None
-    pixel_size: float | None = None  # metres, for a grid without a place
+    pixel_size: float | None = None  # metres, for a grid without a coordinate system
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Georeference":
@@ -44,6 +47,7 @@ class Georeference:
 
     @property
     def identity(self) -> NamedValues:
+        """The values that stand for this georeference in stored hashes."""
         return NamedValues("Ground", transform=self.transform, crs=self.crs, pixel_size=self.pixel_size)
 
     @cached_property
@@ -56,35 +60,43 @@ class Georeference:
 
     @property
     def has_area(self) -> bool:
+        """Whether the ground area of a pixel is known, from a coordinate system or a given pixel size."""
         return self.crs is not None or self.pixel_size is not None
 
     @cached_property
     def on_earth(self) -> bool:
+        """Whether the grid has a coordinate system that is tied to the Earth, and not a local one."""
         return self.crs is not None and parse_crs(self.crs).geodetic_crs is not None
 
     def has_local_system(self, crs: str) -> bool:
+        """Tell whether `crs` is a local coordinate system and is the grid's own, possibly in other units."""
         return self.crs is not None and _local_scale(crs, self.crs) is not None
 
     def to_map(self, x: ArrayLike, y: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
-        """Pixel positions in the grid's own coordinates, or in those of `crs`."""
-        east, north = _apply(self.affine, x, y)
+        """Convert pixel positions to map coordinates, in `crs` or by default in the grid's own system."""
+        east, north = _apply_affine(self.affine, x, y)
         east, north = reproject(east, north, self.crs, crs)
         return (wrap_longitude(east) if crs == LONLAT else east), north
 
     def to_pixels(self, east: ArrayLike, north: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
+        """Convert map coordinates, in `crs` or by default in the grid's own system, to pixel positions."""
         east, north = reproject(east, north, crs, self.crs)
-        if self.crs and (turn := _full_turn(self.crs)):
-            # A grid may run on past the 180th meridian. Most of it lies east of its origin.
+        if self.crs and (turn := _x_period(self.crs)):
+            # A grid may continue past the 180th meridian. Of the x values that mean the same place, take the one that
+            # suits a grid that lies mostly east of its origin.
             with np.errstate(invalid="ignore"):
                 east = east - turn * np.floor((east - self.affine.c) / turn + WEST_OF_ORIGIN)
-        return _apply(self._inverse, east, north)
+        return _apply_affine(self._inverse, east, north)
 
     def ring_to_pixels(self, points: Array, crs: str | None) -> Array:
-        """`to_pixels` for rows of x and y, as shapely has them."""
+        """Convert map coordinates to pixel positions, both as rows of x and y, which is the form that shapely uses."""
         return np.column_stack(self.to_pixels(points[:, 0], points[:, 1], crs))
 
     def pixel_areas(self, x: ArrayLike, y: ArrayLike) -> Array:
-        """Square metres, on the ellipsoid, of the pixels centred at these positions; NaN if that is unknown."""
+        """Return the areas in square metres of the pixels centred at these positions, or NaN if they are unknown.
+
+        For a grid on the Earth, they are measured on the ellipsoid.
+        """
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
         if self.crs is None:
             return np.full(x.shape, (self.pixel_size or math.nan) ** 2)
@@ -94,27 +106,37 @@ class Georeference:
         return np.asarray(np.linalg.norm(np.cross(*self._pixel_edges(x, y)), axis=-1))
 
     def pixel_sides(self, x: ArrayLike, y: ArrayLike) -> Array:
-        """Metres across and down the pixels at these positions, in a last axis. Only for a grid `on_earth`."""
+        """Return the width and height in metres of the pixels at these positions, in a last axis of length 2.
+
+        The grid must be `on_earth`.
+        """
         edges = self._pixel_edges(np.asarray(x, float), np.asarray(y, float))
         return np.stack([np.linalg.norm(edge, axis=-1) for edge in edges], axis=-1)
 
     def _pixel_edges(self, x: Array, y: Array) -> tuple[Array, Array]:
-        across = self._in_space(x + 0.5, y) - self._in_space(x - 0.5, y)
-        return across, self._in_space(x, y + 0.5) - self._in_space(x, y - 0.5)
+        """Return the Earth-centred vectors, in metres, across and down the pixels centred at these positions."""
+        across = self._to_geocentric(x + 0.5, y) - self._to_geocentric(x - 0.5, y)
+        return across, self._to_geocentric(x, y + 0.5) - self._to_geocentric(x, y - 0.5)
 
     def from_grid(self, other: "Georeference", x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-        """Positions in another grid's pixels, in this one's."""
+        """Convert pixel positions in another grid to pixel positions in this one."""
         return self.to_pixels(*other.to_map(x, y), other.crs)
 
     @cached_property
     def alignment(self) -> tuple[object, ...]:
-        """Equal for grids whose pixels line up: they have the same sides, and the origin at one place within them."""
+        """A key that is equal for grids whose pixels line up.
+
+        Such grids have the same coordinate system and pixel sides, and are offset by a whole number of pixels.
+        """
         phases = (round(place % 1 / SAME_PLACE) % round(1 / SAME_PLACE) for place in self._inverse * (0, 0))
         sides = (f"{side:.9g}" for side in (self.affine.a, self.affine.b, self.affine.d, self.affine.e))
         return self.crs, *sides, *phases
 
     def around(self, other: "Georeference", window: Window) -> Window:
-        """The pixels of this grid that hold a window of another; none if it cannot be carried over."""
+        """Return the smallest window of this grid that contains a window of another grid.
+
+        The result is empty if the window cannot be transformed to this grid.
+        """
         cols, rows = self.from_grid(other, *window_points(window))
         if not (np.isfinite(cols).all() and np.isfinite(rows).all()):
             return Window(0, 0, 0, 0)
@@ -123,7 +145,10 @@ class Georeference:
         return Window(left, top, right - left, bottom - top)
 
     def offset_of(self, other: "Georeference", bounds: Window) -> tuple[int, int] | None:
-        """The column and row at which another grid begins, if within `bounds` it has the very same pixels."""
+        """Return the column and row of this grid at which another grid begins, if their pixels coincide.
+
+        They must coincide everywhere in `bounds`, a window of the other grid. Otherwise return None.
+        """
         x, y = window_points(bounds)
         cols, rows = self.from_grid(other, x, y)
         moves = np.stack([cols - x, rows - y]).reshape(2, -1)
@@ -131,20 +156,29 @@ class Georeference:
         return (int(whole[0, 0]), int(whole[1, 0])) if (abs(moves - whole) < SAME_PLACE).all() else None
 
     def resolution(self, width: int, height: int) -> float | None:
-        """The side in metres of a square as large as the middle pixel."""
+        """Return the pixel size in metres of an image of this width and height, or None if it is unknown.
+
+        The size is the side of a square with the same area as the image's middle pixel.
+        """
         side = math.sqrt(_middle_area(self, width, height))
         return side if math.isfinite(side) and side > 0 else None
 
     def enclosing_sphere(self, bounds: Window) -> Array:
-        """Its centre in Earth-centred metres and its radius; NaN for a grid without a place."""
+        """Return a sphere around a window, as the Earth-centred x, y and z of its centre and its radius, in metres.
+
+        All four are NaN for a grid that is not `on_earth`.
+        """
         if not self.on_earth:
             return np.full(4, np.nan)
-        points = self._in_space(*window_points(bounds))
+        points = self._to_geocentric(*window_points(bounds))
         middle = points[len(DOWN) // 2, len(DOWN) // 2]
         return np.append(middle, np.linalg.norm(points - middle, axis=-1).max())
 
-    def _in_space(self, x: Array, y: Array) -> Array:
-        """Earth-centred coordinates, which have no seam at the poles or the date line."""
+    def _to_geocentric(self, x: Array, y: Array) -> Array:
+        """Convert pixel positions to Earth-centred x, y and z in metres, in a last axis of length 3.
+
+        These coordinates have no discontinuity at the poles or at the 180th meridian.
+        """
         geodetic, to_radians, major, minor = _datum(self.crs)
         with np.errstate(invalid="ignore"):
             lon, lat = (angle * to_radians for angle in self.to_map(x, y, geodetic))
@@ -155,21 +189,29 @@ class Georeference:
 
 
 def window_points(window: Window) -> tuple[Array, Array]:
-    """The x and y of points all over a window, its corners among them. Straight sides bend in another system."""
+    """Return the x and y of a 5 x 5 grid of points that covers a window, including its corners.
+
+    The corners alone are not enough, because straight sides bend in another coordinate system.
+    """
     return window.col_off + ACROSS * window.width, window.row_off + DOWN * window.height
 
 
 def overlapping_spheres(spheres: Array, sphere: Array) -> Array:
-    """The rows of `spheres` that meet one more, all from `Georeference.enclosing_sphere`."""
+    """Return the indices of the rows of `spheres` that overlap `sphere`.
+
+    Each sphere is one from `Georeference.enclosing_sphere`.
+    """
     return np.flatnonzero(np.linalg.norm(spheres[:, :3] - sphere[:3], axis=1) < spheres[:, 3] + sphere[3])
 
 
 @lru_cache(maxsize=4096)
 def _middle_area(georeference: Georeference, width: int, height: int) -> float:
+    """Return the area in square metres of the middle pixel of an image of this size."""
     return float(georeference.pixel_areas(width / 2, height / 2))
 
 
-def _apply(affine: Affine, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+def _apply_affine(affine: Affine, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    """Apply an affine transform to arrays of x and y."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     with np.errstate(invalid="ignore", over="ignore"):
         return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
@@ -177,6 +219,7 @@ def _apply(affine: Affine, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=64)
 def parse_crs(text: str) -> CRS:
+    """Parse a coordinate system in any form that pyproj accepts. Raise `ArgumentError` if the text is not one."""
     try:
         return CRS.from_user_input(text)
     except ProjError:
@@ -185,6 +228,7 @@ def parse_crs(text: str) -> CRS:
 
 @lru_cache(maxsize=64)
 def _datum(crs: str) -> tuple[str, float, float, float]:
+    """Return a system's geodetic CRS as WKT, its radians per angular unit, and its ellipsoid's semi-axes in metres."""
     geodetic = parse_crs(crs).geodetic_crs
     assert geodetic is not None and geodetic.ellipsoid is not None
     to_radians, shape = geodetic.axis_info[0].unit_conversion_factor, geodetic.ellipsoid
@@ -192,14 +236,17 @@ def _datum(crs: str) -> tuple[str, float, float, float]:
 
 
 def wrap_longitude(lon: Array) -> Array:
-    """From -180 to 180."""
+    """Shift longitudes by multiples of 360 degrees into the range from -180 to 180."""
     with np.errstate(invalid="ignore"):
         return np.where(abs(lon) > 180, (lon + 180) % 360 - 180, lon)
 
 
 @lru_cache(maxsize=64)
-def _full_turn(crs: str) -> float | None:
-    """How far east it is round the Earth, in a system whose map repeats itself there."""
+def _x_period(crs: str) -> float | None:
+    """Return the change in x, in a system's own units, that corresponds to 360 degrees of longitude.
+
+    Return None unless the system is geographic or cylindrical, since only there does the map repeat itself along x.
+    """
     system = parse_crs(crs)
     if system.is_geographic:
         return round(math.tau / system.axis_info[0].unit_conversion_factor, 6)
@@ -207,14 +254,15 @@ def _full_turn(crs: str) -> float | None:
     if not (system.is_projected and method.startswith(CYLINDRICAL)):
         return None
     east, _ = reproject([0, 1, 2, 3], 0, LONLAT, crs)
-    return float(360 * np.median(np.diff(east)))  # the map's own edge may lie in one of the steps
+    return float(360 * np.median(np.diff(east)))  # the median, since one step may cross the edge of the map
 
 
 @lru_cache(maxsize=64)
 def _local_scale(source: str, target: str) -> float | None:
-    """The factor from one local system's units to another's; None unless they are one system.
+    """Return the factor from the units of one local coordinate system to those of another.
 
-    Each format spells such a system in its own way, and some lose its name.
+    Return None unless both are local and are the same system. They are compared by name only, and a missing name
+    matches any, because each file format writes such a system in its own way and some lose its name.
     """
     systems = parse_crs(source), parse_crs(target)
     names = {normalise_heading(system.name) for system in systems} - NAMELESS
@@ -225,6 +273,7 @@ def _local_scale(source: str, target: str) -> float | None:
 
 @lru_cache(maxsize=64)
 def _transformer(source: str, target: str) -> Transformer:
+    """Return a transformer between two coordinate systems, x first. Raise `InputError` if PROJ knows none."""
     try:
         return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     except ProjError:
@@ -233,7 +282,10 @@ def _transformer(source: str, target: str) -> Transformer:
 
 
 def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None) -> tuple[Array, Array]:
-    """Longitude comes first. Without both systems the coordinates stay as they are."""
+    """Transform coordinates from the system `source` to `target`. Longitude comes before latitude.
+
+    If either system is None, the coordinates are returned unchanged.
+    """
     x, y = np.asarray(x, float), np.asarray(y, float)
     if x.shape != y.shape:
         x, y = np.broadcast_arrays(x, y)
@@ -247,20 +299,23 @@ def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None
 
 
 class Footprints:
-    """Each is an `enclosing_sphere`, so that grids in any coordinate systems can be compared."""
+    """A spatial index of windows of pixel grids, for finding those near a place.
+
+    Each window is held as its `enclosing_sphere`, so that grids in any coordinate systems can be compared.
+    """
 
     def __init__(self, places: Iterable[tuple[Georeference, Window]]) -> None:
         self.spheres = np.reshape([grid.enclosing_sphere(bounds) for grid, bounds in places], (-1, 4))
         placed = np.flatnonzero(np.isfinite(self.spheres).all(axis=1))
         spheres = self.spheres[placed]
-        # Sorted along the axis on which they spread most, so that a search tests only a slice of them.
+        # Sort the spheres along the axis on which they spread most, so that a search tests only a slice of them.
         self._axis = int(np.ptp(spheres[:, :3], axis=0).argmax()) if len(placed) else 0
         self._order = placed[np.argsort(spheres[:, self._axis])]
         self._along = self.spheres[self._order, self._axis]
         self._largest = spheres[:, 3].max(initial=0)
 
     def near(self, sphere: Array, metres: float = 0) -> list[int]:
-        """In their first order, those that may come within so many metres of a sphere."""
+        """Return the sorted indices of the windows whose spheres come within `metres` of a sphere."""
         reach = sphere[3] + metres
         first, last = np.searchsorted(self._along, sphere[self._axis] + np.array([-1, 1]) * (reach + self._largest))
         rows = self._order[first:last]

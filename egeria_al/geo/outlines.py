@@ -1,4 +1,7 @@
-"""Polygons in longitude and latitude, laid over windows of any grid. A window costs only the polygons near it."""
+"""Rasterising polygons in longitude and latitude onto windows of any pixel grid.
+
+Only the polygons near a window are transformed, so the others cost almost nothing.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -17,13 +20,13 @@ from egeria_al.geo.antimeridian import TURNS, cut_at_antimeridian, unwrap_longit
 from egeria_al.geo.georeference import LONLAT, Georeference, window_points
 from egeria_al.geo.layers import POLYGONS, parts_of
 
-WIDE = 90  # degrees; no grid's coordinates reach across a wider outline
-# An outline with more corners is cut down to a window's surroundings before it is carried over.
+WIDE = 90  # degrees; a wider outline is clipped first, since no grid's coordinate system covers it
+# An outline with more vertices is clipped to a box around the window before it is reprojected.
 MANY_CORNERS = 2000
 
 
 class Outlines:
-    """A pixel is inside if its centre is."""
+    """Polygons in longitude and latitude, with a spatial index. A pixel is inside one if the pixel's centre is."""
 
     def __init__(self, shapes: Iterable[Any]) -> None:
         self.shapes = np.array(list(shapes), object)
@@ -31,27 +34,32 @@ class Outlines:
 
     @cached_property
     def identity(self) -> str:
+        """A short hash of the polygons, in their order."""
         return hashlib.sha256(b"".join(shapely.to_wkb(self.shapes))).hexdigest()[:LENGTH]
 
     def masks(self, grid: Georeference, window: Window) -> Iterator[tuple[int, Window, Array]]:
-        """In their order, for each outline that meets a window: its place, the part that it spans, and its pixels."""
+        """Rasterise each outline that intersects a window, in the order of the outlines.
+
+        Yield the outline's index, the part of the window that its bounding box covers, and a mask of that part, which
+        is true inside the outline.
+        """
         for index, outline, part in self._in_pixels(grid, window):
             corner = Affine.translation(part.col_off, part.row_off)
             yield index, part, geometry_mask([outline], (part.height, part.width), corner, invert=True)
 
     def inside(self, grid: Georeference, window: Window) -> Array:
-        """The pixels that any outline holds."""
+        """Return a mask of the window's pixels that are inside any outline."""
         inside = np.zeros((window.height, window.width), bool)
         for _, part, mask in self.masks(grid, window):
             inside[part.relative_to(window).slices] |= mask
         return inside
 
     def meeting(self, grid: Georeference, window: Window) -> list[int]:
-        """The places of the outlines that meet a window."""
+        """Return the indices of the outlines that intersect a window."""
         return [index for index, _, _ in self._in_pixels(grid, window)]
 
     def span(self, grid: Georeference, window: Window) -> Window | None:
-        """The part of a window beyond which no outline reaches; None if none meets it."""
+        """Return the part of a window that the outlines' bounding box covers, or None if no outline intersects it."""
         parts = np.array([part for _, _, part in self._in_pixels(grid, window)])
         if len(parts) == 0:
             return None
@@ -60,14 +68,19 @@ class Outlines:
         return Window(left, top, right - left, bottom - top)
 
     def hold(self, grid: Georeference, window: Window, x: Array, y: Array) -> Array:
-        """Whether each position within a window is inside."""
-        held = np.zeros(len(x), bool)
+        """Tell for each pixel position (x, y) whether it is inside any outline. All must lie within `window`."""
+        inside = np.zeros(len(x), bool)
         for _, outline, _ in self._in_pixels(grid, window):
             shapely.prepare(outline)
-            held |= shapely.contains_xy(outline, x, y)
-        return held
+            inside |= shapely.contains_xy(outline, x, y)
+        return inside
 
     def _in_pixels(self, grid: Georeference, window: Window) -> Iterator[tuple[int, Any, Window]]:
+        """Yield the outlines that intersect a window, transformed to the grid's pixel coordinates.
+
+        Each item holds the outline's index, the outline, and the part of the window that its bounding box covers. There
+        are none if the grid is not on the Earth.
+        """
         if not grid.on_earth:
             return
         boxes = _boxes_around(grid, window)
@@ -76,7 +89,7 @@ class Outlines:
         for index in np.unique(indices).tolist():
             outline = self.shapes[index]
             if outline.bounds[2] - outline.bounds[0] > WIDE:
-                outline = _within_boxes(outline, boxes)
+                outline = _clip_to_boxes(outline, boxes)
             elif np.sum(indices == index) == 1 and shapely.get_num_coordinates(outline) > MANY_CORNERS:
                 outline = shapely.clip_by_rect(outline, *boxes[turns[indices == index][0]].bounds)
             outline = shapely.transform(outline, lambda xy: grid.ring_to_pixels(xy, LONLAT))
@@ -88,6 +101,10 @@ class Outlines:
 
 
 def _boxes_around(grid: Georeference, window: Window) -> Array:
+    """Return a box in longitude and latitude around a window, with a margin, once for each shift in `TURNS`.
+
+    If the window has no such box, as around a pole, return one box for the whole Earth.
+    """
     lon, lat = grid.to_map(*window_points(window.grown(max(window[2:]) // 8 + 1)), LONLAT)
     lon = unwrap_longitude(lon, lon.flat[0])
     if not (np.isfinite(lon).all() and np.isfinite(lat).all() and np.ptp(lon) < 180):
@@ -95,14 +112,14 @@ def _boxes_around(grid: Georeference, window: Window) -> Array:
     return np.array([shapely.box(lon.min() + turn, lat.min(), lon.max() + turn, lat.max()) for turn in TURNS])
 
 
-def _within_boxes(outline: Any, boxes: Array) -> Any:
-    """What the boxes hold of an outline, all moved into the first."""
+def _clip_to_boxes(outline: Any, boxes: Array) -> Any:
+    """Clip an outline to the boxes from `_boxes_around`, and shift all the pieces into the first box."""
     pieces = (translate(outline & box, boxes[0].bounds[0] - box.bounds[0]) for box in boxes)
     return shapely.union_all([part for piece in pieces for part in parts_of(piece, POLYGONS)])
 
 
 def intersect_outlines(*groups: Outlines | None) -> Outlines | None:
-    """What all the groups cover. None stands for the whole Earth."""
+    """Return the area that all the groups of outlines have in common. None stands for the whole Earth."""
     given = [group for group in groups if group]
     if len(given) < 2:
         return next(iter(given), None)

@@ -1,4 +1,4 @@
-"""Reading places from any file: labels, zones, edits or field points, in a vector format or a table."""
+"""Reading labels, zones, edits or field points from any supported file: a vector format, a table or an archive."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -26,9 +26,8 @@ from egeria_al.geo.layers import Layer, choose_layer, has_value
 from egeria_al.geo.tables import OLD_EXCEL, SEPARATORS, Table, check_readable, parse_table, read_bytes, read_text
 
 FEATURE = "feature"
-PLOT_METRES = 15  # a shape that measures no more from corner to corner is a sampling plot, and has a position
+PLOT_METRES = 15  # a shape with a diagonal up to this long is a sampling plot, and its centre is its position
 WIDEST_SIZED_BOX = 0.1  # degrees; a greater width was surely measured in metres
-
 
 KML, KMZ, GPX = ".kml", ".kmz", ".gpx"
 MARKUP = (KML, GPX, ".xml")
@@ -39,15 +38,20 @@ OUTLINE_COLUMNS = "a WKT column, or the sides of boxes (west,south,east,north or
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """A table of mere points has no `layer`, because its headings say what the coordinates are."""
+    """The rows or features of a file, as a table of text and, if they have shapes, also as a layer.
+
+    A table that holds only points has no `layer`. Its coordinates are read from its columns, whose headings say what
+    kind they are.
+    """
 
     table: Table
     layer: Layer | None = None
-    is_sized: bool = False  # its shapes are boxes that were given by a corner, a width and a height
-    unread_lines: Sequence[str] = ()  # the names of the tracks and routes beside a GPS unit's waypoints
+    is_sized: bool = False  # whether the shapes are boxes that were given by a corner, a width and a height
+    unread_lines: Sequence[str] = ()  # the names of a GPX file's tracks and routes, if only its waypoints were read
 
     @classmethod
     def of_layer(cls, path: Path, layer: Layer, unread_lines: Sequence[str] = ()) -> "Records":
+        """Build records from a vector layer, with its fields copied into the table as text."""
         count = len(layer.shapes)
         texts = [[str(v).strip() if has_value(v) else "" for v in field.tolist()] for field in layer.fields.values()]
         rows = [[column[row] for column in texts] for row in range(count)]
@@ -56,42 +60,50 @@ class Records:
 
     @classmethod
     def of_table(cls, table: Table) -> "Records":
-        if (drawn := table_shapes(table)) is None:
+        """Build records from a table, with a layer if its columns describe shapes."""
+        if (found := table_shapes(table)) is None:
             return cls(table)
         fields = {
             heading: np.array([cells[column] for cells in table.rows], object)
             for column, heading in enumerate(table.headings)
-            if heading and column not in drawn.used
+            if heading and column not in found.used
         }
-        return cls(table, Layer(drawn.shapes, fields, drawn.crs), drawn.is_sized)
+        return cls(table, Layer(found.shapes, fields, found.crs), found.is_sized)
 
     @property
     def is_table(self) -> bool:
+        """Whether the records come from a CSV file or a workbook, and not from a vector file."""
         return self.table.unit != FEATURE
 
     @property
     def origins(self) -> list[str]:
-        """Where each row stands in the file."""
+        """Each row's location in the file, for messages, such as "line 12" or "feature 3"."""
         return [f"{self.table.unit} {line}" for line in self.table.lines]
 
     def numbers(self, names: Sequence[str]) -> Array | None:
-        """The column with one of these headings, NaN where it is blank; None if there is no such column."""
+        """Read the column with one of these headings as numbers, NaN where blank. Return None if there is none."""
         column = self.table.find(names)
         return None if column is None else numbers(self.table, column)
 
     def pair(self, first: Sequence[str], second: Sequence[str]) -> tuple[Array, Array] | None:
+        """Read an x and a y column, each given by its possible headings. Return None unless both exist."""
         found = coordinates(self.table, (first, second))
         return None if found is None else (found[0], found[1])
 
     def degrees(self) -> tuple[Array, Array] | None:
+        """Read the table's longitudes and latitudes, or return None if it has none."""
         return degrees(self.table)
 
     def texts(self, names: Sequence[str]) -> list[str] | None:
+        """Return the cells of the column with one of these headings, or None if there is no such column."""
         column = self.table.find(names)
         return None if column is None else [row[column] for row in self.table.rows]
 
     def layer_in(self, crs: str | None) -> Layer:
-        """The shapes, if they are taken to be in this system."""
+        """Return the layer with its coordinates taken to be in `crs`. Nothing is reprojected.
+
+        In a geographic system, shapes that cross the 180th meridian are unwrapped.
+        """
         assert self.layer is not None
         in_degrees = crs is not None and parse_crs(crs).is_geographic
         if self.is_sized:
@@ -101,7 +113,10 @@ class Records:
         )
 
     def layer_on_earth(self) -> Layer:
-        """A table that names no system is in degrees if its numbers can be."""
+        """Return the layer in its own coordinate system.
+
+        A table that names none is taken to be in longitude and latitude, if its numbers are within their range.
+        """
         assert self.layer is not None
         if self.layer.crs is None and self.is_table:
             lon, lat = abs(shapely.get_coordinates(self.layer.shapes)).T
@@ -110,10 +125,13 @@ class Records:
         return self.layer_in(self.layer.crs)
 
     def positions(self, crs: str | None = None) -> tuple[Array, Array] | None:
-        """Each row's longitude and latitude, NaN where it has none. `crs` is that of a table's columns."""
+        """Return each row's longitude and latitude, NaN where it has none, or None if no positions can be read.
+
+        `crs` is the coordinate system of a table's columns. The position of a small shape is its centre.
+        """
         if self.layer is not None:
             layer = self.layer_on_earth()
-            found = _middles(unwrap_antimeridian(layer.in_crs(LONLAT).shapes)) if layer.crs else None
+            found = _plot_centres(unwrap_antimeridian(layer.in_crs(LONLAT).shapes)) if layer.crs else None
         elif pair := self.degrees():
             found = reproject(*pair, crs or LONLAT, LONLAT)
         elif crs and (pair := self.pair(headings.EASTING, headings.NORTHING) or self.pair(headings.X, headings.Y)):
@@ -123,6 +141,10 @@ class Records:
         return found and (wrap_longitude(found[0]), found[1])
 
     def _check_sizes(self, in_degrees: bool) -> None:
+        """Warn that x and y are taken as the south-west corner of boxes that have a width and a height.
+
+        Raise `InputError` instead if the corners are in degrees but the sizes are too large to be degrees.
+        """
         assert self.layer is not None
         bounds, path = shapely.bounds(self.layer.shapes), self.table.path
         if in_degrees and (bounds[:, 2:] - bounds[:, :2] > WIDEST_SIZED_BOX).any():
@@ -136,7 +158,8 @@ class Records:
         )
 
 
-def _middles(shapes: Array) -> tuple[Array, Array]:
+def _plot_centres(shapes: Array) -> tuple[Array, Array]:
+    """Return the longitude and latitude of the centre of each shape's bounds, or NaN if it is larger than a plot."""
     west, south, east, north = shapely.bounds(shapes).T
     _, _, metres = WGS84.inv(west.tolist(), south.tolist(), east.tolist(), north.tolist())
     is_small = np.array(metres) <= PLOT_METRES
@@ -145,13 +168,16 @@ def _middles(shapes: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class _Request:
+    """What the caller wants from a file: the headings that a table must have, and the layer to read."""
+
     required: Sequence[Sequence[str]]
     wanted: str
     layer: str | None
     wants_outlines: bool = False
-    depth: int = 0  # the archives that the file lies in
+    depth: int = 0  # the number of archives around the file
 
     def is_header(self, cells: list[str]) -> bool:
+        """Tell whether a row has a heading from each of the required groups."""
         present = set(map(normalise_heading, cells))
         return all(present.intersection(names) for names in self.required)
 
@@ -159,38 +185,47 @@ class _Request:
 def read_records(
     path: Path, required: Sequence[Sequence[str]], wanted: str, layer: str | None = None, crs: str | None = None
 ) -> Records:
-    """The file's only layer or sheet, or the named one. `crs` overrides what the file says.
+    """Read the rows or features of a file, from its only layer or sheet or from the one that `layer` names.
 
-    A table's header is its first row with a heading from each group in `required`, which `wanted` describes.
+    `crs` overrides the file's own coordinate system. A table's header is its first row with a heading from each group
+    in `required`, and `wanted` describes those headings in messages.
     """
-    records = _in_system(_read(path, _Request(required, wanted, layer)), crs)
+    records = _override_crs(_read(path, _Request(required, wanted, layer)), crs)
     if not records.table.rows:
         raise InputError(f"{path}: holds no features. Export it again.")
     return records
 
 
 def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> Layer:
-    """As `read_records`, where outlines are wanted."""
-    records = _in_system(_read(path, _Request([headings.OUTLINES], OUTLINE_COLUMNS, layer, True)), crs)
+    """Read a file's outlines as a layer, from its only layer or sheet or from the one that `layer` names.
+
+    `crs` overrides the file's own coordinate system. Raise `InputError` for a table without outlines.
+    """
+    records = _override_crs(_read(path, _Request([headings.OUTLINES], OUTLINE_COLUMNS, layer, True)), crs)
     if records.layer is None:
         raise InputError(f"{path}: has no outlines. A table needs {OUTLINE_COLUMNS}.")
     return records.layer_on_earth()
 
 
-def _in_system(records: Records, crs: str | None) -> Records:
+def _override_crs(records: Records, crs: str | None) -> Records:
+    """Return the records with their layer's coordinate system replaced by `crs`, if that is given."""
     return replace(records, layer=replace(records.layer, crs=crs)) if records.layer and crs else records
 
 
 def _read(path: Path, request: _Request) -> Records:
+    """Read the dataset that a path stands for, and turn an `OSError` into an `InputError`."""
     try:
-        return _by_format(_main_file(path, request.layer), request)
+        return _read_by_format(_main_file(path, request.layer), request)
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path}: cannot be read ({cause}). Check its permissions, or copy it again.") from error
 
 
 def _main_file(path: Path, layer: str | None) -> Path:
-    """Any part of a Shapefile or a geodatabase stands for the whole, and a folder for the Shapefile in it."""
+    """Return the path to open for a path that the user gave.
+
+    Any file of a Shapefile or a geodatabase stands for the whole dataset, and a folder stands for the Shapefile in it.
+    """
     if path.is_dir():
         files = (file for file in sorted(path.iterdir()) if not file.name.startswith("."))
         shapefiles = {file.stem: file for file in files if file.suffix.lower() == datasets.SHAPEFILE}
@@ -200,7 +235,8 @@ def _main_file(path: Path, layer: str | None) -> Path:
     return path.parent if path.parent.suffix.lower() == datasets.GEODATABASE and path.is_file() else path
 
 
-def _by_format(path: Path, request: _Request) -> Records:
+def _read_by_format(path: Path, request: _Request) -> Records:
+    """Recognise a file's format by its first bytes or its suffix, and read it with the reader for that format."""
     if datasets.is_geodatabase(path):
         size = sum(file.stat().st_size for file in path.iterdir())
         limits.check(path, "bytes", size, limits.LABEL_FILE_BYTES, "Export the layer that you need.")
@@ -211,12 +247,13 @@ def _by_format(path: Path, request: _Request) -> Records:
     with path.open("rb") as file:
         start = file.read(len(OLD_EXCEL))
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    # These two are known by their content, since programs call a KMZ file .kml, and any table .xls.
+    # Zip files and old Excel files are recognised by their content, because programs may name a KMZ file .kml, and any
+    # table .xls.
     if start.startswith(ZIP) and not start[len(ZIP) :].decode("latin-1").isprintable():
         with archives.open_archive(path) as archive:
-            return _from_archive(path, archive, request)
+            return _read_archive(path, archive, request)
     if start == OLD_EXCEL:
-        return _from_workbook(path, None, request)
+        return _read_sheet(path, None, request)
     if suffix in DATABASES:
         _refuse_project(path)
     if suffix in (*datasets.BINARY, *DATABASES):
@@ -224,27 +261,33 @@ def _by_format(path: Path, request: _Request) -> Records:
     if suffix in datasets.GEOJSON:
         return Records.of_layer(path, datasets.read_geojson(path))
     if suffix in (*MARKUP, KMZ):
-        return _from_markup(path, request)
-    return _from_text(path, request)
+        return _read_xml(path, request)
+    return _read_text_table(path, request)
 
 
-def _from_text(path: Path, request: _Request) -> Records:
+def _read_text_table(path: Path, request: _Request) -> Records:
+    """Read a CSV file or another delimited text file."""
     _check_table_size(path, read_bytes(path, limits.TEXT_BYTES))
     text = read_text(path, limits.TEXT_BYTES)
     return Records.of_table(parse_table(path, text, request.is_header, request.wanted, limits.CELLS))
 
 
 def _check_table_size(path: Path, data: bytes) -> None:
-    """Before each cell becomes an object. A comma between quotes counts too."""
+    """Raise `InputError` if a text file has too many lines or cells, before it is parsed and takes much memory.
+
+    Cells are counted by their separators, so a comma between quotes counts too.
+    """
     limits.check(path, "lines", max(map(data.count, b"\r\n")), limits.ROWS, limits.SPLIT)
     limits.check(path, "cells", max(map(data.count, SEPARATORS.encode())), limits.CELLS, limits.SPLIT)
 
 
-def _from_workbook(path: Path, archive: ZipFile | None, request: _Request) -> Records:
+def _read_sheet(path: Path, archive: ZipFile | None, request: _Request) -> Records:
+    """Read a sheet of a workbook. `archive` is the opened file, or None for Excel's old .xls format."""
     return Records.of_table(workbooks.read_workbook(path, archive, request.layer, request.is_header, request.wanted))
 
 
-def _from_markup(path: Path, request: _Request) -> Records:
+def _read_xml(path: Path, request: _Request) -> Records:
+    """Read a KML or GPX file. Its root element tells which it is."""
     opener = partial(BytesIO, read_bytes(path, limits.TEXT_BYTES))
     check_markup(path, [opener])
     root = parse_markup(path, opener)
@@ -255,18 +298,19 @@ def _from_markup(path: Path, request: _Request) -> Records:
     return Records.of_layer(path, read_kml(path, [root], request.layer))
 
 
-def _from_archive(path: Path, archive: ZipFile, request: _Request) -> Records:
+def _read_archive(path: Path, archive: ZipFile, request: _Request) -> Records:
+    """Read a zip file, which may be a workbook, a KMZ file, or an archive that holds another supported file."""
     limits.check(path, "archives within each other", request.depth + 1, limits.ARCHIVE_DEPTH, "Unpack it first.")
     if workbooks.is_workbook(archive):
-        return _from_workbook(path, archive, request)
+        return _read_sheet(path, archive, request)
     if "model.json" in archive.namelist():
         raise InputError(
             f"{path}: is a model, which holds no places. To map with it, give it to `Model.classify_all`. "
             "For its labels, use `Project.export_labels` in the project that made it."
         )
-    drawings = [entry for name, entry in archives.members(archive).items() if name.suffix.lower() == KML]
-    if drawings and (path.suffix.lower() != ".zip" or "doc.kml" in archive.namelist()):
-        roots = [parse_markup(path, opener) for opener in check_members(path, archive, drawings)]
+    kml_files = [entry for name, entry in archives.members(archive).items() if name.suffix.lower() == KML]
+    if kml_files and (path.suffix.lower() != ".zip" or "doc.kml" in archive.namelist()):
+        roots = [parse_markup(path, opener) for opener in check_members(path, archive, kml_files)]
         return Records.of_layer(path, read_kml(path, roots, request.layer))
     member, layer = archives.choose_member(path, archives.contents(archive), request.layer)
     if member.suffix.lower() not in (*datasets.BINARY, *workbooks.SUFFIXES, KMZ, ".zip"):
@@ -274,13 +318,14 @@ def _from_archive(path: Path, archive: ZipFile, request: _Request) -> Records:
         limits.check(f"{path} ({member})", "bytes unpacked", size, limits.TEXT_BYTES, limits.SPLIT)
     with archives.unpacked(archive, member) as file:
         try:
-            records = _by_format(file, replace(request, layer=layer, depth=request.depth + 1))
+            records = _read_by_format(file, replace(request, layer=layer, depth=request.depth + 1))
         except EgeriaError as error:
             raise type(error)(str(error).replace(str(file), f"{path} ({member})")) from error
     return replace(records, table=replace(records.table, path=path))
 
 
 def _refuse_project(path: Path) -> None:
+    """Raise `InputError` if a SQLite database has no map layers, as is the case for a project's database."""
     query = "SELECT 1 FROM sqlite_master WHERE name IN ('geometry_columns', 'gpkg_contents')"
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:

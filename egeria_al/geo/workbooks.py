@@ -1,4 +1,4 @@
-"""The sheets of Excel and LibreOffice, as the tables that their CSV would give."""
+"""Reading a sheet of an Excel or LibreOffice workbook as the same table that its CSV export would give."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -22,19 +22,25 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 EXCEL_PART, ODS_PART = "[Content_Types].xml", "content.xml"
 MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".emf", ".wmf", ".tif", ".tiff", ".bin")
 SMALLER = "Copy the table into a new workbook, or save it as CSV."
-# The reference of a row or a cell in Excel's XML: all before the row's number, the column's letters, and that number.
+# Matches the reference of a row or a cell in Excel's XML. The groups are: all the text before the row number, the
+# column's letters, the row number, and "/" if the element is empty.
 REFERENCE = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^<>]*?\s)?r=["']([A-Z]*))(\d+)(?=["'][^<>]*?(/?)>)""")
 UNNUMBERED_ROW = re.compile(rb"<(?:\w+:)?row(?![^<>]*\sr=)[\s>]")
 
 
 def is_workbook(archive: ZipFile) -> bool:
+    """Tell whether a zip file is an Excel or LibreOffice workbook."""
     return bool({EXCEL_PART, ODS_PART} & set(archive.namelist()))
 
 
 def read_workbook(
     path: Path, archive: ZipFile | None, layer: str | None, is_header: Callable[[list[str]], bool], wanted: str
 ) -> Table:
-    """The sheet named, or else the only one with such a header. Without `archive` it is Excel's old format."""
+    """Read the table on the sheet that `layer` names, or else on the only sheet with a header and rows below it.
+
+    `archive` is the opened file, or None for Excel's old .xls format. `is_header` recognises the header, and `wanted`
+    describes it in messages.
+    """
     try:
         lines = _read_sheets(path, archive, layer)
     except (CalamineError, ValueError, OverflowError) as error:
@@ -42,11 +48,11 @@ def read_workbook(
             f"{path}: not a readable workbook; it may be damaged or locked with a password. "
             "Save it again as .xlsx or CSV."
         ) from error
-    # An empty form may have the header too.
+    # A sheet with an empty form may have the header too, so require rows below it.
     tables = [name for name, own in lines.items() if find_header(own, is_header) not in (None, len(own) - 1)]
     chosen = lines[choose_layer(path, tables, None)] if tables else max(lines.values(), key=len, default=[])
     if (start := find_header(chosen, is_header)) is not None:
-        width = len(chosen[start][1])  # beyond the header's end there are only remarks
+        width = len(chosen[start][1])  # cells to the right of the header are only remarks
         chosen = [(number, cells[:width]) for number, cells in chosen if any(cells[:width])]
     table = table_below_header(path, chosen, is_header, wanted, "", limits.CELLS)
     return replace(table, unit="row")
@@ -74,7 +80,10 @@ def _read_sheets(path: Path, archive: ZipFile | None, layer: str | None) -> dict
 
 
 def _as_text(path: Path, sheets: Iterable[CalamineSheet], row_numbers: list[int]) -> dict[str, list[Line]]:
-    """Turn the rows that hold something into text. `row_numbers` are the rows' own, if they were renumbered."""
+    """Convert the non-empty rows of each sheet to text, and return them by the sheet's name.
+
+    `row_numbers` holds the original numbers of the rows, if they were renumbered.
+    """
     lines: dict[str, list[Line]] = {}
     cells = letters = 0
     for sheet in sheets:
@@ -94,9 +103,9 @@ def _as_text(path: Path, sheets: Iterable[CalamineSheet], row_numbers: list[int]
 
 
 def _copy_without_gaps(path: Path, archive: ZipFile, target: IO[bytes]) -> list[int]:
-    """Copy an Excel workbook with its rows numbered on without gaps, and return the numbers that they had.
+    """Copy an Excel workbook to `target` with its rows renumbered without gaps. Return their original numbers.
 
-    A stray value far below the table then costs one row, and not a million.
+    A stray value far below the table then costs one row of memory, and not a million.
     """
     entries = [entry for entry in archive.infolist() if not entry.filename.lower().endswith(MEDIA)]
     check_members(path, archive, entries)
@@ -106,7 +115,7 @@ def _copy_without_gaps(path: Path, archive: ZipFile, target: IO[bytes]) -> list[
         references = [match.groups()[1:] for match in REFERENCE.finditer(xml)]
         used |= {int(number) for _, number, _ in references}
         limits.check(path, "or more rows", max(used, default=0), limits.ROWS, SMALLER)
-        if unnumbered := len(UNNUMBERED_ROW.findall(xml)):  # each follows the row before it, so no gap may close
+        if unnumbered := len(UNNUMBERED_ROW.findall(xml)):  # such a row follows the one before it, so keep the gaps
             used |= set(range(1, max(used, default=0) + unnumbered + 1))
         filled = [(column, number) for column, number, is_empty in references if column and not is_empty]
         width = max(map(_column_number, {column for column, _ in filled}), default=0)
@@ -122,11 +131,15 @@ def _copy_without_gaps(path: Path, archive: ZipFile, target: IO[bytes]) -> list[
 
 
 def _column_number(letters: bytes) -> int:
+    """Convert a column's letters to its number, so that A is 1 and AA is 27."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _check_ods(path: Path, archive: ZipFile) -> None:
-    """Refuse a LibreOffice sheet that spans too much. Equal cells and rows are stored once, with a count."""
+    """Raise `InputError` if the sheets of a LibreOffice workbook span too many rows or cells.
+
+    The file's size does not show this, because repeated cells and rows are stored once, with a count.
+    """
     (opener,) = check_members(path, archive, [archive.getinfo(ODS_PART)])
     spanned = 0
     for table in parse_markup(path, opener).iter("table"):
@@ -142,6 +155,7 @@ def _check_ods(path: Path, archive: ZipFile) -> None:
 
 
 def cell_text(value: object) -> str:
+    """Convert a cell's value to text that the table's parsers of numbers and angles read correctly."""
     if isinstance(value, CellError):
         return value.value
     if isinstance(value, float):
@@ -149,7 +163,7 @@ def cell_text(value: object) -> str:
         return text + "0" if text[-4:-3] == "." else text  # 1.125 could be read as 1125, but 1.1250 cannot
     if isinstance(value, datetime):
         return str(value.date() if value.time() == time() else value)
-    if isinstance(value, timedelta):  # what a spreadsheet makes of the angle 38:02:13.5
+    if isinstance(value, timedelta):  # a spreadsheet takes an angle such as 38:02:13.5 for a duration
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
         return f"{'-' * (value < timedelta())}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return str(value).strip()

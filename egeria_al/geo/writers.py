@@ -1,4 +1,4 @@
-"""Writing places to files: GeoPackage, GeoJSON, Shapefile, KML, GPX and CSV."""
+"""Writing points and polygons to files: GeoPackage, GeoJSON, Shapefile, KML, GPX and CSV."""
 
 import json
 import shutil
@@ -36,14 +36,18 @@ class Placemark(NamedTuple):
     lat: float
     outline: Any = None  # polygons around the point, if it has any
     description: str = ""  # GPX only
-    number: int = 0  # GPX only: that of the outline's track
+    number: int = 0  # GPX only: the number of the outline's track
     style: str = ""  # KML only: the id of one of the file's styles
     fields: Mapping[str, object] = MappingProxyType({})  # KML only
 
 
 @contextmanager
 def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[Callable[[Layer], None]]:
-    """Yields a function that adds features. GeoJSON is written in longitude and latitude, as its standard asks."""
+    """Yield a function that adds a layer's features to a new GeoPackage or GeoJSON file.
+
+    `name` is the layer's name, and `kind` its geometry type, such as "Point". GeoJSON is written in longitude and
+    latitude, as its standard requires, if `crs` is tied to the Earth.
+    """
     with atomic_write(path) as draft:
         if path.suffix.lower() not in GEOJSON:
             with with_plain_name(draft) as plain:
@@ -53,7 +57,7 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
             return
         target = LONLAT if crs and parse_crs(crs).geodetic_crs else None
-        # Written by hand because GDAL reads a whole GeoJSON file back in to add to it.
+        # GDAL is not used here, because it reads a whole GeoJSON file back in to add to it.
         with draft.open("w", encoding="utf-8") as file:
             file.write(f'{{"type": "FeatureCollection", "name": "{name}", "features": [')
             separator = "\n"
@@ -71,6 +75,7 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
 
 
 def _geojson_features(layer: Layer) -> Iterator[str]:
+    """Yield each feature of a layer as GeoJSON text, with its coordinates rounded to nine decimals."""
     rounded = shapely.transform(shapely.orient_polygons(layer.shapes), lambda xy: xy.round(9))
     rows = zip(*(column.tolist() for column in layer.fields.values()), strict=True)
     for outline, row in zip(shapely.to_geojson(rounded), rows, strict=True):
@@ -80,7 +85,11 @@ def _geojson_features(layer: Layer) -> Iterator[str]:
 
 
 def append_layer(draft: Path, path: Path, name: str, kind: str, layer: Layer) -> None:
-    """To a GeoPackage, or to a Shapefile if the draft's suffix says so."""
+    """Append features to the layer `name` in the file `draft`, which is created if it does not exist.
+
+    The file is a Shapefile if its suffix is .shp, and otherwise a GeoPackage. `kind` is the geometry type, and `path`
+    names the file in messages.
+    """
     import pyogrio
 
     is_shapefile = draft.suffix == ".shp"
@@ -105,14 +114,20 @@ def append_layer(draft: Path, path: Path, name: str, kind: str, layer: Layer) ->
 
 
 def check_format(path: Path, others: Sequence[str] = ()) -> None:
-    """`others` are suffixes that the caller writes itself."""
+    """Raise `ArgumentError` unless a path's suffix is that of CSV, GeoPackage or GeoJSON, or is one of `others`.
+
+    `others` are the suffixes of formats that the caller writes itself.
+    """
     if path.suffix.lower() not in (".csv", ".gpkg", *GEOJSON, *others):
         known = ", ".join([*others, ".csv", ".gpkg"])
         raise ArgumentError(f"{path}: its format is unknown. End the name in {known} or .geojson.")
 
 
 def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> None:
-    """Rows with `lon` and `lat` columns, which may hold None, in the format of the path's suffix."""
+    """Write a table of points as CSV, GeoPackage or GeoJSON, according to the path's suffix.
+
+    `columns` must include `lon` and `lat`, which hold None for a row without a position.
+    """
     check_format(path)
     if path.suffix.lower() == ".csv":
         write_table(path, list(columns), zip(*columns.values(), strict=True))
@@ -170,7 +185,7 @@ def gpx_writer(path: Path) -> Iterator[Callable[[Placemark], None]]:
         def write(mark: Placemark) -> None:
             words = f"<name>{escape(mark.name)}</name>"
             words += f"<desc>{escape(mark.description)}</desc>" if mark.description else ""
-            file.write(f"<wpt {_position(mark.lon, mark.lat)}>{words}</wpt>\n")
+            file.write(f"<wpt {_gpx_attributes(mark.lon, mark.lat)}>{words}</wpt>\n")
             if mark.outline is not None:
                 segments = "".join(map(_gpx_segment, shapely.get_rings(shapely.get_parts(mark.outline))))
                 tracks.write(f"<trk>{words}<number>{mark.number}</number>{segments}</trk>\n")
@@ -182,6 +197,7 @@ def gpx_writer(path: Path) -> Iterator[Callable[[Placemark], None]]:
 
 
 def _kml_polygon(polygon: Any) -> str:
+    """Return a polygon, with its holes, as a KML element."""
     rings = []
     for number, ring in enumerate(shapely.get_rings(polygon)):
         side = "innerBoundaryIs" if number else "outerBoundaryIs"
@@ -193,9 +209,11 @@ def _kml_polygon(polygon: Any) -> str:
 
 
 def _gpx_segment(ring: Any) -> str:
-    points = "".join(f"<trkpt {_position(lon, lat)}/>" for lon, lat in shapely.get_coordinates(ring).tolist())
+    """Return a polygon's ring as a GPX track segment."""
+    points = "".join(f"<trkpt {_gpx_attributes(lon, lat)}/>" for lon, lat in shapely.get_coordinates(ring).tolist())
     return f"<trkseg>{points}</trkseg>"
 
 
-def _position(lon: float, lat: float) -> str:
+def _gpx_attributes(lon: float, lat: float) -> str:
+    """Return the `lat` and `lon` attributes of a GPX point."""
     return f'lat="{lat:.{DECIMALS}f}" lon="{min(lon, LAST_LONGITUDE):.{DECIMALS}f}"'

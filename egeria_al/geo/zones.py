@@ -23,15 +23,15 @@ FIXES = {
     POINTS: "It is a point: remove it, or draw a polygon round it.",
     LINES: "It is a line that does not end where it began: close it, or remove it.",
 }
-PIECES_A_SIDE = 64  # a straight side bends in another coordinate system, so it is carried over in pieces
-SLIVER = 0.001  # of the zones' area
+PIECES_A_SIDE = 64  # a straight side bends in another coordinate system, so it is reprojected in pieces
+SLIVER = 0.001  # an overlap below this fraction of the zones' area is ignored
 
 
 @dataclass(frozen=True, eq=False)
 class Zones:
     """Named polygons, such as treatment sites.
 
-    Any call that takes `zones` also takes a file's path. `Zones.read` is for a file that needs options.
+    Any call that takes `zones` also takes a file's path. Use `Zones.read` for a file that needs options.
 
     Attributes
     ----------
@@ -48,7 +48,7 @@ class Zones:
 
     @property
     def overlap(self) -> bool:
-        """Whether some ground lies in two zones, beyond slivers along their common edges."""
+        """Whether some ground lies in two zones. Slivers along their common edges do not count."""
         shapes = list(self.outlines.values())
         return bool(shapely.union_all(shapes).area < (1 - SLIVER) * sum(shape.area for shape in shapes))
 
@@ -61,7 +61,7 @@ class Zones:
         Parameters
         ----------
         path : path
-            Polygons, boxes or closed lines, in a file of a GIS, a GPS unit or a spreadsheet.
+            A file of polygons, boxes or closed lines, from a GIS, a GPS unit or a spreadsheet.
         layer : str, optional
             The layer or sheet, if there are several.
         field : str, optional
@@ -76,8 +76,10 @@ class Zones:
 
         Raises
         ------
-        EgeriaError
+        InputError
             If the file cannot be read, has no coordinate system, or holds other shapes than polygons.
+        ArgumentError
+            If `crs` is not a coordinate system.
 
         Examples
         --------
@@ -86,7 +88,7 @@ class Zones:
         """
         path = Path(path)
         source = read_layer(path, layer, crs)
-        names = _names(path, source, field)
+        names = _zone_names(path, source, field)
         spelling: dict[str, str] = {}
         parts: dict[str, list[Any]] = {}
         for outline, name in zip(polygons_in_degrees(path, source, names), names, strict=True):
@@ -96,34 +98,41 @@ class Zones:
 
 
 def zone_outlines(zones: Zones) -> Outlines:
+    """Return the zones' polygons as `Outlines`, in the order of the zones."""
     return Outlines(zones.outlines.values())
 
 
 def as_zones(zones: PathLike | Zones | None) -> Zones | None:
+    """Read zones from a path. Return a `Zones` object or None unchanged."""
     return zones if zones is None or isinstance(zones, Zones) else Zones.read(zones)
 
 
 def zones_from_wkt(outlines: dict[str, str] | None) -> Zones | None:
+    """Rebuild zones from their stored form, which is WKT by name. Return None for None."""
     return None if outlines is None else Zones({name: shapely.from_wkt(text) for name, text in outlines.items()})
 
 
 def zones_to_wkt(zones: Zones) -> dict[str, str]:
+    """Return each zone's outline as WKT, by name, for storage."""
     return {name: to_wkt(outline) for name, outline in zones.outlines.items()}
 
 
 def read_area(path: Path, layer: str | None, crs: str | None) -> Any:
-    """All a file's polygons as one outline."""
+    """Read an area of interest: the union of all of a file's polygons, in longitude and latitude."""
     source = read_layer(path, layer, crs)
     names = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     return shapely.union_all(polygons_in_degrees(path, source, names))
 
 
 def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any]:
-    """Each feature as valid polygons in longitude and latitude. Raises for one that is none."""
+    """Convert each feature of a layer to a valid polygon or multipolygon in longitude and latitude.
+
+    Raise `InputError` for a feature that cannot be converted. `names` names the features in that message.
+    """
     require_earth(path, source.crs)
     if not names:
         raise InputError(f"{path}: holds no polygons. Draw some, and save the file again.")
-    outlines = [_in_degrees(shape, source.crs) for shape in source.shapes]
+    outlines = [_polygon_in_degrees(shape, source.crs) for shape in source.shapes]
     for outline, shape, name in zip(outlines, source.shapes, names, strict=True):
         if outline is None:
             fix = FIXES.get(shapely.get_dimensions(shape), "Mend or remove it, or check the file's CRS.")
@@ -132,14 +141,17 @@ def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any
 
 
 def to_wkt(outline: Any) -> str:
+    """Return an outline as WKT with twelve decimals, for storage."""
     return str(shapely.to_wkt(outline, rounding_precision=12))
 
 
 def area_from_wkt(text: str | None) -> Outlines | None:
+    """Rebuild the area of interest from its stored WKT. Return None for None."""
     return None if text is None else Outlines(shapely.get_parts(shapely.from_wkt(text)))
 
 
-def _names(path: Path, source: Layer, field: str | None) -> list[str]:
+def _zone_names(path: Path, source: Layer, field: str | None) -> list[str]:
+    """Return the zone name of each feature. A feature without a name is called "zone N", by its number in the file."""
     values: list[Any] = [None] * len(source.shapes)
     if field or source.fields:
         values = source.fields[text_field(path, source, field, NAME_FIELDS)].tolist()
@@ -147,8 +159,11 @@ def _names(path: Path, source: Layer, field: str | None) -> list[str]:
     return [name or f"zone {number}" for number, name in enumerate(names, 1)]
 
 
-def _in_degrees(shape: Any, crs: str | None) -> Any:
-    """None unless the shape is a polygon on Earth."""
+def _polygon_in_degrees(shape: Any, crs: str | None) -> Any:
+    """Convert a polygon or a closed line in `crs` to a valid polygon in longitude and latitude.
+
+    Return None if the shape encloses no area, or does not lie on the Earth.
+    """
     outline = enclosed_polygon(shape)
     if outline is None:
         return None
