@@ -1,1 +1,1 @@
-"""Where imagery enters: which files, which bands, which pixels were surveyed, and how much ground they cover."""
+"""Reading imagery: finding its files, naming its bands, and telling which pixels were surveyed and where they lie."""

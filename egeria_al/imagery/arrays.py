@@ -1,4 +1,7 @@
-"""Imagery that is not a plain file. It goes into a temporary GeoTIFF, so that it is read exactly as a file is."""
+"""Accepting NumPy arrays and open rasterio datasets as imagery.
+
+They are written to a temporary GeoTIFF, so that they are read exactly as a file is.
+"""
 
 import shutil
 import tempfile
@@ -22,7 +25,10 @@ LAYOUT = {"tiled": True, "bigtiff": "if_safer"}
 
 
 class TemporaryImage:
-    """A file that lasts as long as this object. `name` stands for it in messages, and `original` is its source."""
+    """The path of a temporary GeoTIFF, which is deleted when this object is.
+
+    `name` stands for the image in messages, and `original` is the file that it was made from, if there is one.
+    """
 
     def __init__(self, name: str, original: Path | None = None) -> None:
         folder = tempfile.mkdtemp(prefix="egeria-")
@@ -33,14 +39,18 @@ class TemporaryImage:
 
 
 def from_array(array: Array, transform: Any, bands_expected: int) -> TemporaryImage:
+    """Write an array to a temporary GeoTIFF. A pixel that is masked in all bands is marked as missing.
+
+    `bands_expected` is the model's number of bands, which helps to tell which axis holds the bands.
+    """
     pixels = _bands_first(array, bands_expected)
     if pixels.dtype.kind not in "iuf":
         raise ArgumentError(f"The array: holds {pixels.dtype} values. Give whole or floating-point numbers.")
-    # A byte order or a half float that GDAL lacks is no reason to refuse.
+    # GDAL needs the native byte order and has no half floats, so convert such arrays.
     dtype = np.dtype("float32" if pixels.dtype.name == "float16" else pixels.dtype.name)
     bands, height, width = pixels.shape
     image = TemporaryImage("The array")
-    # Left to itself, GDAL would tag a fourth band as alpha.
+    # Without this, GDAL would tag a fourth band as alpha.
     layout = LAYOUT | {"photometric": "rgb" if bands in (3, 4) else "minisblack"}
     with (
         rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
@@ -53,7 +63,10 @@ def from_array(array: Array, transform: Any, bands_expected: int) -> TemporaryIm
 
 
 def _bands_first(array: Array, expected: int) -> Array:
-    """rasterio puts the bands first, and Pillow and scikit-image put them last."""
+    """Return an array shaped (bands, rows, columns). Raise `ArgumentError` if its band axis is not clear.
+
+    rasterio puts the bands first, and Pillow and scikit-image put them last. `expected` is the likely number of bands.
+    """
     if array.ndim not in (2, 3) or array.size == 0:
         raise ArgumentError(
             f"The array: is shaped {array.shape}. Give (bands, rows, columns) or (rows, columns, bands)."
@@ -74,12 +87,15 @@ def _bands_first(array: Array, expected: int) -> Array:
 
 
 def from_dataset(dataset: Any) -> Path | TemporaryImage:
-    """The dataset's own file if reading that gives the same, since its sidecar files then count too."""
+    """Return the path of an open rasterio dataset, or a temporary copy if reading that path would give another image.
+
+    The dataset's own file is preferred, because its sidecar files are then used too.
+    """
     if dataset.closed:
         raise ArgumentError(f"{dataset.name}: is closed. Classify it inside the `with` block, or give its path.")
     if _is_plain_file(dataset):
         return Path(dataset.name)
-    original = Path(getattr(dataset, "src_dataset", dataset).name)  # a warped view names what it is of
+    original = Path(getattr(dataset, "src_dataset", dataset).name)  # a WarpedVRT has its file in `src_dataset`
     image = TemporaryImage(dataset.name, original if original.is_file() else None)
     try:
         with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
@@ -90,10 +106,11 @@ def from_dataset(dataset: Any) -> Path | TemporaryImage:
 
 
 def _is_plain_file(dataset: Any) -> bool:
+    """Tell whether reading a dataset's file gives the same grid and orientation as the open dataset has."""
     path = Path(dataset.name)
     if not (isinstance(dataset, rasterio.DatasetReader) and path.is_file()):
         return False
     with open_raster(path) as file:
         is_same_view = (file.shape, file.transform, file.crs) == (dataset.shape, dataset.transform, dataset.crs)
-    # A dataset shows a photograph as it is stored, and its map must line up with that.
+    # rasterio ignores a photograph's EXIF orientation, and the map must line up with what rasterio shows.
     return is_same_view and read_header(path, ReadOptions()).orientation == 1

@@ -1,4 +1,4 @@
-"""Which of an image's bands is which: from its files' tags and names, or from the user."""
+"""Naming an image's bands, from the tags and names of its files or from the user's `bands=` option."""
 
 import re
 from collections.abc import Sequence
@@ -28,17 +28,18 @@ from egeria_al.imagery.options import AUTO, ReadOptions
 GUESSED_ORDER = "band order taken as"
 UNKNOWN_ORDER = "does not say which band is which"
 USUAL_ORDER = (*TRUE_COLOUR, "nir")
-# What Metashape writes for the commonest cameras, as an example for the user to check.
+# Example band orders for the user to check, by number of bands: what Metashape writes for common cameras.
 EXAMPLES = {5: "blue,green,red,rededge,nir", 6: "blue,green,red,rededge,nir,thermal"}
 UNNAMED = re.compile(r"band\d+")
 XMP_BAND = re.compile(r'BandName(?:="|>)([^"<]+)')
 WAVELENGTH_TAGS = ("wavelength", "center_wavelength", "central_wavelength", "centralwavelength")
-# The share of its non-zero values that lie at its maximum, for a band to be alpha: if tagged so, and if not.
+# A band is alpha if this fraction of its non-zero values equal its maximum. The first limit is for a band that is
+# tagged as alpha, and the second for any other.
 FLAT_IF_TAGGED, FLAT_IF_NOT = 0.7, 0.95
 
 
 class BandFile(NamedTuple):
-    """An open file of an image, with a sample of its last band."""
+    """One open file of an image, with a sample of the values of its last band."""
 
     path: Path
     dataset: Any
@@ -46,82 +47,103 @@ class BandFile(NamedTuple):
 
     @property
     def tags(self) -> list[str]:
+        """The colour interpretation of each band, such as "red" or "alpha"."""
         return [interpretation.name for interpretation in self.dataset.colorinterp]
 
     @property
     def ends_in_alpha(self) -> bool:
+        """Whether the last band is an alpha band, judged by its values and its tag."""
         return is_alpha(self.last_band, self.tags[-1] == ALPHA)
 
 
 class BandNames(NamedTuple):
+    """The names that were chosen for an image's bands, with remarks for the user on how they were chosen."""
+
     names: list[str]  # for each band of each file in turn
-    own: str  # what the files themselves said, in short
+    own: str  # the names that the files themselves give, without alpha, joined by commas
     remarks: list[str]
 
 
 def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
-    own, remarks = _own_names(files)
+    """Name every band of an image's files.
+
+    Names in `options` come first, unless they were given for another kind of file. Otherwise the files' own names are
+    used, and missing ones are guessed.
+    """
+    own, remarks = _names_from_files(files)
     said = [name for name in own if name != ALPHA]
     is_other_kind = _is_other_kind(said, options.bands_for)
     if options.band_names and len(files) == 1 and not is_other_kind:
-        return BandNames(_fitted(files, own, list(options.band_names)), ",".join(said), [])
+        return BandNames(_fit_names_to_files(files, own, list(options.band_names)), ",".join(said), [])
     if options.bands not in (None, AUTO) and not is_other_kind:
         names = _given_names(files, own, str(options.bands))
         if len(files) > 1 and sorted(names) == sorted(own):
-            return BandNames(own, ",".join(said), remarks)  # files that say what they hold have no order to give
+            return BandNames(own, ",".join(said), remarks)  # the files' own names decide their order
         return BandNames(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
-    names, guesses = _completed(own, may_guess=len(files) == 1)
+    names, guesses = _fill_missing_names(own, may_guess=len(files) == 1)
     return BandNames(names, ",".join(said), remarks + guesses)
 
 
 def _is_other_kind(said: list[str], meant_for: str | None) -> bool:
-    """Whether a file names its bands otherwise than the one did that stored band names were given for."""
+    """Tell whether a file names its bands differently from the file for which a project's band names were given.
+
+    `said` holds this file's own names, and `meant_for` the other file's, joined by commas.
+    """
     named = [name for name in said if name]
     if meant_for in (None, ",".join(said)) or not named:
         return False
-    # Any program tags the first three bands as red, green and blue, so that alone tells nothing.
+    # Most programs tag the first three bands as red, green and blue, so that alone is no evidence.
     return named != list(TRUE_COLOUR) or len(said) != len(str(meant_for).split(","))
 
 
 def is_unnamed(bands: Sequence[str]) -> bool:
+    """Tell whether any band has only a placeholder name, such as band5."""
     return any(UNNAMED.fullmatch(band) for band in bands)
 
 
 def is_alpha(values: Array, tagged: bool) -> bool:
-    shown = values[values > 0]
-    if shown.size == 0:
+    """Tell whether a band's values look like alpha, because most of the non-zero ones equal their maximum.
+
+    The test is stricter for a band that is not `tagged` as alpha, whose maximum must also be 1, 255 or 65535.
+    """
+    nonzero = values[values > 0]
+    if nonzero.size == 0:
         return tagged
-    is_flat = np.mean(shown == shown.max()) >= (FLAT_IF_TAGGED if tagged else FLAT_IF_NOT)
-    return bool(is_flat and (tagged or shown.max() in (1, 255, 65535)))
+    is_flat = np.mean(nonzero == nonzero.max()) >= (FLAT_IF_TAGGED if tagged else FLAT_IF_NOT)
+    return bool(is_flat and (tagged or nonzero.max() in (1, 255, 65535)))
 
 
-def _own_names(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
-    """Empty for a band of which its file says nothing."""
+def _names_from_files(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
+    """Return the names that the files themselves give their bands, and remarks for the user.
+
+    The name is empty for a band of which its file says nothing.
+    """
     names: list[Name] = []
     texts: list[str] = []
     remarks = []
     for file in files:
         described = [text or "" for text in file.dataset.descriptions]
-        found = _in_file(file, described)
+        found = _names_in_file(file, described)
         if file.tags[-1] == ALPHA and found[-1].word != ALPHA:
             remarks.append(f"band {len(found)} is tagged as alpha but holds imagery (`bands=` overrides)")
         if len(files) > 1 and [name.word for name in found[1:]] in ([], [ALPHA]):
-            described[0] = _band_of_whole_file(file, described[0])
+            described[0] = _single_band_text(file, described[0])
             found[0] = parse_name(described[0])
         names += found
         texts += described
     if satellite := satellite_names(texts, files[0].path, len(files) > 1):
-        # A number outranks a colour tag, which may be only the writer's default.
+        # A satellite's band number wins over a colour tag, which may be only the writing program's default.
         names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
         remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
     return make_names_unique(names), remarks
 
 
-def _in_file(file: BandFile, described: list[str]) -> list[Name]:
-    names = [_described(file.dataset, number, text) for number, text in enumerate(described, 1)]
+def _names_in_file(file: BandFile, described: list[str]) -> list[Name]:
+    """Name the bands of one file from their descriptions, wavelengths and colour tags, and detect an alpha band."""
+    names = [_name_from_metadata(file.dataset, number, text) for number, text in enumerate(described, 1)]
     is_said_to_be_alpha = names[-1].word == ALPHA
     if any(name.word not in ("", ALPHA) for name in names):
-        names = [name if name.word else _own_word(text) for name, text in zip(names, described, strict=True)]
+        names = [name if name.word else _custom_name(text) for name, text in zip(names, described, strict=True)]
     else:
         names = [name if name.word else parse_name(tag) for name, tag in zip(names, file.tags, strict=True)]
     if len(names) == len(USUAL_ORDER) and not any(map(normalise_words, described)) and _is_blue_first(file):
@@ -133,11 +155,13 @@ def _in_file(file: BandFile, described: list[str]) -> list[Name]:
 
 
 def _is_blue_first(file: BandFile) -> bool:
+    """Tell whether a file looks like a Planet or Maxar product, whose four bands are blue, green, red and nir."""
     is_delivered = BLUE_FIRST.search(file.path.stem) or file.path.parent.name.endswith(("_MUL", "_PSH"))
     return bool(is_delivered) and "red" not in file.tags and not file.ends_in_alpha
 
 
-def _described(dataset: Any, number: int, text: str) -> Name:
+def _name_from_metadata(dataset: Any, number: int, text: str) -> Name:
+    """Name a band from its description `text`, or else from the wavelength in its tags. `number` counts from 1."""
     name = parse_name(text)
     tags = {key.casefold(): value for key, value in dataset.tags(number).items()}
     stated = [dataset.tags(number, "IMAGERY").get("CENTRAL_WAVELENGTH_UM"), *map(tags.get, WAVELENGTH_TAGS)]
@@ -145,20 +169,32 @@ def _described(dataset: Any, number: int, text: str) -> Name:
     return Name(name.word, nanometres) if name.word else name_at(nanometres)
 
 
-def _own_word(text: str) -> Name:
-    """Beside bands that are known, "turbidity" is a name, while "Band 5" and "layer_5" are none."""
+def _custom_name(text: str) -> Name:
+    """Use a description that is no known band name as the name, unless it ends in a number.
+
+    So "turbidity" is a name, while "Band 5" and "layer_5" give an empty one.
+    """
     words = normalise_words(text)
     return Name() if words[-1:].isdigit() else Name(words.replace(" ", ""))
 
 
-def _band_of_whole_file(file: BandFile, described: str) -> str:
-    """What a file of one band is called: inside, by its camera, or in its name."""
+def _single_band_text(file: BandFile, described: str) -> str:
+    """Return the text that names the band of a single-band file.
+
+    It is the band's description, or else the camera's XMP tag, or else a part of the file's name.
+    """
     camera = XMP_BAND.search("".join(file.dataset.tags(ns="xml:XMP").values()))
     texts = [described, camera[1] if camera else ""]
     return next((text for text in texts if parse_name(text).word), band_in_name(file.path))
 
 
-def _completed(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
+def _fill_missing_names(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
+    """Fill in the missing band names. Return all the names, and remarks for the user.
+
+    An image's only band, or its only band of light if that has no name, is called grey. Three or four bands are guessed
+    to be red, green, blue and nir if `may_guess` is true, or if the image also has a height or thermal band. Any others
+    are called band1, band2 and so on.
+    """
     names = own.copy()
     used = [place for place, name in enumerate(names) if name not in (ALPHA, IGNORED)]
     picture = [place for place in used if names[place] not in ("height", "thermal")] or used
@@ -175,29 +211,37 @@ def _completed(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
     if is_usual:
         return names, [f"{GUESSED_ORDER} {','.join(names)} (`bands=` overrides)"]
     example = EXAMPLES.get(len(used), "green,red,rededge,nir")
-    apart = "" if may_guess else ". If its files are separate images, begin again with `bands='grey'`"
+    advice = "" if may_guess else ". If its files are separate images, begin again with `bands='grey'`"
     return names, [
-        f"{UNKNOWN_ORDER}, so its colours may be false. Name them in order with `bands=`, as {example}{apart}"
+        f"{UNKNOWN_ORDER}, so its colours may be false. Name them in order with `bands=`, as {example}{advice}"
     ]
 
 
 def _given_name(text: str) -> Name:
+    """Parse one name from `bands=`. A name that is no known band is kept, in lower case and without separators."""
     name = parse_name(text)
     return name if name.word else Name(normalise_words(text).replace(" ", ""))
 
 
 def _given_names(files: Sequence[BandFile], own: list[str], given: str) -> list[str]:
+    """Parse the text of `bands=` into a name for each band of the files.
+
+    Raise `ArgumentError` if a name is empty or repeated, or if no band is left to use.
+    """
     parsed = [_given_name(text) for text in given.split(",")]
     used = [name for name in parsed if name.word != IGNORED]
     if len(set(used)) < len(used) or Name() in used or not set(used) - {Name(ALPHA)}:
         raise ArgumentError(
             f"`bands={given!r}` needs a different name for each band, such as blue,green,red,nir,alpha."
         )
-    return _fitted(files, own, make_names_unique(parsed))
+    return _fit_names_to_files(files, own, make_names_unique(parsed))
 
 
-def _fitted(files: Sequence[BandFile], own: list[str], names: list[str]) -> list[str]:
-    """Fit a list of band names to an image's files, or raise if it has too few or too many."""
+def _fit_names_to_files(files: Sequence[BandFile], own: list[str], names: list[str]) -> list[str]:
+    """Fit a list of band names to an image's files, by adding or dropping alpha and height.
+
+    Raise `InputError` if the list still has too few or too many names.
+    """
     # One list serves files with and without alpha, and a mosaic with and without its surface model.
     if len(names) != len(own):
         has_alpha = len(files) > 1 or files[0].ends_in_alpha

@@ -1,4 +1,10 @@
-"""Telling an undeclared black or white fill around and inside the imagery from dark water, shadow and snow."""
+"""Detecting black or white fill that a file does not declare as no data.
+
+Fill that joins the image's edge is a collar, and fill inside the image is a hole. Both must be told from dark water,
+shadow and snow. The search counts pixels in the cells of a coarse grid. These counts, shaped (4, rows, cols), are: the
+valid pixels (`seen`), those near the fill colour (`near`), those of them that have no hue (`neutral`), and those that
+have the fill colour itself (`exact`).
+"""
 
 import base64
 import math
@@ -12,20 +18,24 @@ import numpy as np
 
 from egeria_al.core.tiles import Array, Window
 
-# In levels of 255 from pure black or white: the fill itself, how far compression smears it,
-# and how far its bands may differ.
+# In levels out of 255: how far the fill itself may be from pure black or white, how far compression can move it, and
+# how much its bands may differ from each other.
 EXACT, NEAR, NEUTRAL = 1, 10, 3
-# How far from plain fill its smeared fringe can lie, in pixels.
+# How far, in pixels, the fringe that compression smears can reach from pure fill.
 FRINGE = 16
 MOST_CELLS = 4_000_000
 SMALLEST_PIXELS = 100
 SMALLEST_HOLE = {"black": SMALLEST_PIXELS, "white": 400}  # pixels; glint is smaller
-SMALLEST_ALONE = 200
+SMALLEST_ALONE = 200  # pixels, for a smeared hole in an image without a smeared collar
 
 
 @dataclass(frozen=True)
 class Collar:
-    """Pixels within `tolerance` levels of the colour are fill if they lie in a marked cell of a coarse grid."""
+    """A mask of black or white fill, for a collar or for holes.
+
+    A pixel is fill if it is within `tolerance` levels (out of 255) of the colour, and lies in a marked cell of a coarse
+    grid. `cell` is a cell's side in pixels, and `packed` holds the grid, compressed.
+    """
 
     colour: str
     white: float
@@ -46,15 +56,17 @@ class Collar:
 
     @classmethod
     def of(cls, marked: Array, colour: str, white: float, tolerance: float, cell: int) -> "Collar":
+        """Build a `Collar` from a boolean grid of marked cells."""
         packed = base64.b64encode(zlib.compress(marked.tobytes())).decode()
         return cls(colour, white, tolerance, cell, marked.shape[1], packed)
 
     @cached_property
     def marked(self) -> Array:
+        """The boolean grid of cells in which fill can lie."""
         return np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), bool).reshape(-1, self.columns)
 
     def covers(self, pixels: Array, window: Window) -> Array | None:
-        """Which of these pixels are fill; None if none can be."""
+        """Return a mask of the fill among a window's pixels, or None if the window touches no marked cell."""
         cells = window.covering(self.cell)
         marked = self.marked[cells.slices]
         if not marked.any():
@@ -64,11 +76,17 @@ class Collar:
 
 
 class Fill(NamedTuple):
+    """The fill of one colour that was found in an image: its collar and its holes."""
+
     collar: Collar | None  # joined to the edge
     holes: Collar | None
 
 
 def is_near(pixels: Array, colour: str, white: float, levels: float) -> Array:
+    """Return a mask of the pixels whose bands are all within `levels` (out of 255) of black or white.
+
+    `pixels` is shaped (bands, height, width), and `white` is the value of full brightness.
+    """
     step = (levels + 0.5) * white / 255
     if pixels.dtype.kind == "u":  # whole numbers compare several times faster
         step = math.floor(step)
@@ -79,13 +97,14 @@ def is_near(pixels: Array, colour: str, white: float, levels: float) -> Array:
 
 
 def cell_size(bounds: Window) -> int:
+    """Return the side in pixels of the search grid's cells: a power of two, at least 4, that keeps to `MOST_CELLS`."""
     return 1 << max(math.ceil(math.log2(bounds.width * bounds.height / MOST_CELLS) / 2), 2)
 
 
 def could_be_fill(pixels: Array, valid: Array, colour: str, white: float) -> bool:
-    """Whether a sample holds any patch of fill, which makes a search of the whole image worth its time."""
+    """Tell whether a sample holds a patch of pure black or white, so that the whole image is worth searching."""
     exact = is_near(pixels, colour, white, EXACT) & valid
-    return bool(np.count_nonzero(exact) >= 32 and (_count(exact, 4) >= 12).any())
+    return bool(np.count_nonzero(exact) >= 32 and (_count_per_cell(exact, 4) >= 12).any())
 
 
 def find_fill(
@@ -96,9 +115,10 @@ def find_fill(
     insist: bool,
     is_lossy: bool,
 ) -> Fill:
-    """Search an image, given as windows on the cell grid with their pixels and validity.
+    """Search a whole image for a collar and holes of one colour.
 
-    With `insist`, all near-black or near-white that joins the edge is fill, whatever it looks like.
+    Each of `blocks` is a window that is aligned with the cell grid, with its pixels and its mask of valid pixels. With
+    `insist`, everything near the colour that joins the edge is fill, whatever it looks like.
     """
     cell = cell_size(bounds)
     grid = bounds.covering(cell)
@@ -106,16 +126,19 @@ def find_fill(
     for window, pixels, valid in blocks:
         near = is_near(pixels, colour, white, NEAR) & valid
         target = counts[:, *window.covering(cell).slices]
-        target[0] = _count(valid, cell)
+        target[0] = _count_per_cell(valid, cell)
         if near.any():
             with np.errstate(invalid="ignore", over="ignore"):
                 neutral = near & (np.ptp(pixels, axis=0) <= NEUTRAL * white / 255)
-            target[1:] = [_count(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))]
-    collar = _collar(counts, colour, white, cell, insist)
-    return Fill(collar, _holes(counts, colour, white, cell, collar, is_lossy))
+            target[1:] = [
+                _count_per_cell(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))
+            ]
+    collar = _find_collar(counts, colour, white, cell, insist)
+    return Fill(collar, _find_holes(counts, colour, white, cell, collar, is_lossy))
 
 
-def _collar(counts: Array, colour: str, white: float, cell: int, insist: bool) -> Collar | None:
+def _find_collar(counts: Array, colour: str, white: float, cell: int, insist: bool) -> Collar | None:
+    """Find the fill that joins the image's edge, from the cell counts. Return None if there is none."""
     from scipy import ndimage
 
     seen, near, neutral, exact = counts
@@ -124,16 +147,16 @@ def _collar(counts: Array, colour: str, white: float, cell: int, insist: bool) -
     regions, _ = ndimage.label(np.pad((near == seen) | (2 * exact > seen), 1, constant_values=True), np.ones((3, 3)))
     fill &= regions[1:-1, 1:-1] == regions[0, 0]
     if not insist:
-        fill = _judge(fill, seen, near, exact, colour, math.ceil(FRINGE / cell))
+        fill = _keep_collar_regions(fill, seen, near, exact, colour, math.ceil(FRINGE / cell))
     if not fill.any():
         return None
     rim = ndimage.maximum_filter(fill, 3) & ~fill & (seen > 0)
-    # Lossless fill has no fringe, so dark water beside it need lose nothing.
+    # Lossless fill has no fringe, so it gets the small tolerance, which keeps the dark water beside it.
     beside_land = rim & (near < seen)
     is_smeared = (near > exact)[beside_land].sum() > 0.2 * beside_land.sum()
     core = ndimage.minimum_filter(fill, 3, mode="nearest")
     is_noisy = exact[core].sum() < 0.98 * seen[core].sum()
-    # A wedge of fill runs on along the edge after it has become thinner than a cell.
+    # A wedge of fill continues along the edge after it has become thinner than a cell.
     thin = exact > 0
     thin[2:-2, 2:-2] = False
     fill = ndimage.binary_propagation(fill, np.ones((3, 3)), fill | ndimage.maximum_filter(thin, 3) & (near > 0))
@@ -141,8 +164,14 @@ def _collar(counts: Array, colour: str, white: float, cell: int, insist: bool) -
     return Collar.of(marked, colour, white, NEAR if insist or is_smeared or is_noisy else EXACT, cell)
 
 
-def _holes(counts: Array, colour: str, white: float, cell: int, collar: Collar | None, is_lossy: bool) -> Collar | None:
-    """Regions of one value that end at once. Water and shadow fade, and are noisy; glint and roofs have a halo."""
+def _find_holes(
+    counts: Array, colour: str, white: float, cell: int, collar: Collar | None, is_lossy: bool
+) -> Collar | None:
+    """Find the fill inside the image, from the cell counts. Return None if there is none.
+
+    A hole is a region of one value with a sharp border. Water and shadow fade gradually and are noisy, and glint and
+    roofs have a halo.
+    """
     from scipy import ndimage
 
     seen, _, neutral, exact = counts
@@ -151,8 +180,8 @@ def _holes(counts: Array, colour: str, white: float, cell: int, collar: Collar |
     taken = (
         set() if collar is None else set(np.unique(regions[collar.marked])) - set(np.unique(regions[~collar.marked]))
     )
-    # Compression smears a hole as it does a collar. Without one to show that the mosaic has fill, a smeared hole
-    # must be large, and black: roofs and sand burn out to white.
+    # Compression smears a hole as it does a collar. Unless a smeared collar shows that the mosaic has such fill, a
+    # smeared hole must be large. It must also be black, because roofs and sand are overexposed to white.
     smallest_smeared = SMALLEST_ALONE if colour == "black" and is_lossy else math.inf
     if collar and collar.tolerance == NEAR:
         smallest_smeared = 0
@@ -174,7 +203,7 @@ def _holes(counts: Array, colour: str, white: float, cell: int, collar: Collar |
 
 
 def _rings(region: Array) -> tuple[Array, Array]:
-    """The cells that a region's border runs through, and the ring of those beyond the next."""
+    """Return two rings of cells around a region: those that touch it, and those three cells away."""
     from scipy import ndimage
 
     first, second, third = (ndimage.maximum_filter(region, side) for side in (3, 5, 7))
@@ -182,6 +211,7 @@ def _rings(region: Array) -> tuple[Array, Array]:
 
 
 def _is_clean_hole(counts: Array, region: Array, colour: str) -> bool:
+    """Tell whether a region is fill that compression has not smeared: it has almost no halo, and little fill nearby."""
     seen, near, neutral, exact = counts
     rim, beyond = _rings(region)
     # Dark water beside a hole is near black too, but has a hue.
@@ -191,25 +221,30 @@ def _is_clean_hole(counts: Array, region: Array, colour: str) -> bool:
 
 
 def _is_smeared_hole(counts: Array, region: Array) -> bool:
+    """Tell whether a region is fill smeared by compression: nearly pure inside, with few similar pixels nearby."""
     from scipy import ndimage
 
     seen, near, _, exact = counts
     inner, core = (ndimage.minimum_filter(region, side, mode="nearest") for side in (3, 7))
-    # Ringing reaches a block of the compression into it.
+    # Compression artefacts reach one block into the region, so its outer cells may be less pure than its core.
     shares = ((region, 0.7), (inner, 0.85), (core, 0.97))
     is_pure = all(exact[cells].sum() >= least * seen[cells].sum() for cells, least in shares)
     beyond = _rings(region)[1]
     return bool(is_pure and near[beyond].sum() <= 0.3 * seen[beyond].sum())
 
 
-def _count(mask: Array, cell: int) -> Array:
+def _count_per_cell(mask: Array, cell: int) -> Array:
+    """Count the true pixels of a mask in each square of `cell` x `cell` pixels."""
     padded = np.pad(mask, [(0, -side % cell) for side in mask.shape]).view(np.uint8)
     rows = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
     return np.asarray(sum(rows[:, i::cell] for i in range(cell)))
 
 
-def _judge(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fringe: int) -> Array:
-    """Keep the regions that have one value and end at a sharp border of a collar's shape."""
+def _keep_collar_regions(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fringe: int) -> Array:
+    """Return the regions of `fill` that look like a collar: they have one value, a sharp border and a collar's shape.
+
+    `fringe` is the distance in cells at which the sharpness of a border is tested.
+    """
     from scipy import ndimage
 
     regions, _ = ndimage.label(fill)
@@ -233,22 +268,24 @@ def _judge(fill: Array, seen: Array, near: Array, exact: Array, colour: str, fri
             plain[box] |= region
         if (is_sharp and straightness >= 0.25) or (purity >= 0.97 and straightness >= 0.8):
             shaped[box] |= region
-    # Ragged outlines are fill too where they cut a corner off, or beside fill that is beyond doubt.
-    if shaped.any() or _corners(plain):
+    # Regions with ragged borders count too if one of them covers a corner, or if some other region is surely fill.
+    if shaped.any() or _count_corners(plain):
         shaped |= plain
-    # Roofs, sand and glint burn out to pure white far more often than water reads pure black.
-    corners = _corners(shaped | (seen == 0))
+    # Roofs, sand and glint are overexposed to pure white far more often than water is pure black. So a white collar
+    # must also be large enough, and reach a corner.
+    corners = _count_corners(shaped | (seen == 0))
     if colour == "white" and not (corners >= 1 and shaped.mean() >= (0.005 if corners >= 2 else 0.05)):
         shaped[:] = False
     return shaped
 
 
-def _corners(region: Array) -> int:
+def _count_corners(region: Array) -> int:
+    """Count how many of the grid's four corners a region covers."""
     return int(region[[0, 0, -1, -1], [0, -1, 0, -1]].sum())
 
 
 def _straightness(region: Array) -> float:
-    """The share of a region's border, away from the image's edge, that runs in long straight lines."""
+    """Return the fraction of a region's longest border, away from the image's edge, that is long straight lines."""
     import shapely
     from skimage.measure import find_contours
 

@@ -1,4 +1,4 @@
-"""The files and folders that cameras, photogrammetry programs and satellite archives hand over."""
+"""Finding the finished imagery in a delivery: the output folder of a photogrammetry program or a satellite archive."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,27 +9,33 @@ from egeria_al.imagery.bands import IGNORED, satellite_names
 from egeria_al.imagery.file_names import band_in_name, by_product, natural_order
 
 RASTERS = (".tif", ".tiff", ".jp2")
-DEEPEST = 5  # folders from a finished file up to the one that its maker wrote
+DEEPEST = 5  # the most folder levels between an image file and the top folder of its delivery
 PIXEL_SIZE = re.compile(r"_\d\dm$")
 
 
 class Layout(NamedTuple):
-    """Patterns without a suffix. The first of the imagery that matches anything is taken."""
+    """Where one program or archive puts its files, as glob patterns without a suffix.
+
+    In each list of patterns, the first that matches any file is used.
+    """
 
     maker: str
-    bands: tuple[str, ...] = ()  # a file for each
+    bands: tuple[str, ...] = ()  # patterns of imagery with one file for each band
     mosaics: tuple[str, ...] = ()
     surfaces: tuple[str, ...] = ()
-    sign: str = ""  # what else must be there, if the names are common ones
+    sign: str = ""  # a file that must also exist, for a layout whose other names are common ones
 
 
 class Delivery(NamedTuple):
+    """The finished imagery and the surface models in an output folder, and the name of what wrote them."""
+
     maker: str
     imagery: list[Path]
     surfaces: list[Path]
 
 
-def _inside(folders: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+def _patterns_in(folders: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """Return the pattern for each name in each folder."""
     return tuple(folder + name for name in names for folder in folders)
 
 
@@ -39,14 +45,14 @@ MOSAIC = ("*_transparent_mosaic_*", "*_mosaic_*", "tiles/*_mosaic_*")
 LAYOUTS = (
     Layout(
         "OpenDroneMap",
-        mosaics=_inside(("", "assets/"), ["odm_orthophoto/odm_orthophoto"]),
-        surfaces=_inside(("", "assets/"), ["odm_dem/dsm"]),
+        mosaics=_patterns_in(("", "assets/"), ["odm_orthophoto/odm_orthophoto"]),
+        surfaces=_patterns_in(("", "assets/"), ["odm_dem/dsm"]),
     ),
     Layout(
         "Pix4Dmapper",
-        bands=_inside(("4_index/reflectance/", "reflectance/", "*/4_index/reflectance/"), REFLECTANCE),
-        mosaics=_inside(("3_dsm_ortho/2_mosaic/", "2_mosaic/", "*/3_dsm_ortho/2_mosaic/"), MOSAIC),
-        surfaces=_inside(("3_dsm_ortho/1_dsm/", "1_dsm/", "*/3_dsm_ortho/1_dsm/"), ["*_dsm"]),
+        bands=_patterns_in(("4_index/reflectance/", "reflectance/", "*/4_index/reflectance/"), REFLECTANCE),
+        mosaics=_patterns_in(("3_dsm_ortho/2_mosaic/", "2_mosaic/", "*/3_dsm_ortho/2_mosaic/"), MOSAIC),
+        surfaces=_patterns_in(("3_dsm_ortho/1_dsm/", "1_dsm/", "*/3_dsm_ortho/1_dsm/"), ["*_dsm"]),
     ),
     Layout("PIX4Dmatic", mosaics=("exports/*orthomosaic*",), surfaces=("exports/*-dsm",)),
     Layout("PIX4Dfields", mosaics=("Orthomosaic*.data",), surfaces=("Surface model*.data",)),
@@ -55,13 +61,13 @@ LAYOUTS = (
     Layout("DJI Terra", mosaics=("lidars/terra_dom/dom*",), surfaces=("lidars/terra_dsm/dsm*",)),
     Layout(
         "Sentinel-2",
-        bands=_inside(("GRANULE/*/IMG_DATA/", "*.SAFE/GRANULE/*/IMG_DATA/", "IMG_DATA/"), ["R??m/T*_B*", "T*_B*"]),
+        bands=_patterns_in(("GRANULE/*/IMG_DATA/", "*.SAFE/GRANULE/*/IMG_DATA/", "IMG_DATA/"), ["R??m/T*_B*", "T*_B*"]),
     ),
     Layout("Sentinel-2", bands=("R??m/T*_B*",)),
     Layout("Landsat", bands=("L[COTE]0?_L2*_SR_B*", "L[COTE]0?_L1*_[TR][12T]_B*")),
     Layout(
         "Planet",
-        mosaics=_inside(("", "PSScene/", "files/", "files/PSScene/*/*/"), ["*_AnalyticMS*_SR*", "*_AnalyticMS*"]),
+        mosaics=_patterns_in(("", "PSScene/", "files/", "files/PSScene/*/*/"), ["*_AnalyticMS*_SR*", "*_AnalyticMS*"]),
     ),
     Layout("Maxar", mosaics=("*_PSH/*", "*_MUL/*")),
     Layout("Airbus", mosaics=("IMG_*_PMS*/IMG_*", "IMG_*_MS*/IMG_*")),
@@ -69,7 +75,10 @@ LAYOUTS = (
 
 
 def find_delivery(folder: Path, bands: Sequence[str] = ()) -> Delivery | None:
-    """Band files are preferred to a mosaic in colour, unless the `bands` that are needed are only those."""
+    """Recognise a folder as the output of a known program or archive, and return its files; or return None.
+
+    Band files are preferred to a colour mosaic, unless the needed `bands` are only red, green, blue and height.
+    """
     for layout in LAYOUTS:
         if layout.sign and not any(folder.glob(layout.sign)):
             continue
@@ -81,11 +90,12 @@ def find_delivery(folder: Path, bands: Sequence[str] = ()) -> Delivery | None:
 
 
 def wants_colour(bands: Sequence[str]) -> bool:
+    """Tell whether the needed bands are known, and are all among red, green, blue and height."""
     return bool(bands) and set(bands) <= {"red", "green", "blue", "height"}
 
 
 def delivery_around(path: Path) -> Delivery | None:
-    """The one that a file is finished imagery of."""
+    """Return the delivery whose finished imagery includes this file, or None. Its parent folders are searched."""
     for folder in path.parents[:DEEPEST]:
         for bands in ((), ("red",)):
             if (delivery := find_delivery(folder, bands)) and path in delivery.imagery:
@@ -94,23 +104,28 @@ def delivery_around(path: Path) -> Delivery | None:
 
 
 def is_atmospheric(path: Path) -> bool:
-    """Whether a satellite's band is one for haze and cloud. Its sharp grey band is no help either."""
+    """Tell whether a file's name shows it to be a satellite band that is of no use for mapping.
+
+    These are the bands for haze and cloud, and the coastal, panchromatic and thermal bands.
+    """
     satellite = satellite_names([band_in_name(path)], path, are_files=True)
     return satellite is not None and satellite[0][0].word in (IGNORED, "coastal", "pan", "thermal", "thermal2")
 
 
 def _first_match(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    """Return the rasters that match the first pattern that matches any, in natural order."""
     return next(filter(None, (sorted(_rasters(folder, pattern), key=natural_order) for pattern in patterns)), [])
 
 
 def _rasters(folder: Path, pattern: str) -> Iterator[Path]:
+    """Yield the raster files that match a pattern, without hidden files and by-products."""
     for path in folder.glob(f"{pattern}.*"):
         if path.suffix.lower() in RASTERS and not path.name.startswith(".") and not by_product(path):
             yield path
 
 
 def _each_band_once(paths: list[Path]) -> list[Path]:
-    """At its finest pixel size, which sorts first."""
+    """Keep one file for each useful band: the one with the finest pixels, which comes first in the sorted `paths`."""
     finest: dict[str, Path] = {}
     for path in paths:
         if band_in_name(path) and not is_atmospheric(path):

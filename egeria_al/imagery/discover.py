@@ -1,4 +1,4 @@
-"""From the files and folders that a user names to a list of images."""
+"""Finding the images among the files and folders that a user names."""
 
 import os
 from collections import defaultdict
@@ -26,16 +26,16 @@ MOST_NAMED = 5  # in one message
 def find_images(
     places: PathLike | Iterable[PathLike], bands: Sequence[str] = (), given: str | None = None
 ) -> dict[Path, Files]:
-    """Each image once, with all its files. Missing files are left for the reader.
+    """Find the images in some files and folders. Return each image's main file, with all the files of that image.
 
-    `bands` are those that a project or a model needs. They decide whether a surface model is looked for.
-    `given` is the user's own list of band names.
+    A named file that does not exist is returned too, so that the reader reports it. `bands` are the bands that a
+    project or a model needs, and decide whether a surface model is looked for. `given` is the user's `bands=` option.
     """
     places = as_paths(places)
     found: dict[Path, Path] = {}
     surfaces: list[Path] = []
     for place in places:
-        paths, beside = _in_folder(place, bands) if place.is_dir() else ([place], [])
+        paths, beside = _scan_folder(place, bands) if place.is_dir() else ([place], [])
         surfaces += beside
         for path in paths:
             found.setdefault(path.resolve(), path)
@@ -57,10 +57,12 @@ def find_images(
 
 
 def image_files(folder: Path) -> list[Path]:
+    """List the image files directly in a folder, sorted by name."""
     return sorted(path for path in folder.iterdir() if is_image_name(path) and not path.is_dir())
 
 
 def is_image_name(path: Path) -> bool:
+    """Tell whether a file is an image, by its suffix or by an ENVI header beside it. Hidden files never are."""
     if path.name.startswith("."):
         return False
     if path.suffix.lower() in ENVI_SUFFIXES:
@@ -68,13 +70,16 @@ def is_image_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Path]]:
-    """The files of its imagery, and its surface models."""
+def _scan_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Path]]:
+    """Return the imagery files and the surface models in a folder, and warn of what is left out.
+
+    Raise `InputError` if the folder cannot be listed or holds no images.
+    """
     try:
         if delivery := find_delivery(folder, bands):
-            names = _named([path.relative_to(folder) for path in delivery.imagery])
+            names = _name_list([path.relative_to(folder) for path in delivery.imagery])
             others = [path.name for path in image_files(folder) if path not in delivery.imagery]
-            rest = f"{_named(others)} and any other" if others else "the rest"
+            rest = f"{_name_list(others)} and any other" if others else "the rest"
             warn(f"{folder}: is output of {delivery.maker}. Took {names}, and left out {rest}.")
             return delivery.imagery, delivery.surfaces
         paths = image_files(folder)
@@ -84,23 +89,29 @@ def _in_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Pat
     sources = {source for path in paths for source in source_files(path)[1:]}
     kinds = {path: grouping.kind_of(path) for path in paths if path.resolve() not in sources}
     surfaces = [path for path, kind in kinds.items() if kind == Kind.ELEVATION and not by_product(path)]
-    kept = _finished([path for path, kind in kinds.items() if kind not in (Kind.MAP, Kind.ELEVATION)], kinds, bands)
+    kept = _keep_finished_imagery(
+        [path for path, kind in kinds.items() if kind not in (Kind.MAP, Kind.ELEVATION)], kinds, bands
+    )
     if not kept:
-        fix = f"Name the folders inside it: {_named(inner)}." if inner else "GeoTIFF, JPEG and PNG are read."
+        fix = f"Name the folders inside it: {_name_list(inner)}." if inner else "GeoTIFF, JPEG and PNG are read."
         fix = f"To map {surfaces[0].name} alone, name it." if surfaces else fix
         raise InputError(f"{folder}: holds no images. {fix}")
     if inner:
-        warn(f"{folder}: the images in {_named(inner)} are left out. Name those folders to use them.")
+        warn(f"{folder}: the images in {_name_list(inner)} are left out. Name those folders to use them.")
     return kept, surfaces
 
 
-def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) -> list[Path]:
-    """Without by-products, indices and views of the same, each kind of which is named."""
+def _keep_finished_imagery(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) -> list[Path]:
+    """Return the paths that are finished imagery, and warn of the others.
+
+    Left out are by-products, indices, satellite bands of no use, and a second form of the same imagery.
+    """
     reasons = {path: by_product(path) for path in paths}
     rest = [path for path in paths if not reasons[path]] or paths
     sets = grouping.band_sets(rest, ())
     stacked = {file for files in sets for file in files}
-    # A mosaic in colour beside its own bands is one too many. The bands are kept, unless only colour is needed.
+    # A colour mosaic beside its own band files shows the same ground twice. Keep the band files, unless only colour is
+    # needed.
     for files, mosaic in product(sets, [path for path in rest if kinds[path] == Kind.COLOUR]):
         if grouping.holds_colour(files) and grouping.have_same_extent(files[0], mosaic):
             reasons |= dict.fromkeys(files if wants_colour(bands) else [mosaic], SAME_AGAIN)
@@ -115,13 +126,18 @@ def _finished(paths: list[Path], kinds: dict[Path, Kind], bands: Sequence[str]) 
         elif path in stacked and is_atmospheric(path):
             left_out["bands that show little of the ground"].append(path)
     for reason, alike in left_out.items():
-        warn(f"{alike[0].parent}: left out as {reason}: {_named([file.name for file in alike])}. Name one to use it.")
+        warn(
+            f"{alike[0].parent}: left out as {reason}: {_name_list([file.name for file in alike])}. Name one to use it."
+        )
     gone = {file for alike in left_out.values() for file in alike}
     return [path for path in paths if path not in gone]
 
 
 def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dict[Path, Files]:
-    """One band's file stands for its whole image, as it does in a project's lists."""
+    """Complete each image that the user named by one band's file, with the files of its other bands.
+
+    One file then stands for its whole image, as it does in a project's lists.
+    """
     completed = {}
     for path, files in images.items():
         if files == (path,) and path in named and path.is_file() and grouping.is_one_band(path):
@@ -135,6 +151,7 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
 
 
 def _surfaces_near(path: Path) -> list[Path]:
+    """List the possible surface models of an image: those of its delivery, or files beside it named as heights."""
     if delivery := delivery_around(path):
         return delivery.surfaces
     beside = image_files(path.parent) if path.is_file() else []
@@ -142,8 +159,10 @@ def _surfaces_near(path: Path) -> list[Path]:
 
 
 def _holds_images(folder: Path) -> bool:
+    """Tell whether a folder can be read and has image files directly in it."""
     return os.access(folder, os.R_OK | os.X_OK) and bool(image_files(folder))
 
 
-def _named(names: Sequence[object]) -> str:
+def _name_list(names: Sequence[object]) -> str:
+    """Join a few names for a message, and count the rest."""
     return abbreviate_list(names, MOST_NAMED)

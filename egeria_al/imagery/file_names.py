@@ -1,9 +1,9 @@
-"""What a file's name says of it: which band it holds, or that it is no finished imagery."""
+"""Reading what a file's name says: its band, its date, or that it is a by-product and not finished imagery."""
 
 import re
 from pathlib import Path
 
-JOINT = "/"  # which no name holds
+JOINT = "/"  # marks a word boundary in a name; no file name can contain it
 WORD = r"(?:(?:red[_\- ]?edge|red|green|blue|nir)(?:[_\- ]?\d{3}(?:nm)?)?|lwir|thermal(?:[_\- ]ir)?|pan(?:chro)?"
 WORD += r"|coastal|yellow|swir[_\- ]?\d{0,2}|nir\d\d?|rededge\d|\d{3,4}nm|reg?|gre|[rgb])"
 NUMBERED = r"(?:s[rt]_)?b(?:and)?[_ ]?\d\d?a?(?:_vcid_\d)?"
@@ -19,8 +19,8 @@ MONTH += "|nov(?:ember)?|dec(?:ember)?"
 DATE = re.compile(rf"(?<!\d)(?:19|20)\d\d(?:-?\d\d-?\d\d|-\d\d)?(?!\d)|(?<![a-z])(?:{MONTH})(?![a-z])")
 TERRAIN = re.compile(r"(?<![a-z])dtm(?![a-z])", re.IGNORECASE)
 
-# What makers write beside their finished imagery. A name such as "preview" may be the user's own, so these
-# files are left out only where something else remains.
+# The files that programs and archives write beside their finished imagery. A name such as "preview" may be the user's
+# own, so these files are left out only if other imagery remains.
 BY_PRODUCTS = {
     "masks": r"(^|_)udm2?(_|$)|_qa_(pixel|radsat|aerosol)$|_(st|cloud)_qa$|^msk_|[_\-]mask$"
     r"|(^|_)(scl|aot|wvp)(_\d\dm)?$|_gm_b\d|_[vs][az]a$"
@@ -32,7 +32,10 @@ BY_PRODUCTS = {
 
 
 def band_in_name(path: Path) -> str:
-    """As it is written there; empty if there is none."""
+    """Return the band that a file's name mentions, as it is written there, or an empty string if there is none.
+
+    MicaSense's band numbers are translated to names, and the name of an elevation model gives "height".
+    """
     if capture := CAPTURE.fullmatch(path.stem):
         return CAPTURE_BANDS.get(capture[2], "")
     if found := _last_band(path):
@@ -41,11 +44,12 @@ def band_in_name(path: Path) -> str:
 
 
 def is_named_as_heights(path: Path) -> bool:
-    return ELEVATION.search(_in_words(path)) is not None and _last_band(path) is None
+    """Tell whether a file's name says that it is an elevation model, with no band named after that word."""
+    return ELEVATION.search(_split_camel_case(path)) is not None and _last_band(path) is None
 
 
 def name_without_band(path: Path) -> str | None:
-    """What the files of one image have in common. None if the name holds no band."""
+    """Return a file's stem without its band, which is what the files of one image share; or None if it has no band."""
     if capture := CAPTURE.fullmatch(path.stem):
         return capture[1]
     found = _last_band(path)
@@ -55,28 +59,32 @@ def name_without_band(path: Path) -> str | None:
 
 
 def dates_in_name(path: Path) -> tuple[str, ...]:
+    """Return the dates and month names in a file's name, in a form that can be compared, such as 20240615 or jun."""
     return tuple(date.replace("-", "") if date[0].isdigit() else date[:3] for date in DATE.findall(path.stem.lower()))
 
 
 def by_product(path: Path) -> str | None:
-    """The kind of by-product that a file is, if it is one."""
+    """Return the kind of by-product that a file's name indicates, which is a key of `BY_PRODUCTS`, or None."""
     if path.name.lower() in ("odm_orthophoto.png", "odm_orthophoto.jpg"):
         return "previews"
     return next((kind for kind, pattern in BY_PRODUCTS.items() if re.search(pattern, path.stem.lower())), None)
 
 
 def natural_order(path: Path) -> list[str | int]:
-    """For sorting 2 before 10."""
+    """Return a key that sorts paths by the value of the numbers in them, so that 2 comes before 10."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).casefold())]
 
 
-def _in_words(path: Path) -> str:
-    """With the words of OrthoBlue or SiteDSM set apart."""
+def _split_camel_case(path: Path) -> str:
+    """Return a file's stem with `JOINT` between the words of a name such as OrthoBlue or SiteDSM."""
     return re.sub(r"(?<=[a-z])(?!(?<=[Rr]ed)Edge)(?=[A-Z][A-Za-z])", JOINT, path.stem)
 
 
 def _last_band(path: Path) -> re.Match[str] | None:
-    """The last word that tells what a file holds counts, since a place may be called Green Lake."""
-    words = _in_words(path)
+    """Find the last band name in a file's name. Return None if there is none, or if a word for elevation follows it.
+
+    The last one counts, because an earlier one may be part of a place name such as Green Lake.
+    """
+    words = _split_camel_case(path)
     found = max(BAND.finditer(words), key=re.Match.start, default=None)
     return None if found is None or ELEVATION.search(words, found.end()) else found

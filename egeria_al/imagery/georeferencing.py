@@ -1,4 +1,4 @@
-"""Where a raster file says that it lies."""
+"""Reading the georeferencing of a raster file, and completing it from the user's options."""
 
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,21 @@ from egeria_al.core.errors import EgeriaError, InputError
 from egeria_al.geo.georeference import LONLAT, Georeference, parse_crs, reproject
 from egeria_al.geo.tables import read_text
 
-# How far from the origin of its system a mosaic made without GPS can lie, and how large it can be, in metres.
+# A mosaic that was made without GPS lies wholly within this many metres of its coordinate system's origin.
 PLACEHOLDER_REACH = 20_000
 DEGREE = 111_000  # metres
-SAME_SIZE = 0.02
+SAME_SIZE = 0.02  # pixel sizes that differ by less than this fraction count as equal
 NOT_USED = "is not used, since"
 
 
 def read_georeference(
     path: Path, dataset: Any, crs: str | None, pixel_size: float | None
 ) -> tuple[Georeference, list[str]]:
-    """The file's own georeferencing, completed by its .prj file or the user's options; and remarks on it.
+    """Read a file's georeferencing, completed by its .prj file or the user's options. Return it with remarks.
 
-    An option that is neither used nor borne out gets a remark with `NOT_USED`.
+    An option that is not used, and does not agree with the file, gets a remark that contains `NOT_USED`.
     """
-    georeference, remarks = _placed(path, dataset, crs, pixel_size)
+    georeference, remarks = _build_georeference(path, dataset, crs, pixel_size)
     own = georeference.crs and parse_crs(georeference.crs)
     if crs and not (own and own.equals(parse_crs(crs), ignore_axis_order=True)):
         cause = f"it has a system of its own, {own.name}" if own else "it has no real coordinates"
@@ -35,7 +35,14 @@ def read_georeference(
     return georeference, remarks
 
 
-def _placed(path: Path, dataset: Any, crs: str | None, pixel_size: float | None) -> tuple[Georeference, list[str]]:
+def _build_georeference(
+    path: Path, dataset: Any, crs: str | None, pixel_size: float | None
+) -> tuple[Georeference, list[str]]:
+    """Build a file's `Georeference`, with remarks on what is missing or assumed.
+
+    `crs` and `pixel_size` are used only where the file has no real coordinate system. Raise `InputError` if the
+    coordinates lie off the Earth.
+    """
     transform = dataset.transform
     assumed = f"hectares assume {pixel_size:g} m pixels" if pixel_size else None
     if transform.is_identity or transform.is_degenerate or transform == Affine(1, 0, 0, 0, -1, 0):
@@ -49,16 +56,16 @@ def _placed(path: Path, dataset: Any, crs: str | None, pixel_size: float | None)
     if text:
         own = Georeference(grid, text)
         if _is_placeholder(own, dataset.width, dataset.height):
-            said = assumed or "no hectares: give `pixel_size=`, measured on something of known length"
-            return Georeference(grid, None, pixel_size), [f"has a placeholder georeference, as without GPS; {said}"]
+            advice = assumed or "no hectares: give `pixel_size=`, measured on something of known length"
+            return Georeference(grid, None, pixel_size), [f"has a placeholder georeference, as without GPS; {advice}"]
         if not (own.on_earth or crs or pixel_size):
             return own, [
                 "is in a local system: hectares hold only if that was scaled (`crs=` or `pixel_size=` overrides)"
             ]
         text = text if own.on_earth else None
     if text is None and crs is None:
-        said = assumed or "no hectares: give `crs=`, as EPSG:32610"
-        return Georeference(grid, None, pixel_size), [f"has a grid but no coordinate system, so {said}"]
+        advice = assumed or "no hectares: give `crs=`, as EPSG:32610"
+        return Georeference(grid, None, pixel_size), [f"has a grid but no coordinate system, so {advice}"]
     georeference = Georeference(grid, text or parse_crs(crs).to_wkt())
     if georeference.resolution(dataset.width, dataset.height) is None:
         fix = "Correct the one in the file (rio edit-info --crs)" if text else "Give the right one with `crs=`"
@@ -69,12 +76,15 @@ def _placed(path: Path, dataset: Any, crs: str | None, pixel_size: float | None)
 
 
 def _is_placeholder(georeference: Georeference, width: int, height: int) -> bool:
-    """Without GPS, programs start at 0, 0. In UTM that is outside the zone, and in degrees it is open sea."""
+    """Tell whether a georeference is the placeholder that programs write for a mosaic made without GPS.
+
+    Such a mosaic lies near 0, 0. In UTM that is outside the zone, and in degrees it is open sea.
+    """
     crs = parse_crs(georeference.crs)
     if not georeference.on_earth:
         return False
     corners = georeference.to_map([0, width], [0, height])
-    if crs.is_geographic:  # the pixel's "metres" then stand for degrees, so the size says nothing
+    if crs.is_geographic:  # the file's metres are then read as degrees, so the mosaic can have any size
         return bool((corners[0][0] == 0 and 0 in corners[1]) or np.abs(corners).max() < PLACEHOLDER_REACH / DEGREE)
     if np.abs(corners).max() > PLACEHOLDER_REACH:
         return False
@@ -82,6 +92,7 @@ def _is_placeholder(georeference: Georeference, width: int, height: int) -> bool
 
 
 def _sidecar_crs(path: Path) -> str | None:
+    """Read the coordinate system from the .prj file beside an image, as WKT. Return None if there is no such file."""
     for sidecar in (path.with_suffix(".prj"), path.with_suffix(".PRJ"), Path(f"{path}.prj")):
         if sidecar.is_file():
             try:

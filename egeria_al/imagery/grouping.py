@@ -1,4 +1,4 @@
-"""Which files make one image: a file for each band, or a mosaic and its surface model."""
+"""Grouping files into images. An image may have a file for each band, or be a mosaic with its surface model."""
 
 import re
 from collections import defaultdict
@@ -29,51 +29,62 @@ from egeria_al.imagery.header import LEAST_COVERED, covered_share
 from egeria_al.imagery.reader import MAP_TAG, open_raster
 
 Files = tuple[Path, ...]  # in the order in which `bands=` names them
-MODEL = re.compile(r"dsm|dtm|dem|chm|elevation", re.IGNORECASE)  # a grey picture may be of Citrus Heights
+# Only these words mark an 8-bit file as an elevation model, since a grey picture may be of Citrus Heights.
+ELEVATION_MODEL = re.compile(r"dsm|dtm|dem|chm|elevation", re.IGNORECASE)
 
 
 class Kind(Enum):
+    """What a raster file holds, as far as its header and its name show."""
+
     COLOUR = auto()
     GREY = auto()
     MEASURE = auto()  # one band of floats or signed numbers
     ELEVATION = auto()
-    MAP = auto()  # of our own
+    MAP = auto()  # a map that this package wrote
     UNREADABLE = auto()
 
 
 class _Summary(NamedTuple):
+    """The facts from a file's header that are needed to group it."""
+
     kind: Kind
     grid: Georeference = Georeference()
     bounds: Window = Window(0, 0, 1, 1)
-    band: str = ""  # that a file of one band says it holds
+    band: str = ""  # the band that a single-band file says that it holds
 
 
 def kind_of(path: Path) -> Kind:
+    """Return what a raster file holds. A JPEG file is taken to be in colour without being opened."""
     return Kind.COLOUR if path.suffix.lower() in (".jpg", ".jpeg") else _summary(path).kind
 
 
 def is_one_band(path: Path) -> bool:
+    """Tell whether a file holds a single band that is not elevation. It may also have an alpha band."""
     return kind_of(path) in (Kind.GREY, Kind.MEASURE)
 
 
 def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool) -> dict[Path, Files]:
-    """In the order of `paths`. Where bands are expected, files that were `named` one by one may be called anything."""
+    """Group files into images. Return each image's main file with all its files, in the order of `paths`.
+
+    `named` are the files that the user named one by one. With `expects_bands`, those can form one image whatever their
+    names are.
+    """
     sets = band_sets(paths, named if expects_bands else ())
     stacked = {file for files in sets for file in files}
     sets += [(path,) for path in paths if path not in stacked and kind_of(path) != Kind.ELEVATION]
     images = {primary_file(files): files for files in sets}
     mosaics = [path for path in images if kind_of(path) == Kind.COLOUR]
-    # A band beside a mosaic, such as its near infrared or its temperatures.
+    # Attach an extra band, such as near infrared or thermal, to the colour mosaics that it covers.
     for path, files in list(images.items()):
         is_band = is_one_band(path) and all(map(_band_of, files)) and not holds_colour(files)
-        if is_band and (hosts := _covered_by(path, mosaics)):
+        if is_band and (hosts := _images_covered_by(path, mosaics)):
             images |= {host: (*images[host], *files) for host in hosts}
             del images[path]
     surfaces = [path for path in paths if kind_of(path) == Kind.ELEVATION]
     images = with_surfaces(images, surfaces)
     used = {file for files in images.values() for file in files}
     for surface in (surface for surface in surfaces if surface not in used):
-        if images and not _covered_by(surface, list(images)):
+        if images and not _images_covered_by(surface, list(images)):
             warn(f"{surface}: lies on none of the images, and so is taken for one by itself. Check its place.")
             images[surface] = (surface,)
         elif all(kind_of(path) == Kind.ELEVATION for path in images):
@@ -85,7 +96,11 @@ def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool)
 
 
 def band_sets(paths: Sequence[Path], named: Collection[Path]) -> list[Files]:
-    """The files of one band that belong together: by their names, or else because they show the same ground."""
+    """Find the sets of single-band files that each make one image.
+
+    Files belong together if their names differ only in the band, or else if they have the same extent. `named` are
+    files that may be grouped by extent whatever their names and folders are.
+    """
     by_name = defaultdict(list)
     rest = []
     for path in filter(is_one_band, paths):
@@ -101,18 +116,18 @@ def band_sets(paths: Sequence[Path], named: Collection[Path]) -> list[Files]:
     for path in sorted(rest, key=paths.index):
         if _summary(path).grid.transform is not None:
             pattern = "" if path in named or _summary(path).band else re.sub(r"(?<!\d)\d{1,3}(?!\d)", "0", path.stem)
-            by_place[path in named or path.parent, pattern, _rough_place(path)].append(path)
+            by_place[path in named or path.parent, pattern, _extent_key(path)].append(path)
     sets += [files for files in by_place.values() if len(files) > 1 and not _are_flights(files)]
     return [tuple(files if set(files) <= set(named) else sorted(files, key=natural_order)) for files in sets]
 
 
 def holds_colour(files: Files) -> bool:
-    """Whether band files make a picture by themselves. Those that are only numbered are taken to."""
+    """Tell whether band files include red, green or blue. A file of unknown band is assumed to be one of those."""
     return any(_band_of(file) in ("", *TRUE_COLOUR) for file in files)
 
 
 def primary_file(files: Files) -> Path:
-    """The file that gives an image its path and its grid: the one with the finest pixels."""
+    """Return the file that gives an image its path and its grid, which is the one with the finest pixels."""
 
     def coarseness(path: Path) -> tuple[float, list[str | int]]:
         summary = _summary(path)
@@ -123,23 +138,30 @@ def primary_file(files: Files) -> Path:
 
 
 def with_surfaces(images: dict[Path, Files], surfaces: Sequence[Path], are_named: bool = True) -> dict[Path, Files]:
-    """Each image with the surface model that covers it. One of another date, or of bare ground, must be named."""
+    """Add to each image the surface model that covers it, unless it has one already.
+
+    A model of another date, or a terrain model (DTM), is used only if the user named it, which `are_named` says.
+    """
     completed = {}
     for path, files in images.items():
-        covering = [surface for surface in surfaces if surface != path and _covered_by(surface, [path])]
-        covering = [surface for surface in covering if are_named or _could_be_of(surface, path)]
+        covering = [surface for surface in surfaces if surface != path and _images_covered_by(surface, [path])]
+        covering = [surface for surface in covering if are_named or _may_belong_to(surface, path)]
         has_one = any(kind_of(file) == Kind.ELEVATION for file in files)
         completed[path] = (*files, _best_surface(path, covering)) if covering and not has_one else files
     return completed
 
 
-def _could_be_of(surface: Path, image: Path) -> bool:
+def _may_belong_to(surface: Path, image: Path) -> bool:
+    """Tell whether a surface model may belong to an image: it is no DTM, and the dates in their names do not differ."""
     dates = dates_in_name(surface), dates_in_name(image)
     return not TERRAIN.search(surface.stem) and (dates[0] == dates[1] or not all(dates))
 
 
 def _best_surface(image: Path, surfaces: list[Path]) -> Path:
-    """The one of its date, then from the nearest folder, then with the likest name."""
+    """Choose an image's surface model among several. Raise `InputError` if the best two are equally good.
+
+    Prefer one that is no DTM, then one of the image's date, then the nearest folder, then the most similar name.
+    """
 
     def fit(surface: Path) -> tuple[bool, bool, int, float]:
         is_of_date = dates_in_name(surface) == dates_in_name(image)
@@ -157,42 +179,46 @@ def _best_surface(image: Path, surfaces: list[Path]) -> Path:
 
 
 def image_name(path: Path, files: Sequence[Path]) -> Path:
-    """What an image's maps are called after: its file, without the band's name."""
+    """Return the path after which an image's maps are named: its main file, without the band if it has band files."""
     if len(files) < 2 or not is_one_band(path) or (common := name_without_band(path)) is None:
         return path
     return path.with_stem(common or path.absolute().parent.name)
 
 
 def _product_folder(path: Path) -> Path:
-    """Sentinel-2 keeps each pixel size in a folder of its own."""
+    """Return a file's folder, or the folder above it for Sentinel-2, which has a folder for each pixel size."""
     return path.parent.parent if re.fullmatch(r"R\d\dm", path.parent.name) else path.parent
 
 
 def _band_of(path: Path) -> str:
+    """Return the standard name of a single-band file's band, from its tags or its name. It is empty if unknown."""
     return _summary(path).band or parse_name(band_in_name(path)).word
 
 
 def _are_plots(files: list[Path]) -> bool:
-    """B1 and B2 may number places, and then the files lie apart."""
+    """Tell whether files with names such as B1 and B2 are numbered plots, not bands, because their extents differ."""
     is_placed = _summary(files[0]).grid.transform is not None
     return is_placed and not any(map(_band_of, files)) and not have_same_extent(*files[:2])
 
 
 def _are_flights(files: list[Path]) -> bool:
-    """Files of one place are not one image's bands if their dates differ, or two hold the same band."""
+    """Tell whether files of one extent are separate flights, because their dates differ or two hold the same band."""
     bands = [band for band in map(_band_of, files) if band]
     return len(set(map(dates_in_name, files))) > 1 or len(set(bands)) < len(bands)
 
 
-def _rough_place(path: Path) -> tuple[object, ...]:
-    """Equal for files of one extent, whatever their pixel sizes."""
+def _extent_key(path: Path) -> tuple[object, ...]:
+    """Return a key that is equal for files with the same extent, whatever their pixel sizes."""
     summary = _summary(path)
     corners = np.ravel(summary.grid.to_map([0, summary.bounds.width], [0, summary.bounds.height]))
     return summary.grid.crs, *(f"{value:.9g}" for value in corners)
 
 
-def _covered_by(path: Path, images: Sequence[Path]) -> list[Path]:
-    """Files without a place go together if there is no choice."""
+def _images_covered_by(path: Path, images: Sequence[Path]) -> list[Path]:
+    """Return the images of which the file `path` covers at least the fraction `LEAST_COVERED`.
+
+    A file without georeferencing covers an image only if that is the only image, and has no georeferencing either.
+    """
     own = _summary(path)
     if own.grid.transform is None:
         return [image for image in images if _summary(image).grid.transform is None and len(images) == 1]
@@ -205,20 +231,22 @@ def _covered_by(path: Path, images: Sequence[Path]) -> list[Path]:
 
 
 def _summary(path: Path) -> _Summary:
+    """Return the summary of a file's header. Its kind is `UNREADABLE` if the file cannot be read."""
     try:
-        return _remembered_summary(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size)
+        return _read_summary(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size)
     except (EgeriaError, OSError):
-        return _Summary(Kind.UNREADABLE)  # whoever reads it next says why
+        return _Summary(Kind.UNREADABLE)  # the error is reported when the file is read in full
 
 
 @lru_cache(maxsize=16_384)
-def _remembered_summary(path: Path, written: int, size: int) -> _Summary:
+def _read_summary(path: Path, mtime: int, size: int) -> _Summary:
+    """Read the summary of a file's header. The modification time and the size only key the cache."""
     with open_raster(path) as dataset:
         if MAP_TAG in dataset.tags():
             return _Summary(Kind.MAP)
         grid = read_georeference(path, dataset, None, None)[0]
         if grid.crs is None and grid.affine * (0, 0) == (0, 0):
-            grid = Georeference()  # each file gets the same placeholder, whatever its pixels
+            grid = Georeference()  # a placeholder, which is the same for every file and so says nothing
         bounds = Window(0, 0, dataset.width, dataset.height)
         tags = [interpretation.name for interpretation in dataset.colorinterp]
         has_alpha = dataset.count == 2 and (tags[1] == "alpha" or bool(band_in_name(path)))
@@ -226,15 +254,17 @@ def _remembered_summary(path: Path, written: int, size: int) -> _Summary:
             return _Summary(Kind.COLOUR, grid, bounds)
         camera = XMP_BAND.search("".join(dataset.tags(ns="xml:XMP").values()))
         band = parse_name(dataset.descriptions[0] or "").word or parse_name(camera[1] if camera else "").word
-        is_named_so = is_named_as_heights(path) and (dataset.dtypes[0] != "uint8" or MODEL.search(path.stem))
-        if band == "height" or is_named_so:
+        is_named_as_elevation = is_named_as_heights(path) and (
+            dataset.dtypes[0] != "uint8" or ELEVATION_MODEL.search(path.stem)
+        )
+        if band == "height" or is_named_as_elevation:
             return _Summary(Kind.ELEVATION, grid, bounds)
         kind = Kind.GREY if dataset.dtypes[0] in ("uint8", "uint16") else Kind.MEASURE
         return _Summary(kind, grid, bounds, "" if band == "grey" else band)
 
 
 def have_same_extent(first: Path, second: Path) -> bool:
-    """Whether two files are known to have one extent."""
+    """Tell whether two files are both georeferenced and each covers at least half of the other."""
     return _summary(first).grid.transform is not None and bool(
-        _covered_by(first, [second]) and _covered_by(second, [first])
+        _images_covered_by(first, [second]) and _images_covered_by(second, [first])
     )

@@ -1,4 +1,4 @@
-"""What an image's files say of it, which is quick to read."""
+"""Reading the headers of an image's files: its size, bands, scales, no-data values and georeferencing."""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -29,19 +29,22 @@ SAMPLE_SIDE = 128
 SAMPLES_ACROSS = 8
 ORIENTATION_TAG = 274
 SEQUENTIAL = ("JPEG", "PNG", "GIF", "WEBP")
-LEAST_COVERED = 0.5  # of the smaller of two files of one image
-SAME_SHAPE = 0.01  # how far two files without a place may differ in their ratio of width to height
+LEAST_COVERED = 0.5  # the fraction of an image that a further file must cover to belong to it
+SAME_SHAPE = 0.01  # how far two files without georeferencing may differ in their ratio of width to height
 UNALIGNED = "its files have no place, and are taken to line up. A camera's raw bands do not: make a mosaic first"
 
 
 def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) -> Image:
-    """The quick part of `inspect_image`. `files` are all those of an image that has several, `path` among them."""
+    """Build an `Image` from its files' headers. This is the quick first part of `inspect_image`.
+
+    For an image with several files, `files` lists them all, including `path`.
+    """
     files = files or [path]
     with ExitStack() as opened:
         band_files = [_band_file(file, opened.enter_context(open_raster(file)), options) for file in files]
         dataset = band_files[files.index(path)].dataset
         georeference, remarks = read_georeference(path, dataset, options.crs, options.pixel_size)
-        orientation, one_strip = _layout(path, dataset)
+        orientation, one_strip = _read_orientation_and_strip(path, dataset)
         orientation = orientation if orientation in ORIENTATIONS and georeference.transform is None else 1
         width, height = dataset.shape if ORIENTATIONS[orientation][0] else dataset.shape[::-1]
         header = Image(
@@ -65,12 +68,12 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
         )
         if len(files) == 1 and header.has_palette:
             (nodata,) = nodata_of([StoredBand("grey", path, dataset, 1, 0, 0)], 1, options)
-            return replace(header, nodata=nodata, remarks=(*remarks, *_overridden_nodata(dataset, [nodata], options)))
+            return replace(header, nodata=nodata, remarks=(*remarks, *_nodata_remarks(dataset, [nodata], options)))
         return _with_bands(header, band_files, options)
 
 
 def refuse_unused_options(headers: Sequence[Image], given: Mapping[str, Any]) -> None:
-    """Raises if the user gave a place or a size that none of the images can take."""
+    """Raise `ArgumentError` if the user gave `crs=` or `pixel_size=` and it applies to none of the images."""
     for name in ("crs", "pixel_size"):
         start = f"`{name}=` {NOT_USED}"
         causes = [next((remark for remark in header.remarks if remark.startswith(start)), None) for header in headers]
@@ -82,6 +85,7 @@ def refuse_unused_options(headers: Sequence[Image], given: Mapping[str, Any]) ->
 
 
 def _band_file(path: Path, dataset: Any, options: ReadOptions) -> BandFile:
+    """Check that an open file is usable and return it as a `BandFile`. Sample its last band if that could be alpha."""
     _check_usable(path, dataset)
     if dataset.count == 1 or (dataset.count == 3 and not (options.bands or options.band_names)):
         return BandFile(path, dataset, np.zeros(0))
@@ -95,8 +99,9 @@ def sample_last_band(dataset: Any) -> Array:
 
 
 def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> Image:
+    """Add to a header its bands in the usual order, their encodings and no-data values, and its further files."""
     naming = name_bands(files, options)
-    listed, alphas = _listed(header.path, files, naming.names)
+    listed, alphas = _list_bands(header.path, files, naming.names)
     bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: band_sort_key(band.name))
     if len(bands) == 1:
         bands = [bands[0]._replace(name="grey")]
@@ -109,16 +114,16 @@ def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> I
     encodings, scaling = encodings_of(bands, len(listed), options)
     values = nodata_of(bands, len(listed), options)
     if options.as_stored:
-        shared, apart = nodata_of(listed[:1], len(listed), options)[0], len(bands)
+        shared, first_with_own_nodata = nodata_of(listed[:1], len(listed), options)[0], len(bands)
     else:
         shared = shared_nodata(values[:light], bands[0].dtype, encodings[0])
-        apart = 0 if shared is None else light
-    for place in range(apart, len(bands)):
+        first_with_own_nodata = 0 if shared is None else light
+    for place in range(first_with_own_nodata, len(bands)):
         encodings[place] = replace(encodings[place], nodata=values[place])
 
     others = [(place, file) for place, file in enumerate(files) if file.path != header.path]
-    parts = tuple(_part(header, place, file, alphas.get(file.path), options) for place, file in others)
-    remarks = [*naming.remarks, *scaling, *header.remarks, *_overridden_nodata(bands[0].dataset, values, options)]
+    parts = tuple(_extra_file(header, place, file, alphas.get(file.path), options) for place, file in others)
+    remarks = [*naming.remarks, *scaling, *header.remarks, *_nodata_remarks(bands[0].dataset, values, options)]
     if parts and header.georeference.transform is None:
         remarks.append(UNALIGNED)
     image = replace(
@@ -135,11 +140,11 @@ def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> I
         own_bands=naming.own,
         own_units=own_units,
     )
-    return image.with_bands(names)  # which drops encodings that say nothing
+    return image.with_bands(names)  # this drops the encodings if all are the default
 
 
-def _listed(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[StoredBand], dict[Path, int]]:
-    """All bands but alpha, and the number of each file's alpha band."""
+def _list_bands(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[StoredBand], dict[Path, int]]:
+    """List the bands of an image's files, without alpha. Also return the number of each file's alpha band, by path."""
     others = [file.path for file in files if file.path != own]
     numbered = [(file, number) for file in files for number in range(1, file.dataset.count + 1)]
     bands: list[StoredBand] = []
@@ -156,20 +161,21 @@ def _listed(own: Path, files: list[BandFile], names: list[str]) -> tuple[list[St
     return bands, alphas
 
 
-def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: ReadOptions) -> ExtraFile:
+def _extra_file(image: Image, place: int, file: BandFile, alpha: int | None, options: ReadOptions) -> ExtraFile:
+    """Describe a further file of an image as an `ExtraFile`. Raise `InputError` if it does not cover the image."""
     dataset, grid = file.dataset, image.georeference
     own = read_georeference(file.path, dataset, options.crs, options.pixel_size)[0]
     bounds = Window(0, 0, dataset.width, dataset.height)
     if not (own.crs or grid.crs) and (own.transform is None or own.transform == grid.transform):
-        # Nothing says where either lies, so they must show the same ground from edge to edge.
+        # Neither file has real coordinates, so they are taken to show the same ground from edge to edge.
         width, height = (
             (image.height, image.width) if ORIENTATIONS[image.orientation][0] else (image.width, image.height)
         )
-        is_on_it = abs(bounds.width * height / (bounds.height * width) - 1) <= SAME_SHAPE
+        covers_image = abs(bounds.width * height / (bounds.height * width) - 1) <= SAME_SHAPE
         own = Georeference(tuple(grid.affine * Affine.scale(width / bounds.width, height / bounds.height))[:6])
     else:
-        is_on_it = own.transform is not None and covered_share(grid, image.bounds, own, bounds) >= LEAST_COVERED
-    if not is_on_it:
+        covers_image = own.transform is not None and covered_share(grid, image.bounds, own, bounds) >= LEAST_COVERED
+    if not covers_image:
         raise InputError(
             f"{file.path}: does not lie on {image.path.name}, so the two are not one image. "
             "Check their georeferencing, or leave one out."
@@ -180,14 +186,15 @@ def _part(image: Image, place: int, file: BandFile, alpha: int | None, options: 
 
 
 def covered_share(grid: Georeference, bounds: Window, other: Georeference, other_bounds: Window) -> float:
-    """How much of a grid's frame another's covers."""
+    """Return the fraction of the window `bounds` of one grid that the bounding box of another grid's window covers."""
     if grid.on_earth != other.on_earth:
         return 0
     shared = grid.around(other, other_bounds).clipped(bounds)
     return shared.width * shared.height / (bounds.width * bounds.height)
 
 
-def _overridden_nodata(dataset: Any, used: list[float | None], options: ReadOptions) -> list[str]:
+def _nodata_remarks(dataset: Any, used: list[float | None], options: ReadOptions) -> list[str]:
+    """Return a list with a remark if `nodata=` overrides the file's own no-data value, and otherwise an empty list."""
     if dataset.nodata is None or not np.isfinite(dataset.nodata) or dataset.nodata in used:
         return []
     said = f"its own nodata value, {dataset.nodata:g}, counts as surveyed under `nodata={options.nodata!r}`"
@@ -195,6 +202,7 @@ def _overridden_nodata(dataset: Any, used: list[float | None], options: ReadOpti
 
 
 def _check_usable(path: Path, dataset: Any) -> None:
+    """Raise `InputError` if a file has unusable band types, is beyond a size limit, or is a VRT that lacks a source."""
     if dataset.count == 0 or len(set(dataset.dtypes)) > 1 or "complex" in dataset.dtypes[0]:
         raise InputError(f"{path}: holds no bands of one real number type. Export the imagery as a GeoTIFF.")
     if ColorInterp.cyan in dataset.colorinterp:
@@ -212,8 +220,8 @@ def _check_usable(path: Path, dataset: Any) -> None:
                 raise InputError(f"{path}: its source {place} is missing. Put that back, or build the VRT again.")
 
 
-def _layout(path: Path, dataset: Any) -> tuple[int, bool]:
-    """The orientation tag, and whether the file is one compressed strip. GDAL hides both."""
+def _read_orientation_and_strip(path: Path, dataset: Any) -> tuple[int, bool]:
+    """Read a file's EXIF orientation, and whether it is a TIFF of one compressed strip. GDAL hides both."""
     try:
         if dataset.driver == "GTiff":
             import tifffile
@@ -236,12 +244,19 @@ def _layout(path: Path, dataset: Any) -> tuple[int, bool]:
 
 
 def sample_windows(bounds: Window, side: int = SAMPLE_SIDE, across: int = SAMPLES_ACROSS) -> list[Window]:
-    """Small windows spread evenly, corners and edges included. Overviews may be stale, so none is used."""
+    """Return up to `across` x `across` small windows, spread evenly over an image and including its corners.
+
+    Images are sampled in this way, and not from their overviews, because overviews may be out of date.
+    """
     cols, rows = _spread(bounds.width, side, across), _spread(bounds.height, side, across)
     return [Window(col, row, side, side).clipped(bounds) for row in rows for col in cols]
 
 
 def _spread(length: int, side: int, count: int) -> list[int]:
-    """Starts that are round numbers, so that each window costs one of the file's blocks; the last meets the edge."""
+    """Return up to `count` evenly spread offsets for windows of size `side` along one axis.
+
+    They are multiples of `side`, so that a window needs only one of the file's blocks. The last window ends at the
+    edge.
+    """
     last = max(length - side, 0)
     return sorted({int(start) // side * side for start in np.linspace(0, last, count - 1, endpoint=False)} | {last})

@@ -1,4 +1,4 @@
-"""Telling one image file from another."""
+"""Identifying image files by their content, and detecting when they have changed."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from egeria_al.core.errors import EgeriaError
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 
-GLANCE_BYTES = 256 << 10
+HEADER_BYTES = 256 << 10
 
 
 def source_files(path: Path) -> list[Path]:
-    """The files that hold an image's pixels: itself, and for a VRT those that it stands for."""
+    """List the files that hold an image's pixels: the file itself and, for a VRT, its sources."""
     if path.suffix.lower() != ".vrt":
         return [path]
     try:
@@ -24,7 +24,7 @@ def source_files(path: Path) -> list[Path]:
 
 
 def fingerprint(path: Path) -> str:
-    """Identifies an image by its content, wherever it lies and whatever it is called."""
+    """Return a hash of an image's whole content, which identifies it whatever its name and folder are."""
     whole = hashlib.sha256()
     for source in source_files(path):
         with source.open("rb") as file:
@@ -33,29 +33,39 @@ def fingerprint(path: Path) -> str:
 
 
 def header_hash(path: Path) -> str:
-    """Of a file's size and first bytes. It rules most files out quickly, but only a fingerprint rules one in."""
+    """Return a file's size with a hash of its first bytes.
+
+    This quickly shows that most files differ, but only `fingerprint` shows that two are the same.
+    """
     with path.open("rb") as file:
-        return f"{path.stat().st_size}:{hashlib.sha256(file.read(GLANCE_BYTES)).hexdigest()[:16]}"
+        return f"{path.stat().st_size}:{hashlib.sha256(file.read(HEADER_BYTES)).hexdigest()[:16]}"
 
 
 def size_and_mtime(path: Path) -> str:
-    """Changes when an image is written to, and costs nothing to take."""
+    """Return the size and modification time of an image's source files, as text.
+
+    It changes when the image is written to, and is very quick to get.
+    """
     return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))
 
 
 def has_content(path: Path, wanted: str) -> bool:
-    """Whether a file has this fingerprint. It is read only once for as long as it is not written to."""
-    return _remembered_fingerprint(path.absolute(), size_and_mtime(path)) == wanted
+    """Tell whether a file has the fingerprint `wanted`. The file is hashed again only if it has been written to."""
+    return _cached_fingerprint(path.absolute(), size_and_mtime(path)) == wanted
 
 
 @lru_cache(maxsize=4096)
-def _remembered_fingerprint(path: Path, state: str) -> str:
+def _cached_fingerprint(path: Path, state: str) -> str:
+    """Return a file's fingerprint, cached by its path and by `state`, its size and modification time."""
     return fingerprint(path)
 
 
 @dataclass(frozen=True)
 class FileVersion:
-    """An image file as it was at one time. With a fingerprint, a file that was only touched still matches."""
+    """The state of an image's files at one time, for detecting later changes.
+
+    With a fingerprint, a file still matches if only its modification time has changed.
+    """
 
     path: Path
     size_and_mtime: str
@@ -64,26 +74,30 @@ class FileVersion:
 
     @classmethod
     def of(cls, image: Image, state: str, content: str | None = None) -> "FileVersion":
+        """Build the version of an image. `state` is its main file's `size_and_mtime`, and `content` its fingerprint."""
         parts = tuple(cls(image.path_of(part), part.size_and_mtime, part.fingerprint) for part in image.parts)
         return cls(image.path, state, content, parts)
 
     def matches(self) -> bool:
-        """Raises `OSError` if a file is gone."""
+        """Tell whether all the image's files are unchanged. Raise `OSError` if one is gone."""
         return self.changed() is None
 
     def changed(self) -> Path | None:
-        """The first of the files that is no longer as it was."""
+        """Return the path of the first of the image's files that has changed, or None if none has."""
         return next((file.path for file in (self, *self.parts) if not file.is_same()), None)
 
     def is_same(self) -> bool:
-        """Of this one file."""
+        """Tell whether this one file is unchanged. The image's further files are not checked."""
         if size_and_mtime(self.path) == self.size_and_mtime:
             return True
         return self.fingerprint is not None and has_content(self.path, self.fingerprint)
 
 
 def find_overwritten_input(outputs: list[Path], images: list[Path]) -> Path | None:
-    """The first output that is one of the images, under any spelling of its name, or a source of one."""
+    """Return the first output path that is one of the images or a source of one, or None.
+
+    A file is recognised under any spelling of its path.
+    """
     if not (present := [path for path in outputs if path.exists()]):
         return None
     inputs = {_file_id(source) for image in images for source in source_files(image) if source.exists()}
@@ -91,6 +105,7 @@ def find_overwritten_input(outputs: list[Path], images: list[Path]) -> Path | No
 
 
 def _file_id(path: Path) -> object:
+    """Return a value that is equal for all paths that lead to the same file."""
     status = path.stat()
-    # Some network drives number no files.
+    # Some network drives have no inode numbers.
     return (status.st_dev, status.st_ino) if status.st_ino else str(path.resolve()).casefold()

@@ -1,4 +1,4 @@
-"""What an image was taken to be."""
+"""The description of an image that says how to read it: its files, bands, values, fill and georeferencing."""
 
 import os
 from collections.abc import Sequence
@@ -18,18 +18,19 @@ SMALL_PIXELS = 32_000_000
 
 @dataclass(frozen=True)
 class ExtraFile:
-    """A further file of an image: a band, or its surface model. It is read onto the image's grid."""
+    """A further file of an image, which holds bands or its surface model. It is resampled to the image's grid."""
 
-    name: str  # from the folder of the image's own file, so that the two can move together
-    place: int  # among all the image's files, in the order that `bands=` names them
+    name: str  # relative to the folder of the image's main file, so that the two can be moved together
+    place: int  # its index among all the image's files, in the order in which `bands=` names them
     georeference: Georeference
     alpha: int | None
     has_mask: bool
     size_and_mtime: str
-    fingerprint: str | None = None  # taken only for a project
+    fingerprint: str | None = None  # computed only for the images of a project
 
     @property
     def reading(self) -> list[Any]:
+        """The values that decide what is read from this file, for use in stored hashes."""
         return [self.fingerprint or self.size_and_mtime, self.georeference.to_json(), self.alpha, self.has_mask]
 
     def to_json(self) -> dict[str, Any]:
@@ -44,9 +45,10 @@ class ExtraFile:
 
 @dataclass(frozen=True)
 class Image:
-    """Everything needed to read an image the same way each time. Sizes are as displayed.
+    """Everything that is needed to read an image in the same way each time.
 
-    An image of several files goes by the one with the finest pixels, which gives it its path and its grid.
+    The width and height are those after any EXIF rotation. An image with several files takes its path and its grid from
+    its main file, the one with the finest pixels.
     """
 
     path: Path
@@ -58,7 +60,7 @@ class Image:
     alpha: int | None
     has_mask: bool
     has_palette: bool
-    nodata: float | None  # which marks a pixel as missing where all bands of light have it
+    nodata: float | None  # a pixel is missing if all bands of light have this value
     drops_fill: bool  # whether values such as -9999 mean "no data" though the file does not say so
     white: float  # the true value of full brightness
     orientation: int  # as in EXIF
@@ -67,11 +69,13 @@ class Image:
     georeference: Georeference
     collars: tuple[Collar, ...] = ()
     remarks: tuple[str, ...] = ()
-    encodings: tuple[Encoding, ...] = ()  # for each band; none if all are read as they are stored, and as light
+    # one for each band; empty if all bands are light and are read as they are stored
+    encodings: tuple[Encoding, ...] = ()
     parts: tuple[ExtraFile, ...] = ()
-    by_role: bool = False  # whether the bands that are not light are told from those that are
-    # Found on the way for a project's first images, and not stored.
-    ranges: tuple[Range, ...] = field(default=(), compare=False)  # of the bands of unknown meaning, in true values
+    by_role: bool = False  # whether the bands that are not light are treated differently from those that are
+    # These are found during inspection, for use with a project's first images. They are not stored.
+    # The usual range of each band of unknown meaning, in true values.
+    ranges: tuple[Range, ...] = field(default=(), compare=False)
     own_bands: str = field(default="", compare=False)  # see `ReadOptions.bands_for`
     own_units: str = field(default="", compare=False)
 
@@ -85,52 +89,63 @@ class Image:
 
     @property
     def is_small(self) -> bool:
+        """Whether the image is small enough to be mapped in memory."""
         return self.pixels <= SMALL_PIXELS
 
     @property
     def resolution(self) -> float | None:
-        """Metres a pixel, if that is known."""
+        """The pixel size in metres, or None if it is unknown."""
         return self.georeference.resolution(self.width, self.height)
 
     @property
     def light(self) -> int:
-        """How many of the first bands share the white level."""
+        """The number of bands that are treated as reflected light. They come first, and share the white level."""
         return count_light(self.bands) if self.by_role else len(self.bands)
 
     @property
     def value_type(self) -> str:
-        """The number type of the true values of light."""
+        """The data type of the bands of light, after any scale and offset."""
         return "float32" if any(encoding.is_scaled for encoding in self.encodings[: self.light]) else self.dtype
 
     @property
     def is_linear(self) -> bool:
-        """Deeper values are linear in light, and look too dark as they are."""
+        """Whether the values are taken to be linear in light, which is so unless they are 8-bit.
+
+        Linear values look too dark if they are displayed as they are.
+        """
         return self.value_type != "uint8"
 
     @property
     def shown(self) -> list[int]:
-        """The places of the bands that make its picture. Without blue, near infrared is drawn red, as is usual."""
+        """The indices of the bands to display as red, green and blue.
+
+        Without a blue band, near infrared is shown as red, in the usual false colour.
+        """
         for wanted in (TRUE_COLOUR, FALSE_COLOUR):
             if set(wanted) <= set(self.bands[:PICTURE_BANDS]):
                 return [self.bands.index(band) for band in wanted]
         return list(range(min(self.light, PICTURE_BANDS)))
 
     def path_of(self, part: ExtraFile) -> Path:
+        """Return the path of one of the image's further files."""
         return files_named(self.path, [part.name])[0]
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """All of them, in their order."""
+        """The paths of all the image's files, in the order in which `bands=` names them."""
         return files_named(self.path, self.file_names)
 
     @property
     def file_names(self) -> tuple[str, ...]:
-        """`files` from the folder of its own, whose name is left empty. None for an image of one file."""
+        """The paths of `files` relative to the main file's folder, with an empty string for the main file.
+
+        The tuple is empty for an image that has only one file.
+        """
         names = {part.place: part.name for part in self.parts}
         return tuple(names.get(place, "") for place in range(len(names) + 1)) if names else ()
 
     def with_bands(self, bands: Sequence[str]) -> "Image":
-        """Some of its bands, in another order."""
+        """Return the image with only these bands, in this order. An image with a palette is returned unchanged."""
         if self.has_palette:
             return self
         places = [self.bands.index(band) for band in bands]
@@ -146,21 +161,24 @@ class Image:
 
     @property
     def reading(self) -> dict[str, Any]:
-        """All that decides which values are read, and which are valid. Digests rest on this."""
-        reading = self._layout() | {"collars": tuple(collar.to_json() for collar in self.collars)}
+        """Everything that decides which values are read and which pixels are valid. Stored hashes depend on it."""
+        reading = self._common_fields() | {"collars": tuple(collar.to_json() for collar in self.collars)}
         return reading | ({"parts": [part.reading for part in self.parts]} if self.parts else {})
 
     def to_json(self) -> dict[str, Any]:
-        """All but the path, which may change."""
-        stored = self._layout() | {
+        """Return the image's stored form. It leaves out the path, which may change."""
+        stored = self._common_fields() | {
             "ground": self.georeference.to_json(),
             "collars": self.reading["collars"],
             "remarks": self.remarks,
         }
         return stored | ({"parts": [part.to_json() for part in self.parts]} if self.parts else {})
 
-    def _layout(self) -> dict[str, Any]:
-        """For an image that is read as it is stored, this is the list of format 1."""
+    def _common_fields(self) -> dict[str, Any]:
+        """Return the fields that `reading` and `to_json` share.
+
+        For an image without encodings, these are exactly the fields of format 1.
+        """
         layout: dict[str, Any] = {
             "width": self.width,
             "height": self.height,
@@ -192,13 +210,13 @@ class Image:
 
 
 def files_named(path: Path, names: Sequence[str]) -> tuple[Path, ...]:
-    """From `Image.file_names` back to paths."""
+    """Convert `Image.file_names` back to paths, given the path of the image's main file."""
     return tuple(Path(os.path.normpath(path.parent / name)) if name else path for name in names or [""])
 
 
 def relative_name(file: Path, own: Path) -> str:
-    """For `ExtraFile.name`."""
+    """Return a file's path relative to the folder of the main file `own`, or its absolute path if there is none."""
     try:
         return Path(os.path.relpath(file, own.parent)).as_posix()
-    except ValueError:  # another Windows drive
+    except ValueError:  # the two are on different Windows drives
         return str(file.absolute())

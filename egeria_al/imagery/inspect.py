@@ -1,4 +1,4 @@
-"""Working out, once, all of how an image is to be read that takes a look at its pixels."""
+"""Inspecting an image's pixels, once, to work out what its header does not say about how to read it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,19 @@ from egeria_al.imagery.reader import Reader, open_image
 
 READ_PIXELS = 2_000_000
 READ_WIDTH = 4096
-# A mosaic up to this size is looked at whole for holes. Of a larger one, this share is.
+# A mosaic of up to this many pixels is searched whole for holes. In a larger one, this fraction is searched.
 SEARCHED_PIXELS, SEARCHED_SHARE = 32_000_000, 0.015
 LARGEST_SIDE = 1024
-STORED_LEVEL = 64
-NOTABLE_GAP = 0.05  # of the ground
+STORED_LEVEL = 64  # a given white level this many times above the estimated one is in stored values
+NOTABLE_GAP = 0.05  # a band that is missing on this fraction of the ground gets a remark
 HOLES_KEPT = "holes count as ground, as they did when it was labelled (`Project.reread` leaves them out)"
 
 
 def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), bands: Sequence[str] = ()) -> Image:
-    """Settle an image's bands, range, place and fill, or say why it cannot be used.
+    """Work out how to read an image: its bands, white level, georeferencing, collar and holes.
 
-    If it has all of `bands`, its others are left out.
+    Raise an error that says why, if the image cannot be used. If the image has all of `bands`, its other bands are left
+    out.
     """
     image = read_header(path, options, files)
     if bands and set(bands) < set(image.bands):
@@ -39,16 +40,16 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
         image = replace(image.with_bands(bands), remarks=(*image.remarks, f"not needed, and left out: {unused}"))
     given = options.white_level if options.units_for in (None, image.own_units) else None
     with open_image(image) as reader:
-        samples = [] if image.dtype == "uint8" and not image.encodings else _samples(reader)
+        samples = [] if image.dtype == "uint8" and not image.encodings else _read_samples(reader)
         light = [sample[: image.light] for sample in samples]
         stored_white = white_level(light, image.dtype.startswith("float"))
         is_scaled = any(encoding.is_scaled for encoding in image.encodings[: image.light])
-        fills = _fills(reader, options, stored_white if is_scaled else given or stored_white)
+        fills = _find_fills(reader, options, stored_white if is_scaled else given or stored_white)
     white = stored_white
     if is_scaled:
-        white = white_level([_scaled(image, sample) for sample in light], is_float=True)
-        if given and given > STORED_LEVEL * white:  # it was meant for the stored numbers
-            given = round(float(_scaled(image, np.array([[given]]))[0, 0]), 6)
+        white = white_level([_apply_scales(image, sample) for sample in light], is_float=True)
+        if given and given > STORED_LEVEL * white:  # the user gave it in stored values, so scale it
+            given = round(float(_apply_scales(image, np.array([[given]]))[0, 0]), 6)
 
     collars = [fill.collar for fill in fills if fill.collar]
     holes = [fill.holes for fill in fills if fill.holes]
@@ -58,25 +59,29 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
     else:
         remarks += [f"{hole.colour} holes are left out (`collar='none'` keeps them)" for hole in holes]
         collars += holes
-    remarks += _gaps_taken_for_ground(image, light)
+    remarks += _gap_remarks(image, light)
     image = replace(image, white=given or white, collars=tuple(collars), remarks=(*image.remarks, *remarks))
-    return _with_other_bands(image, samples) if image.by_role else image
+    return _inspect_other_bands(image, samples) if image.by_role else image
 
 
-def _samples(reader: Reader) -> list[Array]:
-    """The stored values of surveyed pixels, shaped (bands, pixels), from all over the image."""
+def _read_samples(reader: Reader) -> list[Array]:
+    """Read the stored values of surveyed pixels from all over the image, as arrays shaped (bands, pixels)."""
     image = reader.image
     windows = [image.bounds] if image.pixels <= READ_PIXELS else sample_windows(image.bounds)
     return [pixels[:, valid] for pixels, valid in map(reader.read_stored, windows)]
 
 
-def _scaled(image: Image, stored: Array) -> Array:
+def _apply_scales(image: Image, stored: Array) -> Array:
+    """Apply each band's scale and offset to stored values of the first bands, shaped (bands, pixels)."""
     scales, offsets = np.array([[e.scale, e.offset] for e in image.encodings[: len(stored)]], np.float32).T
     return np.asarray(stored * scales[:, None] + offsets[:, None])
 
 
-def _fills(reader: Reader, options: ReadOptions, white: float) -> list[Fill]:
-    """Only a colour of which the samples hold a patch is searched for."""
+def _find_fills(reader: Reader, options: ReadOptions, white: float) -> list[Fill]:
+    """Search an image for black and for white fill, as far as the `collar` option allows.
+
+    Unless that option names a colour, a colour is searched for only if a sample holds a patch of it.
+    """
     image = reader.image
     colours = {"none": [], "black": ["black"], "white": ["white"]}.get(options.collar or "", ["black", "white"])
     insist = len(colours) == 1
@@ -88,12 +93,13 @@ def _fills(reader: Reader, options: ReadOptions, white: float) -> list[Fill]:
     cell = cell_size(image.bounds)
 
     def light() -> Iterator[tuple[Window, Array, Array]]:
-        return ((window, pixels[: image.light], valid) for window, pixels, valid in _blocks(reader, cell))
+        return ((window, pixels[: image.light], valid) for window, pixels, valid in _read_blocks(reader, cell))
 
     return [find_fill(light(), image.bounds, colour, white, insist, reader.is_lossy) for colour in sorted(suspects)]
 
 
 def _searched_windows(reader: Reader) -> list[Window]:
+    """Return the windows in which to look for a first sign of fill: the whole image, or a sample of it."""
     image = reader.image
     if image.pixels <= READ_PIXELS:
         return [image.bounds]
@@ -101,7 +107,7 @@ def _searched_windows(reader: Reader) -> list[Window]:
         return sample_windows(image.bounds)  # a single photograph has no holes
     if image.pixels <= SEARCHED_PIXELS:
         return list(image.bounds.split(image.width, max(READ_PIXELS // image.width, 1)))
-    # A window costs whole rows or a whole block, so all of that is looked at.
+    # Reading a window decodes whole rows or a whole block, so the windows are made that large.
     if image.striped:
         rows = sorted({window.row_off for window in sample_windows(image.bounds)})
         return [Window(0, row, image.width, SAMPLE_SIDE).clipped(image.bounds) for row in rows]
@@ -110,8 +116,11 @@ def _searched_windows(reader: Reader) -> list[Window]:
     return sample_windows(image.bounds, side, max(across, SAMPLES_ACROSS))
 
 
-def _blocks(reader: Reader, cell: int) -> Iterator[tuple[Window, Array, Array]]:
-    """Stored values, in windows that are whole cells."""
+def _read_blocks(reader: Reader, cell: int) -> Iterator[tuple[Window, Array, Array]]:
+    """Yield each window of the whole image, with its stored values and its mask of valid pixels.
+
+    The windows are aligned with a grid of cells of `cell` pixels.
+    """
     image = reader.image
     width = image.width if image.striped else max(READ_WIDTH // cell, 1) * cell
     height = 1 << int(math.log2(max(READ_PIXELS // width, 1)))
@@ -119,8 +128,12 @@ def _blocks(reader: Reader, cell: int) -> Iterator[tuple[Window, Array, Array]]:
         yield window, *reader.read_stored(window)
 
 
-def _gaps_taken_for_ground(image: Image, light: list[Array]) -> list[str]:
-    """In deep values, a band that is exactly 0 over much ground may be dark water, or may be missing."""
+def _gap_remarks(image: Image, light: list[Array]) -> list[str]:
+    """Return a remark for each band of light that has the no-data value on much of the surveyed ground.
+
+    In data of more than 8 bits, a band that is exactly 0 there may show dark water, or may be missing. It is read as
+    dark.
+    """
     if image.nodata is None or not sum(sample.size for sample in light):
         return []
     shares = (np.hstack(light) == image.nodata).mean(axis=1)
@@ -132,9 +145,12 @@ def _gaps_taken_for_ground(image: Image, light: list[Array]) -> list[str]:
     ]
 
 
-def _with_other_bands(image: Image, samples: list[Array]) -> Image:
-    """With the surroundings of heights and temperatures, and the ranges of bands of unknown meaning."""
-    values = _scaled(image, np.hstack(samples))
+def _inspect_other_bands(image: Image, samples: list[Array]) -> Image:
+    """Return the image with what is needed to read its bands that are not light.
+
+    That is the local level of each height or thermal band, and the usual range of each band of unknown meaning.
+    """
+    values = _apply_scales(image, np.hstack(samples))
     encodings, ranges, remarks = list(image.encodings), [], []
     for place, band in list(enumerate(image.bands))[image.light :]:
         role = role_of(band)
@@ -143,19 +159,23 @@ def _with_other_bands(image: Image, samples: list[Array]) -> Image:
             continue
         if role == Role.THERMAL and values.size:
             encodings[place] = in_kelvins(encodings[place], float(np.median(values[place])))
-        encodings[place] = replace(encodings[place], surroundings=_surroundings(image, place, encodings[place]))
+        encodings[place] = replace(encodings[place], surroundings=_band_local_level(image, place, encodings[place]))
         remarks.append(f"{band} is read as {'metres' if role == Role.HEIGHT else 'degrees'} above its surroundings")
         if values.size and (missing := np.isnan(values[place]).mean()) >= NOTABLE_GAP:
             remarks.append(f"{band} is missing on {missing:.0%} of the ground, and taken as level there")
     return replace(image, encodings=tuple(encodings), ranges=tuple(ranges), remarks=(*image.remarks, *remarks))
 
 
-def _surroundings(image: Image, place: int, encoding: Encoding) -> LocalLevel:
+def _band_local_level(image: Image, place: int, encoding: Encoding) -> LocalLevel:
+    """Compute the local level of the height or thermal band at index `place`.
+
+    Raise `InputError` if the band has no value at any surveyed pixel.
+    """
     reach = reach_of(image.resolution)
     with open_image(image) as reader:
         blocks = (
             (window, np.where(valid, pixels[place] * encoding.scale + encoding.offset, np.nan))
-            for window, pixels, valid in _blocks(reader, level_cell_size(image.bounds, reach))
+            for window, pixels, valid in _read_blocks(reader, level_cell_size(image.bounds, reach))
         )
         found = find_surroundings(blocks, image.bounds, reach)
     if found is None:

@@ -1,4 +1,7 @@
-"""The level around each place, of height or temperature. Beside water it is the water's, whatever the tide."""
+"""Estimating the local level of a height or thermal band: the low background around each pixel.
+
+Near water it is the level of the water, whatever the tide.
+"""
 
 import base64
 import math
@@ -12,19 +15,22 @@ import numpy as np
 
 from egeria_al.core.tiles import Array, Window
 
-# Whatever is narrower than twice the reach stands out from its surroundings.
+# The reach is the radius of the filter. Anything narrower than twice the reach stands out from the local level.
 REACH_METRES = 25
-LEAST_REACH, UNKNOWN_REACH = 32, 256  # pixels: where they are coarse, and where their size is unknown
+LEAST_REACH, UNKNOWN_REACH = 32, 256  # in pixels: the smallest reach, and the reach if the pixel size is unknown
 CELLS_A_REACH = 4
 MOST_CELLS = 100_000
-SAMPLES_ACROSS = 32  # a cell
-LOW = 0.1  # the quantile that stands for a cell, since surface models have pits over water
+SAMPLES_ACROSS = 32  # the most pixels that are sampled across one cell
+LOW = 0.1  # a cell's level is this quantile and not its minimum, since surface models have pits over water
 STEP = 0.01  # metres or kelvins
 
 
 @dataclass(frozen=True)
 class LocalLevel:
-    """A coarse grid of levels, in `STEP`s."""
+    """A band's local level on a coarse grid, whose cells are `cell` pixels wide.
+
+    `packed` holds the levels in multiples of `STEP`, as compressed differences.
+    """
 
     cell: int
     columns: int
@@ -35,34 +41,39 @@ class LocalLevel:
 
     @cached_property
     def _levels(self) -> Array:
+        """The unpacked grid of levels, in metres or kelvins."""
         steps = np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), "<i4")
         return np.asarray(steps.cumsum().reshape(-1, self.columns) * STEP, np.float32)
 
     def at(self, window: Window) -> Array:
-        """For each pixel, interpolated between the cells' centres."""
-        top, bottom, down = self._between(window.row_off, window.height, len(self._levels))
-        left, right, across = self._between(window.col_off, window.width, self.columns)
+        """Return the level at each pixel of a window, interpolated between the centres of the cells."""
+        top, bottom, down = self._interpolation_weights(window.row_off, window.height, len(self._levels))
+        left, right, across = self._interpolation_weights(window.col_off, window.width, self.columns)
         rows = self._levels[top] + (self._levels[bottom] - self._levels[top]) * down[:, None]
         return np.asarray(rows[:, left] + (rows[:, right] - rows[:, left]) * across)
 
-    def _between(self, start: int, length: int, cells: int) -> tuple[Array, Array, Array]:
+    def _interpolation_weights(self, start: int, length: int, cells: int) -> tuple[Array, Array, Array]:
+        """Return, for each pixel along one axis, the cells before and after it and the weight of the one after."""
         places = ((np.arange(start, start + length) + 0.5) / self.cell - 0.5).clip(0, cells - 1)
         before = places.astype(int)
         return before, np.minimum(before + 1, cells - 1), (places - before).astype(np.float32)
 
 
 def reach_of(resolution: float | None) -> float:
+    """Return the radius in pixels over which the local level is found, for a pixel size in metres or None."""
     return UNKNOWN_REACH if resolution is None else max(REACH_METRES / resolution, LEAST_REACH)
 
 
 def level_cell_size(bounds: Window, reach: float) -> int:
+    """Return the side in pixels of the cells of the grid of levels. It grows if there would be too many cells."""
     return math.ceil(max(reach / CELLS_A_REACH, math.sqrt(bounds.width * bounds.height / MOST_CELLS)))
 
 
 def find_surroundings(blocks: Iterable[tuple[Window, Array]], bounds: Window, reach: float) -> LocalLevel | None:
-    """From windows on the cell grid, with NaN for no value. None if there is no value at all.
+    """Compute a band's local level, or return None if the band has no values at all.
 
-    A morphological opening takes off what is narrow and high, and leaves slopes as they are.
+    Each of `blocks` is a window that is aligned with the cell grid, with its values and NaN for missing ones. A
+    morphological opening removes what is narrow and high, and leaves slopes as they are.
     """
     from scipy import ndimage
 
@@ -70,7 +81,7 @@ def find_surroundings(blocks: Iterable[tuple[Window, Array]], bounds: Window, re
     grid = bounds.covering(cell)
     lows = np.full((grid.height, grid.width), np.nan)
     for window, values in blocks:
-        lows[window.covering(cell).slices] = _lows(values, cell)
+        lows[window.covering(cell).slices] = _low_quantiles(values, cell)
     if np.isnan(lows).all():
         return None
     nearest = ndimage.distance_transform_edt(np.isnan(lows), return_distances=False, return_indices=True)
@@ -78,11 +89,12 @@ def find_surroundings(blocks: Iterable[tuple[Window, Array]], bounds: Window, re
     radius = max(round(reach / cell), 1)
     opened = ndimage.grey_opening(np.pad(filled, radius, "edge"), 2 * radius + 1, mode="nearest")
     levels = opened[radius:-radius, radius:-radius]
-    steps = np.diff(np.rint(levels / STEP).ravel(), prepend=0).astype("<i4")  # differences pack well
+    steps = np.diff(np.rint(levels / STEP).ravel(), prepend=0).astype("<i4")  # differences compress well
     return LocalLevel(cell, grid.width, base64.b64encode(zlib.compress(steps.tobytes())).decode())
 
 
-def _lows(values: Array, cell: int) -> Array:
+def _low_quantiles(values: Array, cell: int) -> Array:
+    """Return the quantile `LOW` of a sample of the values in each cell, or NaN for a cell without values."""
     padded = np.pad(values, [(0, -side % cell) for side in values.shape], constant_values=np.nan)
     step = math.ceil(cell / SAMPLES_ACROSS)
     cells = padded.reshape(len(padded) // cell, cell, -1, cell)[:, ::step, :, ::step].swapaxes(1, 2)

@@ -1,4 +1,4 @@
-"""The user's overrides of what would otherwise be guessed about an image."""
+"""The options with which a user overrides what would otherwise be guessed about an image."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ UNITS = ("scale", "offset", "white_level")
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None leaves a matter to be guessed."""
+    """The options for reading an image. An option that is None is taken from the file or guessed."""
 
     bands: str | None = None
     collar: str | None = None
@@ -26,11 +26,11 @@ class ReadOptions:
     pixel_size: float | None = None
     scale: str | None = None
     offset: str | None = None
-    # A project's defaults were given for files of one kind, and would misread one that says it is of another.
-    # These are what its first file said of itself: the names of its bands, and how it stores values.
+    # A project's default options were given for one kind of file, and would misread a file of another kind. These two
+    # record what the project's first file said about itself: its band names, and its data type, scale and offset.
     bands_for: str | None = None
     units_for: str | None = None
-    # These keep an image reading as it did when it was labelled. Only the upgrade of a project or a model sets them.
+    # These make an image read as it did when it was labelled. Only the upgrade of a project or a model sets them.
     band_names: tuple[str, ...] | None = None  # for each band of the file, used exactly as written
     as_stored: bool = False  # all bands are unscaled light; a pixel is missing only if all have no data
     keep_holes: bool = False  # black or white holes count as ground
@@ -55,12 +55,12 @@ class ReadOptions:
         return replace(cls(**stored), band_names=names and tuple(map(str, names)))
 
     def to_json(self) -> dict[str, Any]:
-        """Return the options that are set. So an option that is added later changes no stored hash."""
+        """Return only the options that are set, so that adding a new option later changes no stored hash."""
         return {name: getattr(self, name) for name in STORED if getattr(self, name) not in (None, False)}
 
     @property
     def overrides(self) -> dict[str, Any]:
-        """As the public calls take them."""
+        """The options that a user can give, as the keyword arguments of the public calls."""
         return {name: getattr(self, name) for name in OVERRIDES}
 
     @property
@@ -69,17 +69,21 @@ class ReadOptions:
         return self != self.without_upgrade()
 
     def without_upgrade(self) -> "ReadOptions":
-        """Drop the options that an upgrade has set, so that the image is read as a new one would be."""
+        """Return the options without those that an upgrade set, so that the image is read as a new one would be."""
         return replace(self, band_names=None, as_stored=False, keep_holes=False)
 
     def overridden(self, **given: Any) -> "ReadOptions":
+        """Return a copy with the given options replaced. An option that is given as None keeps its value.
+
+        Numbers, lists and CRS objects are converted to the text that is stored.
+        """
         if unknown := given.keys() - set(OVERRIDES):
             raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
         given = {name: value for name, value in given.items() if value is not None}
         for name in given.keys() & {"bands", "nodata", "scale", "offset"}:
             if isinstance(given[name], list | tuple | Real):
                 given[name] = ",".join(map(str, [given[name]] if isinstance(given[name], Real) else given[name]))
-        if hasattr(given.get("crs"), "to_wkt"):  # rasterio's and pyproj's
+        if hasattr(given.get("crs"), "to_wkt"):  # a CRS object of rasterio or pyproj
             given["crs"] = given["crs"].to_wkt()
         if "bands" in given:
             given["bands_for"] = None
@@ -91,7 +95,10 @@ class ReadOptions:
 
 
 def parse_numbers(name: str, text: str | None, wanted: str = "a number, or one for each band") -> list[float]:
-    """Of an option that takes one for all bands or one for each. There are none if the file is to be followed."""
+    """Parse an option's comma-separated numbers: one for all bands, or one for each. None and "auto" give none.
+
+    Raise `ArgumentError` for other text, saying that the option `name` must be `wanted`.
+    """
     try:
         return [] if text in (None, AUTO) else [float(part) for part in str(text).split(",")]
     except ValueError:

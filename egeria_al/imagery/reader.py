@@ -21,7 +21,7 @@ from egeria_al.core.tiles import Array, Window
 from egeria_al.imagery.bands import Role, role_of
 from egeria_al.imagery.image import ExtraFile, Image
 
-MAP_TAG = "EGERIA_MODEL"  # marks a raster as a map of our own
+MAP_TAG = "EGERIA_MODEL"  # marks a raster as a map that this package wrote
 NO_DRIVER = {".ecw", ".sid", ".heic", ".heif", ".dng"}
 LOSSY = ("JPEG", "WEBP", "JP2OPENJPEG")
 CACHE_BYTES = 64 << 20
@@ -38,57 +38,23 @@ ORIENTATIONS = {
 }
 BARE = {"GDAL_GEOREF_SOURCES": "NONE", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
 
-# Plain photographs are ordinary input here. A filter around each call would not be safe between threads.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-
-
 # No imagery goes this low or high, but -9999, -10000, -32768 and 3.4e38 are common fills.
 LOWEST, HIGHEST = -9999, 1e30
-IMPOSSIBLE = -0.5  # as a reflectance
+IMPOSSIBLE = -0.5  # no real reflectance is this low
 MARGIN = 2  # pixels that interpolation looks beyond a window
-ANY_SYSTEM = "EPSG:3857"  # GDAL wants one named, even between grids that share theirs
+ANY_SYSTEM = "EPSG:3857"  # GDAL needs a CRS to resample, even between grids that share one
 
+# Photographs without georeferencing are ordinary input here. A filter around each call would not be thread-safe.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
+# The state of `block_cache`: the sizes that open readers ask for, and the size that GDAL had before.
 _lock = threading.Lock()
-_wishes: list[int] = []
-_original: list[int] = []
-
-
-@contextmanager
-def open_raster(path: Path, cache_bytes: int = CACHE_BYTES, pixels_only: bool = False) -> Iterator[Any]:
-    """A rasterio dataset whose failures, on opening or reading, become our own errors.
-
-    A GeoTIFF opens several times as fast `pixels_only`: without its georeferencing, or a look at the files beside it.
-    """
-    if not path.is_file():
-        raise InputError(f"{path}: no such file. Check the name and that its drive is connected.")
-    # Without this option, a truncated PNG gives wrong pixels and no error.
-    with block_cache(cache_bytes), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", **(BARE if pixels_only else {})):
-        try:
-            dataset = rasterio.open(path.absolute())
-        except UnicodeError as error:
-            raise InputError(f"{path}: its name or folder has letters that GDAL cannot take. Rename it.") from error
-        except RasterioError as error:
-            cause = "this format cannot be read" if path.suffix.lower() in NO_DRIVER else "not a readable image"
-            raise InputError(f"{path}: {cause}. Convert it to GeoTIFF, JPEG or PNG, or copy it again.") from error
-        with dataset:
-            try:
-                yield dataset
-            except RasterioError as error:
-                raise damaged(path, error) from error
-
-
-def has_mask(dataset: Any) -> bool:
-    flags = dataset.mask_flag_enums[0]
-    return MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
-
-
-def is_lossy(dataset: Any) -> bool:
-    return bool({dataset.driver.upper(), getattr(dataset.compression, "name", "").upper()} & set(LOSSY))
+_requested_sizes: list[int] = []
+_original_size: list[int] = []
 
 
 class Reader:
-    """Reads one open image. Not for two threads."""
+    """A reader of windows from one open image. It must not be shared between threads."""
 
     def __init__(self, image: Image, dataset_of: Callable[[int], Any]) -> None:
         dataset = dataset_of(0)
@@ -105,6 +71,7 @@ class Reader:
 
     @property
     def block_side(self) -> int:
+        """The shorter side, in pixels, of the blocks in which the main file is stored."""
         return int(min(self._dataset.block_shapes[0]))
 
     @property
@@ -112,25 +79,30 @@ class Reader:
         return is_lossy(self._dataset)
 
     def read(self, window: Window) -> tuple[Array, Array]:
-        """Pixels (bands, height, width) as uint8, uint16 or float32, and their validity. `window` lies inside."""
+        """Read a window, which must lie inside the image. Return its true values and a mask of its surveyed pixels.
+
+        The values are shaped (bands, height, width), and are uint8, uint16 or float32.
+        """
         pixels, valid = self.read_stored(window)
         return true_values(self.image, pixels, window) if self._stack else pixels, valid
 
     def read_stored(self, window: Window) -> tuple[Array, Array]:
-        """As `read`, but before any scale, offset or surroundings."""
+        """Read a window as `read` does, but without applying any scale, offset or local level."""
         image = self.image
         if image.orientation != 1 and image.sequential:
-            # Turned, its rows are the file's columns, and each would cost a decoding of the whole.
-            self._whole = self._whole or self._read_turned(image.bounds)
+            # The displayed rows of a rotated image are the file's columns, and each read would decode the whole file.
+            # So read it once and keep it.
+            self._whole = self._whole or self._read_oriented(image.bounds)
             pixels, valid = self._whole[0][:, *window.slices], self._whole[1][window.slices]
         else:
-            pixels, valid = self._read_turned(window)
+            pixels, valid = self._read_oriented(window)
         for collar in image.collars:
             if (fill := collar.covers(pixels[: image.light], window)) is not None:
                 valid = valid & ~fill
         return pixels, valid
 
-    def _read_turned(self, window: Window) -> tuple[Array, Array]:
+    def _read_oriented(self, window: Window) -> tuple[Array, Array]:
+        """Read the stored values and the mask of a window of the displayed image, applying its EXIF orientation."""
         swap, flip_rows, flip_cols = ORIENTATIONS[self.image.orientation]
         col, row, width, height = window
         col = self.image.width - col - width if flip_cols else col
@@ -141,6 +113,7 @@ class Reader:
         return pixels, valid
 
     def _read_plain(self, window: Window) -> tuple[Array, Array]:
+        """Read the values and the mask of a window of the file, for an image that has no encodings."""
         image, box = self.image, rasterio.windows.Window(*window)
         planes = self._dataset.read([*image.indexes, *([image.alpha] if image.alpha else [])], window=box)
         pixels = planes[: len(image.indexes)]
@@ -164,75 +137,44 @@ class Reader:
         return pixels, valid
 
 
-@lru_cache(maxsize=4)
-def _all_valid(shape: tuple[int, int]) -> Array:
-    """Shared between reads, so nobody may write to it."""
-    return np.ones(shape, bool)
-
-
-def apply_orientation(array: Array, orientation: int) -> Array:
-    """Stored pixels as they are displayed."""
-    swap, flip_rows, flip_cols = ORIENTATIONS[orientation]
-    upright = array.swapaxes(-1, -2) if swap else array
-    return np.ascontiguousarray(upright[..., :: -1 if flip_rows else 1, :: -1 if flip_cols else 1])
-
-
-@contextmanager
-def open_image(image: Image, rows_at_once: int = 0) -> Iterator[Reader]:
-    """`rows_at_once` says that the image will be read once, in bands of that height."""
-    with open_raster(image.path, 0) as dataset:
-        # Blocks that are needed only once decode a sixth faster past a cache that fits the processor's.
-        is_once = rows_at_once and dataset.driver == "GTiff" and not (image.sequential or image.has_mask)
-        wish = 0 if is_once and rows_at_once % dataset.block_shapes[0][0] == 0 else CACHE_BYTES
-        # It must hold what one read touches, or a giant strip is decoded again for every window.
-        with block_cache(max(wish, 2 * block_bytes(dataset))), ExitStack() as parts:
-
-            @cache
-            def dataset_of(part: int) -> Any:
-                return parts.enter_context(_open_part(image, image.parts[part - 1])) if part else dataset
-
-            yield Reader(image, dataset_of)
-
-
-@contextmanager
-def _open_part(image: Image, part: ExtraFile) -> Iterator[Any]:
-    with open_raster(image.path_of(part)) as dataset, block_cache(2 * (len(image.parts) + 1) * block_bytes(dataset)):
-        if part.has_mask and not has_mask(dataset):
-            raise InputError(f"{image.path_of(part)}: its mask is gone. Put its .msk file back beside it.")
-        yield dataset
-
-
-def block_bytes(dataset: Any) -> int:
-    height, width = dataset.block_shapes[0]
-    return int(height * width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
-
-
 class Stack:
-    """`dataset_of` opens the image's own file for 0, and its parts from 1 on."""
+    """A reader for an image with encodings, whose bands may be scaled or lie in several files.
+
+    `dataset_of` returns the open main file for 0, and the further files for 1 and up.
+    """
 
     def __init__(self, image: Image, dataset_of: Callable[[int], Any]) -> None:
         self._image = image
         self._dataset_of = dataset_of
 
     def read(self, window: Window) -> tuple[Array, Array]:
-        """Stored values as float32, with NaN for a missing height; and which pixels were surveyed."""
+        """Read a window's stored values as float32, with NaN for missing values, and a mask of its surveyed pixels.
+
+        A pixel that lacks only its height still counts as surveyed.
+        """
         image = self._image
         pixels = np.empty((len(image.bands), window.height, window.width), np.float32)
         for part in {encoding.part for encoding in image.encodings}:
             places = [place for place, encoding in enumerate(image.encodings) if encoding.part == part]
             try:
-                pixels[places] = self._from_part(part, places, window) if part else self._from_file(0, places, window)
-            except RasterioError as error:  # any of the open files would take the blame
-                raise damaged(image.path_of(image.parts[part - 1]) if part else image.path, error) from error
-        # Surface models often have gaps over water, which is no less surveyed for that.
+                pixels[places] = (
+                    self._read_onto_grid(part, places, window) if part else self._read_file(0, places, window)
+                )
+            # name the right file here, or the error would be blamed on the last one opened
+            except RasterioError as error:
+                raise damaged_error(image.path_of(image.parts[part - 1]) if part else image.path, error) from error
+        # Surface models often have gaps over water, but that water was still surveyed.
         needed = [place < image.light or role_of(band) != Role.HEIGHT for place, band in enumerate(image.bands)]
         valid = np.asarray(~np.isnan(pixels[needed]).any(axis=0))
         if image.nodata is not None:
             valid &= (pixels[: image.light] != np.float32(image.nodata)).any(axis=0)
         return pixels, valid
 
-    def _from_file(self, part: int, places: list[int], window: Window) -> Array:
-        """In a window of the file's own pixels, with NaN for what is missing."""
+    def _read_file(self, part: int, places: list[int], window: Window) -> Array:
+        """Read the bands at the indices `places` from one file, with NaN for missing values.
+
+        `window` is in that file's own pixels.
+        """
         image, dataset, box = self._image, self._dataset_of(part), rasterio.windows.Window(*window)
         file = image.parts[part - 1] if part else image
         stored = dataset.read([image.indexes[place] for place in places], window=box)
@@ -251,21 +193,25 @@ class Stack:
             planes[:, dataset.read_masks(1, window=box) == 0] = np.nan
         return np.asarray(planes)
 
-    def _from_part(self, part: int, places: list[int], window: Window) -> Array:
+    def _read_onto_grid(self, part: int, places: list[int], window: Window) -> Array:
+        """Read the bands at the indices `places` from a further file, for a window of the image's grid.
+
+        They are resampled bilinearly unless the two grids coincide. Pixels that the file does not cover are NaN.
+        """
         image, dataset = self._image, self._dataset_of(part)
         grid, own = image.georeference, image.parts[part - 1].georeference
         bounds = Window(0, 0, dataset.width, dataset.height)
         planes = np.full((len(places), window.height, window.width), np.nan, np.float32)
         if corner := own.offset_of(grid, image.bounds):
             wanted = Window(window.col_off + corner[0], window.row_off + corner[1], window.width, window.height)
-            held = wanted.clipped(bounds)
-            if held.width and held.height:
-                planes[:, *held.relative_to(wanted).slices] = self._from_file(part, places, held)
+            covered = wanted.clipped(bounds)
+            if covered.width and covered.height:
+                planes[:, *covered.relative_to(wanted).slices] = self._read_file(part, places, covered)
             return planes
-        held = own.around(grid, window).grown(MARGIN).clipped(bounds)
-        if not (held.width and held.height):
+        covered = own.around(grid, window).grown(MARGIN).clipped(bounds)
+        if not (covered.width and covered.height):
             return planes
-        source = self._from_file(part, places, held)
+        source = self._read_file(part, places, covered)
         if image.nodata is not None:  # fill must not be blended into the ground beside it
             source[(source == image.nodata) & np.less(places, image.light)[:, None, None]] = np.nan
         is_same_system = own.crs == grid.crs or None in (own.crs, grid.crs)
@@ -273,27 +219,116 @@ class Stack:
             reproject(
                 values,
                 plane,
-                src_transform=own.affine * Affine.translation(held.col_off, held.row_off),
+                src_transform=own.affine * Affine.translation(covered.col_off, covered.row_off),
                 dst_transform=grid.affine * Affine.translation(window.col_off, window.row_off),
                 src_crs=ANY_SYSTEM if is_same_system else own.crs,
                 dst_crs=ANY_SYSTEM if is_same_system else grid.crs,
                 src_nodata=np.nan,
                 dst_nodata=np.nan,
                 resampling=Resampling.bilinear,
-                # Left to GDAL, the kernel's width would vary with the window.
+                # Without these, the width of GDAL's resampling kernel would vary with the window.
                 XSCALE=1,
                 YSCALE=1,
             )
         return planes
 
 
-def damaged(path: Path, error: Exception) -> InputError:
-    cause = str(error.__cause__ or error).splitlines()[0][:200]
-    return InputError(f"{path}: damaged or cut short ({cause}). Copy or export it again.")
+@contextmanager
+def open_image(image: Image, rows_at_once: int = 0) -> Iterator[Reader]:
+    """Open an image and yield a `Reader` for it. Its further files are opened when they are first needed.
+
+    `rows_at_once` says that the image will be read only once, in strips of that height, so a small cache may be enough.
+    """
+    with open_raster(image.path, 0) as dataset:
+        # Blocks that are needed only once decode a sixth faster if GDAL's cache is small enough to fit in the CPU's.
+        is_read_once = rows_at_once and dataset.driver == "GTiff" and not (image.sequential or image.has_mask)
+        cache_bytes = 0 if is_read_once and rows_at_once % dataset.block_shapes[0][0] == 0 else CACHE_BYTES
+        # The cache must hold what one read touches, or a giant strip is decoded again for every window.
+        with block_cache(max(cache_bytes, 2 * block_bytes(dataset))), ExitStack() as parts:
+
+            @cache
+            def dataset_of(part: int) -> Any:
+                return parts.enter_context(_open_part(image, image.parts[part - 1])) if part else dataset
+
+            yield Reader(image, dataset_of)
+
+
+@contextmanager
+def _open_part(image: Image, part: ExtraFile) -> Iterator[Any]:
+    """Open a further file of an image, with enough block cache for all its files. Raise if its mask is gone."""
+    with open_raster(image.path_of(part)) as dataset, block_cache(2 * (len(image.parts) + 1) * block_bytes(dataset)):
+        if part.has_mask and not has_mask(dataset):
+            raise InputError(f"{image.path_of(part)}: its mask is gone. Put its .msk file back beside it.")
+        yield dataset
+
+
+@contextmanager
+def open_raster(path: Path, cache_bytes: int = CACHE_BYTES, pixels_only: bool = False) -> Iterator[Any]:
+    """Open a raster with rasterio, and turn any failure to open or read it into an `InputError`.
+
+    With `pixels_only`, GDAL ignores the georeferencing and the sidecar files, and a GeoTIFF opens several times as
+    fast.
+    """
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the name and that its drive is connected.")
+    # Without this option, a truncated PNG gives wrong pixels and no error.
+    with block_cache(cache_bytes), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", **(BARE if pixels_only else {})):
+        try:
+            dataset = rasterio.open(path.absolute())
+        except UnicodeError as error:
+            raise InputError(f"{path}: its name or folder has letters that GDAL cannot take. Rename it.") from error
+        except RasterioError as error:
+            cause = "this format cannot be read" if path.suffix.lower() in NO_DRIVER else "not a readable image"
+            raise InputError(f"{path}: {cause}. Convert it to GeoTIFF, JPEG or PNG, or copy it again.") from error
+        with dataset:
+            try:
+                yield dataset
+            except RasterioError as error:
+                raise damaged_error(path, error) from error
+
+
+@contextmanager
+def block_cache(size: int) -> Iterator[None]:
+    """Ask for a size in bytes for GDAL's block cache, for the length of the block.
+
+    The cache is global, so the largest size that any open reader asks for applies. The original size is restored after
+    the last reader ends.
+    """
+    with _lock:
+        if not _requested_sizes:
+            _original_size[:] = [get_gdal_config("GDAL_CACHEMAX")]
+        _requested_sizes.append(size)
+        set_gdal_config("GDAL_CACHEMAX", max(_requested_sizes))
+    try:
+        yield
+    finally:
+        with _lock:
+            _requested_sizes.remove(size)
+            set_gdal_config("GDAL_CACHEMAX", max(_requested_sizes or _original_size))
+
+
+def block_bytes(dataset: Any) -> int:
+    """Return the size in bytes of one decoded block of a dataset, with all its bands."""
+    height, width = dataset.block_shapes[0]
+    return int(height * width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
+
+
+def has_mask(dataset: Any) -> bool:
+    """Tell whether a dataset has a mask band, internal or in a .msk file, that is not just its alpha band."""
+    flags = dataset.mask_flag_enums[0]
+    return MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+
+
+def is_lossy(dataset: Any) -> bool:
+    """Tell whether a dataset's format or compression can be lossy: JPEG, WebP or JPEG 2000."""
+    return bool({dataset.driver.upper(), getattr(dataset.compression, "name", "").upper()} & set(LOSSY))
 
 
 def true_values(image: Image, stored: Array, window: Window) -> Array:
-    """Heights and temperatures come as metres and kelvins above their surroundings."""
+    """Convert a window's stored values to true values, by each band's scale and offset. Missing values become 0.
+
+    Heights and temperatures become metres and kelvins above their local level.
+    """
     values = stored.copy()
     for plane, encoding in zip(values, image.encodings, strict=True):
         if encoding.is_scaled:
@@ -305,17 +340,20 @@ def true_values(image: Image, stored: Array, window: Window) -> Array:
     return values
 
 
-@contextmanager
-def block_cache(size: int) -> Iterator[None]:
-    """While readers are at work the largest wish, in bytes, holds. After the last, the old size is back."""
-    with _lock:
-        if not _wishes:
-            _original[:] = [get_gdal_config("GDAL_CACHEMAX")]
-        _wishes.append(size)
-        set_gdal_config("GDAL_CACHEMAX", max(_wishes))
-    try:
-        yield
-    finally:
-        with _lock:
-            _wishes.remove(size)
-            set_gdal_config("GDAL_CACHEMAX", max(_wishes or _original))
+def apply_orientation(array: Array, orientation: int) -> Array:
+    """Rotate and flip the last two axes of an array of stored pixels, as an EXIF orientation says to display them."""
+    swap, flip_rows, flip_cols = ORIENTATIONS[orientation]
+    upright = array.swapaxes(-1, -2) if swap else array
+    return np.ascontiguousarray(upright[..., :: -1 if flip_rows else 1, :: -1 if flip_cols else 1])
+
+
+@lru_cache(maxsize=4)
+def _all_valid(shape: tuple[int, int]) -> Array:
+    """Return a mask of this shape that is true everywhere. It is shared between reads, so never write to it."""
+    return np.ones(shape, bool)
+
+
+def damaged_error(path: Path, error: Exception) -> InputError:
+    """Return an `InputError` that says that a file is damaged, with the cause that GDAL gave."""
+    cause = str(error.__cause__ or error).splitlines()[0][:200]
+    return InputError(f"{path}: damaged or cut short ({cause}). Copy or export it again.")
