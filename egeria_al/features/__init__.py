@@ -1,1 +1,1 @@
-"""Descriptions of tiles: arrays in, arrays out."""
+"""Computing and caching the features of tiles, and measuring distances between tiles in feature space."""

@@ -12,24 +12,23 @@ from egeria_al.imagery.bands import Range, Role, role_of
 
 # Features are kept as 16-bit multiples of this step.
 STEP = 1 / 2048
-# Floors that keep ratios and logarithms calm in the dark, as shares of white.
+# Small values, as fractions of white, that are added to keep ratios and logarithms stable in dark or flat tiles.
 DARK, FLAT = 2 / 255, 1 / 512
 # A tile's valid fraction runs from 0 to 255. Above this, most of it was surveyed.
 HALF_VALID = 127
-# So many metres or kelvins above the surroundings stand for white, so that `DARK` is near a survey's noise.
+# The metres or kelvins above the local level that are treated as white, so that `DARK` is near a survey's noise.
 FULL_SCALES = {Role.HEIGHT: 10.0, Role.THERMAL: 25.0}
-# How far beyond its usual range a band of unknown meaning is followed, in multiples of that range.
+# A band of unknown meaning is clipped at this many times the width of its usual range.
 FURTHEST = 8
-
-
-# A tile with a valid fraction under this, of 255, is too thin to have a texture, and leans on its neighbours.
+# A tile with a valid fraction under this, out of 255, has too few pixels for a texture. Its features are blended with
+# those of its neighbours.
 SLIVER = 96
 
 
 class TileFeatures(NamedTuple):
-    """A grid of tiles, described."""
+    """The features of a grid of tiles, without context, with their surveyed fractions and their cells' colours."""
 
-    own: Array  # int16 (tile columns, rows, cols), in STEPs
+    own: Array  # int16 (features, rows, cols): each of `Recipe.tile_columns`, in multiples of `STEP`
     valid_fraction: Array  # uint8 (rows, cols): the surveyed part of each tile, from 0 for none to 255
     # uint8 (planes, rows * CELLS, cols * CELLS): brightness, which is 0 where unsurveyed; two hues; and one more
     # for each further band
@@ -37,7 +36,11 @@ class TileFeatures(NamedTuple):
 
 
 def compute_features(pixels: Array, valid: Array, recipe: Recipe, white: float, size: int) -> TileFeatures:
-    """Describe tiles of `size` pixels. Where that is not the recipe's, each tile is first resampled to it."""
+    """Compute the features, valid fractions and cell colours of the tiles in an array of pixels.
+
+    `pixels` is shaped (bands, height, width), `valid` marks the surveyed pixels, and `white` is the value of full
+    brightness. Tiles are `size` pixels wide, and are first resampled if the recipe has another tile size.
+    """
     height, width = valid.shape
     if height % size or width % size:
         padding = [(0, -height % size), (0, -width % size)]
@@ -75,7 +78,10 @@ def compute_features(pixels: Array, valid: Array, recipe: Recipe, white: float, 
 
 
 def _own_features(totals: Array, moments: Array, colour: bool) -> list[Array]:
-    """In the order of `Recipe.tile_columns`."""
+    """Compute each tile's brightness and texture features from its sums, and with `colour` its colour features.
+
+    They are returned in the order of `Recipe.tile_columns`.
+    """
     count = np.maximum(totals[3], 1)
     red, green, blue = totals[:3] / count
     grey = (red + green + blue) / 3
@@ -102,7 +108,10 @@ def _own_features(totals: Array, moments: Array, colour: bool) -> list[Array]:
 
 
 def _relative_features(band: Array, valid: Array, size: int, full_scale: float, plane: Array) -> list[Array]:
-    """Of metres or kelvins above the surroundings, in the order of `RELATIVE_BAND`. Fills in its cells' `plane`."""
+    """Compute the features of a height or thermal band, in the order of `RELATIVE_BAND`.
+
+    `band` is in metres or kelvins above the local level. The band's value for each cell is written into `plane`.
+    """
     cells, totals, moments = sums.tile_sums(np.stack([band] * 3), valid, size, 1 / full_scale)
     plane[:] = np.sqrt((cells[0] / np.maximum(cells[3], 1)).clip(0, 1)) * 255
     count = np.maximum(totals[3], 1)
@@ -110,7 +119,11 @@ def _relative_features(band: Array, valid: Array, size: int, full_scale: float, 
 
 
 def _other_features(band: Array, valid: Array, size: int, usual: Range, light: Array, plane: Array) -> list[Array]:
-    """In the order of `OTHER_BAND`. `light` are the totals of the first bands. Fills in its cells' `plane`."""
+    """Compute the features of a band of unknown meaning, in the order of `OTHER_BAND`.
+
+    `usual` is the band's usual range, and `light` holds the tile totals of the first three bands. The band's value for
+    each cell is written into `plane`.
+    """
     low, high = usual
     within = ((band - np.float32(low)) / np.float32(high - low)).clip(-FURTHEST, FURTHEST)
     cells, totals, moments = sums.tile_sums(np.stack([within] * 3), valid, size, 1)
@@ -123,16 +136,18 @@ def _other_features(band: Array, valid: Array, size: int, usual: Range, light: A
 
 
 def _log_level(level: Array) -> Array:
-    """A logarithm that carries on below zero, where reflectances and indices can lie."""
+    """Return a signed logarithm that is also defined at and below zero, where reflectances and indices can lie."""
     return np.asarray(np.sign(level) * np.log(abs(level) / DARK + 1))
 
 
 def _ratio(a: Array, b: Array) -> Array:
+    """Return the normalised difference of two bands, with `DARK` added to each in the divisor to limit noise."""
     return np.asarray((a - b) / (abs(a) + abs(b) + 2 * DARK))
 
 
 @kernel
 def _round_to_steps(values: Array, valid_fraction: Array, steps: Array) -> None:
+    """Write values into `steps` as multiples of `STEP`. Unsurveyed tiles and values beyond int16 become 0."""
     for i in range(len(values)):
         value = np.rint(values[i] * np.float32(1 / STEP))
         steps[i] = np.int32(value if (valid_fraction[i] > 0) & (abs(value) < np.float32(32767)) else np.float32(0))
@@ -140,7 +155,8 @@ def _round_to_steps(values: Array, valid_fraction: Array, steps: Array) -> None:
 
 @kernel
 def _encode_colours(cells: Array, colours: Array) -> None:
-    # Square roots spend the 256 levels where imagery lies: dark and near grey.
+    """Write each cell's brightness and two hues, as bytes, into the first three planes of `colours`."""
+    # Square roots give more of the 256 levels to the colours that are common in imagery: dark and near grey.
     zero, one, half = np.float32(0), np.float32(1), np.float32(127)
     for y in range(cells.shape[1]):
         for x in range(cells.shape[2]):
@@ -155,19 +171,22 @@ def _encode_colours(cells: Array, colours: Array) -> None:
 
 
 def _against_red(band: Array, cells: Array) -> Array:
-    """A further band's normalised difference from the first, in 256 levels. For near infrared, that is NDVI."""
+    """Return each cell's normalised difference between a further band and the first, scaled to 256 levels.
+
+    For near infrared against red, that is NDVI.
+    """
     count = np.maximum(cells[3], 1)
     return np.asarray(128 + 127 * _ratio(band / count, cells[0] / count))
 
 
 def cell_colours(colours: Array, cols: Array, rows: Array) -> Array:
-    """The cells of some tiles, shaped (planes, tiles, cells)."""
+    """Return the cell colours of the tiles at these columns and rows, shaped (planes, tiles, cells)."""
     by_tile = colours.reshape(len(colours), -1, CELLS, colours.shape[2] // CELLS, CELLS).swapaxes(2, 3)
     return np.asarray(by_tile[:, rows, cols].reshape(len(colours), len(rows), CELLS**2))
 
 
 def decode_colours(colours: Array) -> Array:
-    """The first three bands that cell colours stand for, nearly, as shares of white."""
+    """Convert cell colours back to approximate values of the first three bands, as fractions of white."""
     hues = (colours[1:3].astype(np.float32) - 128) / 127
     first, second = (hues * abs(hues)).clip(-0.95, 0.95)
     relative = np.stack([(1 + first) / (1 - first), np.ones_like(first), (1 - second) / (1 + second)])
@@ -175,7 +194,10 @@ def decode_colours(colours: Array) -> Array:
 
 
 def _resample(pixels: Array, valid: Array, size: int, wanted: int) -> tuple[Array, Array]:
-    """Each new pixel is the mean of the valid ground that it covers."""
+    """Resample each tile from `size` to `wanted` pixels across. Return the new pixels and their mask.
+
+    Each new pixel is the area-weighted mean of the valid pixels that it covers.
+    """
     planes = np.concatenate([np.where(valid, pixels, 0), valid[None]], dtype=np.float32)
     edges = np.arange(wanted + 1) * size / wanted
     for _ in range(2):
@@ -189,9 +211,10 @@ def _resample(pixels: Array, valid: Array, size: int, wanted: int) -> tuple[Arra
 
 
 def with_context(tiles: TileFeatures, recipe: Recipe) -> Array:
-    """All of the recipe's columns, shaped (columns, rows, cols), for the tiles inside a rim of `recipe.reach`.
+    """Add context, which is each feature averaged over the neighbouring tiles, and return all the recipe's features.
 
-    Neighbours count by their surveyed part, so collars and image edges leave no trace.
+    The result is shaped (columns, rows, cols), and leaves out a margin of `recipe.reach` tiles on each side. Neighbours
+    are weighted by their surveyed fraction, so collars and image edges do not affect the averages.
     """
     own, reach = tiles.own, recipe.reach
     rows, cols = (side - 2 * reach for side in tiles.valid_fraction.shape)
@@ -211,6 +234,10 @@ def with_context(tiles: TileFeatures, recipe: Recipe) -> Array:
 
 
 def _blurs(grid: Array, recipe: Recipe) -> list[Array]:
+    """Blur a grid repeatedly with doubling steps, and return the result at each of `recipe.levels`.
+
+    Each result is cropped by a margin of `recipe.reach`, so that all have one shape.
+    """
     kept = []
     for level in range(1, max(recipe.levels, default=0) + 1):
         grid = blur(grid, 2 ** (level - 1))
@@ -222,7 +249,7 @@ def _blurs(grid: Array, recipe: Recipe) -> list[Array]:
 
 @kernel
 def blur(grid: Array, step: int) -> Array:
-    """Average with weights 1, 2, 1 at a distance of `step`, both ways. A rim of `step` is lost."""
+    """Blur a grid along both axes, with weights 1, 2, 1 at a distance of `step`. A margin of `step` is lost."""
     rows, cols = grid.shape
     out, line = np.empty((rows - 2 * step, cols - 2 * step), np.float32), np.empty(cols, np.float32)
     middle, right = line[step:], line[2 * step :]

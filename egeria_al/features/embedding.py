@@ -10,13 +10,13 @@ DIMENSIONS = 24
 LEAST_SPREAD = 0.4
 MOST_REFERENCES = 1000
 
-
-# Of the imagery that was labelled on, this share counts as familiar.
+# This fraction of the tiles of the labelled images counts as familiar.
 FAMILIAR_SHARE = 0.99
 LEAST_REACH = 1e-3
 
 
 def squared_distances(a: Array, b: Array) -> Array:
+    """Return the squared Euclidean distance from each row of `a` to each row of `b`, shaped (len(a), len(b))."""
     distances = a @ (-2 * b.T)
     distances += (a * a).sum(axis=1)[:, None]
     distances += (b * b).sum(axis=1)
@@ -24,7 +24,10 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def nearest_distances(points: Array, others: Array) -> Array:
-    """Each point's squared distance to the nearest of `others`; infinite if there are none."""
+    """Return each point's squared distance to the nearest of `others`, or infinity if there are none.
+
+    At most `MOST_REFERENCES` evenly spaced rows of `others` are used.
+    """
     if len(others) == 0 or len(points) == 0:
         return np.full(len(points), np.inf, np.float32)
     others = subsample(others, MOST_REFERENCES)
@@ -34,11 +37,12 @@ def nearest_distances(points: Array, others: Array) -> Array:
 
 
 def subsample(rows: Array, most: int) -> Array:
+    """Return all the rows, or `most` evenly spaced ones if there are more than that."""
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
 def common_prefix_length(old: Array, new: Array) -> int:
-    """How many of their first rows two tables share."""
+    """Count the rows at the start of two arrays that are equal in both."""
     shorter = min(len(old), len(new))
     differing = np.flatnonzero((old[:shorter] != new[:shorter]).any(axis=1))
     return int(differing[0]) if len(differing) else shorter
@@ -54,28 +58,33 @@ class PCAEmbedding:
 
     @classmethod
     def fit(cls, rows: Array, own_columns: int | None = None) -> "PCAEmbedding":
-        """Columns after the first `own_columns` are blurred repeats of those."""
+        """Fit the standardisation and the first `DIMENSIONS` principal axes to rows of features.
+
+        If `own_columns` is given, the columns after the first `own_columns` are context: blurred copies of those.
+        """
         mean, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
         if own_columns is None:
             spread = np.where(spread > 0, spread, 1)
         else:
-            # In a small or even image a wide blur hardly varies, and standardising it would blow up noise.
+            # In a small or uniform image a wide blur hardly varies, and standardising it would amplify noise.
             spread = np.maximum(spread, np.maximum(LEAST_SPREAD * np.resize(spread[:own_columns], len(spread)), 1e-3))
         standard = (rows - mean) / spread
         axes = np.linalg.eigh(standard.T @ standard)[1][:, -DIMENSIONS:] / np.sqrt(rows.shape[1])
         return cls(mean.astype(np.float32), spread.astype(np.float32), np.ascontiguousarray(axes, np.float32))
 
     def standardised(self, rows: Array) -> Array:
+        """Subtract each feature's mean from the rows, and divide by its spread."""
         return np.asarray((rows - self.mean) / self.spread)
 
     def __call__(self, rows: Array) -> Array:
+        """Standardise rows of features and project them onto the principal axes."""
         axes = self.axes / self.spread[:, None]
         return np.asarray(rows @ axes - self.mean @ axes)
 
 
 @dataclass(frozen=True, eq=False)
 class NoveltyDetector:
-    """Tiles further than `reach` (a squared distance) from every labelled one are unfamiliar."""
+    """A detector of unfamiliar tiles: those further than `reach`, a squared distance, from every labelled tile."""
 
     embedding: PCAEmbedding
     labelled: Array
@@ -83,13 +92,16 @@ class NoveltyDetector:
 
     @classmethod
     def fit(cls, embedding: PCAEmbedding, labelled: Array, seen: Array) -> "NoveltyDetector":
-        """`labelled` and `seen` are feature rows; `seen` samples the images that the labels came from."""
+        """Fit a detector whose reach makes the fraction `FAMILIAR_SHARE` of the `seen` tiles familiar.
+
+        `labelled` and `seen` are rows of features. `seen` is a sample of the images that the labels came from.
+        """
         points = subsample(embedding(labelled), MOST_REFERENCES)
         reach = float(np.quantile(nearest_distances(embedding(seen), points), FAMILIAR_SHARE))
         return cls(embedding, points, max(reach, LEAST_REACH))
 
     def fits(self, columns: int) -> bool:
-        """Whether the arrays, which may come from a file, are sound for rows of this many features."""
+        """Tell whether the arrays, which may come from a file, are valid for rows with this many features."""
         mean, spread, axes = self.embedding.mean, self.embedding.spread, self.embedding.axes
         return bool(
             mean.shape == spread.shape == (columns,)
@@ -101,5 +113,5 @@ class NoveltyDetector:
         )
 
     def is_unfamiliar(self, features: Array) -> Array:
-        """Features are shaped (columns, tiles)."""
+        """Tell for each tile whether it is unlike every labelled one. `features` is shaped (columns, tiles)."""
         return nearest_distances(self.embedding(features.T), self.labelled) > self.reach

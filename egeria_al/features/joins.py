@@ -1,7 +1,7 @@
-"""What lies beyond an image's edges: the tiles of the other images of its survey.
+"""Filling in the tiles beyond an image's edges from the other images of its survey.
 
-Those are first laid on one lattice, piece by piece, so that an image looks up its surroundings at the same
-cost whether it has two neighbours or a thousand.
+The survey's tiles are first copied onto one common grid, piece by piece. An image then looks up its surroundings at the
+same cost whether it has two neighbours or a thousand.
 """
 
 import math
@@ -19,20 +19,24 @@ from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import TileFeatures
 from egeria_al.geo.georeference import Footprints, Georeference
 
-PIECE = 64  # tiles across a piece of the common lattice
+PIECE = 64  # tiles across one piece of the common grid
 KEPT_BYTES = 32 << 20
-SPARE_TILES = 16  # beyond a recipe's reach: borders and feathering have margins too
+SPARE_TILES = 16  # added to a recipe's reach, because borders and feathering need margins too
 
 
 def join_neighbours(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
-    """The same caches, each seeing the others where it has no imagery. Where several have, the first counts."""
+    """Return the caches linked to each other, so that each can read the others' tiles where it has no imagery.
+
+    Where several images have a tile, the first one's is used. A cache stays as it is if its image has no place on the
+    Earth or no neighbours.
+    """
     placed = [cache for cache in caches if cache.tiling.image.georeference.on_earth]
     if len(placed) < 2:
         return list(caches)
     survey = _Survey(placed, tile_grid(placed[0]))
     places = {id(cache): place for place, cache in enumerate(placed)}
     return [
-        replace(cache, surroundings=_Surroundings(survey, places[id(cache)]))
+        replace(cache, surroundings=_SurveyNeighbours(survey, places[id(cache)]))
         if id(cache) in places and len(survey.within_reach(places[id(cache)])) > 1
         else cache
         for cache in caches
@@ -40,65 +44,82 @@ def join_neighbours(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
 
 
 def spatial_order(caches: Sequence[FeatureCache]) -> list[int]:
-    """An order in which neighbours follow each other, so that their common surroundings are laid out once."""
+    """Return the indices of the caches in an order in which neighbours follow each other.
+
+    The pieces of the common grid that they share are then built only once.
+    """
 
     def piece(index: int) -> tuple[float, float]:
         around = caches[index].surroundings
-        if not isinstance(around, _Surroundings):
+        if not isinstance(around, _SurveyNeighbours):
             return 0, 0
         image = caches[index].tiling.image
-        col, row = around.survey.lattice.from_grid(image.georeference, *image.bounds.centre)
+        col, row = around.survey.common_grid.from_grid(image.georeference, *image.bounds.centre)
         return float(row // PIECE), float(col // PIECE)
 
     return sorted(range(len(caches)), key=piece)
 
 
 def tile_grid(cache: FeatureCache, parts: int = 1) -> Georeference:
-    """The grid whose pixels are an image's tiles, or so many parts across each."""
-    return _scaled(cache.tiling.image.georeference, cache.tiling.size / parts)
+    """Return the georeference of a grid whose pixels are an image's tiles, or with `parts` pixels across each tile."""
+    return _scale_grid(cache.tiling.image.georeference, cache.tiling.size / parts)
 
 
 @lru_cache(maxsize=1024)
-def _scaled(grid: Georeference, factor: float) -> Georeference:
+def _scale_grid(grid: Georeference, factor: float) -> Georeference:
+    """Return a grid with the same origin, whose pixels are `factor` times as wide."""
     return Georeference(tuple((grid.affine * Affine.scale(factor))[:6]), grid.crs)
 
 
 class _Survey:
-    """Its planes are of tiles (`parts` is 1) or of cells. In both, 0 in the first plane means unsurveyed."""
+    """The caches of a survey's images, and a common grid onto which their tiles are copied.
+
+    The methods work on planes of tiles if `parts` is 1, and on planes of cells if it is `CELLS`. In both, 0 in the
+    first plane means unsurveyed.
+    """
 
     def __init__(self, caches: list[FeatureCache], common: Georeference) -> None:
         self.caches = caches
-        self.lattice = common
+        self.common_grid = common
         self.footprints = Footprints((c.tiling.image.georeference, c.tiling.image.bounds) for c in caches)
         self.is_aligned = len({tile_grid(cache).alignment for cache in caches}) == 1
         self.memo = Memo(KEPT_BYTES)
 
     def within_reach(self, place: int) -> list[int]:
-        """The images that can shape this one's map, itself among them."""
+        """Return the indices of the images near enough to affect the map of image `place`, including itself."""
         tiling = self.caches[place].tiling
         metres = (tiling.recipe.reach + SPARE_TILES) * tiling.size * (tiling.image.resolution or 0)
         return self.footprints.near(self.footprints.spheres[place], math.sqrt(2) * metres)
 
     def fill(self, planes: Array, grid: Georeference, window: Window, parts: int) -> None:
-        """Fill the unsurveyed places of a window of `grid`, each from the nearest one of the lattice."""
+        """Fill the unsurveyed tiles or cells of `planes`, in place, each from the nearest one of the common grid.
+
+        `planes` covers `window` of `grid`.
+        """
         rows, cols = np.nonzero(planes[0] == 0)
-        x, y = _scaled(self.lattice, 1 / parts).from_grid(grid, *_centres(window, cols, rows))
+        x, y = _scale_grid(self.common_grid, 1 / parts).from_grid(grid, *_centres(window, cols, rows))
         is_placed = np.isfinite(x) & np.isfinite(y)
         rows, cols = rows[is_placed], cols[is_placed]
         (across, x), (down, y) = (np.divmod(np.floor(side[is_placed]).astype(int), PIECE * parts) for side in (x, y))
-        for col, row, members in _groups(across, down):
+        for col, row, members in _group_by_position(across, down):
             planes[:, rows[members], cols[members]] = self._piece(col, row, parts, planes)[:, y[members], x[members]]
 
     def _piece(self, col: int, row: int, parts: int, like: Array) -> Array:
-        def laid_out() -> Array:
+        """Return one piece of the common grid, with the planes and data type of `like`. Build it unless cached."""
+
+        def build() -> Array:
             piece = np.zeros((len(like), PIECE * parts, PIECE * parts), like.dtype)
-            self._lay_out(piece, Window(col, row, 1, 1).scaled(PIECE * parts), parts)
+            self._fill_piece(piece, Window(col, row, 1, 1).scaled(PIECE * parts), parts)
             return piece
 
-        return self.memo.get((col, row, parts), laid_out)
+        return self.memo.get((col, row, parts), build)
 
-    def _lay_out(self, piece: Array, window: Window, parts: int) -> None:
-        grid = _scaled(self.lattice, 1 / parts)
+    def _fill_piece(self, piece: Array, window: Window, parts: int) -> None:
+        """Copy the images' tiles or cells into `piece`, which covers `window` of the common grid.
+
+        Where images overlap, the first one is used.
+        """
+        grid = _scale_grid(self.common_grid, 1 / parts)
         for place in self.footprints.near(grid.enclosing_sphere(window)):
             cache = self.caches[place]
             image = cache.tiling.image
@@ -117,7 +138,9 @@ class _Survey:
 
 
 @dataclass(frozen=True, eq=False)
-class _Surroundings:
+class _SurveyNeighbours:
+    """The `Neighbours` of the image at index `place` in a survey. That protocol describes the methods."""
+
     survey: _Survey
     place: int
 
@@ -136,7 +159,7 @@ class _Surroundings:
             description = description._replace(valid_fraction=planes[0].astype(np.uint8), own=planes[1:])
         if len(description.colours) and not description.colours[0].all():
             self.survey.fill(description.colours, tile_grid(own, CELLS), tiles.scaled(CELLS), CELLS)
-            # A tile without features has no scores for its cells to sharpen.
+            # A tile without features has no scores for its cells to refine, so mark those cells as unsurveyed.
             description.colours[:, np.kron(description.valid_fraction == 0, np.ones((CELLS, CELLS), bool))] = 0
         return description
 
@@ -148,32 +171,39 @@ class _Surroundings:
             return math.prod(grid.around(image.georeference, image.bounds).clipped(window)[2:]) > 0
 
         places = sorted({self.place, *filter(meets, survey.footprints.near(grid.enclosing_sphere(window)))})
-        images = [replace(survey.caches[place], surroundings=_Surroundings(survey, place)) for place in places]
+        images = [replace(survey.caches[place], surroundings=_SurveyNeighbours(survey, place)) for place in places]
         return images, places.index(self.place)
 
     def kept(self, key: Hashable, make: Callable[[], Array]) -> Array:
         return self.survey.memo.get((key, self.place), make)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker of a cluster is sent only the images that it may need."""
+        """Pickle only the images within reach, so that a cluster's worker is sent only those that it may need."""
         near = self.survey.within_reach(self.place)
-        return _received, ([self.survey.caches[place] for place in near], self.survey.lattice, near.index(self.place))
+        return _unpickle_neighbours, (
+            [self.survey.caches[place] for place in near],
+            self.survey.common_grid,
+            near.index(self.place),
+        )
 
 
-def _received(caches: list[FeatureCache], common: Georeference, place: int) -> _Surroundings:
-    return _Surroundings(_Survey(caches, common), place)
+def _unpickle_neighbours(caches: list[FeatureCache], common: Georeference, place: int) -> _SurveyNeighbours:
+    """Rebuild an image's neighbours when they are unpickled."""
+    return _SurveyNeighbours(_Survey(caches, common), place)
 
 
 def _tile_planes(tiles: TileFeatures) -> Array:
+    """Stack the tiles' valid fractions and their features into one array, with the valid fractions first."""
     return np.concatenate([tiles.valid_fraction[None].astype(tiles.own.dtype), tiles.own])
 
 
 def _centres(window: Window, cols: Array, rows: Array) -> tuple[Array, Array]:
+    """Return the x and y, in the whole grid, of the centres of the pixels at these columns and rows of a window."""
     return cols + window.col_off + 0.5, rows + window.row_off + 0.5
 
 
-def _groups(cols: Array, rows: Array) -> Iterator[tuple[int, int, Array]]:
-    """Each column and row that occurs, and where."""
+def _group_by_position(cols: Array, rows: Array) -> Iterator[tuple[int, int, Array]]:
+    """Yield each distinct pair of column and row, with the indices at which it occurs."""
     for row in np.unique(rows).tolist():
         in_row = np.flatnonzero(rows == row)
         for col in np.unique(cols[in_row]).tolist():

@@ -1,4 +1,4 @@
-"""Which columns describe a tile."""
+"""Feature recipes, which list the features (columns) that are computed for each tile."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -30,29 +30,31 @@ COLOUR = (
     "red_green_to_grey_spread",
     "green_blue_to_grey_spread",
 )
-# The normalised differences from the first two bands. For near infrared, those are NDVI and, negated, NDWI.
+# The features of a further band of light: its normalised differences from the first two bands, and its spread. For near
+# infrared, the differences are NDVI and, negated, NDWI.
 EXTRA_BAND = ("red", "green", "spread")
 RELATIVE_BAND = ("level", "peak", "spread")
-# Normalised differences beyond those, each with its two bands. NDAVI and NDMI were measured, and left out.
+# Further normalised differences, each with its two bands. NDAVI and NDMI were measured, and left out.
 INDICES = {"ndre": ("nir", "rededge")}
 OTHER_BAND = ("level", "red", "green", "spread")
 
-# For each recipe, after how many blurs the tile grid is read again as context.
+# For each recipe, the numbers of blurs after which the tiles' features are taken again as context.
 RECIPES: dict[str, tuple[int, ...]] = {"context": (1, 3, 5), "tile-only": ()}
-# In version 1, only the first three bands colour a cell. For imagery with no more, the two are the same.
-# In version 3, bands that are not light have features of their own kind, and there are `INDICES`.
+# The recipe versions. In version 1, a cell's colour has only the first three bands. In version 2 it has all bands,
+# which is the same for imagery with no more than three. In version 3, bands that are not light have features of their
+# own kind, and `INDICES` are added.
 THREE_BAND_CELLS, ALL_BAND_CELLS, BY_ROLE = 1, 2, 3
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A named, versioned way to turn square tiles of these bands into rows of features."""
+    """A named and versioned set of features for square tiles of these bands."""
 
     name: str
     version: int
     tile_size: int
     bands: tuple[str, ...]
-    ranges: tuple[Range, ...] = ()  # the usual values of each of `other_bands`, as shares of white
+    ranges: tuple[Range, ...] = ()  # the usual range of each of `other_bands`, as fractions of white
 
     def __post_init__(self) -> None:
         if self.name not in RECIPES:
@@ -64,6 +66,7 @@ class Recipe:
 
     @classmethod
     def named(cls, name: str, tile_size: int, bands: tuple[str, ...], ranges: tuple[Range, ...] = ()) -> "Recipe":
+        """Build the recipe with this name, in the lowest version that makes full use of these bands."""
         has_index = any({*pair} <= {*bands} for pair in INDICES.values())
         if count_light(bands) < len(bands) or has_index:
             return cls(name, BY_ROLE, tile_size, bands, ranges)
@@ -80,33 +83,37 @@ class Recipe:
 
     @property
     def identity(self) -> NamedValues:
+        """The values that stand for this recipe in stored hashes."""
         return NamedValues("Recipe", **self.to_json())
 
     @property
     def levels(self) -> tuple[int, ...]:
+        """The numbers of blurs at which context is taken. A recipe without context has none."""
         return RECIPES[self.name]
 
     @property
     def reach(self) -> int:
-        """How many tiles away a pixel can lie and still shape a tile's features."""
+        """The greatest distance, in tiles, at which a pixel can affect a tile's features."""
         return (1 << max(self.levels, default=0)) - 1
 
     @property
     def light(self) -> int:
-        """How many of the first bands are reflected light."""
+        """The number of bands that are treated as reflected light. They come first."""
         return count_light(self.bands) if self.version == BY_ROLE else len(self.bands)
 
     @property
     def other_bands(self) -> tuple[str, ...]:
-        """Those of which nothing is known but their range."""
+        """The bands of unknown meaning, which are not light, height or thermal. Only their usual range is known."""
         return tuple(band for band in self.bands[self.light :] if role_of(band) not in RELATIVE)
 
     @property
     def indices(self) -> tuple[str, ...]:
+        """The names of the `INDICES` that the recipe computes from its bands."""
         return tuple(name for name, bands in INDICES.items() if self.version == BY_ROLE and {*bands} <= {*self.bands})
 
     @property
     def tile_columns(self) -> tuple[str, ...]:
+        """The names of the features that come from a tile's own pixels, without context."""
         columns = [*BRIGHTNESS, *TEXTURE, *(COLOUR if self.light > 1 else ())]
         columns += [f"{band}_{what}" for band in self.bands[3 : self.light] for what in EXTRA_BAND]
         columns += self.indices
@@ -116,17 +123,18 @@ class Recipe:
 
     @property
     def colour_planes(self) -> int:
-        """How many values make up a cell's colour."""
+        """The number of values that make up a cell's colour."""
         if self.version == THREE_BAND_CELLS:
             return 3
         return max(self.light, 3) + len(self.bands) - self.light
 
     @property
     def near_columns(self) -> int:
-        """How many of the first columns describe only the tile and those that touch it."""
+        """The number of features, at the start of `columns`, that depend only on a tile and the tiles that touch it."""
         return len(self.tile_columns) * (2 if self.levels else 1)
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of all the features: the tile's own, and then those of each level of context."""
         around = (f"{name}_within_{2**level - 1}" for level in self.levels for name in self.tile_columns)
         return (*self.tile_columns, *around)

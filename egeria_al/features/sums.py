@@ -1,4 +1,4 @@
-"""The compiled pass over the pixels: a few sums for each tile, from which every feature follows."""
+"""Compiled loops over the pixels, which compute the few sums for each tile from which all its features follow."""
 
 from typing import NamedTuple
 
@@ -7,20 +7,27 @@ import numpy as np
 from egeria_al.core.compiled import kernel, summing_kernel
 from egeria_al.core.tiles import CELLS, Array
 
-# Grey, and the two colour differences, are taken about the tile's own mean.
+# The planes of `Sums.moments`. The first four sum the squares and the cubes of grey, and the squares of two colour
+# differences, all about the tile's own mean. XX, YY and XY sum the products of grey's gradients over PAIRS pixels, and
+# LAPLACIAN sums the absolute Laplacian over CROSSES pixels.
 GREY2, GREY3, RED_GREEN2, GREEN_BLUE2, XX, YY, XY, PAIRS, LAPLACIAN, CROSSES = range(10)
 MOMENTS = 10
 EVEN_BYTES = np.uint32(0x00FF00FF)
 
 
 class Sums(NamedTuple):
+    """The sums over the valid pixels of each cell and each tile. Each array is shaped (planes, rows, cols)."""
+
     cells: Array  # for each cell: the sums of the three bands, and the pixel count
     totals: Array  # for each tile: the same four, then the grey of its darkest and its brightest cell
     moments: Array  # for each tile: the sums named above
 
 
 def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
-    """Sum the valid `pixels` (3, height, width), times `gain`; height and width are multiples of `size`."""
+    """Sum the valid pixels, multiplied by `gain`, over each cell and each tile of `size` pixels.
+
+    `pixels` is shaped (3, height, width), and its height and width must be multiples of `size`.
+    """
     rows, cols = valid.shape[0] // size, valid.shape[1] // size
     is_whole = valid.all()
     pixels = np.ascontiguousarray(pixels if is_whole else np.where(valid, pixels, pixels.dtype.type(0)))
@@ -34,7 +41,7 @@ def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
     totals = np.empty((6, rows, cols), np.float32)
     _sum_rows(pixels, size, np.float32(gain), cells, totals)
     words = pixels.view(np.uint64 if size * pixels.itemsize % 8 == 0 else np.uint8)
-    # Each tile is copied into one piece, so that a loop over it is long enough to vectorise.
+    # Each tile is copied into contiguous memory, so that a loop over it is long enough to vectorise.
     regrouped = np.empty((3, cols, size, words.shape[2] // cols), words.dtype)
     tiles = regrouped.reshape(3, cols, -1).view(pixels.dtype)
     for row in range(rows):
@@ -45,7 +52,10 @@ def tile_sums(pixels: Array, valid: Array, size: int, gain: float) -> Sums:
 
 @kernel
 def _sum_rows(pixels: Array, size: int, gain: np.float32, cells: Array, totals: Array) -> None:
-    """One row of tiles at a time, so that its cells are still in the processor's cache when they are folded."""
+    """Sum three bands into `cells`, and then the cells into each tile's `totals`.
+
+    It does one row of tiles at a time, so that the cells are still in the processor's cache when they are added up.
+    """
     for row in range(totals.shape[1]):
         top = row * size
         for band in range(3):
@@ -55,6 +65,7 @@ def _sum_rows(pixels: Array, size: int, gain: np.float32, cells: Array, totals: 
 
 @kernel
 def _regroup(words: Array, row: int, out: Array) -> None:
+    """Copy one row of tiles into `out`, so that each tile's pixels are contiguous in each band."""
     _, cols, size, across = out.shape
     for band, tiles in enumerate(out):
         for y in range(size):
@@ -70,7 +81,10 @@ def _regroup(words: Array, row: int, out: Array) -> None:
 
 @kernel
 def _sum_byte_cells(quads: Array, gain: np.float32, cells: Array) -> None:
-    """Cells of 4 x 4 bytes. Each of `quads` holds one row of a cell, whose bytes are added two at a time."""
+    """Sum cells of 4 x 4 bytes, multiplied by `gain`, into `cells`. This is the fast path of `_sum_cells`.
+
+    Each 32-bit value in `quads` holds one row of a cell, whose bytes are added two at a time.
+    """
     for row in range(len(cells)):
         out = cells[row]
         for col in range(len(out)):
@@ -83,6 +97,7 @@ def _sum_byte_cells(quads: Array, gain: np.float32, cells: Array) -> None:
 
 @kernel
 def _sum_cells(plane: Array, size: int, gain: np.float32, cells: Array) -> None:
+    """Sum one plane over each cell, multiplied by `gain`, into `cells`. `size` is a tile's side in pixels."""
     if plane.itemsize == 1 and size == 4 * CELLS:
         _sum_byte_cells(plane.view(np.uint32), gain, cells)
         return
@@ -108,7 +123,7 @@ def _sum_cells(plane: Array, size: int, gain: np.float32, cells: Array) -> None:
 
 @kernel
 def _fold(cells: Array, row: int, totals: Array) -> None:
-    """From the cells of one row of tiles to their totals."""
+    """Add up the cells of one row of tiles into `totals`, with the grey of each tile's darkest and brightest cell."""
     cols, zero, far = totals.shape[2], np.float32(0), np.float32(np.inf)
     for plane in range(4):
         total = totals[plane, row]
@@ -137,8 +152,12 @@ def _fold(cells: Array, row: int, totals: Array) -> None:
 
 @summing_kernel
 def _sum_moments(pixels: Array, valid: Array, row: int, gain: np.float32, totals: Array, moments: Array) -> None:
+    """Compute the sums for spread, skew, gradients and Laplacian for one row of tiles, into `moments`.
+
+    `pixels` holds that row, shaped (3, tiles, pixels of a tile).
+    """
     size, area, zero = len(valid) // totals.shape[1], pixels.shape[2], np.float32(0)
-    # Zeros follow the plane, for the differences at a tile's lower edge to run into.
+    # The plane is padded with zeros, so that the differences at a tile's lower edge stay within the array.
     grey = np.zeros(area + 2 * size + 2, np.float32)
     grey1, grey2 = grey[size:], grey[2 * size :]
     weights, was_whole = np.empty((3, area), np.float32), False
@@ -175,7 +194,11 @@ def _sum_moments(pixels: Array, valid: Array, row: int, gain: np.float32, totals
 
 @kernel
 def _weigh(valid: Array, weights: Array) -> None:
-    """Which pixels of a tile count: alone, with those right and below, and as the corner of a whole cross."""
+    """Write three planes of 0 and 1 into `weights`, which say for which sums each pixel of a tile can be used.
+
+    The first marks the valid pixels. The second marks those whose right and lower neighbours are valid too, for
+    gradients. The third marks the top left corner of each 3 x 3 square whose central cross is valid, for the Laplacian.
+    """
     size = len(valid)
     weights[:] = 0
     for y in range(size):

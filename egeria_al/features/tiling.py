@@ -1,4 +1,4 @@
-"""How an image is cut into tiles, and into the blocks of work that hold them."""
+"""Cutting an image into tiles, and grouping the tiles into chunks that are processed together."""
 
 import math
 from dataclasses import dataclass
@@ -10,12 +10,16 @@ from egeria_al.imagery.image import Image
 
 BLOCK = 4096
 SMALLEST_BLOCK = 256
-BLOCK_TILES = 256  # the most across a block, however small they are
+BLOCK_TILES = 256  # the most tiles across a block, however small the tiles are
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """`size` is a tile's side in this image's own pixels; `block` a power of two, in pixels."""
+    """The division of an image into tiles and chunks.
+
+    `size` is a tile's side in this image's own pixels. `block` is the side in pixels of a block of work, a power of
+    two.
+    """
 
     image: Image
     recipe: Recipe
@@ -24,23 +28,28 @@ class Tiling:
 
     @classmethod
     def of(cls, image: Image, recipe: Recipe, size: int, block: int = BLOCK) -> "Tiling":
+        """Build a tiling, with `block` limited to at most `BLOCK_TILES` tiles and at least `SMALLEST_BLOCK` pixels."""
         largest = BLOCK_TILES << int(math.log2(size))
         return cls(image, recipe, size, max(min(block, largest), SMALLEST_BLOCK))
 
     @property
     def grid(self) -> TileWindow:
+        """The window of all the image's tiles."""
         return self.tiles_of(self.image.bounds)
 
     @property
     def chunk_shape(self) -> tuple[int, int]:
-        """Columns and rows of the tiles that are described together. Strips are decoded once, whole."""
+        """The number of columns and rows of tiles in a chunk, whose features are computed together.
+
+        If the file is stored in strips, a chunk spans the whole width, so that each strip is decoded only once.
+        """
         side = max(self.block // self.size, 1)
         if self.image.striped:
             return self.grid.width, max(side * side // self.grid.width, 1)
         return side, side
 
     def chunks(self, tiles: TileWindow | None = None) -> list[TileWindow]:
-        """The chunks that hold these tiles, by default all."""
+        """List the chunks that hold these tiles, or by default all the chunks, row by row."""
         cols, rows = self.chunk_shape
         wanted = (tiles or self.grid).clipped(self.grid)
         col, row = wanted.col_off // cols * cols, wanted.row_off // rows * rows
@@ -51,18 +60,20 @@ class Tiling:
         ]
 
     def tiles_of(self, pixels: Window) -> TileWindow:
-        """The tiles that a window of pixels touches."""
+        """Return the window of tiles that a window of pixels touches."""
         return TileWindow(*pixels.covering(self.size))
 
     def pixels_of(self, tiles: TileWindow) -> Window:
+        """Return the window of pixels that a window of tiles covers, clipped to the image."""
         return tiles.scaled(self.size).clipped(self.image.bounds)
 
     def tile_pixels(self, col: int, row: int) -> Window:
+        """Return the window of pixels of the tile at this column and row, clipped to the image."""
         return self.pixels_of(TileWindow(col, row, 1, 1))
 
     @property
     def key(self) -> str:
-        """A hash of all that shapes the cached tiles, except the pixels themselves.
+        """A hash of everything that affects the cached features, except the pixels themselves.
 
         Stored models record it, so a change to this list would make each of them count as out of date.
         """
