@@ -1,1 +1,1 @@
-"""A project's SQLite database."""
+"""The storage of a project: its SQLite database, images, labels, audits and hand edits."""

@@ -1,4 +1,4 @@
-"""Adding images to a project: all of them, or none."""
+"""Adding images to a new or an existing project. If one image fails, none is added."""
 
 import calendar
 import os
@@ -38,32 +38,31 @@ from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_M
 FIRST_SURVEY = "survey-1"
 USUAL_TILE_SIZE = 16
 AUTO, AUTO_SETTING = "auto", "auto_tile_size"
-METRES = {"m": 1, "cm": 100}  # how many of each unit make one
+UNITS_PER_METRE = {"m": 1, "cm": 100}  # how many of each unit make one metre
 NOTHING_SURVEYED = (
     "holds no surveyed pixel, only collar or no data. If it is imagery, give `collar='none'` or `nodata='none'`."
 )
-
-
+# An image looks like a later flight if its survey already covers more than this share of it.
 REPEATED_SHARE = 0.75
 
-
-YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(0[1-9]|1[0-2])(?:[-_.]?([0-3]\d))?)?(?!\d)")
+# For finding a date in the name of a survey.
+DATE_PATTERN = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(0[1-9]|1[0-2])(?:[-_.]?([0-3]\d))?)?(?!\d)")
 MONTHS = {name.lower(): number for number, name in [*enumerate(calendar.month_name), *enumerate(calendar.month_abbr)]}
 MONTHS["sept"] = MONTHS["sep"]
 
 
 @dataclass(frozen=True)
 class NewImages:
-    """Images on their way in."""
+    """Images that are about to be added to a project, with the options for reading them."""
 
     images: Mapping[Path, Files]
     options: ReadOptions
     survey: str | None
     workers: Workers
     progress: ProgressCallback = no_progress
-    # For images that the project has already: their earlier options, under the ones given now.
+    # For images that are already in the project: their stored options, overridden by the options given now.
     revised: Mapping[Path, ReadOptions] = field(default_factory=dict)
-    given: Mapping[str, Any] = field(default_factory=dict)  # those of the options that were given just now
+    given: Mapping[str, Any] = field(default_factory=dict)  # only the options that the caller gave this time
 
     def create_project(
         self,
@@ -74,6 +73,11 @@ class NewImages:
         settings: dict[str, object],
         inherited: Model | None,
     ) -> None:
+        """Create a project in `folder` with these images as its first survey.
+
+        With an `inherited` model, the project takes that model's bands, tile size and features. If creating the project
+        fails, the folder is deleted again, unless it existed before.
+        """
         if (folder / DATABASE).exists():
             raise OutputExistsError(f"{folder}: is a project already. Use `Project.add`, or choose another folder.")
         names = [checked_name(name, "class") for name in classes]
@@ -90,7 +94,7 @@ class NewImages:
         settings = settings | {AUTO_SETTING: is_auto(tile_size) and not inherited}
         if inherited:
             keys = [name_key(name) for name in names]
-            # A merged class is in none of its maps, so any code will do for it.
+            # A merged class never appears in the model's maps, so any code will do for it.
             codes = [keys.index(name_key(name)) if name_key(name) in keys else 0 for name in inherited.classes]
             settings = settings | {"inherited_codes": codes}
         was_there = folder.exists()
@@ -111,28 +115,29 @@ class NewImages:
             raise
 
     def add_to(self, workspace: Workspace) -> list[ImageRecord]:
-        """Returns the images that are new, or are now read in another way."""
+        """Add the images to a project. Return the records of those that are new or are now read differently."""
         surveys = workspace.catalog.now.surveys
         same = [name for name in surveys if self.survey is None or name_key(name) == name_key(self.survey)]
         survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
         for header in self._headers:
             workspace.spec.check_bands(header, "project")
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
-        wanted = new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
+        wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
         records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
         if self.survey is None:
-            warn_of_a_repeat(workspace, records)
+            warn_of_repeated_ground(workspace, records)
         added = record_images(workspace, records, self.workers)
         if added and workspace.least_model_format < 2:
             workspace.catalog.configure(least_model_format=2)
         return added
 
     def _options(self, path: Path) -> ReadOptions:
+        """Return the read options for one image."""
         return self.revised.get(path, self.options)
 
     @cached_property
     def _headers(self) -> list[Image]:
-        """Read first, so that a bad file is named before any long work."""
+        """The headers of all the images. They are read first, so that a bad file is reported before any slow work."""
         if not self.images:
             raise ArgumentError("No image was given. Name files or folders of imagery.")
         headers = [read_header(path, self._options(path), files) for path, files in self.images.items()]
@@ -140,12 +145,13 @@ class NewImages:
         return headers
 
     def common_bands(self) -> tuple[str, ...]:
-        """The first image's. Others may have more."""
+        """Return the bands of the first image. The other images must have these, and may have more."""
         return self._headers[0].bands
 
     def inspect(self, survey: str, last_action: int, bands: tuple[str, ...]) -> list[ImageRecord]:
-        fitting = [(header.path, () if is_unnamed(bands) else bands) for header in self._headers]
-        found = dict(self.workers.run(partial(self._inspect_one, survey, last_action), fitting))
+        """Inspect the images in parallel and return a record for each. Identical files give one record."""
+        paths_and_bands = [(header.path, () if is_unnamed(bands) else bands) for header in self._headers]
+        found = dict(self.workers.run(partial(self._inspect_one, survey, last_action), paths_and_bands))
         records: dict[str, ImageRecord] = {}
         for path in self.images:
             first = records.setdefault(found[path].fingerprint, found[path])
@@ -156,14 +162,15 @@ class NewImages:
     def _inspect_one(
         self, survey: str, last_action: int, wanted: tuple[Path, tuple[str, ...]]
     ) -> tuple[Path, ImageRecord]:
+        """Hash and inspect one image, and return its path and record. `wanted` is the path and the bands."""
         path, bands = wanted
         options = self._options(path)
-        place = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name
+        absolute = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would replace a link by its target
         try:
-            str(place).encode()
-            state = size_and_mtime(place)  # taken first, so that a write during the rest is noticed later
-            content = fingerprint(place)
-            look = header_hash(place)
+            str(absolute).encode()
+            state = size_and_mtime(absolute)  # taken first, so that a write during the next steps is noticed later
+            content = fingerprint(absolute)
+            header_digest = header_hash(absolute)
             image = inspect_image(path, options, self.images[path], bands)
             parts = tuple(replace(part, fingerprint=fingerprint(image.path_of(part))) for part in image.parts)
         except (OSError, UnicodeError) as error:
@@ -171,10 +178,10 @@ class NewImages:
         record = ImageRecord(
             fingerprint=content,
             survey=survey,
-            image=replace(image, path=place, parts=parts),
+            image=replace(image, path=absolute, parts=parts),
             options=options,
             size_and_mtime=state,
-            header_hash=look,
+            header_hash=header_digest,
             added_after=last_action,
         )
         return path, record
@@ -182,7 +189,12 @@ class NewImages:
     def describe(
         self, folder: Path, records: list[ImageRecord], spec: InputSpec, usual: ReadOptions
     ) -> list[ImageRecord]:
-        records = [_conformed(record, spec, usual) for record in records]
+        """Compute and cache the images' tile features. Return their records with `valid_pixels` filled in.
+
+        Each image is first fitted to `spec`. Raise if no image has a surveyed pixel. After an error, the new cache
+        folders are deleted.
+        """
+        records = [_conform_to_spec(record, spec, usual) for record in records]
         caches = [feature_cache(folder, record, spec.tiling(record.image)) for record in records]
         new_folders = [cache.folder for cache in caches if cache.folder and not cache.folder.exists()]
         try:
@@ -206,22 +218,24 @@ class NewImages:
 
 
 def cache_features(caches: list[FeatureCache], workers: Workers, progress: ProgressCallback) -> None:
+    """Compute the missing parts of these feature caches."""
     list(workers.run_per_image(FeatureCache.complete, [(cache, cache.tiling.image) for cache in caches], progress))
 
 
 def cache_features_for(workspace: Workspace, spec: InputSpec, workers: Workers) -> None:
-    """Cache the tiles that the project is about to change to."""
+    """Cache the tile features of all readable images for a `spec` that the project is about to change to."""
     present = [record for record in workspace.records() if workspace.problem(record) is None]
     caches = [feature_cache(workspace.folder, record, spec.tiling(record.image)) for record in present]
     cache_features(caches, workers, no_progress)
 
 
 def is_auto(size: int | str) -> bool:
+    """Tell whether a tile size is the word "auto"."""
     return str(size).strip().lower() == AUTO
 
 
 def tile_pixels(size: int | str, resolution: float | None) -> int:
-    """A tile size given in pixels (16) or in metres ("2.5m"), or the one that "auto" starts at."""
+    """Convert a tile size in pixels (16) or in metres ("2.5m") to pixels. "auto" gives the usual starting size."""
     if is_auto(size):
         return USUAL_TILE_SIZE
     text = str(size).strip().lower()
@@ -232,12 +246,16 @@ def tile_pixels(size: int | str, resolution: float | None) -> int:
         return int(match["pixels"])
     if resolution is None:
         raise ArgumentError(f"`tile_size={size!r}` needs georeferenced images or `pixel_size=`. Or give it in pixels.")
-    metres = float(match["length"].replace(",", ".")) / METRES[match["unit"]]
+    metres = float(match["length"].replace(",", ".")) / UNITS_PER_METRE[match["unit"]]
     return round(metres / resolution)
 
 
 def common_spec(records: list[ImageRecord], tile_size: int | str, recipe: str) -> InputSpec:
-    """The first image's bands and type, the widest range of that type, and the middle resolution."""
+    """Derive the input spec of a project from its images.
+
+    It has the first image's bands and number type, the widest value range among the images with those bands and that
+    type, and the median resolution.
+    """
     images = [record.image for record in records]
     first = images[0]
     resolutions = [image.resolution for image in images if image.resolution]
@@ -256,17 +274,21 @@ def common_spec(records: list[ImageRecord], tile_size: int | str, recipe: str) -
 
 
 def defaults_from(options: ReadOptions, first: Image) -> ReadOptions:
-    """A project's options, with the kind of file that they were given for."""
+    """Return `options` as a project's defaults, noting the kind of file that band and unit options were given for."""
     has_units = any(getattr(options, name) is not None for name in UNITS)
     bands_for = first.own_bands if options.bands or options.band_names else None
     return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None)
 
 
-def _conformed(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> ImageRecord:
+def _conform_to_spec(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> ImageRecord:
+    """Return a record whose image has the project's band order and value range.
+
+    Raise if the image's values are on an unknown scale and no white level of its own was given.
+    """
     image = record.image
     spec.check_bands(image, "project")
-    is_clear = spec.shares_range(image, record.options) or spec.knows_range(image)
-    if not is_clear and record.options.white_level == usual.white_level:
+    is_range_known = spec.shares_range(image, record.options) or spec.knows_range(image)
+    if not is_range_known and record.options.white_level == usual.white_level:
         raise InputError(
             f"{image.path}: holds {image.value_type} values up to {image.white:g}, but the project holds {spec.dtype} "
             f"up to {spec.white:g}. Add it by itself with `white_level=`, the value that stands for white, such as "
@@ -275,8 +297,11 @@ def _conformed(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> Imag
     return replace(record, image=spec.conform(image, record.options, "project"))
 
 
-def new_or_changed(workspace: Workspace, records: list[ImageRecord], is_survey_named: bool) -> list[ImageRecord]:
-    """Those that are new or read anew. Lost ones are relinked, and copies named."""
+def select_new_or_changed(workspace: Workspace, records: list[ImageRecord], is_survey_named: bool) -> list[ImageRecord]:
+    """Return the records of the images that are new to the project or are now read differently.
+
+    A file that matches a lost image is relinked. A copy of an image that the project has only gives a warning.
+    """
     known = {record.fingerprint: record for record in workspace.records()}
     wanted = []
     for record in records:
@@ -285,7 +310,7 @@ def new_or_changed(workspace: Workspace, records: list[ImageRecord], is_survey_n
         if old is None:
             wanted.append(record)
         elif _is_reread(record, old, workspace.options):
-            wanted.append(_in_place_of(record, old))
+            wanted.append(_as_replacement(record, old))
         elif workspace.problem(old):
             workspace.move(old, path, record.image.parts)
             warn(f"{path}: is the lost {old.image.path.name}, found again.")
@@ -298,7 +323,10 @@ def new_or_changed(workspace: Workspace, records: list[ImageRecord], is_survey_n
 
 
 def record_images(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[ImageRecord]:
-    """Record described images, all or none, and return their records."""
+    """Store images whose features are cached, in one transaction, and return their stored records.
+
+    A new file at the path of a known image replaces that image. It takes over the labels if its pixels are the same.
+    """
     at_path = {old.image.path: old for old in workspace.records()}
     known = {old.fingerprint for old in workspace.catalog.now.records.values()}
     edited = [
@@ -313,7 +341,7 @@ def record_images(workspace: Workspace, records: list[ImageRecord], workers: Wor
             old = at_path.get(path)
             if old and path in edited:
                 workspace.catalog.set_fingerprint(old.id, record.fingerprint)
-                record = _in_place_of(record, old)
+                record = _as_replacement(record, old)
                 warn(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
             elif old and old.fingerprint != record.fingerprint:
                 workspace.catalog.put_image(replace(old, removed=True))
@@ -323,19 +351,19 @@ def record_images(workspace: Workspace, records: list[ImageRecord], workers: Wor
     return [record for record in workspace.records() if record.fingerprint in added]
 
 
-def warn_of_a_repeat(workspace: Workspace, records: list[ImageRecord]) -> None:
-    """A second flight over the same ground belongs in a survey of its own."""
+def warn_of_repeated_ground(workspace: Workspace, records: list[ImageRecord]) -> None:
+    """Warn if a new image mostly covers ground that its survey already has. A later flight needs its own survey."""
     paths = {old.image.path for old in workspace.records()}
-    steps = np.linspace(0.05, 0.95, 10)  # a lattice over each new image
-    placed = [old for old in workspace.records() if old.image.georeference.on_earth]
-    spheres = np.reshape([old.image.georeference.enclosing_sphere(old.image.bounds) for old in placed], (-1, 4))
+    steps = np.linspace(0.05, 0.95, 10)  # a grid of test points over each new image
+    georeferenced = [old for old in workspace.records() if old.image.georeference.on_earth]
+    spheres = np.reshape([old.image.georeference.enclosing_sphere(old.image.bounds) for old in georeferenced], (-1, 4))
     for record in records:
         image = record.image
         if image.path in paths or not image.georeference.on_earth:
             continue
         near = overlapping_spheres(spheres, image.georeference.enclosing_sphere(image.bounds))
         lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
-        earlier = [placed[i] for i in near if placed[i].survey == record.survey]
+        earlier = [georeferenced[i] for i in near if georeferenced[i].survey == record.survey]
         inside = [is_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
         if np.any(inside, axis=0).mean() > REPEATED_SHARE:
             warn(
@@ -346,11 +374,13 @@ def warn_of_a_repeat(workspace: Workspace, records: list[ImageRecord]) -> None:
             return
 
 
-def _in_place_of(new: ImageRecord, old: ImageRecord) -> ImageRecord:
+def _as_replacement(new: ImageRecord, old: ImageRecord) -> ImageRecord:
+    """Return the new record with the survey and the time of adding of the record that it replaces."""
     return replace(new, survey=old.survey, added_after=old.added_after)
 
 
 def _is_reread(new: ImageRecord, old: ImageRecord, usual: ReadOptions) -> bool:
+    """Tell whether an image that the project already has is now to be read differently."""
     if new.image.path == old.image.path:
         now, then = ((r.options, r.image.georeference, r.image.reading.get("parts")) for r in (new, old))
         return now != then
@@ -358,7 +388,10 @@ def _is_reread(new: ImageRecord, old: ImageRecord, usual: ReadOptions) -> bool:
 
 
 def _has_same_pixels(workspace: Workspace, new: ImageRecord, old: ImageRecord | None, workers: Workers) -> bool:
-    """The old file is gone, but its descriptions tell. New overviews or tags leave them as they were."""
+    """Tell whether an edited file has the same pixels as the image that it replaced.
+
+    The old file is gone, so the cached features are compared. New overviews or tags do not change them.
+    """
     if old is None:
         return False
     tiling = workspace.tiling(old)
@@ -372,6 +405,7 @@ def _has_same_pixels(workspace: Workspace, new: ImageRecord, old: ImageRecord | 
 
 
 def checked_order(workspace: Workspace, names: Sequence[str]) -> list[str]:
+    """Return the stored names of surveys in the given order. Raise unless each survey is named exactly once."""
     order = [workspace.survey(name) for name in names]
     surveys = workspace.catalog.now.surveys
     if sorted(order) != sorted(surveys):
@@ -380,12 +414,15 @@ def checked_order(workspace: Workspace, names: Sequence[str]) -> list[str]:
 
 
 def warn_of_order(workspace: Workspace, added: str) -> None:
-    """Only names tell a flight's date: that of a mosaic's file is the day on which it was made."""
+    """Warn if the newest survey, `added`, has an earlier date in its name than a survey that was added before.
+
+    Only a name can tell the date of a flight. The date of a mosaic's file is the day on which the mosaic was made.
+    """
     *others, newest = workspace.catalog.now.surveys
     later = [name for name in others if _is_earlier(added, name)]
     if added == newest and later:
-        place = others.index(later[0])
-        order = [*others[:place], added, *others[place:]]
+        index = others.index(later[0])
+        order = [*others[:index], added, *others[index:]]
         warn(
             f"By its name {added} is earlier than {later[0]}, but it counts as later, since it was added later. "
             f"If it is earlier, a gain would be told as a loss: give `Project.configure(order={order!r})`."
@@ -393,7 +430,10 @@ def warn_of_order(workspace: Workspace, added: str) -> None:
 
 
 def _is_earlier(name: str, other: str) -> bool:
-    """By the parts of a date that both have."""
+    """Tell whether the date in `name` is before the date in `other`, using the parts that both dates have.
+
+    If only one of the names has a year, the answer is False.
+    """
     dates = _date_in(name), _date_in(other)
     if (dates[0][0] is None) != (dates[1][0] is None):
         return False
@@ -402,7 +442,8 @@ def _is_earlier(name: str, other: str) -> bool:
 
 
 def _date_in(name: str) -> tuple[int | None, ...]:
-    match = YEAR.search(name)
+    """Find the year, month and day in a name. A part that is missing is None."""
+    match = DATE_PATTERN.search(name)
     year, month, day = (int(part) if part else None for part in match.groups()) if match else (None, None, None)
     words = re.findall(r"[^\W\d_]+", name.lower())
     return year, month or next(filter(None, map(MONTHS.get, words)), None), day

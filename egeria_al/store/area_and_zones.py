@@ -1,4 +1,4 @@
-"""The area of interest and the zones: checked against the imagery, and stored in the project."""
+"""Checking the area of interest and the zones against the imagery, and storing them in the project."""
 
 from pathlib import Path
 from typing import Any
@@ -12,37 +12,44 @@ from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, read_area, to_wkt, zone
 from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.store.workspace import Workspace
 
-NOTABLE_SHARE = 0.01
+NOTABLE_SHARE = 0.01  # Warn if at least this share of a zone lies outside the area of interest.
 
 
 def area_of(workspace: Workspace) -> Any:
+    """Return the area of interest as a shapely geometry in longitude and latitude, or None if there is none."""
     return None if workspace.area_wkt is None else shapely.from_wkt(workspace.area_wkt)
 
 
 def set_area(workspace: Workspace, path: Path | None, layer: str | None, crs: str | None) -> None:
+    """Read the area of interest from a file and store it. A `path` of None removes the area.
+
+    Raise if the area misses all the imagery, and warn if it misses some surveys.
+    """
     if path is None:
         workspace.catalog.configure(area=None)
         return
     outline = read_area(path, layer, crs)
     for record in workspace.records():
         require_georeference(record.image.path, record.image.georeference, "an area of interest")
-    met = _surveys_met(workspace, Outlines([outline]))
-    if not met:
+    intersecting = _intersecting_surveys(workspace, Outlines([outline]))
+    if not intersecting:
         raise InputError(f"{path}: its polygons miss all the imagery. Check their place and coordinate system.")
-    if missed := [survey for survey in workspace.catalog.now.surveys if survey not in met]:
+    if missed := [survey for survey in workspace.catalog.now.surveys if survey not in intersecting]:
         warn(f"{path}: misses the imagery of {', '.join(missed)}, which cannot be mapped while this is the area.")
     workspace.catalog.configure(area=to_wkt(outline))
-    _warn_of_cut_zones(workspace)
+    _warn_of_zones_outside_area(workspace)
 
 
 def set_zones(workspace: Workspace, zones: Zones | None) -> None:
-    if zones is not None and not _surveys_met(workspace, zone_outlines(zones)):
+    """Store the project's zones, or remove them if `zones` is None. Raise if they miss all the imagery."""
+    if zones is not None and not _intersecting_surveys(workspace, zone_outlines(zones)):
         raise InputError("The zones miss all the imagery. Check their place and CRS, and that the images have one.")
     workspace.catalog.configure(zones=zones and zones_to_wkt(zones))
-    _warn_of_cut_zones(workspace)
+    _warn_of_zones_outside_area(workspace)
 
 
-def _warn_of_cut_zones(workspace: Workspace) -> None:
+def _warn_of_zones_outside_area(workspace: Workspace) -> None:
+    """Warn about the zones that lie partly or wholly outside the area of interest."""
     area, zones = area_of(workspace), workspace.zones
     if area is None or zones is None:
         return
@@ -51,9 +58,10 @@ def _warn_of_cut_zones(workspace: Workspace) -> None:
         warn(f"Outside the area of interest, and so in no figure: {abbreviate_list(cut, MOST_ZONES_NAMED)}.")
 
 
-def _surveys_met(workspace: Workspace, outlines: Outlines) -> set[str]:
-    met = set()
+def _intersecting_surveys(workspace: Workspace, outlines: Outlines) -> set[str]:
+    """Return the names of the surveys that have an image which intersects the outlines."""
+    surveys = set()
     for record in workspace.records():
-        if record.survey not in met and outlines.meeting(record.image.georeference, record.image.bounds):
-            met.add(record.survey)
-    return met
+        if record.survey not in surveys and outlines.meeting(record.image.georeference, record.image.bounds):
+            surveys.add(record.survey)
+    return surveys

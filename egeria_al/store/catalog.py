@@ -1,4 +1,4 @@
-"""What a project consists of: its settings, classes, surveys and images."""
+"""Reading and changing a project's settings, classes, surveys and images in its database."""
 
 import json
 import os
@@ -25,31 +25,42 @@ IMAGE_COLUMNS = (
 
 @dataclass(frozen=True)
 class Classes:
-    """Names by code. A merged or removed class keeps its place, so that no other code moves."""
+    """A project's class names, indexed by code. A merged or removed class keeps its code, so no code changes."""
 
     names: tuple[str, ...]
-    targets: tuple[int, ...]  # the code that each now stands for
-    removed: frozenset[int] = frozenset()  # their labels are kept, and count again if they are added again
+    targets: tuple[int, ...]  # for each code, the code of the class it was merged into, or else its own
+    removed: frozenset[int] = frozenset()  # their labels are kept, and count again if the class is added again
 
     @property
     def active(self) -> dict[int, str]:
-        standing = (code for code, target in enumerate(self.targets) if target == code)
-        return {code: self.names[code] for code in standing if code not in self.removed}
+        """The names of the classes that are neither merged into another nor removed, by code."""
+        unmerged = (code for code, target in enumerate(self.targets) if target == code)
+        return {code: self.names[code] for code in unmerged if code not in self.removed}
 
     @property
     def identity(self) -> NamedValues:
-        removed = {"removed": tuple(sorted(self.removed))} if self.removed else {}  # format 1 had none
+        """The values that represent the classes in a hash."""
+        removed = (
+            {"removed": tuple(sorted(self.removed))} if self.removed else {}
+        )  # so that hashes of format 1 still match
         return NamedValues("Classes", names=self.names, targets=self.targets, **removed)
 
     def find(self, name: str) -> int | None:
+        """Return the current code of the class with this name, or None if it is unknown or removed.
+
+        Case and extra spaces are ignored. The name of a merged class gives the code of the class that it was merged
+        into.
+        """
         code = self.find_even_if_removed(name)
         return None if code in self.removed else code
 
     def find_even_if_removed(self, name: str) -> int | None:
+        """Return the current code of the class with this name, even if it is removed. None if it is unknown."""
         keys = [name_key(known) for known in self.names]
         return self.targets[keys.index(name_key(name))] if name_key(name) in keys else None
 
     def code(self, name: str) -> int:
+        """Return the current code of the class with this name. Raise `ArgumentError` if it is unknown or removed."""
         if (code := self.find(str(name))) is None:
             known = ", ".join(self.active.values())
             raise ArgumentError(f"There is no class {name!r}. Choose from {known}, or add it with `Project.add_class`.")
@@ -57,6 +68,7 @@ class Classes:
 
 
 def checked_name(text: str, what: str) -> str:
+    """Return a name in normalised form, or raise if it is not valid. `what` is the kind of name, for the message."""
     if not limits.is_name(name := normalise_name(str(text))):
         raise ArgumentError(f"{text!r} cannot name a {what}. Use 1 to {limits.NAME_LENGTH} printable characters.")
     return name
@@ -64,7 +76,7 @@ def checked_name(text: str, what: str) -> str:
 
 @dataclass(frozen=True)
 class ImageRecord:
-    """An image of the project. `image.path` is where it was last seen."""
+    """What a project stores about one image. `image.path` is where the file was last seen."""
 
     fingerprint: str
     survey: str
@@ -72,7 +84,7 @@ class ImageRecord:
     options: ReadOptions
     size_and_mtime: str
     header_hash: str
-    added_after: int  # the last action before it came
+    added_after: int  # the id of the last action in the label log when the image was added
     id: int = 0
     relative_path: str = ""
     valid_pixels: int = 0
@@ -80,32 +92,38 @@ class ImageRecord:
 
     @property
     def file(self) -> FileVersion:
+        """The state of the image's files when they were recorded, which shows whether they have changed since."""
         return FileVersion.of(self.image, self.size_and_mtime, self.fingerprint)
 
 
 @dataclass(frozen=True, eq=False)
 class CatalogState:
+    """A snapshot of a project's settings, classes, images and surveys at one revision."""
+
     revision: int
     settings: dict[str, Any]
     classes: Classes
     records: dict[int, ImageRecord]
-    surveys: tuple[str, ...]  # those with images, oldest first
+    surveys: tuple[str, ...]  # the names of the surveys that have images, oldest first
 
 
 class Catalog:
+    """The tables of a project's settings, classes, surveys and images."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._snapshot: CatalogState | None = None
 
     @property
     def now(self) -> CatalogState:
-        """The present state, whichever process last changed it."""
+        """The current snapshot of the catalog. It is read again whenever any process has changed the catalog."""
         if self._snapshot is None or self._snapshot.revision != self._database.value("SELECT revision FROM settings"):
             with self._database.transaction(writes=False):
                 self._snapshot = self._read()
         return self._snapshot
 
     def _read(self) -> CatalogState:
+        """Read a snapshot of the catalog from the database."""
         rows = self._database.rows
         ((revision, settings),) = rows("SELECT revision, json FROM settings")
         classes = rows("SELECT name, coalesce(merged_into, code), removed FROM classes ORDER BY code")
@@ -120,7 +138,8 @@ class Catalog:
             records[fields["id"]] = ImageRecord(**fields)
         used = {record.survey for record in records.values() if not record.removed}
         stored = json.loads(settings)
-        order = dict.fromkeys([*stored.get("survey_order", ()), *surveys.values()])  # then as they were added
+        # The order that the user set comes first. Other surveys follow in the order in which they were added.
+        order = dict.fromkeys([*stored.get("survey_order", ()), *surveys.values()])
         return CatalogState(
             revision,
             stored,
@@ -135,6 +154,7 @@ class Catalog:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
+        """Run a block in one transaction and increase the revision, so that all processes see the change."""
         try:
             with self._database.transaction():
                 yield
@@ -143,23 +163,28 @@ class Catalog:
             self._snapshot = None
 
     def start(self, settings: dict[str, Any]) -> None:
+        """Store the first settings of a new project."""
         self._database.execute("INSERT INTO settings VALUES (0, ?)", json.dumps(settings))
 
     def configure(self, **changes: Any) -> None:
+        """Change the given settings and keep the others."""
         with self.changing():
             self._database.execute("UPDATE settings SET json = ?", json.dumps(self.now.settings | changes))
 
     def add_class(self, name: str) -> None:
-        """A removed one comes back, with its labels."""
+        """Add a class. If a removed class has this name, restore that class with its labels."""
         with self.changing():
             if (code := self.now.classes.find_even_if_removed(str(name))) in self.now.classes.removed:
                 self._database.execute("UPDATE classes SET removed = 0 WHERE code = ?", code)
                 return
             code = len(self.now.classes.names)
             limits.check("The project", "classes", code + 1, limits.CLASSES, "Group some of them.")
-            self._database.execute("INSERT INTO classes (code, name) VALUES (?, ?)", code, self._free_name(name, code))
+            self._database.execute(
+                "INSERT INTO classes (code, name) VALUES (?, ?)", code, self._check_new_class_name(name, code)
+            )
 
     def remove_class(self, code: int) -> None:
+        """Mark a class as removed, and keep its labels. Raise if only one class would remain."""
         with self.changing():
             if len(self.now.classes.active) == 2:
                 raise ProjectError("A project needs two classes. Add another before removing this one.")
@@ -168,9 +193,12 @@ class Catalog:
     def rename_class(self, old: str, new: str) -> None:
         with self.changing():
             code = self.now.classes.code(old)
-            self._database.execute("UPDATE classes SET name = ? WHERE code = ?", self._free_name(new, code), code)
+            self._database.execute(
+                "UPDATE classes SET name = ? WHERE code = ?", self._check_new_class_name(new, code), code
+            )
 
     def merge_classes(self, source: str, target: str) -> None:
+        """Merge the class `source` into the class `target`. Raise if only one class would remain."""
         with self.changing():
             classes = self.now.classes
             gone, kept = classes.code(source), classes.code(target)
@@ -180,7 +208,8 @@ class Catalog:
                 raise ProjectError("A project needs two classes. Add another before merging these.")
             self._database.execute("UPDATE classes SET merged_into = ? WHERE ? IN (code, merged_into)", kept, gone)
 
-    def _free_name(self, text: str, code: int) -> str:
+    def _check_new_class_name(self, text: str, code: int) -> str:
+        """Return a normalised name for the class `code`. Raise if it is not valid or another class has it."""
         name = checked_name(text, "class")
         for other, known in enumerate(self.now.classes.names):
             if other != code and name_key(known) == name_key(name):
@@ -188,7 +217,7 @@ class Catalog:
         return name
 
     def put_image(self, record: ImageRecord) -> None:
-        """Add an image, or bring the record of the one with this fingerprint up to date."""
+        """Add an image, or update the record of the image that has the same fingerprint."""
         with self.changing():
             self._database.execute("INSERT OR IGNORE INTO surveys (name) VALUES (?)", record.survey)
             values = {
@@ -212,11 +241,12 @@ class Catalog:
             )
 
     def set_fingerprint(self, image: int, fingerprint: str) -> None:
+        """Replace an image's fingerprint. The image keeps its id, and so its labels."""
         with self.changing():
             self._database.execute("UPDATE images SET fingerprint = ? WHERE id = ?", fingerprint, image)
 
     def renew_relative_paths(self) -> None:
-        """For a project that now lies elsewhere, while its images stayed."""
+        """Recompute the images' relative paths, after the project was moved or copied without its images."""
         with self.changing():
             for record in self.now.records.values():
                 if record.image.path.exists():
@@ -224,7 +254,7 @@ class Catalog:
                     self._database.execute("UPDATE images SET relative_path = ? WHERE id = ?", relative, record.id)
 
     def relative_path(self, path: Path) -> str:
-        """From the project's folder, so that the two can move together."""
+        """Return a path relative to the project's folder, so that project and images can move together."""
         try:
             return Path(os.path.relpath(path, self._database.path.parent)).as_posix()
         except ValueError:  # another Windows drive

@@ -1,4 +1,4 @@
-"""Hand edits of surveys' maps. A removed one stays in the table, since an audit may be of a map that had it."""
+"""Storing hand edits of maps. A removed edit stays in the table, because an audited map may have included it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from egeria_al.store.database import Database
 
 
 class EditRecord(NamedTuple):
+    """A stored hand edit: a polygon and the class that it sets on one survey's map."""
+
     id: int
     survey: str
     code: int | None  # None for ground that was not surveyed
@@ -17,26 +19,32 @@ class EditRecord(NamedTuple):
 
 
 class EditLog:
+    """The table of a project's hand edits."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def present(self, survey: str | None = None) -> list[EditRecord]:
-        """Of one survey or of all, oldest first."""
+        """Return the edits of one survey or of all surveys, oldest first, without the removed edits."""
         return [edit for edit in self._all(survey) if not edit.removed]
 
     def numbered(self, numbers: Sequence[int]) -> list[EditRecord]:
+        """Return the edits with these numbers, oldest first, even if they were removed."""
         wanted = set(numbers)
         return [edit for edit in self._all(None) if edit.id in wanted]
 
     def add(self, survey: str, code: int | None, outline: str, source: str) -> int:
+        """Store an edit and return its number."""
         sql = "INSERT INTO edits (survey, class, outline, source) SELECT id, ?, ?, ? FROM surveys WHERE name = ?"
         return self._database.execute(sql, code, outline, source, survey)
 
     def remove(self, numbers: Sequence[int]) -> None:
+        """Mark the edits with these numbers as removed."""
         with self._database.transaction():
             self._database.execute_many("UPDATE edits SET removed = 1 WHERE id = ?", [(number,) for number in numbers])
 
     def _all(self, survey: str | None) -> list[EditRecord]:
+        """Read the edits of one survey or of all surveys, oldest first, including the removed edits."""
         rows = self._database.rows(
             "SELECT edits.id, name, class, outline, source, time, removed FROM edits"
             " JOIN surveys ON survey = surveys.id WHERE name = coalesce(?, name) ORDER BY edits.id",

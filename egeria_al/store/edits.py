@@ -1,4 +1,4 @@
-"""Hand edits of a map, from polygons or from strokes on the screen."""
+"""Making hand edits of a map from polygons or tiles, laying them over maps, and recording brush strokes as labels."""
 
 import math
 from collections import defaultdict
@@ -32,29 +32,29 @@ from egeria_al.store.workspace import Workspace
 
 NOT_SURVEYED = "not surveyed"
 
-
-# A stroke's tiles are neighbours and say much the same, so about the square root of their number train.
-MOST_TRAINING = 15
+# The tiles of a stroke are neighbours and look much alike. So only about the square root of their number are used
+# for training, and at most this many.
+MOST_TRAINING_TILES = 15
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A polygon that decides a survey's map where it lies.
+    """A hand edit: a polygon that sets the class of a survey's map inside it.
 
     Attributes
     ----------
     number : int
-        Its number in the project, by which it is removed.
+        The edit's number in the project, which `Project.remove_edits` takes.
     survey : str
         The survey whose map it changes.
     name : str or None
-        Its class; None for ground that is marked as not surveyed.
+        The name of its class, or None for ground that is marked as not surveyed.
     hectares : float
         The polygon's own area, whether or not all of it was surveyed.
     source : str
         The name of the file that it came from.
     added : str
-        When, in UTC, as 2027-06-30T12:00:00Z.
+        The time at which it was added, in UTC, such as 2027-06-30T12:00:00Z.
     """
 
     number: int
@@ -66,6 +66,7 @@ class Edit:
 
 
 def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
+    """Convert a stored edit to a public `Edit`."""
     classes = workspace.classes
     name = None if edit.code is None else classes.names[classes.targets[edit.code]]
     square_metres, _ = WGS84.geometry_area_perimeter(shapely.orient_polygons(shapely.from_wkt(edit.outline)))
@@ -75,15 +76,19 @@ def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
 def import_edits(
     workspace: Workspace, path: Path, survey: str, source: Layer, name: str | None, field: str | None
 ) -> list[int]:
-    """All or none. Returns the numbers of the file's edits, which take the place of any that are the same."""
+    """Store the polygons of a file as hand edits of a survey, all or none, and return their numbers.
+
+    The class is `name`, or else comes from the file's `field`. A polygon replaces any identical edit that the survey
+    already has.
+    """
     features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     outlines = polygons_in_degrees(path, source, features)
-    names = [name] * len(outlines) if name else _class_column(workspace, path, source, field)
-    codes = [_code(workspace, f"{path}, {feature}", text) for feature, text in zip(features, names, strict=True)]
-    met = _meeting_imagery(workspace, survey, Outlines(outlines))
-    if not met:
+    names = [name] * len(outlines) if name else _read_class_names(workspace, path, source, field)
+    codes = [_class_code(workspace, f"{path}, {feature}", text) for feature, text in zip(features, names, strict=True)]
+    on_imagery = _outlines_on_imagery(workspace, survey, Outlines(outlines))
+    if not on_imagery:
         raise InputError(f"{path}: no polygon meets the imagery of {survey}. Check its coordinates, and `survey=`.")
-    if missed := len(outlines) - len(met):
+    if missed := len(outlines) - len(on_imagery):
         warn(f"{path}: {missed} of its {len(outlines)} polygons miss the imagery of {survey}, and change nothing yet.")
     drawn = list(dict.fromkeys(zip(codes, map(to_wkt, outlines), strict=True)))
     with workspace.database.transaction():
@@ -102,7 +107,10 @@ def import_edits(
 
 
 def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: list[int]) -> None:
-    """As `labels import` would, from the polygons that have a class."""
+    """Label the tiles under those of the given edits that have a class, as importing their polygons would.
+
+    `path` is the file that the edits came from, and is used in messages.
+    """
     from egeria_al.store.label_files import (
         ImportOptions,
         import_labels,  # loads SciPy
@@ -127,22 +135,27 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
 
 
 def _file_name(path: Path) -> str:
+    """Return a file's name with any characters that UTF-8 cannot encode replaced, so that it can be stored."""
     return path.name.encode(errors="replace").decode()
 
 
 def remove_edits(workspace: Workspace, numbers: Sequence[int]) -> None:
+    """Remove the edits with these numbers. Raise `ArgumentError` if a number is not that of a current edit."""
     if unknown := sorted(set(numbers) - {edit.id for edit in workspace.edits.present()}):
         raise ArgumentError(f"There is no edit {unknown[0]}. `Project.edits` shows the numbers.")
     workspace.edits.remove(numbers)
 
 
 def with_edited_classes(codes: list[int], edits: list[EditRecord]) -> list[int]:
-    """The project's code for each value of an edited map. An edit may be of a class that the model lacks."""
+    """Return the project's class code for each value of an edited map.
+
+    These are the model's `codes`, followed by the codes of any classes that only the edits use.
+    """
     return codes + sorted({edit.code for edit in edits if edit.code is not None} - set(codes))
 
 
 def as_overlay(edits: list[EditRecord], codes: list[int]) -> EditOverlay | None:
-    """`codes` come from `with_edited_classes`."""
+    """Return the edits as an overlay for a map, or None if there are none. `codes` is from `with_edited_classes`."""
     if not edits:
         return None
     values = [NO_DATA if edit.code is None else codes.index(edit.code) for edit in edits]
@@ -165,7 +178,7 @@ def edits_by_image(workspace: Workspace) -> Callable[[Path], EditOverlay | None]
             edited[record.header_hash].append(record)
 
     def edits_for(path: Path) -> EditOverlay | None:
-        with suppress(OSError):  # whoever reads the image next says what is wrong with it
+        with suppress(OSError):  # the code that reads the image next reports the error
             for record in edited.get(header_hash(path), ()) if edited else ():
                 if FileVersion(path, record.size_and_mtime, record.fingerprint).matches():
                     return overlays[record.survey]
@@ -174,17 +187,20 @@ def edits_by_image(workspace: Workspace) -> Callable[[Path], EditOverlay | None]
     return edits_for
 
 
-def _class_column(workspace: Workspace, path: Path, source: Layer, field: str | None) -> list[str]:
+def _read_class_names(workspace: Workspace, path: Path, source: Layer, field: str | None) -> list[str]:
+    """Read the class name of each polygon from the fields of its layer."""
     if not source.fields:
         raise InputError(f"{path}: its polygons have no fields. Give their class with `name=`.")
     return layer_classes(path, source, field, lambda text: _is_unsurveyed(text) or names_a_class(workspace, {}, text))
 
 
 def _is_unsurveyed(name: str) -> bool:
+    """Tell whether a name means "not surveyed", in any case and with a space, hyphen or underscore."""
     return name_key(name).replace("-", " ").replace("_", " ") == NOT_SURVEYED
 
 
-def _code(workspace: Workspace, where: str, name: str) -> int | None:
+def _class_code(workspace: Workspace, where: str, name: str) -> int | None:
+    """Return the code of a class, or None for "not surveyed". Raise `InputError` for any other name."""
     code = workspace.classes.find(name)
     if code is None and not _is_unsurveyed(name):
         choices = ", ".join([*workspace.classes.active.values(), NOT_SURVEYED])
@@ -192,22 +208,29 @@ def _code(workspace: Workspace, where: str, name: str) -> int | None:
     return code
 
 
-def _meeting_imagery(workspace: Workspace, survey: str, outlines: Outlines) -> set[int]:
-    met = set()
+def _outlines_on_imagery(workspace: Workspace, survey: str, outlines: Outlines) -> set[int]:
+    """Return the indexes of the outlines that intersect a survey's images, which must be georeferenced."""
+    indexes = set()
     for image in (record.image for record in workspace.records(survey)):
         require_georeference(image.path, image.georeference, "hand edits")
-        met |= set(outlines.meeting(image.georeference, image.bounds))
-    return met
+        indexes |= set(outlines.meeting(image.georeference, image.bounds))
+    return indexes
 
 
 class Stroke(NamedTuple):
+    """The result of a brush stroke: its action in the label log, and how many tiles it labelled or left alone."""
+
     action: int | None  # None if it labelled nothing
     labelled: int
-    kept: int  # tiles that keep a single answer of another class
+    kept: int  # tiles that keep another class, because they were labelled one by one
 
 
 def record_stroke(workspace: Workspace, labels: LabelSet, places: Sequence[Place], code: int, source: str) -> Stroke:
-    """As one action. A single answer took more care than a stroke, so it stays."""
+    """Label the tiles of a brush stroke with one class, as one action in the log.
+
+    A tile that was labelled by itself keeps its label, because that took more care than a stroke. Only a few of the
+    stroke's tiles are used for training.
+    """
     fresh, kept = [], 0
     for place in dict.fromkeys(places):
         old = labels.answers.get(workspace.tile_index(place))
@@ -217,7 +240,7 @@ def record_stroke(workspace: Workspace, labels: LabelSet, places: Sequence[Place
             kept += 1
     if not fresh:
         return Stroke(None, 0, kept)
-    training = _spread(fresh, min(math.ceil(math.sqrt(len(fresh))), MOST_TRAINING))
+    training = _pick_evenly_spread(fresh, min(math.ceil(math.sqrt(len(fresh))), MOST_TRAINING_TILES))
     answers = [
         (place, Answer(code, is_pointed=True, is_brushed=True, is_spare=row not in training))
         for row, place in enumerate(fresh)
@@ -226,7 +249,7 @@ def record_stroke(workspace: Workspace, labels: LabelSet, places: Sequence[Place
 
 
 def edit_places(workspace: Workspace, places: Sequence[Place], code: int | None, source: str) -> int:
-    """Returns the number of the hand edit. None for a class is "not surveyed"."""
+    """Store the union of some tiles as one hand edit, and return its number. A `code` of None is "not surveyed"."""
     records = {image: workspace.record(image) for image, _ in places}
     surveys = {record.survey for record in records.values()}
     if len(surveys) != 1:
@@ -235,18 +258,25 @@ def edit_places(workspace: Workspace, places: Sequence[Place], code: int | None,
     for image, record in records.items():
         grid = record.image.georeference
         require_georeference(record.image.path, grid, "hand edits")
-        boxes = [shapely.box(x, y, x + width, y + height) for own, (x, y, width, height) in places if own == image]
-        outlines.append(shapely.transform(shapely.union_all(boxes), partial(_in_degrees, grid)))
+        boxes = [
+            shapely.box(x, y, x + width, y + height) for image_id, (x, y, width, height) in places if image_id == image
+        ]
+        outlines.append(shapely.transform(shapely.union_all(boxes), partial(_pixels_to_degrees, grid)))
     outline = shapely.union_all(shapely.make_valid(unwrap_antimeridian(np.array(outlines))))
     return workspace.edits.add(surveys.pop(), code, to_wkt(outline), source)
 
 
-def _in_degrees(grid: Georeference, pixels: Array) -> Array:
+def _pixels_to_degrees(grid: Georeference, pixels: Array) -> Array:
+    """Convert rows of pixel x and y to rows of longitude and latitude."""
     return np.column_stack(grid.to_map(pixels[:, 0], pixels[:, 1], LONLAT))
 
 
-def _spread(places: list[Place], count: int) -> set[int]:
-    """The rows of some that lie evenly over the stroke, and not along its rim, where it is least sure."""
+def _pick_evenly_spread(places: list[Place], count: int) -> set[int]:
+    """Return the indexes of `count` places that are spread evenly over a stroke.
+
+    The stroke is split into groups and the middle of each is taken. That avoids its edge, where the class is least
+    certain.
+    """
     points = np.array([window.centre for _, window in places], float)
     groups = [np.arange(len(places))]
     while len(groups) < count:

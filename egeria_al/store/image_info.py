@@ -1,4 +1,4 @@
-"""What users are told of a project's images."""
+"""The public description of a project's images."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from egeria_al.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class ImageInfo:
-    """What an image of a project was taken to be.
+    """A description of one image in a project, and of how it is read.
 
     Attributes
     ----------
@@ -27,15 +27,15 @@ class ImageInfo:
     white_level : float
         The value of full brightness, after any scale and offset.
     pixel_size : float or None
-        Metres a pixel, if that is known.
+        The size of a pixel in metres, if it is known.
     valid_pixels : int
-        The pixels that were surveyed.
+        The number of pixels that were surveyed.
     remarks : tuple of str
-        What was guessed about it, each with the option that overrides the guess.
+        The guesses that were made about it, each with the option that overrides the guess.
     problem : str or None
-        Why its file cannot be used now, and the fix.
+        Why its file cannot be used now, and how to fix that. None if the file can be used.
     is_georeferenced : bool
-        Whether it has a place on Earth.
+        Whether its position on Earth is known.
     roles : tuple of str
         What each band measures: colour, red edge, near infrared, shortwave infrared, thermal, height or other.
     files : tuple of Path
@@ -59,6 +59,7 @@ class ImageInfo:
 
 
 def image_info(workspace: Workspace, record: ImageRecord) -> ImageInfo:
+    """Convert an image's record to a public `ImageInfo`."""
     image = record.image
     return ImageInfo(
         path=image.path,

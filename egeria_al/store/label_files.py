@@ -27,12 +27,11 @@ from egeria_al.store.placement import Placement
 from egeria_al.store.shapes import MAP, PIXEL, TOO_THIN, mixed_tiles
 from egeria_al.store.workspace import Workspace
 
-# As export writes them, and as a GIS or a spreadsheet may save them again.
+# The spellings of a true flag: as the export writes it, and as a GIS or a spreadsheet may save it again.
 YES = ("1", "true", "yes")
 TWO_CLASSES = "in a tile for which the file gives two classes"
 UNREAD_LINES = "tracks or routes beside the waypoints (`layer='tracks'` or `layer='routes'` reads those)"
 OTHER_LABEL = "in a tile that has another label (`overwrite=True` replaces it)"
-
 
 POSITION = ["image", "x", "y", "lon", "lat"]
 HEADINGS = ["class", "survey", *POSITION, *Window._fields, "fingerprint", "pointed", "confirmed"]
@@ -42,6 +41,8 @@ DEGREE_DECIMALS = 9  # a tenth of a millimetre
 
 @dataclass(frozen=True)
 class ImportOptions:
+    """The options of `Project.import_labels`, which describes each of them."""
+
     survey: str | None = None
     image: PathLike | None = None
     crs: str | None = None
@@ -55,14 +56,14 @@ class ImportOptions:
 
 @dataclass(frozen=True)
 class Imported:
-    """What came of `Project.import_labels`.
+    """The result of `Project.import_labels`.
 
     Attributes
     ----------
     added : dict of str to int
-        The new labels of each class.
+        The number of new labels in each class.
     already_there : int
-        Those that the project had already.
+        The number of labels that the project already had.
     left_out : dict of str to list of str
         For each reason, the lines, features or files that gave no label.
     new_classes : list of str
@@ -75,50 +76,57 @@ class Imported:
     new_classes: list[str]
 
 
-class _Mark(NamedTuple):
-    """What a file says of one tile."""
+class _FileLabel(NamedTuple):
+    """The class that an imported file gives to one tile, before it is checked against the project."""
 
     name: str
-    place: Place | str  # or why it has none
-    origin: str  # where it stands in the file
+    place: Place | str  # the tile, or the reason why there is none
+    origin: str  # the line, feature or file that it came from
     also: str = ""
-    answer: Answer = Answer(None)  # all but the classes
+    answer: Answer = Answer(None)  # the flags and the labeller; the class codes are filled in later
 
 
 def import_labels(workspace: Workspace, path: Path, options: ImportOptions) -> Imported:
-    left_out: dict[str, list[str]] = defaultdict(list)
-    claims: dict[Place, list[_Mark]] = defaultdict(list)
-    for mark in _read_marks(workspace, path, options):
-        if not mark.name:
-            left_out[NO_CLASS].append(mark.origin)
-        elif isinstance(mark.place, str):
-            left_out[mark.place].append(mark.origin)
-        else:
-            claims[mark.place].append(mark)
-    if not claims:
-        raise _nothing_landed(workspace, path, options, left_out)
-    if TOO_THIN in left_out:
-        left_out[f"{TOO_THIN} ({_advice_on_size(workspace, options)})"] = left_out.pop(TOO_THIN)
+    """Import labels from a table, a vector file or masks, as one action that one undo takes back.
 
-    names = list(dict.fromkeys(name for marks in claims.values() for m in marks for name in (m.name, m.also) if name))
+    A tile is left out if the file gives it two classes, or if it already has another label and `options.overwrite` is
+    false. Raise `InputError` if no label falls on a tile.
+    """
+    left_out: dict[str, list[str]] = defaultdict(list)
+    by_place: dict[Place, list[_FileLabel]] = defaultdict(list)
+    for label in _read_file_labels(workspace, path, options):
+        if not label.name:
+            left_out[NO_CLASS].append(label.origin)
+        elif isinstance(label.place, str):
+            left_out[label.place].append(label.origin)
+        else:
+            by_place[label.place].append(label)
+    if not by_place:
+        raise _no_labels_error(workspace, path, options, left_out)
+    if TOO_THIN in left_out:
+        left_out[f"{TOO_THIN} ({_tile_size_advice(workspace, options)})"] = left_out.pop(TOO_THIN)
+
+    names = list(
+        dict.fromkeys(name for labels in by_place.values() for m in labels for name in (m.name, m.also) if name)
+    )
     fresh: list[tuple[Place, Answer]] = []
     already_there = 0
     with workspace.catalog.changing():
-        new_classes = _settle_classes(workspace, path, names, options.add_classes)
+        new_classes = _add_missing_classes(workspace, path, names, options.add_classes)
         classes = workspace.classes
         codes = {name: classes.code(name) for name in names}
-        present = _present_codes(workspace, list(claims))
-        for place, marks in claims.items():
-            code = codes[marks[0].name]
-            if any(codes[mark.name] != code for mark in marks):
-                left_out[TWO_CLASSES] += [mark.origin for mark in marks]
+        present = _current_codes(workspace, list(by_place))
+        for place, labels in by_place.items():
+            code = codes[labels[0].name]
+            if any(codes[label.name] != code for label in labels):
+                left_out[TWO_CLASSES] += [label.origin for label in labels]
             elif present[place] == code:
                 already_there += 1
             elif present[place] is not None and not options.overwrite:
-                left_out[OTHER_LABEL] += [mark.origin for mark in marks]
+                left_out[OTHER_LABEL] += [label.origin for label in labels]
             else:
-                also = next((codes[mark.also] for mark in marks if mark.also and codes[mark.also] != code), None)
-                fresh.append((place, marks[0].answer._replace(code=code, also=also)))
+                also = next((codes[label.also] for label in labels if label.also and codes[label.also] != code), None)
+                fresh.append((place, labels[0].answer._replace(code=code, also=also)))
         if fresh:
             workspace.log.record(fresh, f"import {path.name!a}")
 
@@ -128,19 +136,21 @@ def import_labels(workspace: Workspace, path: Path, options: ImportOptions) -> I
     return Imported(added, already_there, distinct, new_classes)
 
 
-def _nothing_landed(
+def _no_labels_error(
     workspace: Workspace, path: Path, options: ImportOptions, left_out: dict[str, list[str]]
 ) -> InputError:
+    """Build the error for a file that gave no label, with the reasons and what to try."""
     reasons = "; ".join(f"{len(set(rows))} {reason}" for reason, rows in left_out.items()) or "it marks no tile"
     advice = "Check its coordinates, `crs=`, `image=` and `survey=`"
     if TOO_THIN in left_out:
-        advice = f"Here {_advice_on_size(workspace, options)}"
+        advice = f"Here {_tile_size_advice(workspace, options)}"
     elif set(left_out) == {NO_CLASS}:
         advice = "Fill in the classes, or name their column with `field=`"
     return InputError(f"{path}: no label landed ({reasons}). {advice}.")
 
 
-def _advice_on_size(workspace: Workspace, options: ImportOptions) -> str:
+def _tile_size_advice(workspace: Workspace, options: ImportOptions) -> str:
+    """Return advice for polygons that are too small for a tile, including the size of a tile."""
     record = workspace.records(workspace.survey(options.survey))[0]
     pixels = workspace.tiling(record).size
     metres = record.image.georeference.resolution(record.image.width, record.image.height)
@@ -152,7 +162,7 @@ def _advice_on_size(workspace: Workspace, options: ImportOptions) -> str:
 
 
 def _holds_masks(path: Path) -> bool:
-    """A geodatabase is a folder too, and so is an unzipped Shapefile."""
+    """Tell whether a path is a mask image or a folder of masks. A geodatabase or a Shapefile's folder is neither."""
     if not path.is_dir():
         return path.suffix.lower() in SUFFIXES
     if is_geodatabase(path):
@@ -161,21 +171,26 @@ def _holds_masks(path: Path) -> bool:
     return SHAPEFILE not in suffixes or bool(suffixes.intersection(SUFFIXES))
 
 
-def _present_codes(workspace: Workspace, places: list[Place]) -> dict[Place, int | None]:
-    """The class of each place: its own label's, though a later one may supersede it, or else its tile's."""
-    own = workspace.log.latest_answers()
+def _current_codes(workspace: Workspace, places: list[Place]) -> dict[Place, int | None]:
+    """Return the class code that each place has now, or None if it has none.
+
+    A label for exactly that place comes first, even if a later label supersedes it. Otherwise the label of the tile
+    that contains the place is used.
+    """
+    logged = workspace.log.latest_answers()
     by_tile = resolve_labels(workspace).answers
     active = workspace.classes.active
     codes: dict[Place, int | None] = dict.fromkeys(places)
     for place in places:
-        if place in own and (code := own[place].code) is not None and workspace.classes.targets[code] in active:
+        if place in logged and (code := logged[place].code) is not None and workspace.classes.targets[code] in active:
             codes[place] = workspace.classes.targets[code]
         elif answer := by_tile.get(workspace.tile_index(place)):
             codes[place] = answer.code
     return codes
 
 
-def _settle_classes(workspace: Workspace, path: Path, names: list[str], may_add: bool) -> list[str]:
+def _add_missing_classes(workspace: Workspace, path: Path, names: list[str], may_add: bool) -> list[str]:
+    """Add the classes in `names` that the project lacks, and return them. Raise instead unless `may_add`."""
     spellings: dict[str, str] = {}
     for name in names:
         spellings.setdefault(name_key(name), name)
@@ -191,25 +206,27 @@ def _settle_classes(workspace: Workspace, path: Path, names: list[str], may_add:
     return [checked_name(name, "class") for name in new]
 
 
-def _read_marks(workspace: Workspace, path: Path, options: ImportOptions) -> Iterator[_Mark]:
+def _read_file_labels(workspace: Workspace, path: Path, options: ImportOptions) -> Iterator[_FileLabel]:
+    """Yield the labels in a table, a vector file, a mask or a folder of masks."""
     image = find_record(workspace, options.image) if options.image else None
     values = parse_values(options.values, list(workspace.classes.names)) if options.values else {}
     if not _holds_masks(path):
-        yield from _row_marks(workspace, path, image, values, options)
+        yield from _read_row_labels(workspace, path, image, values, options)
         return
     for file, record in find_masks(workspace, path, image):
         if record is None:
-            yield _Mark("?", "named after no image of the project", file.name)
+            yield _FileLabel("?", "named after no image of the project", file.name)
         else:
             yield from (
-                _Mark(name, place, file.name, also)
+                _FileLabel(name, place, file.name, also)
                 for name, also, place in sample_mask(workspace, file, record, values)
             )
 
 
-def _row_marks(
+def _read_row_labels(
     workspace: Workspace, path: Path, image: ImageRecord | None, values: dict[str, str], options: ImportOptions
-) -> Iterator[_Mark]:
+) -> Iterator[_FileLabel]:
+    """Yield the labels in the rows of a table or vector file, then mixed labels along its polygons' borders."""
     class_headings = [normalise_heading(options.field)] if options.field else CLASS
     wanted = (
         f"a class column ({options.field or 'class or label; else give `field=`'}) and coordinates "
@@ -227,27 +244,32 @@ def _row_marks(
     )
     seconds = list(map(partial(translated, values), rows.texts(["also"]) or blank))
     origins = rows.origins
-    pointed, confirmed, brushed, spare = (_flags(rows, flag) for flag in ("pointed", "confirmed", "brushed", "spare"))
+    pointed, confirmed, brushed, spare = (
+        _read_flags(rows, flag) for flag in ("pointed", "confirmed", "brushed", "spare")
+    )
     borders = mixed_tiles(placement.drawing, names) if placement.drawing else {}
     for row, labeller in enumerate(rows.texts(["labeller"]) or blank):
         who = checked_name(labeller, "labeller") if labeller else None
         answer = Answer(None, pointed[row], confirmed[row], None, brushed[row], spare[row], who)
-        own = (place for place in places[row] if place not in borders)
-        yield from (_Mark(names[row], place, origins[row], seconds[row], answer) for place in own)
+        unmixed = (place for place in places[row] if place not in borders)
+        yield from (_FileLabel(names[row], place, origins[row], seconds[row], answer) for place in unmixed)
     for place, (main, second) in borders.items():
-        yield _Mark(names[main], place, origins[main], names[second])
-    yield from (_Mark("?", UNREAD_LINES, name) for name in rows.unread_lines)
+        yield _FileLabel(names[main], place, origins[main], names[second])
+    yield from (_FileLabel("?", UNREAD_LINES, name) for name in rows.unread_lines)
 
 
-def _flags(rows: Records, heading: str) -> list[bool]:
-    """Only an export has these columns. In a field sheet, "confirmed" would mean something else."""
+def _read_flags(rows: Records, heading: str) -> list[bool]:
+    """Read a yes/no column of a file that `export_labels` wrote. For any other file, all rows are False.
+
+    In a table from the field, a column such as "confirmed" would mean something else.
+    """
     is_export = rows.table.find(["pointed"]) is not None and rows.table.find(["confirmed"]) is not None
     texts = rows.texts([heading]) if is_export else None
     return [name_key(text) in YES for text in texts or [""] * len(rows.table.rows)]
 
 
 def position(record: ImageRecord, x: int, y: int) -> dict[str, object]:
-    """The `POSITION` columns of a pixel."""
+    """Return the `POSITION` columns for a pixel. Longitude and latitude are None without georeferencing."""
     lon = lat = None
     if record.image.georeference.on_earth:
         angles = record.image.georeference.to_map(x + 0.5, y + 0.5, LONLAT)
@@ -256,10 +278,12 @@ def position(record: ImageRecord, x: int, y: int) -> dict[str, object]:
 
 
 def write_rows(path: Path, layer: str, headings: list[str], rows: list[dict[str, object]]) -> None:
+    """Write rows as points to a CSV, GeoPackage or GeoJSON file, with the columns in `headings`."""
     write_points(path, layer, {heading: [row[heading] for row in rows] for heading in headings})
 
 
 def export_labels(workspace: Workspace, path: Path) -> None:
+    """Write the labels that count to a file. Warn about the stored labels that are left out."""
     resolved = resolve_labels(workspace)
     rows = []
     for answer in resolved.labels:

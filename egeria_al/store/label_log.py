@@ -1,4 +1,4 @@
-"""Where labels are stored: a log of labels and skips. An undo is one more entry; nothing is taken out."""
+"""The log in which labels and skips are stored. An undo adds one more entry; nothing is ever deleted."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from egeria_al.core.tiles import Window
 from egeria_al.store.database import Database
 from egeria_al.store.migrations import NEW_UID
 
-# Format 1 marked a pointed label by its action's source alone.
+# Format 1 had no `pointed` column. It marked such a label by this source of its action.
 POINTED_SOURCE = "pointed"
 
 COLUMNS = "image, col_off, row_off, width, height, class, pointed, confirmed, also, brushed, spare, labeller"
@@ -16,37 +16,43 @@ Place = tuple[int, Window]  # an image's id and a window of its pixels
 
 
 class Answer(NamedTuple):
+    """A label or a skip that was given for one place."""
+
     code: int | None  # None for a skip
-    is_pointed: bool = False  # the user sought this tile out, and was not asked
+    is_pointed: bool = False  # the user picked this tile; the program did not ask about it
     is_confirmed: bool = False  # the same class was given twice in a row, or a disagreement was settled
-    also: int | None = None  # a second class that covers clearly some of the tile
-    is_brushed: bool = False  # one of many that a stroke labelled
-    is_spare: bool = False  # left out of training, which a few of its stroke do for it
-    labeller: str | None = None  # None in format 1; and when it is recorded, for the log's own
+    also: int | None = None  # a second class that covers a clear part of the tile
+    is_brushed: bool = False  # one of the many tiles that a brush stroke labelled
+    is_spare: bool = False  # left out of training, because only a few tiles of each stroke train
+    labeller: str | None = None  # None in format 1. When recording, None means `LabelLog.labeller`.
     opinions: tuple[tuple[str, int], ...] = ()  # each labeller's latest class, if there are several labellers
-    is_settled: bool = False  # it was given in knowledge of differing opinions
+    is_settled: bool = False  # the labeller knew of the differing opinions and decided between them
 
 
 SKIPPED = Answer(None)
 
 
 class LabelLog:
+    """The append-only tables of labels and of the actions that added or undid them."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._answers: dict[Place, Answer] = {}
         self._read_until = 0
-        # The action of each of the last answers, back to the latest action that answered a place again.
+        # The action id of each of the last entries in `_answers`, so that an undo can simply pop them.
+        # The list starts again whenever an action answers a place that already has an answer.
         self._additions: list[int] = []
         self.labeller: str | None = None
 
     @property
     def last_action(self) -> int:
+        """The id of the latest action, or 0 if the log is empty."""
         return int(self._database.value("SELECT coalesce(max(id), 0) FROM actions"))
 
     def latest_answers(self) -> dict[Place, Answer]:
-        """For each place, oldest first, and the same object until the log grows. A skip does not displace a label.
+        """Return the latest answer for each place, oldest first. A skip does not replace a label.
 
-        Which of them count is for `project.labels.resolve` to say.
+        The same object is returned until the log grows. `labels.resolve_labels` decides which of the answers count.
         """
         with self._database.transaction(writes=False):
             last = self.last_action
@@ -71,13 +77,16 @@ class LabelLog:
                     continue
                 is_pointed = bool(pointed) or source == POINTED_SOURCE
                 answer = Answer(code, is_pointed, bool(confirmed), also, bool(brushed), bool(spare), who)
-                answers[place] = _following(answers.pop(place, None), answer)
+                answers[place] = _combine_with_earlier(answers.pop(place, None), answer)
             self._answers = answers
             self._read_until = last
             return answers
 
     def _without_undone(self) -> dict[Place, Answer] | None:
-        """A copy of the answers, less those that have been undone since. None if the log must be read again."""
+        """Return a copy of the cached answers without those that were undone since the last read.
+
+        Return None if that cannot be done by dropping the last answers, so that the whole log must be read again.
+        """
         sql = "SELECT undoes FROM actions WHERE id > ?1 AND undoes <= ?1"
         undone = {action for (action,) in self._database.rows(sql, self._read_until)}
         answers, removed = dict(self._answers), set()
@@ -90,7 +99,7 @@ class LabelLog:
         return None
 
     def record(self, answers: Sequence[tuple[Place, Answer]], source: str) -> int:
-        """Store answers as one action, which one undo takes back. They are on disk when this returns."""
+        """Store answers on disk as one action, which one undo takes back. Return the id of the action."""
         known = self._answers if self._read_until else self.latest_answers()
         rows = []
         for (image, window), answer in answers:
@@ -103,36 +112,36 @@ class LabelLog:
         return action
 
     def add_rows(self, action: int, rows: Sequence[Sequence[object]]) -> None:
-        """Each has the `COLUMNS`."""
-        places = ", ?" * len(COLUMNS.split(","))
-        sql = f"INSERT INTO labels (action, {COLUMNS}) VALUES (?{places})"
+        """Insert the label rows of an action. Each row holds the values of `COLUMNS`."""
+        placeholders = ", ?" * len(COLUMNS.split(","))
+        sql = f"INSERT INTO labels (action, {COLUMNS}) VALUES (?{placeholders})"
         self._database.execute_many(sql, [(action, *row) for row in rows])
 
     def undo(self, action: int | None = None) -> list[Place]:
-        """Take back an action, by default the latest that stands, and return its places."""
+        """Undo an action and return its places. The default is the latest action that is not yet undone."""
         with self._database.transaction():
-            standing = self._database.value(
+            to_undo = self._database.value(
                 "SELECT max(id) FROM actions WHERE undoes IS NULL AND id = coalesce(?, id)"
                 " AND id NOT IN (SELECT undoes FROM actions WHERE undoes)",
                 action,
             )
-            if standing is None:
+            if to_undo is None:
                 return []
-            self._database.execute(f"INSERT INTO actions (source, undoes, uid) VALUES ('undo', ?, {NEW_UID})", standing)
+            self._database.execute(f"INSERT INTO actions (source, undoes, uid) VALUES ('undo', ?, {NEW_UID})", to_undo)
             rows = self._database.rows(
-                "SELECT image, col_off, row_off, width, height FROM labels WHERE action = ?", standing
+                "SELECT image, col_off, row_off, width, height FROM labels WHERE action = ?", to_undo
             )
         return [(image, Window(*window)) for image, *window in rows]
 
 
-def _following(before: Answer | None, answer: Answer) -> Answer:
-    """An answer, with what an earlier one for its place adds to it."""
+def _combine_with_earlier(before: Answer | None, answer: Answer) -> Answer:
+    """Return an answer with its confirmation and opinions updated from the earlier answer for the same place."""
     if before is None or before.code is None or answer.code is None:
         return answer
-    if before.is_brushed or answer.is_brushed:  # a stroke is too rough to confirm or to contradict
+    if before.is_brushed or answer.is_brushed:  # a stroke is too rough to confirm or contradict a label
         return answer
     opinions = dict(before.opinions or ([(before.labeller, before.code)] if before.labeller else []))
-    # A second look leaves the first opinions as they were, so that the agreement between people is not flattered.
+    # Settling a dispute does not change the first opinions. Otherwise labellers would seem to agree more than they do.
     is_settled = len(set(opinions.values())) > 1 and (
         answer.is_confirmed or (before.is_settled and answer.labeller in opinions)
     )
@@ -146,4 +155,5 @@ def _following(before: Answer | None, answer: Answer) -> Answer:
 
 
 def _is_disputed(answer: Answer | None) -> bool:
+    """Tell whether labellers gave different classes for a place and nobody has settled it yet."""
     return answer is not None and not answer.is_settled and len({code for _, code in answer.opinions}) > 1

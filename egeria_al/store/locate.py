@@ -1,4 +1,4 @@
-"""Which image of a project a name means, and which tile a position falls on."""
+"""Finding the image of a project that a name or path means, and the tile that a position falls on."""
 
 from pathlib import Path
 
@@ -22,7 +22,10 @@ UNSURVEYED = "on the collar or no data"
 
 
 def find_record(workspace: Workspace, image: PathLike) -> ImageRecord:
-    """The image at this path or with this file's content; if it is no file, the one whose path ends so."""
+    """Return the image that has this path or this file's content. Raise unless exactly one image matches.
+
+    If `image` is a relative path and not an existing file, it is matched with the ends of the images' paths.
+    """
     path = Path(image)
     matches = records_of_file(workspace, path)
     if not (matches or path.is_file() or path.is_absolute()):
@@ -36,7 +39,7 @@ def find_record(workspace: Workspace, image: PathLike) -> ImageRecord:
 
 
 def find_records(workspace: Workspace, place: Path) -> list[ImageRecord]:
-    """Those below a folder, or else the one that `find_record` finds."""
+    """Return the images below a folder, or the one image that a file or a name means. Raise if there are none."""
     if not place.is_dir():
         return [find_record(workspace, place)]
     below = [record for record in workspace.records() if record.image.path.resolve().is_relative_to(place.resolve())]
@@ -46,30 +49,40 @@ def find_records(workspace: Workspace, place: Path) -> list[ImageRecord]:
 
 
 def records_of_file(workspace: Workspace, path: Path) -> list[ImageRecord]:
-    """The image at this very path, or else the one with this file's content. A namesake is neither."""
+    """Return a list of at most one image: the one at this path, or else the one with this file's content.
+
+    A file that only has the same name as an image does not match.
+    """
     records = workspace.records()
     matches = [record for record in records if record.image.path == path]
     if not matches:
         resolved = path.resolve()
         matches = [record for record in records if resolved in map(Path.resolve, record.image.files)]
     if not matches and path.is_file():
-        look = header_hash(path)
-        matches = [record for record in records if record.header_hash == look and has_content(path, record.fingerprint)]
+        header_digest = header_hash(path)
+        matches = [
+            record
+            for record in records
+            if record.header_hash == header_digest and has_content(path, record.fingerprint)
+        ]
     return matches[-1:]
 
 
 def records_named(workspace: Workspace, name: str) -> list[ImageRecord]:
-    """The images whose paths share the longest end with `name`, which may lack its suffix."""
-    *folders, file = (_folded(part) for part in name.replace("\\", "/").split("/"))
+    """Return the images with this file name whose folders match the most folders at the end of `name`.
+
+    Case is ignored, and `name` may lack its suffix.
+    """
+    *folders, file = (_casefold_name(part) for part in name.replace("\\", "/").split("/"))
 
     def shared_parts(image: Image) -> int:
         path = image.path
-        # An image of several files also goes by any of them, and by what its maps are called.
+        # An image of several files also matches the name of any of those files, and the name that its maps get.
         names = (image_name(path, image.files), *image.files) if image.parts else (path,)
-        if file not in {_folded(text) for name in names for text in (name.name, name.stem)}:
+        if file not in {_casefold_name(text) for name in names for text in (name.name, name.stem)}:
             return 0
         for count, (wanted, own) in enumerate(zip(reversed(folders), reversed(path.parent.parts), strict=False), 1):
-            if wanted != _folded(own):
+            if wanted != _casefold_name(own):
                 return count
         return 1 + len(folders)
 
@@ -79,6 +92,7 @@ def records_named(workspace: Workspace, name: str) -> list[ImageRecord]:
 
 
 def place_of(workspace: Workspace, tile: Tile) -> Place:
+    """Convert a public `Tile` to an image id and a window. Raise if it does not lie in an image of the project."""
     record = find_record(workspace, tile.image)
     window = Window(*map(int, tile.window))
     if not is_within(window, record):
@@ -87,21 +101,24 @@ def place_of(workspace: Workspace, tile: Tile) -> Place:
 
 
 def is_within(window: Window, record: ImageRecord) -> bool:
+    """Tell whether a window is not empty and lies wholly inside an image."""
     return window.clipped(record.image.bounds) == window and window.width * window.height > 0
 
 
 def is_inside(record: ImageRecord, x: Array, y: Array) -> Array:
+    """Tell, for each position in pixels, whether it lies inside an image's bounds."""
     return np.asarray((x >= 0) & (x < record.image.width) & (y >= 0) & (y < record.image.height))
 
 
 class Locator:
-    """Each method gives a place for each position, or the reason why there is none."""
+    """Finds the tiles of one survey that positions fall on."""
 
     def __init__(self, workspace: Workspace, survey: str) -> None:
         self.workspace = workspace
         self.records = workspace.records(survey)
 
     def in_pixels(self, record: ImageRecord, x: ArrayLike, y: ArrayLike) -> list[Place | str]:
+        """Return the tile at each pixel position of an image, or the reason why there is none."""
         x, y = np.asarray(x, float), np.asarray(y, float)
         found: list[Place | str] = [OUTSIDE] * len(x)
         for i in np.flatnonzero(is_inside(record, x, y)).tolist():
@@ -114,7 +131,11 @@ class Locator:
     def on_map(
         self, east: ArrayLike, north: ArrayLike, crs: str | None, only: ImageRecord | None = None
     ) -> list[Place | str]:
-        """The first image that surveyed a position gets it. Without `crs`, each image's own is meant."""
+        """Return the tile at each position in map coordinates, or the reason why there is none.
+
+        The first image that surveyed a position is used. If `crs` is None, the coordinates are in each image's own
+        system. `only` limits the search to one image.
+        """
         east, north = np.asarray(east, float), np.asarray(north, float)
         found: list[Place | str] = [OUTSIDE] * len(east)
         for record in self.placed(crs, only):
@@ -126,7 +147,7 @@ class Locator:
         return found
 
     def placed(self, crs: str | None, only: ImageRecord | None = None) -> list[ImageRecord]:
-        """The images on which coordinates in `crs` have a meaning."""
+        """Return the images on which coordinates in `crs` can be located. None means each image's own system."""
         records = [only] if only else self.records
         if crs is None:
             return [record for record in records if record.image.georeference.transform]
@@ -135,5 +156,6 @@ class Locator:
         return [record for record in records if record.image.georeference.on_earth]
 
 
-def _folded(part: str) -> str:
+def _casefold_name(part: str) -> str:
+    """Normalise one part of a path, so that it can be compared without regard to case."""
     return normalise_name(part).casefold()

@@ -26,7 +26,7 @@ CLASS, ALSO = (COLUMNS.split(", ").index(name) for name in ("class", "also"))
 
 @dataclass(frozen=True)
 class Merged:
-    """What came of `Project.merge`.
+    """The result of `Project.merge`.
 
     Attributes
     ----------
@@ -35,9 +35,9 @@ class Merged:
     new_classes : list of str
         The classes that were added.
     disputed : int
-        The tiles on which people disagree now. `review` offers them first.
+        The number of tiles on which labellers now disagree. `review` offers them first.
     reopened : int
-        The audit points that the two copies answered differently. Their audits ask about them again.
+        The number of audit points that the two copies answered differently. Their audits ask about them again.
     """
 
     labels: int
@@ -50,14 +50,18 @@ class Merged:
 
 
 class Action(NamedTuple):
+    """An entry in the label log: some labels that were stored together, or an undo."""
+
     id: int
     source: str
     undoes: int | None
     time: str
-    rows: list[tuple[Any, ...]]  # of `COLUMNS`
+    rows: list[tuple[Any, ...]]  # the action's labels, each with the values of `COLUMNS`
 
 
 class AuditAnswer(NamedTuple):
+    """One stored answer to an audit point, or the withdrawal of one."""
+
     uid: str
     code: int | None
     withdrawn: int
@@ -65,8 +69,11 @@ class AuditAnswer(NamedTuple):
     labeller: str | None
 
 
-def actions_of(database: Database) -> dict[str, Action]:
-    """By their uids, oldest first. One of format 1 has none, and is known by its number, its time and its tiles."""
+def read_actions(database: Database) -> dict[str, Action]:
+    """Read all actions of a label log by their uids, oldest first.
+
+    An action of format 1 has no uid, so a hash of its number, its time and its tiles is used.
+    """
     rows = defaultdict(list)
     for action, *row in database.rows(f"SELECT action, {COLUMNS} FROM labels ORDER BY id"):
         rows[action].append(tuple(row))
@@ -80,7 +87,7 @@ def actions_of(database: Database) -> dict[str, Action]:
 
 
 def shared_classes(ours: dict[str, Action], theirs: dict[str, Action]) -> dict[int, int]:
-    """Our code for each of theirs that a shared label has, whatever either calls it now."""
+    """Map their class codes to ours by the labels that both copies have, even if a class was renamed since."""
     pairs = (
         pair for uid in ours.keys() & theirs.keys() for pair in zip(theirs[uid].rows, ours[uid].rows, strict=False)
     )
@@ -89,17 +96,20 @@ def shared_classes(ours: dict[str, Action], theirs: dict[str, Action]) -> dict[i
 
 @dataclass
 class Transfer:
-    """`image`, `code` and `survey` turn their ids, codes and names into ours. Run it in one transaction."""
+    """Copies the labels, hand edits and audits that our database lacks from theirs. Use it in one transaction.
+
+    `image`, `code` and `survey` translate their image ids, class codes and survey names into ours.
+    """
 
     ours: Database
     theirs: Database
     image: Callable[[int], int]
     code: Callable[[int], int]
     survey: Callable[[str], str]
-    _edits: dict[int, int] = field(default_factory=dict)
+    _edit_ids: dict[int, int] = field(default_factory=dict)
 
     def labels(self, ours: dict[str, Action], theirs: dict[str, Action]) -> int:
-        """Returns how many standing labels were new."""
+        """Copy the actions that only they have. Return the number of new labels, without skips and undone ones."""
         log, added = LabelLog(self.ours), 0
         numbers = {action.id: ours[uid].id for uid, action in theirs.items() if uid in ours}
         undone = {action.undoes for action in theirs.values()}
@@ -107,12 +117,15 @@ class Transfer:
             sql = "INSERT INTO actions (source, undoes, time, uid) VALUES (?, ?, ?, ?)"
             number = self.ours.execute(sql, action.source, action.undoes and numbers[action.undoes], action.time, uid)
             numbers[action.id] = number
-            log.add_rows(number, [self._label(row) for row in action.rows])
+            log.add_rows(number, [self._translate_label(row) for row in action.rows])
             added += 0 if action.id in undone else sum(row[CLASS] is not None for row in action.rows)
         return added
 
     def edits(self) -> int:
-        """Returns how many standing ones were new. One that either side removed is removed."""
+        """Copy the hand edits that only they have. Return the number of new edits, without removed ones.
+
+        An edit that either copy has removed ends up removed.
+        """
         sql = "SELECT edits.id, name, outline, time, class, source, removed FROM edits "
         sql += "JOIN surveys ON survey = surveys.id ORDER BY edits.id"
         known = defaultdict(list)
@@ -121,20 +134,23 @@ class Transfer:
         added = 0
         for number, survey, outline, time, code, source, removed in self.theirs.rows(sql):
             if same := known[self.survey(survey), outline, time]:
-                self._edits[number] = same.pop(0)
+                self._edit_ids[number] = same.pop(0)
             else:
-                self._edits[number] = self.ours.execute(
+                self._edit_ids[number] = self.ours.execute(
                     "INSERT INTO edits (survey, outline, time, class, source) SELECT id, ?, ?, ?, ? FROM surveys"
                     " WHERE name = ?",
-                    *(outline, time, self._class(code), source, self.survey(survey)),
+                    *(outline, time, self._translate_class(code), source, self.survey(survey)),
                 )
                 added += not removed
             if removed:
-                self.ours.execute("UPDATE edits SET removed = 1 WHERE id = ?", self._edits[number])
+                self.ours.execute("UPDATE edits SET removed = 1 WHERE id = ?", self._edit_ids[number])
         return added
 
     def audits(self) -> tuple[int, int, int]:
-        """After `edits`. Returns the new audits, the new answers, and the points that are to be asked again."""
+        """Copy the audits, points and answers that only they have. Call `edits` first.
+
+        Return the numbers of new audits, of new answers, and of points that must be asked again.
+        """
         ours, theirs = AuditLog(self.ours), AuditLog(self.theirs)
         known = {(audit.time, audit.model, _first_point(ours, audit.id)): audit.id for audit in ours.audits()}
         points: dict[int, int] = {}
@@ -144,32 +160,37 @@ class Transfer:
                 design = audit.design
                 design = replace(
                     design,
-                    map=self._map(design.map),
-                    earlier=design.earlier and self._map(design.earlier),
-                    target=self._class(design.target),
+                    map=self._translate_map(design.map),
+                    earlier=design.earlier and self._translate_map(design.earlier),
+                    target=self._translate_class(design.target),
                 )
                 number = self.ours.execute(
                     "INSERT INTO audits (survey, model, design, time) SELECT id, ?, ?, ? FROM surveys WHERE name = ?",
                     *(audit.model, json.dumps(asdict(design)), audit.time, design.map.survey),
                 )
                 added += 1
-            points |= self._points(audit.id, number, audit.answers_a_place)
-        return added, *self._answers(points)
+            points |= self._copy_points(audit.id, number, audit.answers_a_place)
+        return added, *self._copy_answers(points)
 
-    def _points(self, their_audit: int, our_audit: int, step: int) -> dict[int, int]:
-        """Our id for each of theirs. Those that only they drew are as random as ours, and join the sample."""
+    def _copy_points(self, their_audit: int, our_audit: int, points_per_place: int) -> dict[int, int]:
+        """Add the points that only they drew to our audit. Return our id for each of their point ids.
+
+        Their points are as random as ours, so they can join the sample.
+        """
         log = AuditLog(self.ours)
         theirs = AuditLog(self.theirs).points(their_audit)
         rows = [(self.image(point.image), point.x, point.y, point.stratum) for point in theirs]
-        places = [tuple(rows[start : start + step]) for start in range(0, len(rows), step)]
+        places = [tuple(rows[start : start + points_per_place]) for start in range(0, len(rows), points_per_place)]
 
-        def held() -> dict[tuple[Pixel, ...], list[list[int]]]:
+        def our_places() -> dict[tuple[Pixel, ...], list[list[int]]]:
             points, found = log.points(our_audit), defaultdict(list)
-            for own in (points[start : start + step] for start in range(0, len(points), step)):
-                found[tuple(point[1:5] for point in own)].append([point.id for point in own])
+            for place_points in (
+                points[start : start + points_per_place] for start in range(0, len(points), points_per_place)
+            ):
+                found[tuple(point[1:5] for point in place_points)].append([point.id for point in place_points])
             return found
 
-        present = held()
+        present = our_places()
         lacking: list[Pixel] = []
         for place in places:
             if present[place]:
@@ -178,75 +199,78 @@ class Transfer:
                 lacking += place
         if lacking:
             log.add_points(our_audit, lacking)
-        present = held()
+        present = our_places()
         numbers = [number for place in places for number in present[place].pop(0)]
         return dict(zip((point.id for point in theirs), numbers, strict=True))
 
-    def _answers(self, points: dict[int, int]) -> tuple[int, int]:
-        ours, added, reopened = _answers_of(self.ours), 0, 0
-        for their_point, theirs in _answers_of(self.theirs).items():
+    def _copy_answers(self, points: dict[int, int]) -> tuple[int, int]:
+        """Copy the audit answers that only they have. `points` maps their point ids to ours.
+
+        A point that the two copies answered differently becomes unanswered again. Return the number of new answers and
+        the number of such points.
+        """
+        ours, added, reopened = _read_answers(self.ours), 0, 0
+        for their_point, theirs in _read_answers(self.theirs).items():
             point = points[their_point]
             known = {answer.uid for answer in ours[point]}
-            fresh = [answer._replace(code=self._class(answer.code)) for answer in theirs if answer.uid not in known]
+            fresh = [
+                answer._replace(code=self._translate_class(answer.code)) for answer in theirs if answer.uid not in known
+            ]
             if not fresh:
                 continue
             sql = "INSERT INTO answers (point, uid, class, withdrawn, time, labeller) VALUES (?, ?, ?, ?, ?, ?)"
             self.ours.execute_many(sql, [(point, *answer) for answer in fresh])
-            last, own = fresh[-1], ours[point][-1] if ours[point] else None
-            added += not last.withdrawn
-            if own is None or own.withdrawn or own.uid in {answer.uid for answer in theirs}:
+            their_last, our_last = fresh[-1], ours[point][-1] if ours[point] else None
+            added += not their_last.withdrawn
+            if our_last is None or our_last.withdrawn or our_last.uid in {answer.uid for answer in theirs}:
                 continue
-            # Each answered without knowing of the other. If they agree, or theirs was taken back, ours stands.
-            is_disputed = not last.withdrawn and last.code != own.code
-            if is_disputed or last.withdrawn:
-                self.ours.execute(ADD_ANSWER, point, None if is_disputed else own.code, is_disputed, own.labeller)
+            # The two copies answered independently. Ours is kept if the answers agree or theirs was withdrawn.
+            is_disputed = not their_last.withdrawn and their_last.code != our_last.code
+            if is_disputed or their_last.withdrawn:
+                self.ours.execute(
+                    ADD_ANSWER, point, None if is_disputed else our_last.code, is_disputed, our_last.labeller
+                )
             reopened += is_disputed
         return added, reopened
 
-    def _label(self, row: tuple[Any, ...]) -> list[Any]:
+    def _translate_label(self, row: tuple[Any, ...]) -> list[Any]:
+        """Translate the image id and class codes of one of their label rows into ours."""
         ours = [self.image(row[0]), *row[1:]]
-        ours[CLASS], ours[ALSO] = self._class(row[CLASS]), self._class(row[ALSO])
+        ours[CLASS], ours[ALSO] = self._translate_class(row[CLASS]), self._translate_class(row[ALSO])
         return ours
 
-    def _class(self, code: int | None) -> int | None:
+    def _translate_class(self, code: int | None) -> int | None:
+        """Translate one of their class codes into ours. None stays None."""
         return None if code is None else self.code(code)
 
-    def _map(self, sampled: SampledMap) -> SampledMap:
+    def _translate_map(self, sampled: SampledMap) -> SampledMap:
+        """Translate the survey, images, classes and edits of one of their sampled maps into ours."""
         return replace(
             sampled,
             survey=self.survey(sampled.survey),
             images=list(map(self.image, sampled.images)),
             classes=list(map(self.code, sampled.classes)),
-            edits=[self._edits[edit] for edit in sampled.edits],
+            edits=[self._edit_ids[edit] for edit in sampled.edits],
         )
 
 
-def _first_point(log: AuditLog, audit: int) -> tuple[int, ...]:
-    return log.points(audit)[0][2:5]
-
-
-def _answers_of(database: Database) -> dict[int, list[AuditAnswer]]:
-    """By point, oldest first."""
-    found = defaultdict(list)
-    sql = "SELECT point, coalesce(uid, id || ' ' || time), class, withdrawn, time, labeller FROM answers ORDER BY id"
-    for point, *answer in database.rows(sql):
-        found[point].append(AuditAnswer(*answer))
-    return found
-
-
 def merge_projects(workspace: Workspace, folder: Path) -> Merged:
+    """Merge the labels, hand edits, audits and audited models of the project in `folder` into this one.
+
+    The database is changed in one transaction, and the other project is only read.
+    """
     if not (folder / DATABASE).is_file():
         raise ProjectError(f"{folder}: is no project. Name the folder that holds {DATABASE}.")
     other = Workspace(folder, read_only=True)
     with closing(other.database), workspace.catalog.changing():
         known = set(workspace.classes.names)
-        ours, theirs = actions_of(workspace.database), actions_of(other.database)
-        transfer = _transfer(workspace, other, shared_classes(ours, theirs))
+        ours, theirs = read_actions(workspace.database), read_actions(other.database)
+        transfer = _make_transfer(workspace, other, shared_classes(ours, theirs))
         labels, edits = transfer.labels(ours, theirs), transfer.edits()
         audits, answers, reopened = transfer.audits()
         for model in (folder / AUDITED_MODELS).glob("*.model"):
             if not (copy := workspace.folder / AUDITED_MODELS / model.name).exists():
-                remove_drafts(copy.parent, [copy])  # of a merge that was killed
+                remove_drafts(copy.parent, [copy])  # left behind by a merge that was killed
                 with atomic_write(copy) as draft:
                     shutil.copyfile(model, draft)
     disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
@@ -254,8 +278,12 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
     return Merged(labels, audits, answers, edits, new_classes, disputed, reopened)
 
 
-def _transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]) -> Transfer:
-    """Images are matched by content, and classes by the labels that both have, or else by name."""
+def _make_transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]) -> Transfer:
+    """Build the `Transfer` that translates another project's images, classes and surveys into ours.
+
+    Images are matched by content. Classes are matched by `codes`, which come from the labels that both projects have,
+    or else by name. A class that we lack is added when it is first needed.
+    """
     by_content = {record.fingerprint: record for record in workspace.catalog.now.records.values()}
     records = other.catalog.now.records
 
@@ -270,9 +298,9 @@ def _transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]) -> 
 
     @cache
     def survey(name: str) -> str:
-        own = [record for record in records.values() if record.survey == name]
-        shared = [record for record in own if record.fingerprint in by_content]
-        return workspace.record(image((shared or own)[0].id)).survey if own else workspace.survey(name)
+        in_survey = [record for record in records.values() if record.survey == name]
+        shared = [record for record in in_survey if record.fingerprint in by_content]
+        return workspace.record(image((shared or in_survey)[0].id)).survey if in_survey else workspace.survey(name)
 
     @cache
     def code(theirs: int) -> int:
@@ -290,3 +318,17 @@ def _transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]) -> 
         return found
 
     return Transfer(workspace.database, other.database, image, code, survey)
+
+
+def _first_point(log: AuditLog, audit: int) -> tuple[int, ...]:
+    """Return the x, y and stratum of an audit's first point, which help to recognise the audit in another copy."""
+    return log.points(audit)[0][2:5]
+
+
+def _read_answers(database: Database) -> dict[int, list[AuditAnswer]]:
+    """Read all audit answers, grouped by point id, oldest first."""
+    found = defaultdict(list)
+    sql = "SELECT point, coalesce(uid, id || ' ' || time), class, withdrawn, time, labeller FROM answers ORDER BY id"
+    for point, *answer in database.rows(sql):
+        found[point].append(AuditAnswer(*answer))
+    return found

@@ -15,18 +15,21 @@ from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
 
-
-def _append_only(table: str) -> list[str]:
-    refusal = f"BEGIN SELECT RAISE(ABORT, '{table} are only ever added'); END"
-    return [f"CREATE TRIGGER keep_{table}_{verb} BEFORE {verb} ON {table} {refusal}" for verb in ("update", "delete")]
-
-
 NEW_UID = "lower(hex(randomblob(12)))"
 NOW = "TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))"
 
 
-def _write_out_options(connection: sqlite3.Connection, folder: Path) -> None:
-    """Replace the number of the rules by which each image is read with explicit options."""
+def _append_only_triggers(table: str) -> list[str]:
+    """Return the SQL for triggers that refuse to update or delete the rows of a table."""
+    refusal = f"BEGIN SELECT RAISE(ABORT, '{table} are only ever added'); END"
+    return [f"CREATE TRIGGER keep_{table}_{verb} BEFORE {verb} ON {table} {refusal}" for verb in ("update", "delete")]
+
+
+def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None:
+    """Replace the version number of each image's reading rules with options that read it in the same way.
+
+    The project's default options are converted too.
+    """
     rows = connection.execute("SELECT id, path, relative_path, reading, options FROM images ORDER BY removed, id")
     upgraded: list[tuple[Image, ReadOptions]] = []
     misread = []
@@ -59,7 +62,10 @@ def _write_out_options(connection: sqlite3.Connection, folder: Path) -> None:
 
 
 def _band_names(image: Image, options: ReadOptions) -> tuple[str, ...] | None:
-    """Return the name that each band of an image's file was given. An image of several files needs none."""
+    """Return the name that format 1 gave to each band of an image's file.
+
+    Return None for an image with a palette or with several files, which needs no names.
+    """
     if image.parts or image.has_palette:
         return None
     with suppress(EgeriaError):
@@ -96,10 +102,14 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
         f"""CREATE TABLE answers (
             id INTEGER PRIMARY KEY, point INTEGER NOT NULL REFERENCES points,
             class INTEGER REFERENCES classes, withdrawn INTEGER NOT NULL, time {NOW})""",
-        *(statement for table in ("actions", "labels", "points", "answers") for statement in _append_only(table)),
+        *(
+            statement
+            for table in ("actions", "labels", "points", "answers")
+            for statement in _append_only_triggers(table)
+        ),
     ],
     [
-        # An import is one action, but each of its labels can have been pointed at or confirmed where it came from.
+        # These flags belong to the label and not the action, because one import can hold labels of every kind.
         "ALTER TABLE labels ADD COLUMN pointed INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE labels ADD COLUMN confirmed INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE labels ADD COLUMN also INTEGER REFERENCES classes",
@@ -107,7 +117,7 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
         "ALTER TABLE labels ADD COLUMN spare INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE labels ADD COLUMN labeller TEXT",
         "ALTER TABLE answers ADD COLUMN labeller TEXT",
-        # A random name by which a row is known in every copy of the project.
+        # A random id that identifies a row in every copy of the project.
         "ALTER TABLE actions ADD COLUMN uid TEXT",
         "ALTER TABLE answers ADD COLUMN uid TEXT",
         "ALTER TABLE classes ADD COLUMN removed INTEGER NOT NULL DEFAULT 0",
@@ -115,5 +125,5 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
             id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, class INTEGER REFERENCES classes,
             outline TEXT NOT NULL, source TEXT NOT NULL, removed INTEGER NOT NULL DEFAULT 0, time {NOW})""",
     ],
-    [_write_out_options],
+    [_make_options_explicit],
 ]

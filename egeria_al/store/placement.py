@@ -1,4 +1,4 @@
-"""Placing the rows of a label file on a project's tiles."""
+"""Finding the tiles of a project that the rows of a label file refer to."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,13 +24,18 @@ from egeria_al.store.shapes import MAP, NO_SHAPE, PIXEL, LabelShapes, Placed
 
 NO_IMAGE, OTHER_IMAGE = "on an image that is not in the project", "made on another image (its fingerprint differs)"
 WHICH_IMAGE = "in pixels but without an image: add an image column or give `image=`"
-SWAPS_TRIED = 50
-SHARES = 2  # boxes that all end before this pixel are in shares of the image's sides, as YOLO has them
+SWAPS_TRIED = 50  # how many shapes are tested with x and y swapped, if none lies on the imagery
+# If all boxes end before this pixel, they are fractions of the image's width and height, as YOLO writes them.
+FRACTION_LIMIT = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """`crs` may also be "pixel" or "map", which say what columns called x and y hold."""
+    """Finds the tiles that each row of a label file labels.
+
+    `crs` is a coordinate system, or "pixel" or "map" to say what the columns x and y hold. `image` is the image for the
+    rows that name none.
+    """
 
     locator: Locator
     source: Records
@@ -39,24 +44,28 @@ class Placement:
     as_points: bool = False
 
     def places(self) -> list[Placed]:
-        """For each row, its tiles, or the reason why there are none."""
+        """Return, for each row, a list of its tiles or of the reason why it has none."""
         exact = self._exported_windows()
         if self.drawing is not None:
-            return self._shapes(self.drawing, exact)
+            return self._place_shapes(self.drawing, exact)
         if None not in exact:
             return [[place] for place in exact if place]
-        return [[known or place] for known, place in zip(exact, self._points(), strict=True)]
+        return [[known or place] for known, place in zip(exact, self._place_points(), strict=True)]
 
     def _exported_windows(self) -> list[Place | str | None]:
-        """Rows as `export_labels` writes them name their image by content and their window exactly."""
-        prints, count = self.source.texts(["fingerprint"]), len(self.source.table.rows)
+        """Return the exact place of each row that has an image and a window, as `export_labels` writes them.
+
+        The image is found by its fingerprint if the row has one. A row gives None if it has no such place, and a reason
+        if its image is another one or its window lies outside the image.
+        """
+        fingerprints, count = self.source.texts(["fingerprint"]), len(self.source.table.rows)
         if any(self.source.table.find([name]) is None for name in WINDOW):
             return [None] * count
         windows = np.column_stack([self.source.numbers([name]) for name in WINDOW])  # type: ignore[misc]
         by_content = {record.fingerprint: record for record in self.locator.workspace.records()}
         found: list[Place | str | None] = []
-        for row, (named, sides) in enumerate(zip(self._images(), windows, strict=True)):
-            record = by_content.get(prints[row], OTHER_IMAGE) if prints and prints[row] else named()
+        for row, (named, sides) in enumerate(zip(self._image_finders(), windows, strict=True)):
+            record = by_content.get(fingerprints[row], OTHER_IMAGE) if fingerprints and fingerprints[row] else named()
             if isinstance(record, str) or record is None or not np.isfinite(sides).all():
                 found.append(record if record == OTHER_IMAGE else None)
                 continue
@@ -64,15 +73,19 @@ class Placement:
             found.append((record.id, window) if is_within(window, record) else OUTSIDE)
         return found
 
-    def _images(self) -> list[Callable[[], ImageRecord | str | None]]:
-        """For each row, a way to the image that it names, `NO_IMAGE`, or None if it names none."""
+    def _image_finders(self) -> list[Callable[[], ImageRecord | str | None]]:
+        """Return, for each row, a function that finds the image which the row names.
+
+        The function returns `NO_IMAGE` if the project lacks that image. If the row names no image, it returns
+        `self.image`, which may be None.
+        """
 
         @cache
         def find(name: str) -> ImageRecord | str | None:
             if not name:
                 return self.image
             matches = records_named(self.locator.workspace, name)
-            with suppress(OSError, ValueError):  # a name that leads to a file means that file, and no namesake
+            with suppress(OSError, ValueError):  # the path of an existing file means only that file
                 if file := next(filter(Path.is_file, (self.source.table.path.parent / name, Path(name))), None):
                     matches = records_of_file(self.locator.workspace, file)
             if len(matches) > 1:
@@ -82,36 +95,46 @@ class Placement:
 
         return [partial(find, name) for name in self.source.texts(IMAGE) or [""] * len(self.source.table.rows)]
 
-    def _points(self) -> Placed:
+    def _place_points(self) -> Placed:
+        """Find the coordinate columns of a table, and return the tile of each row or the reason why it has none."""
         source = self.source
         crs = self.crs
         path = source.table.path
-        own = None if crs in (None, PIXEL, MAP) else crs
+        given_crs = None if crs in (None, PIXEL, MAP) else crs
         if pair := source.degrees():
-            return self._checked(*pair, own or LONLAT)
+            return self._place_unless_swapped(*pair, given_crs or LONLAT)
         if pair := source.pair(headings.EASTING, headings.NORTHING):
-            return self._checked(*pair, own or MAP)
+            return self._place_unless_swapped(*pair, given_crs or MAP)
         if pair := source.pair(headings.COLUMN, headings.ROW):
-            return self._checked(*pair, PIXEL)
+            return self._place_unless_swapped(*pair, PIXEL)
         if not (pair := source.pair(headings.X, headings.Y)):
             raise InputError(f"{path}: has no pair of coordinate columns. Use lon,lat or easting,northing or x,y.")
-        return self._checked(*pair, crs or self._evident_system(*pair))
+        return self._place_unless_swapped(*pair, crs or self._detect_system(*pair))
 
-    def _evident_system(self, x: Array, y: Array, otherwise: str = PIXEL) -> str:
-        """The one in which coordinates that name none fit the imagery."""
+    def _detect_system(self, x: Array, y: Array, otherwise: str = PIXEL) -> str:
+        """Return the system (pixel, map or degrees) in which the most coordinates fall on the imagery.
+
+        A tie goes to `otherwise`. Raise if the coordinates fit in several systems and give different tiles.
+        """
         path = self.source.table.path
-        readings = {system: self._place(x, y, system) for system in dict.fromkeys((otherwise, PIXEL, MAP, LONLAT))}
-        fitting = {system: places for system, places in readings.items() if 2 * _hits(places) >= len(places)}
+        by_system = {
+            system: self._place_in_system(x, y, system) for system in dict.fromkeys((otherwise, PIXEL, MAP, LONLAT))
+        }
+        fitting = {system: places for system, places in by_system.items() if 2 * _count_hits(places) >= len(places)}
         if len({tuple(places) for places in fitting.values()}) > 1:
             raise InputError(
                 f"{path}: x and y fit the imagery in several ways. Choose with `crs=`: {', '.join(fitting)}."
             )
-        return max(readings, key=lambda system: _hits(readings[system]) + _hits(self._place(y, x, system)) / 2)
+        return max(
+            by_system,
+            key=lambda system: _count_hits(by_system[system]) + _count_hits(self._place_in_system(y, x, system)) / 2,
+        )
 
-    def _checked(self, x: Array, y: Array, system: str) -> Placed:
-        places = self._place(x, y, system)
-        if (hits := _hits(places)) < len(places):
-            swapped = _hits(self._place(y, x, system))
+    def _place_unless_swapped(self, x: Array, y: Array, system: str) -> Placed:
+        """Return the tile of each position. Raise if they fit the imagery clearly better with x and y swapped."""
+        places = self._place_in_system(x, y, system)
+        if (hits := _count_hits(places)) < len(places):
+            swapped = _count_hits(self._place_in_system(y, x, system))
             if swapped > hits and (2 * hits < swapped or swapped == np.isfinite(x + y).sum()):
                 raise InputError(
                     f"{self.source.table.path}: {swapped} points fit the imagery with their two coordinates swapped, "
@@ -119,12 +142,13 @@ class Placement:
                 )
         return places
 
-    def _place(self, x: Array, y: Array, system: str) -> Placed:
+    def _place_in_system(self, x: Array, y: Array, system: str) -> Placed:
+        """Return the tile of each position in the given system, or the reason why it has none."""
         places: Placed = [NO_POSITION] * len(x)
-        images, rows_of = self._images(), dict[int | None, list[int]]()
+        images, rows_of = self._image_finders(), dict[int | None, list[int]]()
         records = {record.id: record for record in self.locator.workspace.records()}
         for row in np.flatnonzero(np.isfinite(x + y)).tolist():
-            # On the map, a file name may be that of a photo taken from the boat.
+            # With map coordinates an unknown image name is ignored: it may be a photo taken from the boat.
             if not isinstance(record := images[row](), str) or system != PIXEL:
                 rows_of.setdefault(record.id if isinstance(record, ImageRecord) else None, []).append(row)
             else:
@@ -143,59 +167,68 @@ class Placement:
 
     @cached_property
     def drawing(self) -> LabelShapes | None:
-        """The file's shapes, if it has any."""
+        """The file's shapes with their coordinate system, or None for a table that has only coordinate columns."""
         layer, path = self.source.layer, self.source.table.path
         if layer is None:
             return None
         system = self.crs or layer.crs
         if system is None and self.source.is_table:
-            system = self._evident_system(*self._anchors(layer.shapes), self._likely_system(layer.shapes))
+            system = self._detect_system(*self._anchor_points(layer.shapes), self._guess_system_from_size(layer.shapes))
         if system == PIXEL:
-            if self.source.is_sized and np.nanmax(shapely.bounds(layer.shapes), initial=0) < SHARES:
+            if self.source.is_sized and np.nanmax(shapely.bounds(layer.shapes), initial=0) < FRACTION_LIMIT:
                 raise InputError(f"{path}: its boxes are in shares of the image. Give them in pixels.")
-            images = [self._image_of_pixels(image()) for image in self._images()]
+            images = [self._image_for_pixels(image()) for image in self._image_finders()]
             return LabelShapes.of(self.locator, layer.shapes, PIXEL, images, self.as_points)
         shapes = join_across_antimeridian(self.source.layer_in(None if system == MAP else system).shapes)
         return LabelShapes.of(self.locator, shapes, system, [self.image] * len(shapes), self.as_points)
 
-    def _anchors(self, shapes: Array) -> tuple[Array, Array]:
-        """A point of each shape that should lie on the imagery."""
+    def _anchor_points(self, shapes: Array) -> tuple[Array, Array]:
+        """Return the x and y of one point for each shape, which should lie on the imagery."""
         west, south, east, north = shapely.bounds(shapes).T
         if self.source.is_sized:  # the sizes may be in other units
             return west, south
         crosses = (west < 0) & (east > west + JUMP) & (east <= 180)
         return np.where(crosses, east, west / 2 + east / 2), south / 2 + north / 2
 
-    def _likely_system(self, shapes: Array) -> str:
-        """By the size of the numbers alone, for shapes that reach onto the imagery from outside."""
+    def _guess_system_from_size(self, shapes: Array) -> str:
+        """Guess the system of shapes (pixel, map or degrees) from the size of their coordinates alone.
+
+        This decides for shapes that reach onto the imagery but have their anchor points outside it.
+        """
         bounds = np.nan_to_num(shapely.bounds(shapes))
         if not self.source.is_sized and (bounds[:, 2:] - bounds[:, :2] < 1).all() and (abs(bounds) <= TURN).all():
             return LONLAT
         longest = max((max(record.image.bounds) for record in self.locator.records), default=0)
         return MAP if abs(bounds).max() > 2 * longest else PIXEL
 
-    def _image_of_pixels(self, named: ImageRecord | str | None) -> ImageRecord | str:
+    def _image_for_pixels(self, named: ImageRecord | str | None) -> ImageRecord | str:
+        """Return the image that pixel coordinates refer to: the named one, the survey's only one, or a reason."""
         return named or (self.locator.records[0] if len(self.locator.records) == 1 else WHICH_IMAGE)
 
-    def _shapes(self, drawing: LabelShapes, exact: list[Place | str | None]) -> list[Placed]:
+    def _place_shapes(self, drawing: LabelShapes, exact: list[Place | str | None]) -> list[Placed]:
+        """Return the tiles of each shape, using the `exact` place where a row has one.
+
+        Raise if the shapes fit the imagery only with x and y swapped.
+        """
         path = self.source.table.path
         if None in exact:
             require_crs(path, drawing.system)
             self._require_images(drawing)
-        placed = [
-            [self._unless_moved(drawing, known, row)] if known else drawing.places(row)
+        tiles_by_row = [
+            [self._follow_moved_point(drawing, known, row)] if known else drawing.places(row)
             for row, known in enumerate(exact)
         ]
-        if None in exact and all(OUTSIDE in places or NO_SHAPE in places for places in placed):
+        if None in exact and all(OUTSIDE in places or NO_SHAPE in places for places in tiles_by_row):
             shapes = shapely.transform(drawing.shapes[:SWAPS_TRIED], lambda xy: xy[:, ::-1])
             swapped = replace(drawing, shapes=shapes)
-            if any(_hits(swapped.places(row)) for row in range(len(shapes))):
+            if any(_count_hits(swapped.places(row)) for row in range(len(shapes))):
                 raise InputError(
                     f"{path}: fits the imagery only with its coordinates swapped. Longitude must come first."
                 )
-        return placed
+        return tiles_by_row
 
     def _require_images(self, drawing: LabelShapes) -> None:
+        """Raise if the shapes' coordinate system cannot be transformed to that of any image in the survey."""
         if drawing.system == PIXEL or self.locator.placed(drawing.crs, self.image):
             return
         path, gridded = self.source.table.path, self.locator.placed(None, self.image)
@@ -208,8 +241,8 @@ class Placement:
             "If its numbers are the imagery's own, give `crs='map'`."
         )
 
-    def _unless_moved(self, drawing: LabelShapes, known: Place | str, row: int) -> Place | str:
-        """An exported point that was dragged elsewhere in a GIS goes where it is now."""
+    def _follow_moved_point(self, drawing: LabelShapes, known: Place | str, row: int) -> Place | str:
+        """Return the exported place of a row, or its new tile if the point was moved off that place in a GIS."""
         shape = drawing.shapes[row]
         if isinstance(known, str) or shape is None or shape.geom_type != "Point" or shape.is_empty:
             return known
@@ -221,6 +254,6 @@ class Placement:
         return known if is_inside else drawing.places(row)[0]
 
 
-def _hits(places: Placed) -> int:
-    """How many positions lie within an image's frame."""
+def _count_hits(places: Placed) -> int:
+    """Count the positions that lie within the bounds of an image, including those on unsurveyed pixels."""
     return sum(not isinstance(place, str) or place == UNSURVEYED for place in places)

@@ -1,4 +1,4 @@
-"""Finding images again, by their content, after they or the project have moved."""
+"""Opening a project, and finding its images again by their content after they or the project have moved."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -16,16 +16,29 @@ from egeria_al.store.workspace import DATABASE, Workspace
 
 
 def open_workspace(folder: Path, read_only: bool) -> Workspace:
+    """Open the project in a folder, and relink the images that were renamed or that moved with it."""
     if not (folder / DATABASE).is_file():
         raise ProjectError(f"{folder}: is not a project. Start one with `Project.create`.")
     workspace = Workspace(folder.resolve(), read_only)
     for record in workspace.records():
-        _check_spelling(record.image.path)
-    _settle(workspace)
+        _check_path_encoding(record.image.path)
+    _follow_moved_images(workspace)
     return workspace
 
 
-def _check_spelling(path: Path) -> None:
+def find_project(start: Path) -> Path | None:
+    """Return the nearest project folder at or above `start`, or None if there is none."""
+    return next((place for place in (start, *start.parents) if (place / DATABASE).is_file()), None)
+
+
+def relink(workspace: Workspace, places: Iterable[Path]) -> list[Path]:
+    """Search files and whole folder trees for the lost images. Return the new paths of those that were found."""
+    lost = [record for record in workspace.records() if workspace.problem(record)]
+    return _relink_by_content(workspace, lost, [path for place in places for path in _files_below(place)])
+
+
+def _check_path_encoding(path: Path) -> None:
+    """Raise if the file system encoding of this locale cannot represent a path."""
     try:
         os.fsencode(path)
     except UnicodeError:
@@ -34,34 +47,34 @@ def _check_spelling(path: Path) -> None:
         ) from None
 
 
-def find_project(start: Path) -> Path | None:
-    """The project's folder at or above a place."""
-    return next((place for place in (start, *start.parents) if (place / DATABASE).is_file()), None)
-
-
-def _settle(workspace: Workspace) -> None:
-    """Follow a moved project and renamed files, and warn of what stays lost."""
-    astray = [record for record in workspace.records() if not _is_in_place(workspace, record)]
-    expected = [path for record in astray for path in (_beside(workspace, record), record.image.path)]
+def _follow_moved_images(workspace: Workspace) -> None:
+    """Relink the images that moved with the project or were renamed in their folder. Warn about those still lost."""
+    displaced = [record for record in workspace.records() if not _is_in_place(workspace, record)]
+    expected = [path for record in displaced for path in (_path_from_project(workspace, record), record.image.path)]
     folders = dict.fromkeys(path.parent for path in expected if path.parent.is_dir())
     with suppress(EgeriaError, OSError):  # a read-only project still opens
         neighbours = [path for folder in folders for path in image_files(folder)]
-        _adopt(workspace, astray, [*filter(Path.is_file, expected), *neighbours])
-        if any(_is_left_behind(workspace, record) for record in workspace.records()):
+        _relink_by_content(workspace, displaced, [*filter(Path.is_file, expected), *neighbours])
+        if any(_has_outdated_relative_path(workspace, record) for record in workspace.records()):
             workspace.catalog.renew_relative_paths()
-    for record in astray:
+    for record in displaced:
         if problem := workspace.problem(workspace.record(record.id)):
             workspace.warn_once(problem)
 
 
-def _beside(workspace: Workspace, record: ImageRecord) -> Path:
-    """Where the image would be if it had moved along with the project."""
+def _path_from_project(workspace: Workspace, record: ImageRecord) -> Path:
+    """Return the path that an image would have if it had moved along with the project."""
     return Path(os.path.normpath(workspace.folder / record.relative_path))
 
 
 def _is_in_place(workspace: Workspace, record: ImageRecord) -> bool:
-    beside = _beside(workspace, record)
-    if beside != record.image.path and beside.exists():
+    """Tell whether an image's files are at their recorded paths, with the same size and modification time.
+
+    The answer is False if the project has moved and a file exists at the image's relative path, because that file is
+    preferred.
+    """
+    from_project = _path_from_project(workspace, record)
+    if from_project != record.image.path and from_project.exists():
         return False
     try:
         return all(size_and_mtime(file.path) == file.size_and_mtime for file in (record.file, *record.file.parts))
@@ -69,17 +82,13 @@ def _is_in_place(workspace: Workspace, record: ImageRecord) -> bool:
         return False
 
 
-def _is_left_behind(workspace: Workspace, record: ImageRecord) -> bool:
+def _has_outdated_relative_path(workspace: Workspace, record: ImageRecord) -> bool:
+    """Tell whether the project has moved while the image stayed, so that the stored relative path is wrong."""
     return record.relative_path != workspace.catalog.relative_path(record.image.path) and record.image.path.exists()
 
 
-def relink(workspace: Workspace, places: Iterable[Path]) -> list[Path]:
-    """Search files and whole folder trees for the images that are lost. Returns where some were found."""
-    lost = [record for record in workspace.records() if workspace.problem(record)]
-    return _adopt(workspace, lost, [path for place in places for path in _files_below(place)])
-
-
 def _files_below(place: Path) -> Iterator[Path]:
+    """Yield `place` itself if it is a file, or else every image file in the folder tree below it."""
     if not place.exists():
         raise InputError(f"{place}: no such file or folder. Check the name and that its drive is connected.")
     if place.is_file():
@@ -88,15 +97,21 @@ def _files_below(place: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if is_image_name(Path(folder, name)))
 
 
-def _adopt(workspace: Workspace, records: list[ImageRecord], candidates: list[Path]) -> list[Path]:
-    look_at = cache(header_hash)
+def _relink_by_content(workspace: Workspace, records: list[ImageRecord], candidates: list[Path]) -> list[Path]:
+    """Relink each image to the first candidate file that has its content.
+
+    Return the new paths of the images that can now be used.
+    """
+    cached_header_hash = cache(header_hash)
     moves = []
     for record in records:
         for path in [*candidates, *([record.image.path] if record.image.parts else [])]:
             with suppress(OSError):
-                if look_at(path) == record.header_hash and has_content(path, record.fingerprint):
+                if cached_header_hash(path) == record.header_hash and has_content(path, record.fingerprint):
                     found = replace(record.image, path=Path(os.path.normpath(path)))
-                    moves.append((record, found.path, tuple(_part(found, part, candidates) for part in found.parts)))
+                    moves.append(
+                        (record, found.path, tuple(_find_extra_file(found, part, candidates) for part in found.parts))
+                    )
                     break
     if moves:
         with workspace.catalog.changing():
@@ -105,8 +120,8 @@ def _adopt(workspace: Workspace, records: list[ImageRecord], candidates: list[Pa
     return [path for record, path, _ in moves if workspace.problem(workspace.record(record.id)) is None]
 
 
-def _part(image: Image, part: ExtraFile, candidates: list[Path]) -> ExtraFile:
-    """Where one of an image's further files is now. As it was, if it is not found."""
+def _find_extra_file(image: Image, part: ExtraFile, candidates: list[Path]) -> ExtraFile:
+    """Find one of an image's extra files by its content, and return its updated record, or the old one if not found."""
     size = part.size_and_mtime.partition(":")[0]
     for path in (image.path_of(part), *candidates):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Reading all of a project's images anew, with other options or by the rules of this release."""
+"""Reading all of a project's images again, with other options or with the rules of this release."""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +18,10 @@ from egeria_al.store.workspace import Workspace
 def reread_images(
     workspace: Workspace, given: Mapping[str, Any], workers: Workers, progress: ProgressCallback
 ) -> list[Path]:
-    """All or none. Returns those that changed."""
+    """Inspect all images again with the `given` options, and update the project's spec and feature cache.
+
+    Either all images are updated or none is. Return the paths of the images that are now read differently.
+    """
     workspace.survey(None)  # raises if there are no images
     old = workspace.records()
     for record in old:
@@ -34,7 +37,7 @@ def reread_images(
     records = [replace(was, image=now.image, options=now.options) for was, now in zip(old, inspected, strict=True)]
     spec = common_spec(records, workspace.spec.recipe.tile_size, workspace.spec.recipe.name)
     if all(new.image.georeference == was.image.georeference for new, was in zip(records, old, strict=True)):
-        spec = replace(spec, resolution=workspace.spec.resolution)  # later flights must not move the tiles
+        spec = replace(spec, resolution=workspace.spec.resolution)  # so that later flights do not change the tile grid
     was_too_dark = workspace.spec.white > GLINT_FACTOR * spec.white
     at_old_white = [replace(r, image=replace(r.image, white=workspace.spec.white)) for r in records]
     if _reads_alike(old, at_old_white, given) and not was_too_dark:
@@ -48,7 +51,7 @@ def reread_images(
     if workspace.inherited and not _reads_alike(old, records, {}):
         settings["inherited_codes"] = None
         warn("The model that the project was started from read its bands in another way, and is no longer used.")
-    changed = [new.image for new, was in zip(records, old, strict=True) if _form(new) != _form(was)]
+    changed = [new.image for new, was in zip(records, old, strict=True) if _reading_key(new) != _reading_key(was)]
     if changed:
         settings["least_model_format"] = max(workspace.least_model_format, 2)
     with workspace.catalog.changing():
@@ -59,12 +62,13 @@ def reread_images(
     return [image.path for image in changed]
 
 
-def _form(record: ImageRecord) -> str:
+def _reading_key(record: ImageRecord) -> str:
+    """Return a text that changes whenever an image's values or georeferencing are read differently."""
     return json.dumps([record.image.reading, record.image.georeference.to_json()], sort_keys=True)
 
 
 def _reads_alike(old: list[ImageRecord], new: list[ImageRecord], given: Mapping[str, Any]) -> bool:
-    """Whether surveyed pixels have the values that they had, so that what was learned from them holds."""
+    """Tell whether surveyed pixels keep their values and positions, so that what was learned from them is valid."""
     values = [[(r.image.bands, r.image.indexes, r.image.encodings, r.image.white) for r in side] for side in (old, new)]
     places = [[r.image.georeference for r in side] for side in (old, new)]
     return values[0] == values[1] and places[0] == places[1] and given.get("white_level") is None

@@ -1,4 +1,4 @@
-"""A project's folder: its database, its settings, and each image's cached tiles."""
+"""An open project folder, which gives access to the database, the settings and each image's cached tiles."""
 
 import getpass
 import os
@@ -38,31 +38,33 @@ INHERITED_MODEL = "inherited.model"
 AUDITED_MODELS = "audited-models"
 CACHE = "cache"
 CACHED_TILES = f"{CACHE}/tiles"
-NAME_DIGITS = 16  # of an image's fingerprint, in the name of its cache
+NAME_DIGITS = 16  # how many digits of an image's fingerprint go into the name of its cache folder
 LABELLER_VARIABLE = "EGERIA_LABELLER"
 USUAL_TARGET = "egeria"
-CATCH_ALLS = ("other", "background", "rest")
+CATCH_ALL_CLASSES = ("other", "background", "rest")
 
 TileIndex = tuple[int, int, int]  # an image's id, and a column and a row of its tiles
 
-_tiling = lru_cache(maxsize=16_384)(InputSpec.tiling)
-_area = lru_cache(maxsize=2)(area_from_wkt)
+_cached_tiling = lru_cache(maxsize=16_384)(InputSpec.tiling)
+_cached_area = lru_cache(maxsize=2)(area_from_wkt)
 
 
 class Inherited(NamedTuple):
-    """The model that a project was started from."""
+    """The model that a project was started from, and how its classes match the project's."""
 
     model: Model
     codes: list[int]  # the project's code for each of its classes
 
 
 def feature_cache(project: Path, record: ImageRecord, tiling: Tiling) -> FeatureCache:
-    """Where a project keeps an image's tiles. They need not be there yet."""
+    """Return the cache of an image's tile features in a project folder. Its files may not exist yet."""
     folder = project / CACHED_TILES / f"{record.fingerprint[:NAME_DIGITS]}-{tiling.key}"
     return FeatureCache(tiling, folder, record.file)
 
 
 class Workspace:
+    """An open project: its database, its logs of labels, audits and edits, its settings and its feature caches."""
+
     def __init__(self, folder: Path, read_only: bool = False) -> None:
         self.folder = folder
         self.is_read_only = read_only
@@ -80,9 +82,9 @@ class Workspace:
             self.name_labeller(os.environ.get(LABELLER_VARIABLE) or None)
 
     def name_labeller(self, name: str | None) -> None:
-        """For the labels and audit answers to come. None means whoever is logged in."""
+        """Set the name that is stored with later labels and audit answers. None means the user's login name."""
         self.is_labeller_named = name is not None
-        self.log.labeller = self.audits.labeller = _login() if name is None else checked_name(name, "labeller")
+        self.log.labeller = self.audits.labeller = _login_name() if name is None else checked_name(name, "labeller")
 
     # Settings
 
@@ -100,59 +102,67 @@ class Workspace:
 
     @property
     def trees(self) -> int | None:
-        """The budget of trees, if one was set."""
+        """The number of trees that pruning may keep, or None if no limit was set."""
         return self.catalog.now.settings.get("trees")
 
     @property
     def strategy(self) -> str:
-        # Without any module's name: opening someone else's project must never import one.
+        """The name of the query strategy."""
+        # Drop any "module:" prefix, because opening someone else's project must never import a module.
         return str(self.catalog.now.settings["strategy"]).rpartition(":")[2]
 
     @property
     def options(self) -> ReadOptions:
+        """The project's default options for reading images."""
         return ReadOptions.from_json(self.catalog.now.settings["options"])
 
     @property
     def spec(self) -> InputSpec:
+        """The bands, value range, resolution and features that the project expects of its images."""
         now = self.catalog.now
         return self.memo.get("spec", lambda: InputSpec.from_json(now.settings["expected"]), now)
 
     @property
     def target(self) -> int:
-        """The code of the class that the work is about. If none was set: egeria, or the last specific one."""
+        """The code of the target class, which is the class that the work is about.
+
+        If no target was set, it is "egeria", or else the last class that is not a catch-all such as "other".
+        """
         classes = self.classes
         if (code := self.catalog.now.settings.get("target")) is not None:
             return int(classes.targets[code])
         if (code := classes.find(USUAL_TARGET)) is not None:
             return code
-        specific = [code for code, name in classes.active.items() if name.casefold() not in CATCH_ALLS]
+        specific = [code for code, name in classes.active.items() if name.casefold() not in CATCH_ALL_CLASSES]
         return max(specific or classes.active)
 
     @property
     def small_class(self) -> int | None:
-        """The code of the class for which the tiles went finer, if they did."""
+        """The code of the class for which the tiles were automatically made smaller, or None if they were not."""
         code = self.catalog.now.settings.get("small_class")
         return None if code is None else int(self.classes.targets[code])
 
     @property
     def colours(self) -> dict[int, Colour]:
-        """For every class code."""
+        """The map colour of every class code: the user's choice, or else the default."""
         chosen = self.catalog.now.settings.get("colours", {})
         codes = range(len(self.classes.names))
         return {code: parse_colour(chosen[str(code)]) if str(code) in chosen else class_colour(code) for code in codes}
 
     @property
     def unit(self) -> AreaUnit:
+        """The unit in which areas are shown."""
         return area_unit(self.catalog.now.settings.get("units", HECTARES.name))
 
     @property
     def area_wkt(self) -> str | None:
-        """The area of interest, as it is stored."""
+        """The area of interest as WKT in longitude and latitude, or None if there is none."""
         return self.catalog.now.settings.get("area")
 
     @property
     def area(self) -> Outlines | None:
-        return _area(self.area_wkt)
+        """The outline of the area of interest, or None if there is none."""
+        return _cached_area(self.area_wkt)
 
     @property
     def zones(self) -> Zones | None:
@@ -165,7 +175,10 @@ class Workspace:
 
     @property
     def inherited(self) -> Inherited | None:
-        """None too while the project's tiles or features differ from that model's."""
+        """The model that the project was started from, or None if there is none.
+
+        It is also None, with a warning, while the project's tile size or features differ from that model's.
+        """
         codes = self.catalog.now.settings.get("inherited_codes")
         if codes is None:
             return None
@@ -188,7 +201,7 @@ class Workspace:
     # Images
 
     def survey(self, name: str | None) -> str:
-        """The stored name of a survey, by default the newest."""
+        """Return the stored spelling of a survey's name, or raise if there is none. None means the newest survey."""
         surveys = self.catalog.now.surveys
         if not surveys:
             raise ProjectError(f"{self.folder}: the project has no images. Add some with `Project.add`.")
@@ -198,20 +211,22 @@ class Workspace:
         return matches[-1]
 
     def records(self, survey: str | None = None) -> list[ImageRecord]:
-        """The images in use, in one survey or in all."""
+        """Return the records of the images in one survey or in all surveys, without the removed images."""
         stored = self.catalog.now.records.values()
         return [record for record in stored if not record.removed and survey in (None, record.survey)]
 
     def record(self, image: int) -> ImageRecord:
+        """Return the record of the image with this id, even if the image was removed."""
         return self.catalog.now.records[image]
 
     def move(self, record: ImageRecord, path: Path, parts: tuple[ExtraFile, ...]) -> None:
+        """Record a new path for an image and its extra files. No file is moved."""
         self.catalog.put_image(
             replace(record, image=replace(record.image, path=path, parts=parts), size_and_mtime=size_and_mtime(path))
         )
 
     def problem(self, record: ImageRecord) -> str | None:
-        """Why an image's file cannot be used, if it cannot."""
+        """Return a message if one of an image's files is missing or has changed, or None if they can be used."""
         try:
             if (path := record.file.changed()) is None:
                 return None
@@ -224,12 +239,13 @@ class Workspace:
         )
 
     def require_file(self, record: ImageRecord) -> None:
+        """Raise `InputError` if one of an image's files is missing or has changed."""
         if problem := self.problem(record):
             raise InputError(problem)
 
     @property
     def lost_images(self) -> frozenset[int]:
-        """Those that have neither their file nor all their cached tiles, so that nothing can be learned from them."""
+        """The ids of the images that cannot be used for training: their file and some cached tiles are gone."""
 
         def find() -> frozenset[int]:
             without_file = [record for record in self.records() if self.problem(record)]
@@ -238,6 +254,7 @@ class Workspace:
         return self.memo.get("lost images", find, self.catalog.now)
 
     def warn_once(self, message: str) -> None:
+        """Give a warning, unless this workspace has given the same one before."""
         if message not in self._warned:
             self._warned.add(message)
             warn(message)
@@ -245,31 +262,33 @@ class Workspace:
     # Tiles
 
     def tiling(self, record: ImageRecord) -> Tiling:
-        return _tiling(self.spec, record.image)
+        """Return an image's grid of tiles under the project's current settings."""
+        return _cached_tiling(self.spec, record.image)
 
     @property
     def tile_sizes(self) -> dict[int, int]:
-        """For each image in use, a tile's side in its own pixels."""
+        """The side of a tile in each image's own pixels, by image id. Removed images are left out."""
         return self.memo.get(
             "tile sizes", lambda: {record.id: self.tiling(record).size for record in self.records()}, self.catalog.now
         )
 
     def tile(self, place: Place) -> Tile:
+        """Convert a place (an image's id and a window) to a public `Tile`."""
         image, window = place
         return Tile(self.record(image).image.path, window)
 
     def tile_window(self, record: ImageRecord, x: int, y: int) -> Window:
-        """The pixels of the tile that holds one."""
+        """Return the pixel window of the tile that contains the pixel at `x`, `y`."""
         tiling = self.tiling(record)
         return tiling.tile_pixels(x // tiling.size, y // tiling.size)
 
     def tile_index(self, place: Place) -> TileIndex:
-        """The present tile that holds the centre of a place."""
+        """Return the index of the tile that contains the centre of a place, at the current tile size."""
         image, window = place
         return tile_index(image, window, self.tiling(self.record(image)).size)
 
     def cache(self, record: ImageRecord, tiling: Tiling | None = None, workers: Workers | None = None) -> FeatureCache:
-        """The image's cached tiles, checked once and rebuilt where they are lost or damaged."""
+        """Return an image's feature cache. On first use, check it and rebuild any lost or damaged parts."""
         tiling = tiling or self.tiling(record)
         key = (record.file, tiling)
         if key not in self._caches:
@@ -281,7 +300,7 @@ class Workspace:
         return self._caches[key]
 
     def drop_stale_cache(self) -> None:
-        """Free the space of tiles made for other settings."""
+        """Delete the cached tiles that were made with other settings than the current ones."""
         records = self.catalog.now.records.values()
         current = {feature_cache(self.folder, record, self.tiling(record)).folder for record in records}
         known = {record.fingerprint[:NAME_DIGITS] for record in records}
@@ -291,7 +310,10 @@ class Workspace:
         self._caches.clear()
 
     def copy_to(self, folder: Path) -> None:
-        """The database comes last, so that an unfinished copy is no project."""
+        """Copy the database, the models and the cached tiles to a new or empty folder.
+
+        The database gets its final name last, so an unfinished copy cannot be opened as a project.
+        """
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise OutputExistsError(f"{folder}: is not empty. Name a new folder for the copy.")
         with atomic_write(folder.resolve() / DATABASE) as draft:
@@ -306,7 +328,8 @@ class Workspace:
                     shutil.copyfile(self.folder / name, folder / name)
 
 
-def _login() -> str | None:
+def _login_name() -> str | None:
+    """Return the user's login name, or None if there is none that can name a labeller."""
     try:
         return checked_name(getpass.getuser(), "labeller")
     except (KeyError, OSError, EgeriaError):  # a container's user may have no name
@@ -314,5 +337,6 @@ def _login() -> str | None:
 
 
 def tile_index(image: int, window: Window, tile_size: int) -> TileIndex:
+    """Return the image id, column and row of the tile that contains the centre of a window."""
     x, y = window.centre
     return image, x // tile_size, y // tile_size
