@@ -1,1 +1,1 @@
-"""A survey's map, its audits, the change between surveys, and checks against the field."""
+"""Mapping a survey, auditing the map, measuring change between surveys, and checking a map against field data."""

@@ -20,33 +20,34 @@ from egeria_al.store.workspace import Workspace
 
 CANNOT_TELL = ("?", "can't tell", "can\N{RIGHT SINGLE QUOTATION MARK}t tell", "cant tell", "cannot tell", "unknown")
 ANSWER = ("answer", "class", "label")
-# A row may lie so many metres from its point: a spreadsheet rounds degrees, and a boat marks where it stopped.
-SAME_POINT = 25
+# A row may lie this many metres from its point, because a spreadsheet rounds degrees and a boat does not stop exactly.
+MOST_METRES_OFF = 25
 
-
-WRITTEN = (GPX, KML)
+WRITTEN = (GPX, KML)  # the formats in which points are written as waypoints, not as a table
 REMARKS = ("answer", "cmt", "desc", "description")
-NUMBERED = re.compile(r"(\d{1,15})(?:[\s:,;=_-]+(.*))?", re.DOTALL)
+NUMBERED_NAME = re.compile(r"(\d{1,15})(?:[\s:,;=_-]+(.*))?", re.DOTALL)
 
 
 class _Row(NamedTuple):
-    place: int  # in the file's table
+    """A point's number and its answer, as read from a file. The text is empty if there is no answer."""
+
+    row_index: int  # the row's index in the file's table
     number: float
     text: str
 
 
 @dataclass(frozen=True)
 class ImportedAnswers:
-    """What came of `Project.import_answers`.
+    """The result of `Project.import_answers`.
 
     Attributes
     ----------
     new : int
-        The answers that were stored.
+        The number of answers that were stored.
     corrected : int
-        How many of those took the place of an earlier one.
+        How many of those replaced an earlier answer.
     blank : int
-        The rows without an answer.
+        The number of rows without an answer.
     audit : int or None
         The number of the audit that the file's first answer belongs to.
     """
@@ -58,15 +59,18 @@ class ImportedAnswers:
 
 
 def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> None:
-    """What the map says is left out, so that it cannot lead the check."""
+    """Write audit points to a table with an empty answer column, or to GPX or KML waypoints.
+
+    The mapped class is left out, so that it cannot influence the answers.
+    """
     check_format(path, WRITTEN)
-    placed = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
+    with_records = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
     if path.suffix.lower() not in WRITTEN:
-        rows = [{"point": p.id, **position(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in placed]
+        rows = [{"point": p.id, **position(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in with_records]
         write_rows(path, "audit", ["point", *POSITION, "answer", "survey"], rows)
         return
     marks = []
-    for point, record in placed:
+    for point, record in with_records:
         require_georeference(record.image.path, record.image.georeference, "waypoints")
         lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
         marks.append(Placemark(str(point.id), float(lon), float(lat)))
@@ -76,25 +80,29 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
 
 
 def import_answers(workspace: Workspace, path: Path, layer: str | None) -> ImportedAnswers:
-    """Store a filled-in file of points, all or nothing."""
+    """Store the answers in a filled-in file of audit points, all or none.
+
+    Raise `InputError` if a row is not a point of this project, lies elsewhere, names an unknown class, or contradicts
+    another row.
+    """
     source = read_records(path, [["point"], ANSWER], "the columns point and answer", layer)
     drawn = {point.id: point for point in workspace.audits.points()}
     are_waypoints = source.table.find(["point"]) is None and source.table.find(["name"]) is not None
     rows = list(_waypoint_rows(workspace, source, drawn) if are_waypoints else _table_rows(source))
     pixels, degrees = source.pair(["x"], ["y"]), source.positions()
     answers: dict[int, int | None] = {}
-    for place, number, text in (row for row in rows if row.text):
-        where = f"{path}, {source.table.unit} {source.table.lines[place]}"
+    for index, number, text in (row for row in rows if row.text):
+        where = f"{path}, {source.table.unit} {source.table.lines[index]}"
         point = drawn.get(number)  # type: ignore[call-overload]
-        # A blank coordinate is NaN, and differs from nothing.
-        if point is None or (pixels and (abs(pixels[0][place] - point.x) > 0 or abs(pixels[1][place] - point.y) > 0)):
+        # A blank coordinate is NaN. Every comparison with NaN is false, so such a row passes these checks.
+        if point is None or (pixels and (abs(pixels[0][index] - point.x) > 0 or abs(pixels[1][index] - point.y) > 0)):
             raise InputError(
                 f"{where}: point {number:.15g} is not from this project's audits. Export the points again."
             )
         if (
             degrees
             and not pixels
-            and (metres := _metres_off(workspace, point, *(d[place] for d in degrees))) > SAME_POINT
+            and (metres := _metres_off(workspace, point, *(d[index] for d in degrees))) > MOST_METRES_OFF
         ):
             raise InputError(
                 f"{where}: lies {metres:,.0f} m from this project's point {point.id}. Answer there, or remove it."
@@ -118,6 +126,7 @@ def import_answers(workspace: Workspace, path: Path, layer: str | None) -> Impor
 
 
 def _table_rows(source: Records) -> Iterator[_Row]:
+    """Read the point number and the answer from each row of a table."""
     numbers, texts = source.numbers(["point"]), source.texts(ANSWER)
     if numbers is None or texts is None:
         raise InputError(
@@ -127,14 +136,18 @@ def _table_rows(source: Records) -> Iterator[_Row]:
 
 
 def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, PointRecord]) -> Iterator[_Row]:
-    """A GPS unit's file also holds its other waypoints, and remarks that the unit made itself."""
+    """Yield the point number and the answer of each waypoint that is named after an audit point.
+
+    A GPS unit's file also holds other waypoints, which are left out with a warning. It also holds remarks that the unit
+    wrote itself, so a remark that is a valid answer is preferred.
+    """
     others = 0
-    for place, (number, remarks) in enumerate(numbers_and_remarks(source)):
+    for index, (number, remarks) in enumerate(numbers_and_remarks(source)):
         answers = [remark for remark in remarks if _is_answer(workspace, remark)]
         if number is None or not (number in drawn or answers):
             others += 1
         else:
-            yield from (_Row(place, number, text) for text in answers or remarks[:1] or [""])
+            yield from (_Row(index, number, text) for text in answers or remarks[:1] or [""])
     if others == len(source.table.rows):
         raise InputError(f"{source.table.path}: no name begins with a point's number. Export the points again.")
     if others:
@@ -142,10 +155,12 @@ def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, Point
 
 
 def _is_answer(workspace: Workspace, text: str) -> bool:
+    """Tell whether a text is the name of a class or a way to write "can't tell"."""
     return workspace.classes.find(text) is not None or name_key(text) in CANNOT_TELL
 
 
 def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float) -> float:
+    """Return the distance in metres from an audit point to a position, or 0 if its image is not georeferenced."""
     georeference = workspace.record(point.image).image.georeference
     if not georeference.on_earth:
         return 0
@@ -154,11 +169,11 @@ def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float
 
 
 def numbers_and_remarks(rows: Records) -> list[tuple[int | None, list[str]]]:
-    """For each waypoint: the number that its name begins with, and all else that was written on it."""
+    """Return, for each waypoint, the number that its name begins with (or None) and all its other texts."""
     columns = [texts for heading in REMARKS if (texts := rows.texts([heading]))]
     found = []
     for row, name in enumerate(rows.texts(["name"]) or [""] * len(rows.table.rows)):
-        match = NUMBERED.fullmatch(name)
+        match = NUMBERED_NAME.fullmatch(name)
         remarks = [match[2] or "" if match else "", *(column[row] for column in columns)]
         plain = (plain_text(remark) for remark in remarks)
         found.append((int(match[1]) if match else None, list(filter(None, plain))))

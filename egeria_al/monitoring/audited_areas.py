@@ -1,4 +1,4 @@
-"""Which audits speak for a piece of ground today, and what they say of it."""
+"""Finding the audits that currently apply to a site, and estimating its areas and change from them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,41 +12,50 @@ from egeria_al.monitoring.samples import CANNOT_TELL, answers_to_settle, verdict
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
-# An audit speaks for ground that is within this part of what it sampled. The rest may hold anything.
-OTHER_GROUND = 0.01
+# An audit applies to a site whose area differs from the sampled area by at most this share.
+# The intervals are widened, because the ground that differs may be of any class.
+AREA_TOLERANCE = 0.01
 
 
 class Site(NamedTuple):
-    """Some zones together, or with None all of a survey; and how much of that is mapped."""
+    """Ground to estimate for: some zones together, or a whole survey if `outlines` is None, and its mapped area."""
 
     outlines: list[str] | None  # as WKT
     hectares: float
 
 
 class Evidence(NamedTuple):
+    """The strata of one audit that apply to a site."""
+
     results: AuditResults
     strata: Array
-    hectares: float  # that were sampled
+    hectares: float  # the area that these strata sampled
     site: Site
 
     def in_hectares(self, share: Interval, least: float = 0) -> Interval:
-        """`least` is what a hectare that was not sampled may be worth."""
+        """Convert a share of the sampled area to hectares of the site, widening the interval if the areas differ.
+
+        `least` is the lowest value that the share can have: 0 for an area, and -1 for a net change.
+        """
         area = share.scaled(self.hectares)
-        other = abs(self.site.hectares - self.hectares)
-        other = other if other > 1e-6 * self.hectares else 0
+        mismatch = abs(self.site.hectares - self.hectares)
+        mismatch = mismatch if mismatch > 1e-6 * self.hectares else 0
         if self.site.hectares > self.hectares:
-            return Interval(area.value, area.low + least * other, area.high + other)
-        return Interval(area.value, max(area.low - other, least * self.hectares), area.high - least * other)
+            return Interval(area.value, area.low + least * mismatch, area.high + mismatch)
+        return Interval(area.value, max(area.low - mismatch, least * self.hectares), area.high - least * mismatch)
 
     def area(self, code: int, factor: float = 1) -> Interval:
-        """From an audit of areas, with so many times its answers."""
-        place = list(self.results.workspace.classes.active).index(code)
-        return self.in_hectares(self.results.sample(self.strata).grown(factor).share(place))
+        """Estimate a class's hectares from an audit of areas, as if it had `factor` times as many answers."""
+        index = list(self.results.workspace.classes.active).index(code)
+        return self.in_hectares(self.results.sample(self.strata).grown(factor).share(index))
 
 
 @dataclass(frozen=True)
 class AuditedChange:
-    """In hectares. Gain and loss take the same points on both dates."""
+    """The audited change of one class, in hectares.
+
+    `gain` and `loss` are None unless the same places were answered on both dates.
+    """
 
     net: Interval
     before: Interval
@@ -57,19 +66,23 @@ class AuditedChange:
     more_answers: int | None = None
 
     def backwards(self) -> "AuditedChange":
-        """The same change from its second date to its first."""
+        """Return the same change with its two dates swapped."""
         net = Interval(0 - self.net.value, 0 - self.net.high, 0 - self.net.low)  # a plain minus would give -0.0
         return replace(self, net=net, before=self.after, after=self.before, gain=self.loss, loss=self.gain)
 
 
 def audits_between(workspace: Workspace, one: str, other: str) -> list[AuditRecord]:
-    """The audits of change of two surveys, whichever each took for the earlier. The latest comes first."""
+    """Return the audits of change between two surveys, in either direction, with the latest first."""
     audits = [*workspace.audits.of_survey(one, other), *workspace.audits.of_survey(other, one)]
     return sorted(audits, key=lambda audit: -audit.id)
 
 
 class AuditedAreas:
-    """The latest audit that fits is used for each site, so a later one of a few zones hides no other."""
+    """Estimates the areas and the change of sites from a project's audits.
+
+    Each site uses the latest audit that applies to it. So a later audit of a few zones does not hide an earlier audit
+    of the other zones.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -78,35 +91,41 @@ class AuditedAreas:
         self._used: dict[int, AuditResults] = {}
 
     def area(self, survey: str, site: Site, code: int) -> Interval | None:
-        """By an audit of the survey, or else by one of its change."""
-        if evidence := self._evidence(survey, None, site):
+        """Estimate a class's hectares at a site from an audit of the survey, or else from an audit of change.
+
+        Return None if no audit applies.
+        """
+        if evidence := self._find_evidence(survey, None, site):
             return evidence.area(code)
         for other in self._workspace.catalog.now.surveys:
-            if evidence := self._evidence(survey, other, site):
+            if evidence := self._find_evidence(survey, other, site):
                 date = samples.AFTER if evidence.results.audit.survey == survey else samples.BEFORE
                 return evidence.in_hectares(evidence.results.paired_sample(code, evidence.strata).mean(date))
         return None
 
     def has_change_of(self, survey: str) -> bool:
-        """Whether an audit of change with enough answers has this survey for one of its dates."""
-        return any(any(self._results(survey, other)) for other in self._workspace.catalog.now.surveys)
+        """Tell whether this survey is one of the two dates of an audit of change that has enough answers."""
+        return any(any(self._usable_results(survey, other)) for other in self._workspace.catalog.now.surveys)
 
     def change(self, before: str, after: str, site: Site) -> dict[int, AuditedChange]:
-        """For each class: by an audit of these two dates in either order, or else by one of each survey."""
+        """Estimate the change of each class at a site, by class code. The result is empty if no audit applies.
+
+        It uses an audit of change between the two surveys, in either direction, or else one audit of each survey.
+        """
         codes = self._workspace.classes.active
-        if paired := self._evidence(after, before, site):
+        if paired := self._find_evidence(after, before, site):
             self._used[paired.results.audit.id] = paired.results
-            found = {code: _from_pairs(paired, code) for code in codes}
+            found = {code: _change_from_pairs(paired, code) for code in codes}
             is_backwards = paired.results.audit.survey == before
             return {code: change.backwards() if is_backwards else change for code, change in found.items()}
-        old, new = self._evidence(before, None, site), self._evidence(after, None, site)
+        old, new = self._find_evidence(before, None, site), self._find_evidence(after, None, site)
         if old is None or new is None:
             return {}
         self._used |= {evidence.results.audit.id: evidence.results for evidence in (old, new)}
-        return {code: _from_two_audits(old, new, code) for code in codes}
+        return {code: _change_from_two_audits(old, new, code) for code in codes}
 
     def notes(self, before: str, after: str) -> Iterator[str]:
-        """On the audits behind the changes that were asked for."""
+        """Yield notes on the audits that `change` has used so far, and on the latest audit of change if unused."""
         used = list(self._used.values())
         if used:
             names = (f"audit {r.audit.id} ({r.answered.sum() * r.audit.answers_a_place} answers)" for r in used)
@@ -123,16 +142,20 @@ class AuditedAreas:
             )
             yield f"Audit {latest.id} of this change is not used: {reason}."
 
-    def _evidence(self, survey: str, other: str | None, site: Site) -> Evidence | None:
-        for results in self._results(survey, other):
+    def _find_evidence(self, survey: str, other: str | None, site: Site) -> Evidence | None:
+        """Find the latest usable audit that sampled this site: of `survey` alone, or of its change with `other`."""
+        for results in self._usable_results(survey, other):
             strata = results.strata_for(site.outlines)
             hectares = None if strata is None else results.hectares(strata)
-            if strata is not None and hectares and abs(site.hectares - hectares) <= OTHER_GROUND * hectares:
+            if strata is not None and hectares and abs(site.hectares - hectares) <= AREA_TOLERANCE * hectares:
                 return Evidence(results, strata, hectares, site)
         return None
 
-    def _results(self, survey: str, other: str | None) -> Iterator[AuditResults]:
-        """Of the audits that have enough answers, the latest first: of the survey alone, or of it and `other`."""
+    def _usable_results(self, survey: str, other: str | None) -> Iterator[AuditResults]:
+        """Yield the results of the audits that have enough answers, with the latest first.
+
+        These are the survey's audits of areas, or with `other` the audits of change between the two surveys.
+        """
         if (survey, other) not in self._audits:
             self._audits[survey, other] = (
                 self._workspace.audits.of_survey(survey)[::-1]
@@ -146,7 +169,8 @@ class AuditedAreas:
                 yield self._counted[audit.id]
 
 
-def _from_pairs(evidence: Evidence, code: int) -> AuditedChange:
+def _change_from_pairs(evidence: Evidence, code: int) -> AuditedChange:
+    """Estimate a class's change, gain and loss from an audit of change."""
     sample = evidence.results.paired_sample(code, evidence.strata)
 
     def net_with(factor: float) -> Interval:
@@ -154,18 +178,23 @@ def _from_pairs(evidence: Evidence, code: int) -> AuditedChange:
 
     outcomes = samples.BEFORE, samples.AFTER, samples.GAIN, samples.LOSS
     before, after, gain, loss = (evidence.in_hectares(sample.mean(each)) for each in outcomes)
-    return _settled(AuditedChange(net_with(1), before, after, gain, loss, 2 * sample.size), net_with)
+    return _with_answers_needed(AuditedChange(net_with(1), before, after, gain, loss, 2 * sample.size), net_with)
 
 
-def _from_two_audits(old: Evidence, new: Evidence, code: int) -> AuditedChange:
+def _change_from_two_audits(old: Evidence, new: Evidence, code: int) -> AuditedChange:
+    """Estimate a class's net change as the difference between two independent audits of areas."""
+
     def net_with(factor: float) -> Interval:
         return difference(new.area(code, factor), old.area(code, factor))
 
     answers = sum(evidence.results.sample(evidence.strata).size for evidence in (old, new))
-    return _settled(AuditedChange(net_with(1), old.area(code), new.area(code), None, None, answers), net_with)
+    return _with_answers_needed(
+        AuditedChange(net_with(1), old.area(code), new.area(code), None, None, answers), net_with
+    )
 
 
-def _settled(change: AuditedChange, net_with: Callable[[float], Interval]) -> AuditedChange:
+def _with_answers_needed(change: AuditedChange, net_with: Callable[[float], Interval]) -> AuditedChange:
+    """Return the change with `more_answers` filled in, if it has no verdict yet."""
     if verdict_of(change.net) != CANNOT_TELL:
         return change
     return replace(change, more_answers=answers_to_settle(net_with, change.answers))

@@ -32,7 +32,8 @@ from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
 from egeria_al.store.workspace import Workspace
 
-USUAL_POINTS, USUAL_PLACES, USUAL_A_ZONE = 200, 100, 50
+# The default sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
+USUAL_POINTS, USUAL_PLACES, USUAL_PER_ZONE = 200, 100, 50
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,15 @@ class Audit:
     Attributes
     ----------
     number : int
-        Its number in the project, by which `audit=` names it.
+        The audit's number in the project, which `audit=` takes.
     survey : str
         The survey that it samples.
     begun : str
-        When, in UTC, as 2027-06-30T12:00:00Z.
+        The time at which it was started, in UTC, such as 2027-06-30T12:00:00Z.
     model : str
         The id of the model whose map it samples.
     zones : list of str, or None
-        The zones that it keeps to; None for the whole survey.
+        The zones that it is limited to; None for the whole survey.
     points, answered : int
         How many points it has, and how many of them have an answer, "can't tell" included. An audit of change has
         two for each place.
@@ -73,16 +74,16 @@ class Audit:
 
 @dataclass(frozen=True)
 class ExpectedWidth:
-    """How wide the target's 95% interval should be on some ground, if the map is about as good as maps usually are.
+    """The expected width of the target's 95% interval on some ground, if the map has typical error rates.
 
     Attributes
     ----------
     points : int
-        The points that fall there. In an audit of change, each takes two answers.
+        The number of points on that ground. In an audit of change, each takes two answers.
     share : float
-        From the interval's low end to its high end, as a part of that ground.
+        The distance from the interval's low end to its high end, as a fraction of that ground's area.
     hectares : float or None
-        The same in hectares; None without georeferencing or a pixel size.
+        The same width in hectares; None without georeferencing or a pixel size.
     """
 
     points: int
@@ -92,16 +93,16 @@ class ExpectedWidth:
 
 @dataclass(frozen=True)
 class AuditPlan:
-    """What a number of points will buy. Made by `Project.plan_audit`.
+    """The interval widths to expect from an audit of a given size. Made by `Project.plan_audit`.
 
     Attributes
     ----------
     target : str
-        The class whose area, or net change, the widths are of.
+        The class whose area, or net change, the intervals are for.
     whole : ExpectedWidth
-        For all the sampled ground. Its `points` are the audit's.
+        The width for all the sampled ground. Its `points` is the size of the audit.
     zones : dict of str to ExpectedWidth
-        For each zone that gets points of its own.
+        The width for each zone that gets points of its own.
     """
 
     target: str
@@ -111,37 +112,41 @@ class AuditPlan:
 
 @dataclass(frozen=True)
 class AuditRequest:
+    """The arguments of a call that plans, starts or continues an audit."""
+
     survey: str
     before: str | None  # for an audit of change
     zones: Zones | None
     model: Model | None
     new: bool
     progress: ProgressCallback
-    audit: AuditRecord | None  # to go on with, whatever has changed since
+    audit: AuditRecord | None  # an audit to continue, even if the map has changed since
 
     @property
     def surveys(self) -> list[str]:
+        """The surveys to sample: one, or the earlier and the later for an audit of change."""
         return [self.before, self.survey] if self.before else [self.survey]
 
 
 def summarise(workspace: Workspace, audit: AuditRecord) -> Audit:
+    """Convert a stored audit to a public `Audit`, with its counts of points and answers."""
     points = workspace.audits.points(audit.id)
     zones = None if audit.design.zones is None else list(audit.design.zones)
     answered = sum(point.is_answered for point in points)
-    people = workspace.audits.labellers(audit.id)
-    return Audit(audit.id, audit.survey, audit.time, audit.model, zones, len(points), answered, audit.before, people)
+    labellers = workspace.audits.labellers(audit.id)
+    return Audit(audit.id, audit.survey, audit.time, audit.model, zones, len(points), answered, audit.before, labellers)
 
 
 def draw_points(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[Point]:
-    """See `Project.audit`."""
-    points = store.workspace.audits.points(_drawn(store, request, count, seed))
+    """Start or continue an audit of areas, and return its unanswered points. See `Project.audit`."""
+    points = store.workspace.audits.points(_start_or_extend(store, request, count, seed))
     return [_as_point(store.workspace, point) for point in points if not point.is_answered]
 
 
 def draw_pairs(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[PointPair]:
-    """See `Project.audit_change`."""
+    """Start or continue an audit of change, and return the pairs that lack an answer. See `Project.audit_change`."""
     workspace = store.workspace
-    points = workspace.audits.points(_drawn(store, request, count, seed))
+    points = workspace.audits.points(_start_or_extend(store, request, count, seed))
     return [
         PointPair(_as_point(workspace, before), _as_point(workspace, after))
         for before, after in zip(points[::2], points[1::2], strict=True)
@@ -150,54 +155,61 @@ def draw_pairs(store: FeatureStore, request: AuditRequest, count: int, seed: int
 
 
 def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, width: float | None) -> AuditPlan:
-    """See `Project.plan_audit`."""
+    """Predict the interval widths for `count` points, or find the points for a `width`. See `Project.plan_audit`."""
     workspace = store.workspace
     if width is not None and (count is not None or not 0 < width <= 1):
         raise ArgumentError("Give either a number of points, or a width over 0 and up to 1 (on the command line, 100).")
     if count is not None:
         _check_size(count)
     previous = request.audit or workspace.audits.latest(request.survey, request.before)
-    audit = previous if previous and _goes_on(store, previous, request) else None
-    design = audit.design if audit else _frame_anew(store, request, previous)[0].design
-    held = _held(workspace, audit) if audit else None
+    audit = previous if previous and _should_continue(store, previous, request) else None
+    design = audit.design if audit else _frame_new_audit(store, request, previous)[0].design
+    held = _places_per_stratum(workspace, audit) if audit else None
     target = workspace.target if design.target is None else design.target
     name = workspace.classes.names[workspace.classes.targets[target]]
 
     def plan_for(points: int) -> AuditPlan:
         if held is not None:
-            return plan(design, held, points, target, name)
+            return _plan_design(design, held, points, target, name)
         suited = design_for_points(design, points)
-        return plan(suited, np.zeros(len(suited.strata), int), points, target, name)
+        return _plan_design(suited, np.zeros(len(suited.strata), int), points, target, name)
 
     if width is not None:
         count = points_for_width(plan_for, width, points_for_zones(design) if held is None else int(held.sum()))
     return plan_for(count or (usual_points(design) if held is None else int(held.sum())))
 
 
-def _drawn(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> int:
-    """The number of the audit, which has at least so many places now."""
+def _start_or_extend(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> int:
+    """Start a new audit or extend the current one, so that it has at least `count` places. Return its number."""
     workspace = store.workspace
     _check_size(count, seed)
     audit = request.audit or workspace.audits.latest(request.survey, request.before)
-    if audit is None or not _goes_on(store, audit, request):
+    if audit is None or not _should_continue(store, audit, request):
         return _start(store, request, count, seed, previous=audit)
     if not request.audit and _is_outdated(store, audit, request):
         warn(
             f"Going on with the audit of map {audit.model}, from before the last changes. "
             "`new=True` starts a fresh one."
         )
-    if _held(workspace, audit).sum() < count:
+    if _places_per_stratum(workspace, audit).sum() < count:
         _extend(workspace, audit, frame_stored_audit(workspace, audit, request.progress), count, seed)
     return audit.id
 
 
 def _check_size(count: int, seed: int = 0) -> None:
+    """Raise if the number of points or the seed is out of range."""
     limits.check("The audit", "points", count, limits.AUDIT_POINTS, "Ask for fewer.")
     if count < 1 or seed < 0:
         raise ArgumentError("An audit needs 1 point or more, and a seed of 0 or more. 200 points is a usual size.")
 
 
-def _goes_on(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
+def _should_continue(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
+    """Tell whether a request continues this audit, and does not start a new one.
+
+    An audit that the request names is always continued; raise if its images are now read or georeferenced differently.
+    Otherwise a new audit starts if the request asks for one, for another model or for other zones, if the images no
+    longer fit, or if this audit is both finished and outdated.
+    """
     workspace = store.workspace
     still_fits = validity(workspace, audit.design).is_current
     if request.audit:
@@ -213,6 +225,7 @@ def _goes_on(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> 
 
 
 def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
+    """Tell whether the images, area of interest, hand edits, zones or model have changed since an audit began."""
     workspace, design = store.workspace, audit.design
     if any(MapInputs.sampled(design, each) != MapInputs.present(workspace, each.survey) for each in design.maps):
         return True
@@ -225,7 +238,13 @@ def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest)
     return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
 
 
-def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecord | None) -> tuple[FramedDesign, Model]:
+def _frame_new_audit(
+    store: FeatureStore, request: AuditRequest, previous: AuditRecord | None
+) -> tuple[FramedDesign, Model]:
+    """Build the design and sampling frame for a new audit, and return them with the model that made the maps.
+
+    Unless the request gives zones or sets `new`, the zones that limited the `previous` audit limit this one too.
+    """
     workspace = store.workspace
     if request.before:
         check_comparable(workspace, request.before, request.survey)
@@ -238,8 +257,12 @@ def _frame_anew(store: FeatureStore, request: AuditRequest, previous: AuditRecor
 
 
 def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, previous: AuditRecord | None) -> int:
+    """Store a new audit with `count` places and a copy of its model, and return its number.
+
+    Warn if it follows a previous audit, if the zones get too few points, or if the two flights are far out of line.
+    """
     workspace = store.workspace
-    framed, model = _frame_anew(store, request, previous)
+    framed, model = _frame_new_audit(store, request, previous)
     design = design_for_points(framed.design, count)
     model.save(audited_model_path(workspace, model.id))
     with workspace.database.transaction():
@@ -261,49 +284,57 @@ def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, pr
 
 
 def _scope(design: SamplingDesign) -> str:
+    """Return a phrase for messages that names the map and the ground which an audit samples."""
     has_edits = any(sampled.edits for sampled in design.maps)
     return (
         f"map {design.map.model}{' with its hand edits' if has_edits else ''}{' in the zones' if design.zones else ''}"
     )
 
 
-def _held(workspace: Workspace, audit: AuditRecord) -> Array:
-    """How many places each stratum has."""
+def _places_per_stratum(workspace: Workspace, audit: AuditRecord) -> Array:
+    """Count the places that an audit has in each stratum."""
     places = workspace.audits.points(audit.id)[:: audit.answers_a_place]
     return np.bincount(np.array([point.stratum for point in places], int), minlength=len(audit.design.strata))
 
 
 def _extend(workspace: Workspace, audit: AuditRecord, framed: FramedDesign, count: int, seed: int) -> None:
+    """Draw and store random places until an audit has `count` of them."""
     design = audit.design
     # In one transaction, so that two processes do not both add the points that are lacking.
     with workspace.database.transaction():
-        held = _held(workspace, audit)
+        held = _places_per_stratum(workspace, audit)
         target = workspace.target if design.target is None else design.target
         counts = strata_of(design, target).allocate(held, count) - held
         rng = np.random.default_rng([seed, audit.id, held.sum()])
-        # In random order, so that the order gives nothing away and stopping early leaves a random sample.
+        # Shuffle, so that the order does not reveal the mapped class and stopping early leaves a random sample.
         strata = rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist()
         points = []
         for (index, x, y), stratum in zip(framed.frame.pick(design.strata, strata, rng), strata, strict=True):
             image_map = framed.maps[-1].image_maps[index]
             if design.earlier:
-                twin = framed.maps[0].locate(image_map.georeference, x, y)
-                assert twin is not None  # the frame holds only shared ground
-                points.append((twin[0].number, *twin[1:], stratum))
+                counterpart = framed.maps[0].locate(image_map.georeference, x, y)
+                assert counterpart is not None  # the frame holds only shared ground
+                points.append((counterpart[0].number, *counterpart[1:], stratum))
             points.append((image_map.number, x, y, stratum))
         workspace.audits.add_points(audit.id, points)
 
 
 def _as_point(workspace: Workspace, point: PointRecord) -> Point:
+    """Convert a stored point to a public `Point`."""
     return Point(workspace.record(point.image).image.path, point.x, point.y, point.id, point.audit)
 
 
 def usual_points(design: SamplingDesign) -> int:
-    usual = max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_A_ZONE * len(zone_strata(design)))
+    """Return the default size of an audit, which grows with the number of zones."""
+    usual = max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_PER_ZONE * len(zone_strata(design)))
     return min(usual, limits.AUDIT_POINTS)
 
 
-def plan(design: SamplingDesign, held: Array, points: int, target: int, name: str) -> AuditPlan:
+def _plan_design(design: SamplingDesign, held: Array, points: int, target: int, name: str) -> AuditPlan:
+    """Predict the interval widths of a design with `points` places, from the map's expected error rates.
+
+    `held` is the number of places that each stratum has already. `name` is the name of the target class.
+    """
     strata = strata_of(design, target)
     counts = strata.allocate(held, points)
     if design.earlier:
@@ -325,7 +356,11 @@ def plan(design: SamplingDesign, held: Array, points: int, target: int, name: st
 
 
 def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: int) -> int:
-    """The fewest with which every zone's interval, and the whole's, should be that narrow."""
+    """Find the fewest points, from `least` up, with which no expected interval is wider than `width`.
+
+    That covers the interval of the whole ground and that of every zone. Raise if it takes more points than an audit may
+    have.
+    """
     least = max(least, FEWEST_ANSWERS)
 
     def suffices(more: int) -> bool:
@@ -340,7 +375,10 @@ def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: 
 
 
 def _pair_chances(mapped: Array, errors: Array) -> Array:
-    """A wrong stratum is wrong on one date or on the other."""
+    """Return the probability of each of the nine pairs of answers in each stratum.
+
+    An error is assumed to be on only one of the two dates, each with equal probability.
+    """
     before, after = np.divmod(mapped, 3)
     rows = np.arange(len(mapped))
     chances = np.zeros((len(mapped), len(NET.most)))

@@ -1,4 +1,4 @@
-"""What changed between two surveys, on the ground that both cover."""
+"""Measuring the change between two surveys, on the ground that both cover."""
 
 import math
 from collections.abc import Iterator
@@ -41,11 +41,11 @@ from egeria_al.store.workspace import Workspace
 UNFAMILIAR = "unfamiliar imagery"
 MAPPED_NOTE = "Mapped figures count the maps' pixels: an error in either map, or a shift between them, shows as change."
 
-
-# Of a class's earlier area. An error of a fifth must not pass in silence, and sure pixels add some of their own.
+# A mapped change is doubtful if its unsure part is over this share of the class's earlier area. An error of a fifth
+# must give a warning, and the limit is lower than that because confident pixels add some errors too.
 DOUBTFUL_SHARE = 1 / 6
 DOUBTFUL = "doubtful"
-# An offset matters if it alone shows this part of the target's earlier area as lost, and as much as gained.
+# An offset gets a warning if it alone makes this share of the target's earlier area seem lost, and as much gained.
 OFFSET_SHARE = 0.1
 
 
@@ -56,25 +56,25 @@ class ClassChange:
     Attributes
     ----------
     gained, lost, unchanged : float
-        Mapped figures: an error in either map shows as change.
+        The areas counted on the maps. An error in either map shows as change.
     audited_net : Interval or None
-        The net change by an audit of change, or else by an audit of each survey over the same ground.
+        The net change from an audit of change, or else from an audit of each survey over the same ground.
     unsure : float
-        The part of `gained` or of `lost`, whichever is more, that lies where either map's confidence is under 65%.
+        The area gained or the area lost where either map's confidence is under 65%, whichever is larger.
     warning : str or None
-        Why the mapped figures must not be taken as they stand: a survey is unchecked, a tenth of one is unlike
-        anything labelled, or `unsure` is over a sixth of the class's earlier area.
+        The reason not to trust the mapped figures, if there is one: a survey is unchecked, a tenth of a survey is
+        unlike anything labelled, or `unsure` is over a sixth of the class's earlier area.
     audited_gain, audited_loss : Interval or None
-        Only an audit of change gives these.
+        The area gained and the area lost. Only an audit of change gives these.
     audited_before, audited_after : Interval or None
-        The class's area on each date, by the same answers as `audited_net`.
+        The class's area on each date, from the same answers as `audited_net`.
     verdict : {"fell", "grew", "cannot tell yet"}
         Whether `audited_net` lies wholly below or above zero. Mapped figures never decide it.
     answers : int
-        The audit answers on this ground.
+        The number of audit answers on this ground.
     more_answers : int or None
-        About how many more on this ground would give a verdict. None if there is a verdict or no audit, or if the
-        change is too small for 10,000 to settle.
+        About how many more answers on this ground would give a verdict. None if there is a verdict or no audit, or
+        if the change is too small for 10,000 more answers to settle.
     """
 
     gained: float
@@ -99,25 +99,25 @@ class Change:
     Attributes
     ----------
     before, after : str
-        The surveys.
+        The names of the earlier and the later survey.
     models : (str, str)
-        The id of the model that mapped each.
+        The id of the model that mapped each survey.
     shared_hectares : float
-        The ground that both cover.
+        The area that both surveys cover.
     classes : dict of str to ClassChange
         Each class's change on all that ground.
     zones : dict
         The same for each zone; None for a zone that the surveys do not both cover.
     notes : list of str
-        To be read with the figures.
+        Remarks that should be read with the figures.
     standings : dict of str to Standing
-        How far each survey's map rests on labels of its own.
+        How far each survey's map is based on that survey's own labels.
     warnings : list of str
-        What stands against the target class's figures, and what to do about it.
+        Reasons not to trust the target class's figures, and what to do about them.
     offset_metres : float or None
-        How far apart the flights' georeferencing puts the same ground; None if the imagery does not show it.
+        The offset between the georeferencing of the two flights; None if it cannot be measured in the imagery.
     zone_hectares : dict of str to float
-        The ground that both surveys cover in each zone.
+        The area that both surveys cover in each zone.
     zones_overlap : bool
         Whether some ground lies in two zones, so that their figures add up to more than the whole.
     """
@@ -137,12 +137,12 @@ class Change:
     _pair: MapPair = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the figures as plain values.
+        """Return the figures as plain values that can be written as JSON.
 
         Returns
         -------
         dict
-            What `egeria change --json` prints, but for the paths of the maps.
+            What `egeria change --json` prints, without the paths of the maps.
         """
 
         def plain(classes: dict[str, ClassChange]) -> dict[str, Any]:
@@ -163,7 +163,7 @@ class Change:
         }
 
     def map_paths(self, name: str, folder: PathLike) -> list[Path]:
-        """Say where `write_maps` would write.
+        """Return the paths that `write_maps` would write, without writing anything.
 
         Parameters
         ----------
@@ -175,11 +175,11 @@ class Change:
         Returns
         -------
         list of Path
-            One for each image of the later survey that is in the area of interest.
+            One path for each image of the later survey that is in the area of interest.
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If there is no such class.
         """
         self._pair.classes.code(name)
@@ -204,8 +204,10 @@ class Change:
 
         Raises
         ------
-        EgeriaError
-            If there is no such class, or a file cannot be written.
+        ArgumentError
+            If there is no such class.
+        OutputError
+            If a file cannot be written.
         """
         code = self._pair.classes.code(name)
         paths = self.map_paths(name, folder)
@@ -213,13 +215,16 @@ class Change:
         legend = Legend(names, " ".join(self.models), CHANGE_COLOURS)
         for index, (image_map, path) in enumerate(zip(self._pair.later.image_maps, paths, strict=True)):
             windows = list(image_map.bounds.split(BLOCK, BLOCK))
-            blocks = compress_blocks(partial(self._kinds, index, code), windows, BLOCK, image_map.bounds, Workers())
+            blocks = compress_blocks(
+                partial(self._read_kinds, index, code), windows, BLOCK, image_map.bounds, Workers()
+            )
             Raster(image_map.bounds, image_map.georeference, legend, f"{self.before} to {self.after}", {}).write(
                 path, blocks
             )
         return paths
 
-    def _kinds(self, index: int, code: int, window: Window) -> Array:
+    def _read_kinds(self, index: int, code: int, window: Window) -> Array:
+        """Read the kind of change of one class at each pixel, in a window of a later image map."""
         return kinds_of_change(*self._pair.read(index, window)[:2], code)
 
 
@@ -229,37 +234,37 @@ def compare_surveys(
     after: str,
     zones: Zones | None,
     model: Model | None,
-    report: ProgressCallback,
+    progress: ProgressCallback,
 ) -> tuple[Change, MapPair]:
-    """Measure the change between two surveys, and return it with the maps that it rests on."""
+    """Measure the change between two surveys, and return it with the two maps that it was measured on."""
     workspace = store.workspace
     check_comparable(workspace, before, after)
-    first = survey_map(store, before, zones, model, RunOptions(progress_stage(report, 0, 0.4)))
-    second = survey_map(store, after, zones, model, RunOptions(progress_stage(report, 0.4, 0.8)))
+    first = survey_map(store, before, zones, model, RunOptions(progress_stage(progress, 0, 0.4)))
+    second = survey_map(store, after, zones, model, RunOptions(progress_stage(progress, 0.4, 0.8)))
     if second.mosaic.zones is None and (audits := audits_between(workspace, before, after)):
         sites = zones_from_wkt(audits[0].design.outlines or None)
         second = replace(second, mosaic=replace(second.mosaic, zones=sites, keeps_to_zones=False))
     pair = MapPair(first, second, workspace.classes)
-    totals = pair.totals(progress_stage(report, 0.8, 1))
+    totals = pair.totals(progress_stage(progress, 0.8, 1))
     if (shared := float(totals[None][0].sum())) == 0:
         raise no_shared_ground(before, after, zones is not None)
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
     doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]
-    for_all = f"{' and '.join(unchecked)} unchecked" if unchecked else UNFAMILIAR if doubts else None
+    common_warning = f"{' and '.join(unchecked)} unchecked" if unchecked else UNFAMILIAR if doubts else None
     audited = AuditedAreas(workspace)
     outlines = zones_to_wkt(pair.later.zones) if pair.later.zones else {}
 
     def figures(sums: Array, bounds: list[str] | None) -> dict[str, ClassChange]:
         found = audited.change(before, after, Site(bounds, float(sums[0].sum())))
         classes = workspace.classes.active.items()
-        return {name: _class_change(sums[:, code], found.get(code), for_all) for code, name in classes}
+        return {name: _class_change(sums[:, code], found.get(code), common_warning) for code, name in classes}
 
     whole = figures(totals[None], list(outlines.values()) if zones else None)
     by_zone = {zone: figures(totals[zone], [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
     target = workspace.classes.names[workspace.target]
     offset = measure_offset(workspace, first.mosaic, second.mosaic)
-    of_offset = offset_warning(offset, target, totals[None][:, workspace.target])
+    offset_message = offset_warning(offset, target, totals[None][:, workspace.target])
     change = Change(
         before=before,
         after=after,
@@ -271,12 +276,12 @@ def compare_surveys(
             MAPPED_NOTE,
             *audited.notes(before, after),
             *doubt_notes(target, whole, by_zone),
-            *notes_on_what_is_missing(target, whole, by_zone),
-            *([] if of_offset else [offset_note(offset)]),
+            *missing_figure_notes(target, whole, by_zone),
+            *([] if offset_message else [offset_note(offset)]),
             *edit_notes(workspace, before, after),
         ],
         standings=standings,
-        warnings=[*(doubts or map_warnings(standings, target, whole, by_zone)), *filter(None, [of_offset])],
+        warnings=[*(doubts or map_warnings(standings, target, whole, by_zone)), *filter(None, [offset_message])],
         offset_metres=offset.metres if offset else None,
         zone_hectares={zone: float(totals[zone][0].sum()) for zone in outlines},
         zones_overlap=bool(pair.later.zones and pair.later.zones.overlap),
@@ -285,10 +290,14 @@ def compare_surveys(
     return change, pair
 
 
-def _class_change(sums: Array, audited: AuditedChange | None, for_all: str | None) -> ClassChange:
+def _class_change(sums: Array, audited: AuditedChange | None, common_warning: str | None) -> ClassChange:
+    """Combine one class's mapped hectares in each of `LAYERS` with its audited change, if there is one.
+
+    `common_warning` applies to all classes, and replaces the warning that the change is doubtful.
+    """
     before, after, same, unsure_loss, unsure_gain, _ = sums.tolist()
     unsure = max(unsure_loss, unsure_gain)
-    warning = for_all or (DOUBTFUL if unsure > DOUBTFUL_SHARE * before else None)
+    warning = common_warning or (DOUBTFUL if unsure > DOUBTFUL_SHARE * before else None)
     mapped = ClassChange(max(after - same, 0), max(before - same, 0), same, unsure=unsure, warning=warning)
     if audited is None:
         return mapped
@@ -306,6 +315,10 @@ def _class_change(sums: Array, audited: AuditedChange | None, for_all: str | Non
 
 
 def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | None:
+    """Return a warning if the offset between the flights is large enough to distort gain and loss, or else None.
+
+    `sums` holds the target's hectares in each of `LAYERS`.
+    """
     earlier, border = sums[LAYERS.index("before")], sums[LAYERS.index("border")]
     if offset is None or earlier == 0:
         return None
@@ -320,6 +333,7 @@ def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | Non
 
 
 def offset_note(offset: Offset | None) -> str:
+    """Return the note for an offset that is small or could not be measured."""
     if offset is None:
         return "The offset between the flights could not be measured: too little detail is the same on both dates."
     return f"The flights line up to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close enough."
@@ -331,39 +345,44 @@ def map_warnings(
     whole: dict[str, "ClassChange"],
     zones: dict[str, dict[str, "ClassChange"] | None],
 ) -> Iterator[str]:
+    """Yield a warning for each unchecked survey, and one for doubtful change on ground that is not audited."""
     unchecked = {survey: standing for survey, standing in standings.items() if standing.kind == "unchecked"}
     is_audited = any(classes[target].audited_net for classes in (whole, *zones.values()) if classes)
     for survey, standing in unchecked.items():
         what = "the mapped figures, only the audited ones" if is_audited else "this change yet"
         yield f"Do not report {what}: other light can pass for a loss or a gain. {survey} is {standing}."
-    if doubt := _doubt(target, whole, zones, is_audited=False):
+    if doubt := _describe_doubt(target, whole, zones, is_audited=False):
         yield f"{doubt} Label more tiles of both surveys, or audit the change there."
 
 
 def doubt_notes(
     target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
 ) -> Iterator[str]:
-    """Where an audit gives the figures, doubt about the maps is no cause for a warning."""
-    if doubt := _doubt(target, whole, zones, is_audited=True):
+    """Yield a note for doubtful change on audited ground. It needs no warning, since the audit gives the figures."""
+    if doubt := _describe_doubt(target, whole, zones, is_audited=True):
         yield f"{doubt} That ground is audited, and its verdicts do not rest on the maps: use the audited figures."
 
 
-def _doubt(
+def _describe_doubt(
     target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None], is_audited: bool
 ) -> str | None:
-    """Where the mapped change is doubtful, on the ground that is audited or on the ground that is not."""
+    """Return a sentence that says where the target's mapped change is doubtful, or None if it is nowhere.
 
-    def is_meant(change: "ClassChange") -> bool:
+    It covers only the audited ground if `is_audited`, and otherwise only the ground without an audit.
+    """
+
+    def is_doubtful(change: "ClassChange") -> bool:
         return change.warning == DOUBTFUL and (change.audited_net is not None) == is_audited
 
-    places = ["on the whole ground"] if is_meant(whole[target]) else []
-    doubted = [zone for zone, classes in zones.items() if classes and is_meant(classes[target])]
+    places = ["on the whole ground"] if is_doubtful(whole[target]) else []
+    doubted = [zone for zone, classes in zones.items() if classes and is_doubtful(classes[target])]
     places += [f"in {zone}" for zone in doubted[:MOST_ZONES_NAMED]]
     places += [f"and in {len(doubted) - MOST_ZONES_NAMED} more sites"] if len(doubted) > MOST_ZONES_NAMED else []
     return f"The mapped change in {target} is doubtful {', '.join(places)}: {DOUBTFUL_MEANS}." if places else None
 
 
 def edit_notes(workspace: Workspace, *surveys: str) -> Iterator[str]:
+    """Yield a note for each survey that has hand edits, because they can show as change."""
     for survey in surveys:
         if count := len(workspace.edits.present(survey)):
             yield (
@@ -372,9 +391,10 @@ def edit_notes(workspace: Workspace, *surveys: str) -> Iterator[str]:
             )
 
 
-def notes_on_what_is_missing(
+def missing_figure_notes(
     target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
 ) -> Iterator[str]:
+    """Yield notes on ground that has no audited figures, and on zones that the surveys do not both cover."""
     lacking = sum(classes[target].audited_net is None for classes in (whole, *zones.values()) if classes)
     if lacking == 1 + sum(map(bool, zones.values())):
         yield "No interval backs them, so there is no verdict. Audit the change to get one."

@@ -25,19 +25,19 @@ from egeria_al.monitoring.strata import LEVELS, UNSURE_BELOW
 from egeria_al.store.audit_log import AuditRecord, SamplingDesign, StratumKey
 from egeria_al.store.workspace import Workspace
 
-FEW_MET = 5
+FEW_POINTS = 5  # A class that fewer points were answered with gets a note that its estimate is rough.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """What an audit says of one class. Shares are of the surveyed area, from 0 to 1.
+    """An audit's estimates for one class. A share is a fraction of the surveyed area, from 0 to 1.
 
     Attributes
     ----------
     share : Interval
-        The class's true share.
+        The estimate of the class's true share.
     hectares : Interval or None
-        Its true area; None without georeferencing or a pixel size.
+        The estimate of its true area; None without georeferencing or a pixel size.
     share_standard_error : float
         The textbook standard error, for comparison with other reports.
     mapped_share : float
@@ -45,11 +45,11 @@ class Estimate:
     mapped_hectares : float or None
         Its area on the map.
     users_accuracy : Interval or None
-        Of what is mapped as the class, the part that is. None if no such point was answered.
+        The fraction of the area mapped as the class that truly is the class. None if no point there was answered.
     producers_accuracy : Interval or None
-        Of the class, the part that the map found. None if no point met it.
+        The fraction of the class's true area that the map found. None if no point was answered with the class.
     points_met : int
-        The points that were answered with it.
+        The number of points that were answered with the class.
     """
 
     share: Interval
@@ -64,29 +64,29 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Stratum:
-    """The counts and the weight from which a reviewer can redo the sums.
+    """One stratum of an audit, with the counts and the weight from which a reviewer can recompute the estimates.
 
     Attributes
     ----------
     mapped : str
-        The class that the map gives here.
+        The class that the map gives in this stratum.
     confidence : (int, int)
         The range of the map's confidence, in percent, both ends included.
     weight : float
         The stratum's share of the area.
     answers : dict of str to int
-        Its points that were answered with each class.
+        The number of its points that were answered with each class.
     cannot_tell : int
-        Those answered with "can't tell".
+        The number of points that were answered with "can't tell".
     passed_over : int
-        Those left blank though later points were answered.
+        The number of points that were left blank although later points were answered.
     not_reached : int
-        Those after the last answered point.
+        The number of points that come after the audit's last answered point.
     zones : list of str
-        The zones that hold it.
+        The zones that contain it.
     doubt : str
-        Which of its class's pixels it holds. One sign of doubt is to lie near the target's border, and another is a
-        confidence under 75%; so "0", "1 to 2" and the like count those signs. Empty for audits of format 1.
+        The levels of doubt of its pixels, such as "0" or "1 to 2". A pixel gets one level for lying near the target's
+        border, and one for a confidence under 75%. Empty for audits of format 1.
     """
 
     mapped: str
@@ -102,7 +102,7 @@ class Stratum:
 
 @dataclass(frozen=True)
 class Estimates(Mapping[str, Estimate]):
-    """An `Estimate` for each class name, and what they rest on. Made by `Project.estimate`.
+    """An `Estimate` for each class name, and the sample that they come from. Made by `Project.estimate`.
 
     Attributes
     ----------
@@ -117,11 +117,11 @@ class Estimates(Mapping[str, Estimate]):
     classes : dict of str to Estimate
         The same as indexing this object.
     overall_accuracy : Interval
-        The part of the area on which the map is right.
+        The share of the area on which the map is right.
     strata : list of Stratum
-        The sample.
+        The strata of the sample, with their counts.
     notes : list of str
-        To be read with the figures.
+        Remarks that should be read with the figures.
     audit : int
         The audit's number.
     """
@@ -149,40 +149,40 @@ class Estimates(Mapping[str, Estimate]):
 
     @property
     def points_answered(self) -> int:
-        """The points that were answered with a class."""
+        """The number of points that were answered with a class."""
         return int(self._sample.counts.sum())
 
     @cached_property
     def by_zone(self) -> dict[str, "Estimates"]:
-        """The same figures for each zone that has points of its own, and five answers."""
+        """The estimates for each zone that has points of its own and at least five answers."""
         if (results := self._results) is None:
             return {}
-        return {zone: _estimates(results, strata, [zone], []) for zone, strata in results.zones.items()}
+        return {zone: _estimate_strata(results, strata, [zone], []) for zone, strata in results.zones.items()}
 
     def more_points(self, name: str, margin: float = 0.1) -> int | None:
-        """Say how many further points would bring a class's area within a margin.
+        """Estimate how many more points would narrow the interval of a class's area to a margin.
 
         Parameters
         ----------
         name : str
             The class.
         margin : float, default=0.1
-            Half the interval's width, as a part of the class's area.
+            Half the interval's width, as a fraction of the class's area.
 
         Returns
         -------
         int or None
-            None if no number would do.
+            The number of further points, or None if no number would be enough.
         """
         return self._sample.more_points([name_key(known) for known in self.classes].index(name_key(name)), margin)
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
-        """Give the figures as plain values.
+        """Return the figures as plain values that can be written as JSON.
 
         Parameters
         ----------
         margin : float, default=0.1
-            For `more_points`.
+            The margin that is passed to `more_points` for each class.
 
         Returns
         -------
@@ -214,7 +214,10 @@ class Estimates(Mapping[str, Estimate]):
 
 
 def estimate(workspace: Workspace, survey: str, audit: AuditRecord | None = None) -> Estimates:
-    """From one of the survey's audits, by default the latest that has enough answers."""
+    """Estimate a survey's areas and accuracies from `audit`, by default its latest audit with enough answers.
+
+    Raise `ProjectError` if there is no audit, or if it has too few answers.
+    """
     audit = audit or latest_usable(workspace, survey) or workspace.audits.latest(survey)
     answers = workspace.audits.answered(audit.id) if audit else 0
     if audit is None or answers < FEWEST_ANSWERS:
@@ -229,13 +232,17 @@ def estimate(workspace: Workspace, survey: str, audit: AuditRecord | None = None
     notes = [*_notes_on_the_map(workspace, audit, results.validity), *_notes_on_other_audits(workspace, audit)]
     if count := len(zone_strata(audit.design)) - len(results.zones):
         notes.append(f"{count} of the zones have under {FEWEST_IN_A_ZONE} answers so far, and no figures of their own.")
-    return replace(_estimates(results, results.whole, zones, notes), _results=results)
+    return replace(_estimate_strata(results, results.whole, zones, notes), _results=results)
 
 
 def estimate_zone(
     workspace: Workspace, survey: str, zone: str, audit: AuditRecord | None, model: str | None
 ) -> Estimates:
-    """From this audit, or else from the latest that has enough answers in a zone of that name."""
+    """Estimate the areas and accuracies in one zone from `audit`, or else from the latest audit that can.
+
+    The audit needs enough answers in a zone of that name. With `model`, only audits of that model's map are used. Raise
+    `ProjectError` if there is no such audit.
+    """
     audits = [audit] if audit else workspace.audits.of_survey(survey)
     known: list[str] = []
     for each in reversed(audits):
@@ -249,7 +256,7 @@ def estimate_zone(
             stored = workspace.zones and workspace.zones.outlines.get(name)
             if stored and to_wkt(stored) != each.design.outlines[name]:
                 notes.append(f"These figures are about {name} as it was audited. The project's has another outline.")
-            return _estimates(results, results.zones[name], [name], notes)
+            return _estimate_strata(results, results.zones[name], [name], notes)
     if name_key(zone) in map(name_key, known):
         raise ProjectError(f"Zone {zone} of {survey} has too few answered points. Go on with `Project.audit`.")
     others = f" Those that have are: {', '.join(list(dict.fromkeys(known))[:MOST_ZONES_NAMED])}." if known else ""
@@ -259,20 +266,21 @@ def estimate_zone(
     )
 
 
-def _estimates(results: AuditResults, strata: Array, zones: list[str] | None, notes: list[str]) -> Estimates:
+def _estimate_strata(results: AuditResults, strata: Array, zones: list[str] | None, notes: list[str]) -> Estimates:
+    """Build the `Estimates` for the ground in some of an audit's strata."""
     audit = results.audit
     names = list(results.workspace.classes.active.values())
     sample, hectares = results.sample(strata), results.hectares(strata)
-    classes = {name: _estimate(sample, index, hectares) for index, name in enumerate(names)}
+    classes = {name: _estimate_class(sample, index, hectares) for index, name in enumerate(names)}
     outlines = list(audit.design.outlines)
     rows = []
-    for place, number in enumerate(strata.tolist()):
+    for position, number in enumerate(strata.tolist()):
         key = audit.design.strata[number]
         stratum = Stratum(
-            mapped=names[sample.mapped[place]],
+            mapped=names[sample.mapped[position]],
             confidence=_confidence_range(audit.design, key),
-            weight=float(sample.weights[place]),
-            answers=dict(zip(names, sample.counts[place].astype(int).tolist(), strict=True)),
+            weight=float(sample.weights[position]),
+            answers=dict(zip(names, sample.counts[position].astype(int).tolist(), strict=True)),
             cannot_tell=int(results.cannot_tell[number]),
             passed_over=int(results.passed_over[number]),
             not_reached=int(results.not_reached[number]),
@@ -285,7 +293,8 @@ def _estimates(results: AuditResults, strata: Array, zones: list[str] | None, no
     return Estimates(audit.survey, audit.model, zones, hectares, classes, accuracy, rows, notes, audit.id, sample)
 
 
-def _estimate(sample: Sample, index: int, hectares: float | None) -> Estimate:
+def _estimate_class(sample: Sample, index: int, hectares: float | None) -> Estimate:
+    """Build the `Estimate` for the class at `index`. `hectares` is the sampled area, if it is known."""
     share = sample.share(index)
     mapped = float(sample.weights[sample.mapped == index].sum())
     return Estimate(
@@ -301,6 +310,7 @@ def _estimate(sample: Sample, index: int, hectares: float | None) -> Estimate:
 
 
 def _confidence_range(design: SamplingDesign, key: StratumKey) -> tuple[int, int]:
+    """Return the lowest and the highest confidence, in percent, that a stratum's pixels can have."""
     if design.target is None:
         edges = [0, *design.cuts, 101]
         return edges[key.first], edges[key.last + 1] - 1
@@ -308,6 +318,7 @@ def _confidence_range(design: SamplingDesign, key: StratumKey) -> tuple[int, int
 
 
 def _notes_on_the_map(workspace: Workspace, audit: AuditRecord, now: Validity) -> Iterator[str]:
+    """Yield a note for each way in which the map has changed since the audit, and one if hectares are unknown."""
     survey = audit.survey
     present = stored_model(workspace)  # a project that only audits has none
     if present and not is_of_map(workspace, audit, present):
@@ -336,6 +347,7 @@ def _notes_on_the_map(workspace: Workspace, audit: AuditRecord, now: Validity) -
 
 
 def _notes_on_other_audits(workspace: Workspace, audit: AuditRecord) -> Iterator[str]:
+    """Yield notes on the survey's other audits that are newer than this one or have more answers."""
     audits = workspace.audits.of_survey(audit.survey)
     counts = {other.id: workspace.audits.answered(other.id) for other in audits}
     newest, fullest = audits[-1], max(counts, key=counts.__getitem__)
@@ -348,8 +360,9 @@ def _notes_on_other_audits(workspace: Workspace, audit: AuditRecord) -> Iterator
 
 
 def _notes_on_rare_classes(classes: dict[str, Estimate]) -> Iterator[str]:
+    """Yield a note for each class that few or no points were answered with."""
     for name, figures in classes.items():
         if figures.points_met == 0:
             yield f"No point met {name}, so it has an upper limit only: at most {figures.share.high:.1%} of the area."
-        elif figures.points_met < FEW_MET:
+        elif figures.points_met < FEW_POINTS:
             yield f"Only {figures.points_met} of the points met {name}: rely on its interval, not its estimate."

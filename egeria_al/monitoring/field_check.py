@@ -34,7 +34,6 @@ from egeria_al.store.workspace import Workspace
 DATE = ("date", "sampledate", "surveydate", "datetime", "time", "timestamp", "when")
 YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)")
 
-
 MOST_TOLERANCE = 50  # metres
 ONE_SEASON = 60  # days
 OFF_THE_MAP = "off the map"
@@ -45,19 +44,22 @@ COLUMNS = ("origin", "lon", "lat", "date", "zone", "found", "mapped", "agrees")
 
 @dataclass(frozen=True, eq=False)
 class FieldRecords:
+    """The rows of a file of field points, with the position and the date of each."""
+
     rows: Records
     field: str | None
-    origins: list[str]  # where each stands in the file
+    origins: list[str]  # the line or feature of the file that each point came from
     lon: Array
     lat: Array
     dates: list[str]  # as written; empty for none
 
     def classes(self, is_class: Callable[[str], bool]) -> list[str]:
-        """Each one's, as written."""
+        """Return the class of each point, as written in the file. `is_class` helps to find the class column."""
         return class_column(self.rows, self.field, is_class)
 
 
 def read_field_records(path: Path, field: str | None, layer: str | None, crs: str | None) -> FieldRecords:
+    """Read a table or vector file of field points, with their positions in longitude and latitude."""
     names = [normalise_heading(field)] if field else CLASS
     wanted = f"a class column ({field or 'class or species; else give `field=`'}) and coordinates (lon,lat)"
     rows = read_records(path, [names, PLACES], wanted, layer, crs)
@@ -71,7 +73,10 @@ def read_field_records(path: Path, field: str | None, layer: str | None, crs: st
 
 
 def parse_date(text: str) -> date | None:
-    """Only with the year first: 03/04/2027 is March in one country and April in the next."""
+    """Parse a date that begins with the year, or return None.
+
+    Other forms are not accepted, because 03/04/2027 is March in one country and April in another.
+    """
     if match := YEAR_FIRST.match(text):
         with suppress(ValueError):
             return date(*map(int, match.groups()))
@@ -80,20 +85,20 @@ def parse_date(text: str) -> date | None:
 
 @dataclass(frozen=True)
 class FieldPoint:
-    """One point from the field, beside the map.
+    """One field point, with the class that was found there and the class that is mapped there.
 
     Attributes
     ----------
     origin : str
-        Where it stands in its file.
+        The line or feature of the file that it came from.
     lon, lat : float
         Its position.
     date : str
-        As the file gives it; empty if it has none.
+        Its date as written in the file; empty if it has none.
     zone : str or None
-        The first zone that holds it.
+        The first zone that contains it.
     found, mapped : str
-        Its class in the field, and on the map at that very position.
+        Its class in the field, and its class on the map at exactly that position.
     agrees : bool
         Whether the class that was found is mapped anywhere within the tolerance.
     """
@@ -117,13 +122,13 @@ class FieldCheck:
     survey, model : str
         The survey, and the id of the model that mapped it.
     tolerance : float
-        In metres.
+        The distance in metres within which a point's class must be mapped for the point to agree.
     points : list of FieldPoint
-        Those that were compared.
+        The points that were compared.
     left_out : dict of str to list of str
-        For each reason, the lines or features that were not.
+        For each reason, the lines or features that were not compared.
     notes : list of str
-        To be read with the figures.
+        Remarks that should be read with the figures.
     """
 
     survey: str
@@ -135,24 +140,30 @@ class FieldCheck:
 
     @property
     def agreeing(self) -> int:
-        """How many points agree within the tolerance."""
+        """The number of points that agree with the map within the tolerance."""
         return sum(point.agrees for point in self.points)
 
     @property
     def agreeing_exactly(self) -> int:
-        """How many agree at their very positions. A tolerance can only flatter a map, so read both."""
+        """The number of points that agree with the map at their exact positions.
+
+        A tolerance can only make a map look better, so read this together with `agreeing`.
+        """
         return sum(point.found == point.mapped for point in self.points)
 
     @property
     def table(self) -> dict[str, dict[str, int]]:
-        """For each class found, the points by mapped class. One that agrees counts as mapped right."""
+        """The confusion table: for each class found in the field, the number of points by mapped class.
+
+        A point that agrees within the tolerance counts as mapped correctly.
+        """
         table: dict[str, Counter[str]] = defaultdict(Counter)
         for point in self.points:
             table[point.found][point.found if point.agrees else point.mapped] += 1
         return {found: dict(counts) for found, counts in table.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the figures as plain values.
+        """Return the figures as plain values that can be written as JSON.
 
         Returns
         -------
@@ -168,12 +179,14 @@ class FieldCheck:
         Parameters
         ----------
         path : path
-            Ends in .csv, .gpkg or .geojson. A file that exists is replaced.
+            The file to write, ending in .csv, .gpkg or .geojson. An existing file is replaced.
 
         Raises
         ------
-        EgeriaError
-            If the suffix is unknown, or the file cannot be written.
+        ArgumentError
+            If the suffix is unknown.
+        OutputError
+            If the file cannot be written.
         """
         columns: dict[str, list[object]] = {name: [getattr(point, name) for point in self.points] for name in COLUMNS}
         columns["agrees"] = [int(point.agrees) for point in self.points]
@@ -182,6 +195,8 @@ class FieldCheck:
 
 @dataclass(frozen=True)
 class FieldOptions:
+    """The options of a field check: the tolerance in metres, the translation of class names, and the dates."""
+
     tolerance: float
     values: str | None
     first_date: date | None
@@ -193,6 +208,7 @@ class FieldOptions:
 
 
 def as_date(given: date | str | None) -> date | None:
+    """Convert a date argument to a `date`, or keep None. Raise `ArgumentError` if it cannot be parsed."""
     if given is None:
         return None
     if parsed := parse_date(str(given)):
@@ -203,7 +219,11 @@ def as_date(given: date | str | None) -> date | None:
 def select_points(
     workspace: Workspace, path: Path, source: FieldRecords, options: FieldOptions
 ) -> tuple[dict[int, int], dict[str, list[str]]]:
-    """The class code of each row that is to be compared, and the rows that are not."""
+    """Select the field points that have a class and a position, and lie within the requested dates.
+
+    Return the class code of each selected row, and the other rows by the reason why they are left out. Raise if a point
+    has a class that the project lacks.
+    """
     values = parse_values(options.values, list(workspace.classes.names)) if options.values else {}
     codes, left_out, unknown = {}, defaultdict(list), []
     texts = source.classes(partial(names_a_class, workspace, values))
@@ -213,7 +233,7 @@ def select_points(
             left_out[NO_CLASS].append(origin)
         elif not np.isfinite(source.lon[row] + source.lat[row]):
             left_out[NO_POSITION].append(origin)
-        elif reason := _against_date(f"{path}, {origin}", source.dates[row], options):
+        elif reason := _reason_to_skip_date(f"{path}, {origin}", source.dates[row], options):
             left_out[reason].append(origin)
         elif (code := workspace.classes.find(name)) is None:
             unknown.append(name)
@@ -227,7 +247,11 @@ def select_points(
     return codes, left_out
 
 
-def _against_date(where: str, text: str, options: FieldOptions) -> str | None:
+def _reason_to_skip_date(where: str, text: str, options: FieldOptions) -> str | None:
+    """Return the reason why a point's date excludes it, or None if it does not.
+
+    Raise if a range of dates was requested and the point's date cannot be parsed.
+    """
     if not (options.first_date or options.last_date):
         return None
     if not text:
@@ -246,6 +270,10 @@ def compare_points(
     tolerance: float,
     progress: ProgressCallback,
 ) -> FieldCheck:
+    """Compare field points with a survey's map. `selected` is the result of `select_points`.
+
+    Points that lie off the map are left out. Raise `InputError` if no point remains.
+    """
     codes, left_out = selected
     for image_map in chosen.mosaic.image_maps:
         require_georeference(image_map.image, image_map.georeference, "field points")
@@ -255,7 +283,7 @@ def compare_points(
     points = []
     for done, (row, code) in enumerate(codes.items(), 1):
         lon, lat = float(source.lon[row]), float(source.lat[row])
-        here, around = _mapped_near(chosen, lon, lat, tolerance)
+        here, around = _mapped_classes_near(chosen, lon, lat, tolerance)
         if here == NO_DATA:
             left_out[OFF_THE_MAP].append(source.origins[row])
         else:
@@ -275,8 +303,8 @@ def compare_points(
     return FieldCheck(survey, chosen.model.id, tolerance, points, dict(left_out), notes)
 
 
-def _mapped_near(chosen: SurveyMap, lon: float, lat: float, tolerance: float) -> tuple[int, set[int]]:
-    """The project's code at a position, and all that lie within so many metres of it."""
+def _mapped_classes_near(chosen: SurveyMap, lon: float, lat: float, tolerance: float) -> tuple[int, set[int]]:
+    """Return the mapped class code at a position, and the set of codes within `tolerance` metres of it."""
     image_map = chosen.mosaic.image_map_near(lon, lat)
     if image_map is None:
         return NO_DATA, set()
@@ -293,6 +321,7 @@ def _mapped_near(chosen: SurveyMap, lon: float, lat: float, tolerance: float) ->
 
 
 def _notes(points: list[FieldPoint], target: str) -> Iterator[str]:
+    """Yield notes on the points where the map misses the target, and on the points' dates."""
     found = [point for point in points if point.found == target]
     if missed := sum(not point.agrees for point in found):
         yield (

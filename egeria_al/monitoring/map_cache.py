@@ -1,4 +1,4 @@
-"""Each model's maps of a project's images, kept in the cache and shared safely between processes."""
+"""Making each model's maps of a project's images, and caching them so that processes can share them safely."""
 
 import json
 import secrets
@@ -35,14 +35,15 @@ from egeria_al.model.model import Model
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import AUDITED_MODELS, CACHE, Workspace
 
-IN_USE = ".in-use-"
+LEASE_PREFIX = ".in-use-"  # the prefix of the lock files that mark a model's maps as in use
 SEAL = ".checksum"
-TINY = 200_000  # pixels. Such a frame's time goes to Python itself, so threads would only wait for each other.
+# An image with fewer pixels spends most of its time in Python code, so threads would only wait for each other.
+TINY_IMAGE_PIXELS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class _ImageMapJob:
-    """All that painting one image takes, so that it can be sent to a cluster."""
+    """Everything that is needed to map one image, so that the job can be sent to a cluster."""
 
     image_map: ImageMap
     cache: FeatureCache
@@ -51,12 +52,13 @@ class _ImageMapJob:
     area: Outlines | None
 
     def run(self, workers: Workers, advance: ProgressStep) -> None:
+        """Map the image and write its files with their checksums, unless another process has already done so."""
         image_map, image = self.image_map, self.cache.tiling.image
         parts = image_map.classes.with_suffix("")
         with ExitStack() as held:
             with suppress(OSError, NotImplementedError):  # a second process waits for the first one's map
                 held.enter_context(FileLock(parts.with_name(f".{parts.name}.lock")))
-            if _is_whole(image_map):
+            if _is_complete(image_map):
                 advance(image.pixels)
                 return
             folder = None if image.is_small else parts
@@ -64,18 +66,21 @@ class _ImageMapJob:
             summary = job.paint(workers, advance)
             if image_map.confidence:
                 job.write_confidence(image_map.confidence)
-                _seal(image_map.confidence)
-            if not _is_sealed(image_map.classes):  # else others may be reading it
+                _write_checksum(image_map.confidence)
+            if not _has_valid_checksum(image_map.classes):  # never rewrite an intact map: others may be reading it
                 tags = summary_tags(summary) | {TOTALS_TAG: json.dumps(job.summed("totals").tolist())}
                 raster = Raster(job.bounds, job.georeference, self.legend, "class", tags)
                 raster.write(image_map.classes, job.class_tiles(workers, no_progress))
-                _seal(image_map.classes)
+                _write_checksum(image_map.classes)
             shutil.rmtree(parts, ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Who paints the maps, and who hears of it. Without their confidence, they take half as long."""
+    """The progress callback and the workers with which maps are made.
+
+    `with_confidence` also makes the confidence rasters. Without them, mapping takes half as long.
+    """
 
     progress: ProgressCallback = no_progress
     jobs: int | None = None
@@ -84,45 +89,50 @@ class RunOptions:
 
 
 def maps_folder(workspace: Workspace, model: Model) -> Path:
+    """Return the cache folder for a model's image maps."""
     return workspace.folder.absolute() / CACHE / "maps" / model.id
 
 
 def cached_mosaic(
     workspace: Workspace, model: Model, records: list[ImageRecord], area: Outlines | None, run_options: RunOptions
 ) -> Mosaic:
-    """Map what the model has not mapped yet of an area. No process deletes the maps while the mosaic lives."""
+    """Return a model's mosaic of the images that intersect `area`, first making any image maps not in the cache.
+
+    No process deletes the cached maps while the mosaic object exists. Raise `NoGroundError` if no image intersects the
+    area.
+    """
     folder = maps_folder(workspace, model)
-    lease = _lease(workspace, folder)
-    tilings = [_tiling(workspace, model, record) for record in records]
+    lease = _acquire_lease(workspace, folder)
+    tilings = [_tiling_for_model(workspace, model, record) for record in records]
     identities = [(r.fingerprint, t.key, t.image.georeference.identity) for r, t in zip(records, tilings, strict=True)]
-    # A model of format 1 maps each image by itself, as it always has.
+    # An image map depends on the neighbouring images, except with a model of format 1, which maps each by itself.
     context = [digest(identities)] if model.version > 1 else []
     context += [area.identity] if area else []
     image_maps = {}
-    for place, (record, tiling, identity) in enumerate(zip(records, tilings, identities, strict=True)):
+    for index, (record, tiling, identity) in enumerate(zip(records, tilings, identities, strict=True)):
         image = tiling.image
         if area:
             require_georeference(image.path, image.georeference, "the area of interest")
         if area is None or area.span(image.georeference, image.bounds):
             name = digest(*identity, *context)
             paths = folder / f"{name}.tif", folder / f"{name}-confidence.tif" if run_options.with_confidence else None
-            image_maps[place] = ImageMap(image.path, image.georeference, image.bounds, *paths, number=record.id)
+            image_maps[index] = ImageMap(image.path, image.georeference, image.bounds, *paths, number=record.id)
     if not image_maps:
         raise NoGroundError(
             f"{records[0].survey} has no imagery in the area of interest. Choose another with `Project.set_area`."
         )
-    if missing := {place for place, image_map in image_maps.items() if not _is_whole(image_map)}:
+    if missing := {index for index, image_map in image_maps.items() if not _is_complete(image_map)}:
         with start_workers(run_options.jobs) as workers:
             caches = [workspace.cache(r, tiling, workers) for r, tiling in zip(records, tilings, strict=True)]
-        painters = _painters(model, records, caches)
+        painters = _make_painters(model, records, caches)
         caches = join_neighbours(caches) if model.version > 1 else caches
         jobs = [
-            (_ImageMapJob(image_maps[place], caches[place], painters[place], model.legend, area), tilings[place].image)
-            for place in spatial_order(caches)
-            if place in missing
+            (_ImageMapJob(image_maps[index], caches[index], painters[index], model.legend, area), tilings[index].image)
+            for index in spatial_order(caches)
+            if index in missing
         ]
-        are_tiny = all(image.pixels < TINY for _, image in jobs)
-        # Painting reads the cached tiles and no image, so only the project need be shared.
+        are_tiny = all(image.pixels < TINY_IMAGE_PIXELS for _, image in jobs)
+        # Mapping reads only the cached tiles, so a cluster needs access to the project but not to the images.
         with workers_for(1 if are_tiny else run_options.jobs, run_options.scheduler, [], folder) as workers:
             deque(workers.run_per_image(_ImageMapJob.run, jobs, run_options.progress), maxlen=0)
         for job, _ in jobs:
@@ -131,47 +141,57 @@ def cached_mosaic(
     return Mosaic(list(image_maps.values()), lease=lease)
 
 
-def _painters(model: Model, records: list[ImageRecord], caches: list[FeatureCache]) -> list[Painter]:
-    """Images that the model does not know are matched to its light together, so that they meet without a seam."""
+def _make_painters(model: Model, records: list[ImageRecord], caches: list[FeatureCache]) -> list[Painter]:
+    """Return the painter for each image.
+
+    All images that the model does not know are adapted to its light together, so that their maps meet without a seam.
+    """
     known = [model.known(record.header_hash, record.fingerprint) for record in records]
-    strangers = [cache for cache, image in zip(caches, known, strict=True) if image is None]
-    kinds = {image and image.survey: image for image in known}
-    painters = {survey: painter_for(model, image, strangers) for survey, image in kinds.items()}
+    unknown_caches = [cache for cache, image in zip(caches, known, strict=True) if image is None]
+    by_survey = {image and image.survey: image for image in known}
+    painters = {survey: painter_for(model, image, unknown_caches) for survey, image in by_survey.items()}
     return [painters[image and image.survey] for image in known]
 
 
-def _seal(path: Path) -> None:
+def _write_checksum(path: Path) -> None:
+    """Write a file's checksum beside it, which marks the file as complete."""
     with atomic_write(path.with_suffix(SEAL), durable=False) as draft:
         draft.write_bytes(fingerprint(path).encode())
 
 
-def _is_sealed(path: Path) -> bool:
-    seal = path.with_suffix(SEAL)
-    return path.exists() and seal.exists() and seal.read_bytes() == fingerprint(path).encode()
+def _has_valid_checksum(path: Path) -> bool:
+    """Tell whether a file exists and matches the checksum beside it."""
+    checksum = path.with_suffix(SEAL)
+    return path.exists() and checksum.exists() and checksum.read_bytes() == fingerprint(path).encode()
 
 
-def _is_whole(image_map: ImageMap) -> bool:
-    return all(map(_is_sealed, filter(None, (image_map.classes, image_map.confidence))))
+def _is_complete(image_map: ImageMap) -> bool:
+    """Tell whether an image map's class raster, and its confidence raster if one is wanted, are intact."""
+    return all(map(_has_valid_checksum, filter(None, (image_map.classes, image_map.confidence))))
 
 
-def _lease(workspace: Workspace, folder: Path) -> BaseFileLock | None:
-    """A lock that marks a model's maps as in use until it is dropped, or its process ends however it may."""
+def _acquire_lease(workspace: Workspace, folder: Path) -> BaseFileLock | None:
+    """Create a model's folder of maps if needed, and return a lock that marks the maps as in use.
+
+    The lock ends when the object is dropped or its process ends, even by a crash. Creating a new folder first deletes
+    outdated ones. Return None if no lock can be made.
+    """
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / ".lock"):
             if not folder.exists():
-                _clear_outdated(workspace, folder.parent)
+                _delete_outdated_maps(workspace, folder.parent)
                 folder.mkdir()
-            _is_in_use(folder)  # clears away earlier leases
-            lease = FileLock(folder / f"{IN_USE}{secrets.token_hex(4)}", thread_local=False)
+            _is_in_use(folder)  # called only to delete the leases that nobody holds any more
+            lease = FileLock(folder / f"{LEASE_PREFIX}{secrets.token_hex(4)}", thread_local=False)
             lease.acquire()
     except (OSError, NotImplementedError):
         return None  # maps in a read-only project can be read, and nobody can delete them
     return lease
 
 
-def _clear_outdated(workspace: Workspace, maps: Path) -> None:
-    """The latest model's maps stay, and those of audits."""
+def _delete_outdated_maps(workspace: Workspace, maps: Path) -> None:
+    """Delete the cached maps of old models. Keep the newest folder, those of audits, and those in use."""
     audited = {path.stem for path in (workspace.folder / AUDITED_MODELS).glob("*.model")}
     folders = sorted(filter(Path.is_dir, maps.iterdir()), key=lambda path: path.stat().st_mtime)
     for folder in folders[:-1]:
@@ -180,16 +200,16 @@ def _clear_outdated(workspace: Workspace, maps: Path) -> None:
 
 
 def _is_in_use(folder: Path) -> bool:
-    """Removes the leases that nobody holds."""
-    for path in folder.glob(f"{IN_USE}*"):
+    """Tell whether any process holds a lease on a folder of maps. Delete the leases that nobody holds."""
+    for path in folder.glob(f"{LEASE_PREFIX}*"):
         with suppress(Timeout):
             FileLock(path, timeout=0).acquire().lock.release()
             path.unlink(missing_ok=True)
-    return any(folder.glob(f"{IN_USE}*"))
+    return any(folder.glob(f"{LEASE_PREFIX}*"))
 
 
-def _tiling(workspace: Workspace, model: Model, record: ImageRecord) -> Tiling:
-    """The image as this model reads it, with a warning for each way in which that may mislead."""
+def _tiling_for_model(workspace: Workspace, model: Model, record: ImageRecord) -> Tiling:
+    """Return an image's tiling as this model reads it. Warn of changed georeferencing or a mismatch with the model."""
     image = record.image
     if (
         workspace.problem(record) is None
@@ -199,7 +219,7 @@ def _tiling(workspace: Workspace, model: Model, record: ImageRecord) -> Tiling:
             f"{image.path}: its georeferencing has changed. "
             "The old one counts until you add it again with `Project.add`."
         )
-    image, options = _as_the_model_read_it(workspace, model, record)
+    image, options = _image_for_model(workspace, model, record)
     if model.spec != workspace.spec or image is not record.image:
         image = model.spec.conform(image, options, "model")
         for remark in set(image.remarks) - set(record.image.remarks):
@@ -207,10 +227,10 @@ def _tiling(workspace: Workspace, model: Model, record: ImageRecord) -> Tiling:
     return model.spec.tiling(image)
 
 
-def _as_the_model_read_it(workspace: Workspace, model: Model, record: ImageRecord) -> tuple[Image, ReadOptions]:
-    """Return the image with the values that the model learned from, which a later `reread` may have changed.
+def _image_for_model(workspace: Workspace, model: Model, record: ImageRecord) -> tuple[Image, ReadOptions]:
+    """Return the image, and its read options, with the values that the model learned from.
 
-    The georeference stays the project's.
+    A later `reread` may have changed how the project reads those values. The georeference stays the project's.
     """
     image = record.image
     known = model.known(record.header_hash, record.fingerprint)
@@ -219,7 +239,7 @@ def _as_the_model_read_it(workspace: Workspace, model: Model, record: ImageRecor
     has_bands = set(model.spec.recipe.bands) <= set(image.bands)
     if (is_upgrade_alike and has_bands) or workspace.problem(record):
         return image, record.options
-    with warnings.catch_warnings(action="ignore", category=EgeriaWarning):  # the project has said so already
+    with warnings.catch_warnings(action="ignore", category=EgeriaWarning):  # the project has already warned
         options = model.read_options(options, image.path, image.files)
     header = read_header(image.path, options, image.files)
     if (header.bands, header.indexes, header.encodings) == (image.bands, image.indexes, image.encodings):

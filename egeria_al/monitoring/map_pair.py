@@ -1,4 +1,4 @@
-"""Two surveys' maps, read together on the ground that both cover."""
+"""Reading the maps of two surveys together, on the ground that both cover."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -17,39 +17,48 @@ from egeria_al.store.workspace import Workspace
 
 NEITHER, UNCHANGED, GAINED, LOST = range(4)
 CHANGE_COLOURS = {NEITHER: (222, 222, 222), UNCHANGED: (90, 90, 90), GAINED: (213, 94, 0), LOST: (0, 114, 178)}
-UNSURE = 65  # percent of confidence
-# What is counted for each class, on the whole ground and in each zone. A border is what the earlier map would
-# lose if it were moved by one pixel across and one down.
+UNSURE_CHANGE_BELOW = 65  # A change is unsure where either map's confidence, in percent, is below this.
+# The areas that are counted for each class, on the whole ground and in each zone. "border" is the area that the
+# class would seem to lose if the earlier map were shifted by one pixel across and one down.
 LAYERS = ("before", "after", "unchanged", "unsure loss", "unsure gain", "border")
 
 
 @dataclass(frozen=True, eq=False)
 class MapPair:
+    """The maps of an earlier and a later survey, read on the grids of the later survey's images."""
+
     first: SurveyMap
     second: SurveyMap
     classes: Classes
 
     @property
     def later(self) -> Mosaic:
+        """The mosaic of the later survey."""
         return self.second.mosaic
 
     def read(self, index: int, window: Window) -> tuple[Array, Array, Array]:
-        """As `on_shared_ground`, in the project's codes."""
+        """Read the class codes before and after, and the lower confidence, in a window of a later image map.
+
+        This is `on_shared_ground`, with the maps' values converted to the project's codes.
+        """
         before, after, confidence = on_shared_ground(self.first.mosaic, self.later, index, window)
         return self.first.recode[before], self.second.recode[after], confidence
 
     def layers(self, index: int, window: Window) -> tuple[Array, ...]:
-        """Codes for each of `LAYERS`."""
+        """Return a raster of class codes for each of `LAYERS`, with `NO_DATA` where a pixel is not in that layer."""
         before, after, confidence = self.read(index, window)
         is_same = before == after
-        is_unsure = ~is_same & (confidence < UNSURE)
+        is_unsure = ~is_same & (confidence < UNSURE_CHANGE_BELOW)
         is_border = np.zeros_like(is_same)
         is_border[1:, 1:] = (before[1:, 1:] != before[:-1, :-1]) & (before[:-1, :-1] != NO_DATA)
         unsure = masked(before, is_unsure), masked(after, is_unsure)
         return before, after, masked(after, is_same), *unsure, masked(before, is_border)
 
     def totals(self, progress: ProgressCallback) -> dict[str | None, Array]:
-        """Hectares of each class in each of `LAYERS`: on the whole ground, under None, and in each zone."""
+        """Sum the hectares of each class in each of `LAYERS`, as arrays shaped (layers, class codes).
+
+        There is an array for each zone, and one under the key None for the whole ground.
+        """
         later = self.later
         totals = {name: np.zeros((len(LAYERS), NO_DATA)) for name in (None, *later.zone_names)}
         blocks = list(later.blocks())
@@ -65,9 +74,9 @@ class MapPair:
 
 
 def on_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window) -> tuple[Array, Array, Array]:
-    """On a later sheet's grid: the maps' values before and after, and the lesser of the two confidences.
+    """Read the values of two maps, and the lower of their confidences, in a window of the later image map `index`.
 
-    Both values are `NO_DATA` where either map lacks one.
+    Return (before, after, confidence). Both values are `NO_DATA` wherever either map has no data.
     """
     after, new_confidence = later.read(index, window, confidence=True)
     before, old_confidence = earlier.on_grid(later.image_maps[index].georeference, window, confidence=True)
@@ -77,6 +86,7 @@ def on_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window)
 
 
 def kinds_of_change(before: Array, after: Array, code: int) -> Array:
+    """Classify each pixel as `NEITHER`, `UNCHANGED`, `GAINED` or `LOST` for one class, or as `NO_DATA`."""
     was, is_now = before == code, after == code
     kinds = np.array([NEITHER, GAINED, LOST, UNCHANGED], np.uint8)[was.view(np.uint8) * 2 + is_now]
     kinds[(before == NO_DATA) | (after == NO_DATA)] = NO_DATA
@@ -84,6 +94,7 @@ def kinds_of_change(before: Array, after: Array, code: int) -> Array:
 
 
 def check_comparable(workspace: Workspace, before: str, after: str) -> None:
+    """Raise unless the two surveys are different and all their images are georeferenced."""
     if before == after:
         raise ArgumentError(f"{before} is given twice. Name two of: {', '.join(workspace.catalog.now.surveys)}.")
     for record in (*workspace.records(before), *workspace.records(after)):
@@ -95,5 +106,6 @@ def check_comparable(workspace: Workspace, before: str, after: str) -> None:
 
 
 def no_shared_ground(before: str, after: str, has_zones: bool) -> NoGroundError:
+    """Build the error for two surveys that have no surveyed ground in common."""
     where = " inside the zones" if has_zones else ""
     return NoGroundError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")

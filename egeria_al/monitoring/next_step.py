@@ -1,4 +1,4 @@
-"""Where a survey stands in the season's work, as the one command to give next."""
+"""Working out which command the user should run next for a survey."""
 
 import json
 import re
@@ -20,51 +20,57 @@ from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
-WRITTEN = "written.json"  # which maps and reports were written, and of what
+WRITTEN_FILE = "written.json"  # records which maps and reports were written, and from which inputs
 USUAL_FOLDER = "maps"
 MAP, REPORT = "map", "report"
 
 
 def next_step(store: FeatureStore, survey: str | None, is_settled: bool | None = None) -> list[str]:
-    """See `Project.next_step`. `is_settled` spares working that out again."""
+    """Return the arguments of the `egeria` command to run next for a survey. See `Project.next_step`.
+
+    A caller that already knows `Status.is_settled` can pass it, so that it is not computed again.
+    """
     workspace = store.workspace
     if not workspace.records():
         return ["add", "IMAGE", "--survey", "NAME"]
     survey = workspace.survey(survey)
     records = workspace.records(survey)
-    which = [] if survey == workspace.survey(None) else ["--survey", survey]
+    survey_option = [] if survey == workspace.survey(None) else ["--survey", survey]
     if any(map(workspace.problem, records)):
         return ["images", "relink", "FOLDER"]
     if role_of(workspace.spec.recipe.bands[0]) == Role.OTHER and not store.labels.labels:
         return ["images", "reread", "--bands", "NAMES"]
     if any(label.is_disputed for label in store.labels.labels):
         return ["labels", "review"]
-    before = _comparable_before(workspace, survey)
-    mapped = _written(workspace).get(f"{MAP} {survey}")
-    if mapped and Surveys(store).can_train and mapped != _state(store, MAP, survey):
-        # Its files, which a boat may be following, are out of date.
-        return ["map", *which, *_as_last_time(workspace, survey), "--overwrite"]
-    if step := _after_answers(workspace, survey, before, which):
+    before = _previous_comparable_survey(workspace, survey)
+    mapped = _read_written(workspace).get(f"{MAP} {survey}")
+    if mapped and Surveys(store).can_train and mapped != _inputs_hash(store, MAP, survey):
+        # The written map is out of date. This comes first because a boat crew may be using its files.
+        return ["map", *survey_option, *_last_map_arguments(workspace, survey), "--overwrite"]
+    if step := _step_after_audit(workspace, survey, before, survey_option):
         return step
     if _needs_labels(store, survey, mapped is not None, is_settled):
-        return ["label", *which]
+        return ["label", *survey_option]
     if mapped is None and all(record.image.georeference.on_earth for record in records):
-        return ["map", *which]
-    return ["audit", *(["--change"] if before else []), *which]
+        return ["map", *survey_option]
+    return ["audit", *(["--change"] if before else []), *survey_option]
 
 
 def note_written(store: FeatureStore, kind: str, survey: str, arguments: Sequence[str] = ()) -> None:
-    """Only hints rest on this, so a project that cannot be written to loses nothing."""
+    """Record that a map or a report of a survey was written, with a hash of its inputs and with its arguments.
+
+    Only the hint for the next step uses this record, so nothing is done if the project cannot be written to.
+    """
     workspace = store.workspace
     if not workspace.is_read_only:
-        written = _written(workspace) | {f"{kind} {survey}": _state(store, kind, survey)}
+        written = _read_written(workspace) | {f"{kind} {survey}": _inputs_hash(store, kind, survey)}
         written[f"{kind} {survey} arguments"] = list(arguments)
-        with suppress(EgeriaError), atomic_write(workspace.folder / WRITTEN, durable=False) as draft:
+        with suppress(EgeriaError), atomic_write(workspace.folder / WRITTEN_FILE, durable=False) as draft:
             draft.write_text(json.dumps(written))
 
 
 def note_map_written(store: FeatureStore, request: MapRequest) -> None:
-    """Record a map with the options of `egeria map` that would write the same files again."""
+    """Record that a map was written, with the options of `egeria map` that would write the same files again."""
     workspace = store.workspace
     arguments = ["-o", str(request.folder.absolute())]
     if request.formats:
@@ -81,52 +87,60 @@ def note_map_written(store: FeatureStore, request: MapRequest) -> None:
     note_written(store, MAP, request.survey, arguments)
 
 
-def _as_last_time(workspace: Workspace, survey: str) -> list[str]:
-    """The arguments of the last map, whose first two name its folder."""
-    _, folder, *rest = _written(workspace)[f"{MAP} {survey} arguments"]
+def _last_map_arguments(workspace: Workspace, survey: str) -> list[str]:
+    """Return the options with which a survey's map was last written, without `-o` if it was the default folder."""
+    _, folder, *rest = _read_written(workspace)[f"{MAP} {survey} arguments"]
     if Path(folder).is_relative_to(Path.cwd()):
         folder = str(Path(folder).relative_to(Path.cwd()))
     return rest if folder == USUAL_FOLDER else ["-o", folder, *rest]
 
 
-def _comparable_before(workspace: Workspace, survey: str) -> str | None:
+def _previous_comparable_survey(workspace: Workspace, survey: str) -> str | None:
+    """Return the survey just before this one, or None if there is none or either is not fully georeferenced."""
     surveys = workspace.catalog.now.surveys
     before = surveys[surveys.index(survey) - 1] if survey != surveys[0] else None
     records = [*workspace.records(survey), *workspace.records(before)] if before else []
     return before if all(record.image.georeference.on_earth for record in records) else None
 
 
-def _after_answers(workspace: Workspace, survey: str, before: str | None, which: list[str]) -> list[str] | None:
-    """None until an audit has been begun that still fits the images."""
+def _step_after_audit(
+    workspace: Workspace, survey: str, before: str | None, survey_option: list[str]
+) -> list[str] | None:
+    """Return the next command once an audit has begun: finish it, audit the change, write the report, or move on.
+
+    Return None if no audit has begun that still fits the images.
+    """
     of_area = _current_audit(workspace, survey, None)
     of_change = _current_audit(workspace, survey, before) if before else None
     for audit, kind in ((of_change, ["--change"]), (of_area, [])):
         if audit and not all(point.is_answered for point in workspace.audits.points(audit.id)):
-            return ["audit", *kind, *which]
+            return ["audit", *kind, *survey_option]
     backwards = _current_audit(workspace, before, survey) if before else None
     if backwards and all(point.is_answered for point in workspace.audits.points(backwards.id)):
         of_change = of_change or backwards
     if not (of_change or of_area):
         return None
     if before and not (of_change or _current_audit(workspace, before, None)):
-        return ["audit", "--change", *which]
-    reported = _written(workspace).get(f"{REPORT} {survey}")
-    if reported != _answers(workspace, survey):
+        return ["audit", "--change", *survey_option]
+    reported = _read_written(workspace).get(f"{REPORT} {survey}")
+    if reported != _answers_hash(workspace, survey):
         name = re.sub(r"[^\w.-]+", "-", survey)
-        return ["report", "-o", f"{name}.html", *which, *(["--overwrite"] if reported else [])]
-    return ["status"] if which else ["add", "NEXT-FLIGHT", "--survey", "NAME"]
+        return ["report", "-o", f"{name}.html", *survey_option, *(["--overwrite"] if reported else [])]
+    return ["status"] if survey_option else ["add", "NEXT-FLIGHT", "--survey", "NAME"]
 
 
 def _current_audit(workspace: Workspace, survey: str, before: str | None) -> AuditRecord | None:
+    """Return the latest audit of a survey, or of its change since `before`, if it still fits the images."""
     audit = workspace.audits.latest(survey, before)
     return audit if audit and validity(workspace, audit.design).is_current else None
 
 
 def _needs_labels(store: FeatureStore, survey: str, was_mapped: bool, is_settled: bool | None) -> bool:
+    """Tell whether a survey needs more labels before it is mapped or audited."""
     surveys = Surveys(store)
     if not surveys.can_train or survey not in surveys.names or surveys.standing(survey).next_step:
         return True
-    # Whoever has asked for a map has judged the labels enough, and a later flight needs only to be checked.
+    # A user who asked for a map thought that there were enough labels. A later flight only needs to be checked.
     if was_mapped or surveys.carried_from(survey) is not None:
         return False
     if is_settled is None:
@@ -134,16 +148,18 @@ def _needs_labels(store: FeatureStore, survey: str, was_mapped: bool, is_settled
     return not is_settled
 
 
-def _state(store: FeatureStore, kind: str, survey: str) -> str:
+def _inputs_hash(store: FeatureStore, kind: str, survey: str) -> str:
+    """Return a hash of the inputs of a survey's map or report. When it changes, the written file is out of date."""
     workspace = store.workspace
     if kind == REPORT:
-        return _answers(workspace, survey)
+        return _answers_hash(workspace, survey)
     surveys = Surveys(store)
     basis = surveys.basis(survey) if surveys.can_train and survey in surveys.names else None
     return digest(basis, MapInputs.present(workspace, survey).identity(workspace))
 
 
-def _answers(workspace: Workspace, survey: str) -> str:
+def _answers_hash(workspace: Workspace, survey: str) -> str:
+    """Return a hash of the answers in a survey's audits of areas and in its audits of change since other surveys."""
     befores = [None, *workspace.catalog.now.surveys]
     audits = [audit for before in befores for audit in workspace.audits.of_survey(survey, before)]
     return digest(
@@ -151,7 +167,8 @@ def _answers(workspace: Workspace, survey: str) -> str:
     )
 
 
-def _written(workspace: Workspace) -> dict[str, Any]:
+def _read_written(workspace: Workspace) -> dict[str, Any]:
+    """Read the record of the maps and reports that were written. It is empty if the file is missing or damaged."""
     with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((workspace.folder / WRITTEN).read_text()))
+        return dict(json.loads((workspace.folder / WRITTEN_FILE).read_text()))
     return {}

@@ -1,4 +1,4 @@
-"""Gathering the figures of a report: one survey's areas, and each site's course over all surveys."""
+"""Gathering the figures for a report: the areas of one survey, and each site's areas over all surveys."""
 
 from dataclasses import dataclass, replace
 
@@ -27,6 +27,8 @@ from egeria_al.store.workspace import Workspace
 
 @dataclass(frozen=True, eq=False)
 class ReportData:
+    """Everything that a report shows about one survey: its map, its mapped and audited areas, and its notes."""
+
     survey: str
     classes: dict[int, str]
     map: SurveyMap
@@ -57,32 +59,12 @@ class ReportData:
         return compare_surveys(self.store, before, self.survey, self.given_zones, self.given_model, progress)
 
     def course(self, surveys: list[str], code: int, progress: ProgressCallback) -> list["SiteArea"]:
-        """Follow a class through these surveys, with the same zones and model."""
+        """Return a class's area at each site in each of these surveys, with the same zones and model."""
         return course(self.store, surveys, code, self.given_zones, self.given_model, progress)
 
     def note_written(self) -> None:
         """Record that the report was written, so that the next step moves on."""
         note_written(self.store, REPORT, self.survey)
-
-
-def whole_ground(chosen: SurveyMap, covers: dict[str, Cover]) -> Site:
-    """All that a map's totals cover."""
-    zones = chosen.mosaic.bounding_zones
-    outlines = list(zones_to_wkt(zones).values()) if zones else None
-    return Site(outlines, sum(cover.hectares or 0 for cover in covers.values()))
-
-
-def _notes_on_audit_of_change(workspace: Workspace, survey: str, covers_all: bool) -> list[str]:
-    """For a survey that has no other audit with enough answers."""
-    notes = [
-        f"The audited areas of {survey} come from an audit of change."
-        if covers_all
-        else f"The audit of change did not sample just the ground that {survey} covers now, so the survey's totals are "
-        "mapped figures. Audit the survey to get intervals for them."
-    ]
-    if begun := workspace.audits.latest(survey):
-        notes.append(f"Audit {begun.id}, of {survey} alone, has too few answers yet and is not used.")
-    return notes
 
 
 def gather_report_data(
@@ -93,7 +75,11 @@ def gather_report_data(
     audit: AuditRecord | None,
     progress: ProgressCallback,
 ) -> ReportData:
-    """Without `audit`, the latest that fits the model and the zones is used, or else the nearest to that."""
+    """Map a survey and collect the mapped figures, audit estimates and labelling status for its report.
+
+    Without `audit`, use the latest usable audit of this model and these zones, or else of this model, or else of any
+    model.
+    """
     workspace = store.workspace
     wanted = model.id if model else None
     is_named = audit is not None
@@ -116,9 +102,9 @@ def gather_report_data(
     try:
         estimates = estimate(workspace, survey, audit)
         notes = list(estimates.notes)
-    except EgeriaError as statement:
+    except EgeriaError as error:
         estimates = None
-        notes = [str(statement)]
+        notes = [str(error)]
         if has_audit_of_change:
             ground = whole_ground(chosen, figures.classes)
             by_change = {name: area for code, name in names.items() if (area := audited.area(survey, ground, code))}
@@ -157,22 +143,45 @@ def gather_report_data(
     )
 
 
+def whole_ground(chosen: SurveyMap, covers: dict[str, Cover]) -> Site:
+    """Return the `Site` for all the ground that a map counts: the zones that limit it, or the whole survey."""
+    zones = chosen.mosaic.bounding_zones
+    outlines = list(zones_to_wkt(zones).values()) if zones else None
+    return Site(outlines, sum(cover.hectares or 0 for cover in covers.values()))
+
+
+def _notes_on_audit_of_change(workspace: Workspace, survey: str, covers_all: bool) -> list[str]:
+    """Return the notes for a survey whose only usable audit is an audit of change.
+
+    `covers_all` says whether that audit sampled exactly the ground that the survey covers now.
+    """
+    notes = [
+        f"The audited areas of {survey} come from an audit of change."
+        if covers_all
+        else f"The audit of change did not sample just the ground that {survey} covers now, so the survey's totals are "
+        "mapped figures. Audit the survey to get intervals for them."
+    ]
+    if begun := workspace.audits.latest(survey):
+        notes.append(f"Audit {begun.id}, of {survey} alone, has too few answers yet and is not used.")
+    return notes
+
+
 @dataclass(frozen=True)
 class SiteArea:
-    """One class's hectares at one site in one survey. Made by `Project.course`.
+    """The area of one class at one site in one survey, in hectares. Made by `Project.course`.
 
     Attributes
     ----------
     zone : str or None
-        None for all the ground.
+        The name of the site, or None for all the ground.
     survey : str
         The survey.
     surveyed : float
-        How much of the site that survey covers. Figures of surveys that cover other parts of it do not compare.
+        The area of the site that the survey covers. Surveys that cover different parts of it cannot be compared.
     mapped : float
-        The class on the map, errors included.
+        The class's area on the map, errors included.
     audited : Interval or None
-        Its true area, if an audit sampled just this ground.
+        The estimate of its true area, if an audit sampled exactly this ground.
     is_checked : bool
         False if the survey's map is carried over and unchecked.
     """
@@ -193,13 +202,16 @@ def course(
     model: Model | None,
     progress: ProgressCallback,
 ) -> list[SiteArea]:
-    """Survey by survey. One that has no hectares, or none on the ground that counts, is left out."""
+    """Return a class's area on the whole ground and in each zone, survey by survey.
+
+    A survey is left out if it is not georeferenced, or has no imagery on the ground that counts.
+    """
     workspace = store.workspace
     areas = []
-    for place, survey in enumerate(surveys):
+    for index, survey in enumerate(surveys):
         if not all(record.image.georeference.on_earth for record in workspace.records(survey)):
             continue
-        run_options = RunOptions(progress_stage(progress, place / len(surveys), (place + 1) / len(surveys)))
+        run_options = RunOptions(progress_stage(progress, index / len(surveys), (index + 1) / len(surveys)))
         try:
             chosen = survey_map(store, survey, zones, model, run_options)
             figures = mapped_figures(workspace, chosen)
@@ -217,7 +229,7 @@ def site_areas(
     name: str,
     code: int,
 ) -> list[SiteArea]:
-    """The whole first, then each zone that meets the imagery."""
+    """Return a class's mapped and audited area in one survey: on the whole ground, then in each zone with imagery."""
     audited = AuditedAreas(workspace)
     outlines = zones_to_wkt(chosen.mosaic.zones) if chosen.mosaic.zones else {}
     survey = chosen.records[0].survey

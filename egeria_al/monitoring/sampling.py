@@ -25,15 +25,15 @@ from egeria_al.store.workspace import Workspace
 
 NOT_SAMPLED = -1
 
-
-FEWEST_A_ZONE = 10  # points; with fewer, the zones are sampled together
-# For `Strata.surprise`. Unchanged ground can hide both a gain and a loss, and either map may be poor.
-SURPRISE, SURPRISE_IN_CHANGE = 0.04, 0.15
-MAPPING = 0.8  # of the progress
+FEWEST_POINTS_PER_ZONE = 10  # With fewer points per zone than this, the zones are sampled together.
+# The lowest error rates that the allocation assumes. That for change is higher, because ground that is mapped as
+# unchanged can hide both a gain and a loss, and either map may be poor.
+LEAST_ERROR_RATE, LEAST_ERROR_RATE_OF_CHANGE = 0.04, 0.15
+MAPPING_PROGRESS = 0.8  # the share of the progress bar that making the maps takes
 
 
 class Cell(NamedTuple):
-    """The finest division of a map, of which strata are made."""
+    """The pixels that share their zones, mapped value and level of doubt. A stratum is one or more such cells."""
 
     zones: tuple[int, ...]
     mapped: int
@@ -41,7 +41,9 @@ class Cell(NamedTuple):
 
 
 class Pixel(NamedTuple):
-    image_map: int  # its place in the mosaic
+    """A sampled pixel of a mosaic."""
+
+    image_map: int  # its index in the mosaic
     x: int
     y: int
 
@@ -56,10 +58,14 @@ class PixelStratifier:
     maps: list[Mosaic]
     is_target: list[Array]
     reach: int
-    cuts: list[int] | None = None  # format 1 divides by confidence alone
+    cuts: list[int] | None = None  # format 1 only: the levels depend on these confidence thresholds alone
 
     def read(self, index: int, window: Window) -> tuple[Array, Array]:
-        """The values, with `NO_DATA` where nothing is sampled, and the levels."""
+        """Read the mapped value and the level of doubt of each pixel in a window of an image map.
+
+        The value is `NO_DATA` where nothing is sampled. For two maps, it is the `pair_index` of whether the pixel is
+        the target on each date.
+        """
         if len(self.maps) == 1:
             values, confidence = self.maps[0].read(index, window, confidence=True)
             if self.cuts is not None:
@@ -73,20 +79,23 @@ class PixelStratifier:
 
 
 class SamplingFrame:
-    """How much of each cell lies in each block of a mosaic, by ground area if that is known."""
+    """The area of each cell in each block of a mosaic, from which random pixels are drawn.
 
-    def __init__(self, division: PixelStratifier) -> None:
-        self._division = division
-        self._maps = division.maps[-1]
+    Areas are in square metres if the pixel size is known, and otherwise in pixels.
+    """
+
+    def __init__(self, stratifier: PixelStratifier) -> None:
+        self._stratifier = stratifier
+        self._maps = stratifier.maps[-1]
         self._has_area = self._maps.has_area
         self._blocks = list(self._maps.blocks())
         self.block_areas: dict[Cell, dict[int, float]] = {}
 
     def measure(self, progress: ProgressCallback) -> dict[Cell, dict[int, float]]:
-        """For `block_areas`. It reads the whole map."""
+        """Read the whole map and return the area of each cell in each block. The caller sets `block_areas` to this."""
         found: dict[Cell, dict[int, float]] = defaultdict(dict)
         for block in range(len(self._blocks)):
-            numbers, cell_of, count = self._read(block)
+            numbers, cell_of, count = self._number_cells(block)
             areas = np.zeros(count)
             for square, area in self._squares(block):
                 areas += area * np.bincount(numbers[square.slices].ravel(), minlength=count)
@@ -98,29 +107,34 @@ class SamplingFrame:
 
     @property
     def areas(self) -> dict[Cell, float]:
+        """The total area of each cell."""
         return {cell: sum(self.block_areas[cell].values()) for cell in sorted(self.block_areas)}
 
     def pick(self, keys: list[StratumKey], strata: list[int], rng: np.random.Generator) -> list[Pixel]:
-        """For each stratum listed, a pixel of it, every square metre being equally likely."""
+        """Draw one random pixel for each entry of `strata`, which are indexes into `keys`.
+
+        Within a stratum, every square metre is equally likely to be drawn.
+        """
         stratum_of = self._strata_of_cells(keys)
         by_block: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         for cell, areas in self.block_areas.items():
             for block, area in areas.items():
                 by_block[stratum_of[cell]][block] += area
-        turns: dict[int, list[int]] = defaultdict(list)
-        for turn, stratum in enumerate(strata):
+        draws_by_block: dict[int, list[int]] = defaultdict(list)
+        for draw, stratum in enumerate(strata):
             if not (blocks := by_block[stratum]):
                 raise ProjectError(
                     "The audited map no longer comes out as it did, so it cannot be extended. Use `new=True`."
                 )
-            turns[list(blocks)[_choose(np.array(list(blocks.values())), rng)]].append(turn)
+            draws_by_block[list(blocks)[_choose(np.array(list(blocks.values())), rng)]].append(draw)
         picks: dict[int, Pixel] = {}
-        for block, own in turns.items():
-            pixels = self._pick_in(block, stratum_of, [strata[turn] for turn in own], rng)
-            picks |= dict(zip(own, pixels, strict=True))
-        return [picks[turn] for turn in range(len(strata))]
+        for block, draws in draws_by_block.items():
+            pixels = self._pick_in_block(block, stratum_of, [strata[draw] for draw in draws], rng)
+            picks |= dict(zip(draws, pixels, strict=True))
+        return [picks[draw] for draw in range(len(strata))]
 
     def _strata_of_cells(self, keys: list[StratumKey]) -> dict[Cell, int]:
+        """Return the index of the stratum that each cell belongs to, or `NOT_SAMPLED`."""
         by_zone = any(key.zones for key in keys)
         strata = {
             Cell(key.zones, key.mapped, level): number
@@ -131,11 +145,12 @@ class SamplingFrame:
             cell: strata.get(cell if by_zone else cell._replace(zones=()), NOT_SAMPLED) for cell in self.block_areas
         }
 
-    def _pick_in(
+    def _pick_in_block(
         self, block: int, stratum_of: dict[Cell, int], wanted: list[int], rng: np.random.Generator
     ) -> list[Pixel]:
+        """Draw one random pixel of a block for each stratum in `wanted`."""
         index, window = self._blocks[block]
-        numbers, cell_of, count = self._read(block)
+        numbers, cell_of, count = self._number_cells(block)
         squares = self._squares(block)
         areas = np.array([area * np.bincount(numbers[s.slices].ravel(), minlength=count) for s, area in squares])
         strata = np.full(count, NOT_SAMPLED)
@@ -150,49 +165,57 @@ class SamplingFrame:
             pixels.append(Pixel(index, window.col_off + square.col_off + col, window.row_off + square.row_off + row))
         return pixels
 
-    def _read(self, block: int) -> tuple[Array, Callable[[int], Cell | None], int]:
-        """A number for each pixel, the cell that a number stands for, and how many numbers there are."""
+    def _number_cells(self, block: int) -> tuple[Array, Callable[[int], Cell | None], int]:
+        """Read a block and number its pixels by cell.
+
+        Return the number of each pixel, a function that gives the cell for a number (None if it is not sampled), and
+        how many numbers there are.
+        """
         index, window = self._blocks[block]
-        values, levels = self._division.read(index, window)
-        parts, memberships = self._parts(index, window)
+        values, levels = self._stratifier.read(index, window)
+        parts, memberships = self._number_zone_sets(index, window)
         is_sampled = values != NO_DATA
-        none = int(values.max(initial=0, where=is_sampled)) + 1
-        numbers = (parts * (none + 1) + np.minimum(values, none)) * LEVELS + levels
+        unsampled = int(values.max(initial=0, where=is_sampled)) + 1
+        numbers = (parts * (unsampled + 1) + np.minimum(values, unsampled)) * LEVELS + levels
 
         def cell_of(number: int) -> Cell | None:
             rest, level = divmod(number, LEVELS)
-            part, value = divmod(rest, none + 1)
-            return None if value == none else Cell(memberships[part], value, level)
+            part, value = divmod(rest, unsampled + 1)
+            return None if value == unsampled else Cell(memberships[part], value, level)
 
-        return numbers, cell_of, len(memberships) * (none + 1) * LEVELS
+        return numbers, cell_of, len(memberships) * (unsampled + 1) * LEVELS
 
-    def _parts(self, index: int, window: Window) -> tuple[Array, list[tuple[int, ...]]]:
-        """Zones may overlap, so each pixel gets the number of the very set of zones that hold it."""
+    def _number_zone_sets(self, index: int, window: Window) -> tuple[Array, list[tuple[int, ...]]]:
+        """Number each pixel of a window by the set of zones that contain it, since zones may overlap.
+
+        Return the numbers, and the zone indexes that each number stands for.
+        """
         parts = np.zeros((window.height, window.width), np.int32)
         memberships: list[tuple[int, ...]] = [()]
         for zone, span, mask in self._maps.numbered_zone_masks(index, window):
             region = parts[span.relative_to(window).slices]
-            met = np.flatnonzero(np.bincount(region[mask]))
+            overlapped = np.flatnonzero(np.bincount(region[mask]))
             renumbered = np.zeros(len(memberships), np.int32)
-            renumbered[met] = len(memberships) + np.arange(len(met))
-            memberships += [(*memberships[part], zone) for part in met]
+            renumbered[overlapped] = len(memberships) + np.arange(len(overlapped))
+            memberships += [(*memberships[part], zone) for part in overlapped]
             region[mask] = renumbered[region[mask]]
         return parts, memberships
 
     def _squares(self, block: int) -> list[tuple[Window, float]]:
-        """With the area of a pixel in each."""
+        """Split a block into squares of equally large pixels. Return each square with the area of one pixel."""
         index, window = self._blocks[block]
         squares = equal_area_squares(window, self._maps.image_maps[index].georeference)
         return [(square, area if self._has_area else 1.0) for square, area in squares]
 
 
 def _choose(areas: Array, rng: np.random.Generator) -> int:
+    """Draw a random index, with probability proportional to its area."""
     return int(rng.choice(len(areas), p=areas / areas.sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class FramedDesign:
-    """A design, with the maps and the frame from which its points are drawn."""
+    """A sampling design, with the maps and the sampling frame from which its points are drawn."""
 
     design: SamplingDesign
     maps: list[Mosaic]
@@ -207,14 +230,17 @@ def frame_present_maps(
     zones: Zones | None,
     progress: ProgressCallback,
 ) -> FramedDesign:
-    """Its strata are the finest there are, until `design_for_points` suits them to a sample."""
+    """Map one survey, or two for an audit of change, and build the design and frame for a new audit.
+
+    Each cell is a stratum of its own, until `design_for_points` merges the strata to suit a sample size.
+    """
     sampled, maps = [], []
-    for place, survey in enumerate(surveys):
-        ground = MapInputs.present(workspace, survey)
-        run_options = RunOptions(_mapping_stage(progress, place, len(surveys)))
-        mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), ground, run_options)
-        images = ground.images
-        sampled.append(SampledMap(survey, model.id, images, codes, readings(workspace, images), ground.edits))
+    for index, survey in enumerate(surveys):
+        inputs = MapInputs.present(workspace, survey)
+        run_options = RunOptions(_mapping_stage(progress, index, len(surveys)))
+        mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), inputs, run_options)
+        images = inputs.images
+        sampled.append(SampledMap(survey, model.id, images, codes, readings(workspace, images), inputs.edits))
         maps.append(mosaic)
     outlines = zones or own_zones(workspace, surveys[-1])
     design = SamplingDesign(
@@ -232,7 +258,7 @@ def frame_present_maps(
         errors=[],
         in_metres=maps[-1].has_area,
     )
-    framed = _framed(workspace, design, maps, progress)
+    framed = _build_frame(workspace, design, maps, progress)
     cells = framed.frame.areas
     if not cells and design.earlier:
         raise no_shared_ground(surveys[0], surveys[1], zones is not None)
@@ -248,23 +274,25 @@ def frame_present_maps(
 
 
 def frame_stored_audit(workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> FramedDesign:
+    """Rebuild the maps and the sampling frame of a stored audit, so that more points can be drawn."""
     design, model = audit.design, audited_model(workspace, audit)
     maps = []
-    for place, sampled in enumerate(design.maps):
-        run_options = RunOptions(_mapping_stage(progress, place, len(design.maps)))
+    for index, sampled in enumerate(design.maps):
+        run_options = RunOptions(_mapping_stage(progress, index, len(design.maps)))
         maps.append(
             edited_mosaic(workspace, model, sampled.classes, MapInputs.sampled(design, sampled), run_options)[0]
         )
-    return _framed(workspace, design, maps, progress)
+    return _build_frame(workspace, design, maps, progress)
 
 
 def own_zones(workspace: Workspace, survey: str) -> Zones | None:
-    """The project's, if they can be laid over a survey."""
-    is_placed = all(record.image.georeference.on_earth for record in workspace.records(survey))
-    return workspace.zones if is_placed else None
+    """Return the project's zones, or None if it has none or an image of the survey is not georeferenced."""
+    is_georeferenced = all(record.image.georeference.on_earth for record in workspace.records(survey))
+    return workspace.zones if is_georeferenced else None
 
 
 def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
+    """Merge the strata of the finest design so that they suit a sample of this many points."""
     strata = strata_of(finest, finest.target)
     if points < points_for_zones(finest):
         strata = strata.without_zones()
@@ -273,37 +301,45 @@ def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
 
 
 def points_for_zones(finest: SamplingDesign) -> int:
-    """The fewest with which each zone gets points of its own."""
-    return FEWEST_A_ZONE * len({zone for key in finest.strata for zone in key.zones})
+    """Return the smallest sample size at which each zone gets points of its own."""
+    return FEWEST_POINTS_PER_ZONE * len({zone for key in finest.strata for zone in key.zones})
 
 
 def strata_of(design: SamplingDesign, target: int | None) -> Strata:
+    """Return a design's strata in the form that is used to allocate points."""
     mapped = np.array([key.mapped for key in design.strata])
     is_change = design.earlier is not None
     sides = NET.most[mapped] != 0 if is_change else _is_target(design.map, target)[mapped]
-    surprise = SURPRISE_IN_CHANGE if is_change else SURPRISE
-    return Strata(design.strata, np.array(design.areas), np.array(design.errors), sides, surprise, not is_change)
+    least_error_rate = LEAST_ERROR_RATE_OF_CHANGE if is_change else LEAST_ERROR_RATE
+    return Strata(
+        design.strata, np.array(design.areas), np.array(design.errors), sides, least_error_rate, not is_change
+    )
 
 
-def _framed(
+def _build_frame(
     workspace: Workspace, design: SamplingDesign, maps: list[Mosaic], progress: ProgressCallback
 ) -> FramedDesign:
+    """Lay a design's zones over its maps, measure the sampling frame, and return all three together."""
     zones = zones_from_wkt(design.outlines or None)
     maps = [*maps[:-1], replace(maps[-1], zones=zones, keeps_to_zones=design.keeps_to_zones)]
     is_target = [_is_target(sampled, design.target) for sampled in design.maps]
-    division = PixelStratifier(maps, is_target, design.reach, design.cuts if design.target is None else None)
-    frame = SamplingFrame(division)
-    # A plan and the audit that follows it have the same frame.
+    stratifier = PixelStratifier(maps, is_target, design.reach, design.cuts if design.target is None else None)
+    frame = SamplingFrame(stratifier)
+    # Keep the result, because a plan and the audit that follows it have the same frame.
     basis = design, [image_map.classes for mosaic in maps for image_map in mosaic.image_maps]
-    frame.block_areas = workspace.memo.get("frame", lambda: frame.measure(progress_stage(progress, MAPPING, 1)), basis)
+    frame.block_areas = workspace.memo.get(
+        "frame", lambda: frame.measure(progress_stage(progress, MAPPING_PROGRESS, 1)), basis
+    )
     return FramedDesign(design, maps, frame)
 
 
 def _is_target(sampled: SampledMap, target: int | None) -> Array:
+    """Return a lookup table that tells, for each of the 256 map values, whether it is the target class."""
     table = np.zeros(256, bool)
     table[: len(sampled.classes)] = [code == target for code in sampled.classes]
     return table
 
 
-def _mapping_stage(progress: ProgressCallback, place: int, count: int) -> ProgressCallback:
-    return progress_stage(progress, MAPPING * place / count, MAPPING * (place + 1) / count)
+def _mapping_stage(progress: ProgressCallback, index: int, count: int) -> ProgressCallback:
+    """Return the progress callback for making map number `index` out of `count` maps."""
+    return progress_stage(progress, MAPPING_PROGRESS * index / count, MAPPING_PROGRESS * (index + 1) / count)

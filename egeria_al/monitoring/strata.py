@@ -1,4 +1,4 @@
-"""Forming an audit's strata, and sharing the points among them."""
+"""Forming an audit's strata, and allocating the points among them."""
 
 import heapq
 from collections import defaultdict
@@ -11,123 +11,133 @@ import numpy as np
 from egeria_al.core.tiles import Array
 from egeria_al.store.audit_log import StratumKey
 
-FEWEST = 2
-# A stratum that is less than this part of its zone can do with one point.
-SLIVER = 0.01
-# Levels of doubt that would get fewer points than this are joined to the next.
-POINTS_A_STRATUM = 8
-# For its user's accuracy, a mapped class gets at least this part of the points, up to a number that is enough.
-# A class that is under `RARE` of the map gets half of that, since its own interval needs them elsewhere.
-CLASS_PART, CLASS_POINTS, RARE = 1 / 8, 30, 0.01
-# Where zones leave ground out, the whole claims as many points as this part of the zones, or as one.
+FEWEST_POINTS = 2  # the usual minimum of points in a stratum
+# A stratum that is less than this share of its zone needs only one point.
+SLIVER_SHARE = 0.01
+# A level of doubt that would get fewer points than this is merged with its neighbour.
+POINTS_PER_STRATUM = 8
+# So that its user's accuracy can be estimated, each mapped class gets at least `CLASS_PART` of the points, up to
+# `CLASS_POINTS`. A class that covers less than `RARE_SHARE` of the map gets half of that, because the interval of
+# its area depends more on the points outside it.
+CLASS_PART, CLASS_POINTS, RARE_SHARE = 1 / 8, 30, 0.01
+# If some ground lies outside all zones, the whole survey also gets points. It has the weight of this share of the
+# number of zones, and at least that of one zone.
 WHOLE_PART = 0.25
-# Each bound hangs on the points of one side, so the smaller side gets more than its area alone would give it.
+# Each bound of an interval depends on the points of one side (see `Strata`). The weights are multiplied by the
+# side's area to this power, so the smaller side gets more points than its area alone would give it.
 SIDE_POWER = -0.25
 
-
-# A pixel's doubt counts the signs against it: it is near a border of the class, and the map is unsure of it.
+# A pixel's level of doubt is 0, 1 or 2: one for being near a border of the target, and one for low confidence.
 LEVELS = 3
 UNSURE_BELOW = 75  # percent of confidence
-# About how often a map is wrong about the class at each level. They steer an audit, and never enter its figures.
+# The typical error rate of a map at each level. The rates guide the sampling, and are never used in the estimates.
 ERROR_RATES = np.array([0.01, 0.08, 0.3])
-STEPS_A_REACH = 2
+STEPS_PER_REACH = 2  # `near_border` works on a coarser grid, with this many steps within its reach
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """For each stratum: what it holds, its area, how often the map should be wrong there, and its side.
+    """The strata of an audit: for each, its key, its area, the map's expected error rate there, and its side.
 
-    The two sides are the target and the rest, or changed ground and the rest. No stratum is allotted points as
-    if it were wrong less often than `surprise`: the interval must allow for what its points did not meet.
+    `sides` is true for the strata that are mapped as the target, or as changed in an audit of change. The allocation
+    assumes an error rate of at least `least_error_rate`, because the interval must allow for errors that no point
+    found. With `has_class_minimums`, each mapped class gets a minimum number of points.
     """
 
     keys: list[StratumKey]
     areas: Array
     errors: Array
     sides: Array
-    surprise: float
-    serves_classes: bool
+    least_error_rate: float
+    has_class_minimums: bool
 
     @cached_property
     def zones(self) -> dict[int, Array]:
+        """The indexes of the strata in each zone, by the zone's index."""
         return strata_of_zones(self.keys, self.areas)
 
     def without_zones(self) -> Self:
-        return self._joined([key._replace(zones=()) for key in self.keys])
+        """Return the strata with those that differ only in their zones merged."""
+        return self._merge_by_key([key._replace(zones=()) for key in self.keys])
 
     def coarsened(self, points: int) -> Self:
-        """With neighbouring levels of doubt joined, until each stratum is worth some points."""
-        expected = points * self._claims / self._claims.sum()
+        """Return the strata with neighbouring levels of doubt merged where they would get too few of `points`."""
+        expected = points * self._allocation_weights / self._allocation_weights.sum()
         families: dict[tuple[object, ...], list[int]] = defaultdict(list)
         for index in sorted(range(len(self.keys)), key=lambda index: -self.keys[index].first):
             families[self.keys[index][:2]].append(index)
         keys = list(self.keys)
         for family in families.values():
             groups: list[list[int]] = [[]]
-            for place, index in enumerate(family):
-                if min(expected[groups[-1]].sum(), expected[family[place:]].sum()) >= POINTS_A_STRATUM:
+            for position, index in enumerate(family):
+                if min(expected[groups[-1]].sum(), expected[family[position:]].sum()) >= POINTS_PER_STRATUM:
                     groups.append([])
                 groups[-1].append(index)
             for group in groups:
                 joint = keys[group[0]]._replace(first=self.keys[group[-1]].first)
                 for index in group:
                     keys[index] = joint
-        return self._joined(keys)
+        return self._merge_by_key(keys)
 
     def allocate(self, held: Array, total: int) -> Array:
-        """How many points each stratum should have, given those that it holds. No answer has a say in this."""
+        """Return how many of `total` points each stratum should have, given the points `held` that it has already.
+
+        Each stratum gets its minimum first, then each mapped class, and the rest go where they reduce the variance
+        most. The allocation never depends on the answers.
+        """
         counts = held.copy()
         present = np.flatnonzero(self.areas > 0)
-        by_claim = present[np.argsort(-self._claims[present], kind="stable")]
-        for least, strata in ((1, by_claim), (FEWEST, by_claim[~self._is_sliver[by_claim]])):
+        by_weight = present[np.argsort(-self._allocation_weights[present], kind="stable")]
+        for least, strata in ((1, by_weight), (FEWEST_POINTS, by_weight[~self._is_sliver[by_weight]])):
             counts[strata[counts[strata] < least][: max(total - counts.sum(), 0)]] += 1
         mapped = np.array([key.mapped for key in self.keys])
-        classes = np.unique(mapped[present]).tolist() if self.serves_classes else []
+        classes = np.unique(mapped[present]).tolist() if self.has_class_minimums else []
         for value in classes:
             strata = present[mapped[present] == value]
             wanted = min(total * CLASS_PART, total / (2 * len(classes)), CLASS_POINTS)
-            wanted /= 2 if self.areas[strata].sum() < RARE * self.areas.sum() else 1
-            self._add(counts, strata, min(int(wanted) - counts[strata].sum(), total - counts.sum()))
-        self._add(counts, present, total - counts.sum())
+            wanted /= 2 if self.areas[strata].sum() < RARE_SHARE * self.areas.sum() else 1
+            self._add_points(counts, strata, min(int(wanted) - counts[strata].sum(), total - counts.sum()))
+        self._add_points(counts, present, total - counts.sum())
         return counts
 
-    def _add(self, counts: Array, strata: Array, points: int) -> None:
-        """Each next point goes where it takes most off the variance."""
+    def _add_points(self, counts: Array, strata: Array, points: int) -> None:
+        """Add `points` to the `counts` of these strata in place, each where it reduces the variance most."""
 
-        def urgency(stratum: int) -> tuple[float, int]:
+        def priority(stratum: int) -> tuple[float, int]:
             count = int(counts[stratum])
-            return -(float(self._claims[stratum]) ** 2) / max(count * (count + 1), 1), stratum
+            return -(float(self._allocation_weights[stratum]) ** 2) / max(count * (count + 1), 1), stratum
 
-        queue = sorted(map(urgency, strata.tolist()))
+        queue = sorted(map(priority, strata.tolist()))
         for _ in range(points):
             stratum = queue[0][1]
             counts[stratum] += 1
-            heapq.heapreplace(queue, urgency(stratum))
+            heapq.heapreplace(queue, priority(stratum))
 
     @cached_property
-    def _claims(self) -> Array:
-        """Neyman's allocation within each zone, and an equal claim for each zone."""
-        rates = np.maximum(self.errors, self.surprise)
+    def _allocation_weights(self) -> Array:
+        """The relative number of points for each stratum: Neyman allocation in each zone, with all zones equal."""
+        rates = np.maximum(self.errors, self.least_error_rate)
         spreads = self.areas * np.sqrt(rates * (1 - rates))
         domains = [(strata, 1.0) for strata in self.zones.values()]
         if any(area > 0 and not key.zones for key, area in zip(self.keys, self.areas, strict=True)):
             domains.append((np.flatnonzero(self.areas > 0), max(WHOLE_PART * len(self.zones), 1)))
         squares = np.zeros(len(self.keys))
-        for strata, claim in domains:
+        for strata, weight in domains:
             sides = self.sides[strata].astype(int)
             own = spreads[strata] * np.bincount(sides, self.areas[strata])[sides] ** SIDE_POWER
-            squares[strata] += (claim * own / own.sum()) ** 2
+            squares[strata] += (weight * own / own.sum()) ** 2
         return np.sqrt(squares)
 
     @cached_property
     def _is_sliver(self) -> Array:
+        """Whether each stratum is less than `SLIVER_SHARE` of its smallest zone, or of the whole if it is in none."""
         smallest = np.full(len(self.keys), self.areas.sum())
         for strata in self.zones.values():
             smallest[strata] = np.minimum(smallest[strata], self.areas[strata].sum())
-        return np.asarray(self.areas < SLIVER * smallest)
+        return np.asarray(self.areas < SLIVER_SHARE * smallest)
 
-    def _joined(self, keys: list[StratumKey]) -> Self:
-        """Strata that are given the same key become one."""
+    def _merge_by_key(self, keys: list[StratumKey]) -> Self:
+        """Return the strata under new keys, one for each stratum. Strata that get the same key are merged."""
         numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
         joint = np.array([numbers[key] for key in keys])
         areas = np.bincount(joint, self.areas)
@@ -136,7 +146,7 @@ class Strata:
 
 
 def strata_of_zones(keys: list[StratumKey], areas: Array | list[float]) -> dict[int, Array]:
-    """The strata of each zone that holds some ground, by the zone's place."""
+    """Return the indexes of the strata in each zone, by the zone's index. Strata without area are left out."""
     found = defaultdict(list)
     for index, key in enumerate(keys):
         for zone in key.zones if areas[index] > 0 else ():
@@ -145,15 +155,16 @@ def strata_of_zones(keys: list[StratumKey], areas: Array | list[float]) -> dict[
 
 
 def near_border(is_class: Array, reach: int) -> Array:
-    """Whether both the class and something else lie within about `reach` pixels."""
+    """Find the pixels that have both the class and something else within about `reach` pixels."""
     from scipy.ndimage import maximum_filter, minimum_filter
 
-    step = max(reach // STEPS_A_REACH, 1)
+    step = max(reach // STEPS_PER_REACH, 1)
     coarse = is_class[::step, ::step]
-    side = 2 * STEPS_A_REACH + 1
+    side = 2 * STEPS_PER_REACH + 1
     is_near = maximum_filter(coarse, side, mode="nearest") != minimum_filter(coarse, side, mode="nearest")
     return np.asarray(is_near.repeat(step, axis=0).repeat(step, axis=1)[: len(is_class), : is_class.shape[1]])
 
 
 def doubt_levels(is_near: Array, confidence: Array) -> Array:
+    """Return each pixel's level of doubt, 0 to 2: one for being near a border, and one for low confidence."""
     return np.asarray(is_near.view(np.uint8) + (confidence < UNSURE_BELOW))

@@ -1,4 +1,4 @@
-"""One map of a survey, written with all that comes of it."""
+"""Writing a survey's map as one GeoTIFF, with its patches and its cover map."""
 
 import math
 import re
@@ -33,12 +33,12 @@ from egeria_al.store.workspace import Workspace
 PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
 SURVEY_TAG, EDITS_TAG = "EGERIA_SURVEY", "EGERIA_EDITS"
 NOT_IN_FILE_NAMES = r'[<>:"/\\|?*]|^\.'
-PAINTING = 0.6  # its share of the time
+MAPPING_PROGRESS = 0.6  # the share of the progress bar that making the image maps takes
 
 
 @dataclass(frozen=True)
 class MapResult:
-    """What `Project.map` made. All figures are mapped ones, without an interval.
+    """The files and figures that `Project.map` made. All figures are counted on the map, and have no interval.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class MapResult:
     model : str
         The id of the model.
     standing : Standing
-        How far the map rests on labels of this survey.
+        How far the map is based on labels of this survey.
     map : Path
         The class map.
     cover : Path or None
@@ -55,17 +55,17 @@ class MapResult:
     patches : list of Path
         A file for each format that was asked for.
     patch_count : int or None
-        How many patches each holds.
+        The number of patches in each of those files; None if no patches were asked for.
     classes : dict of str to Cover
         Each class's pixels and hectares, with ground that several images cover counted once.
     zones : dict
         The same for each of the project's zones; None for one that misses the imagery.
     edited : dict of str to float
-        The hectares of each class that hand edits decide.
+        The hectares that hand edits set to each class.
     not_surveyed_hectares : float
-        The ground that hand edits take off the map.
+        The area that hand edits mark as not surveyed.
     notes : list of str
-        To be read with the figures.
+        Remarks that should be read with the figures.
     """
 
     survey: str
@@ -82,7 +82,7 @@ class MapResult:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the figures as plain values.
+        """Return the figures as plain values that can be written as JSON.
 
         Returns
         -------
@@ -95,10 +95,12 @@ class MapResult:
 
 @dataclass(frozen=True)
 class MapRequest:
+    """The arguments of `Project.map`, which are checked when the request is created."""
+
     survey: str
     folder: Path
     formats: tuple[str, ...]
-    codes: tuple[int, ...]  # of the classes that get patches
+    codes: tuple[int, ...]  # the codes of the classes whose patches are written
     smallest: float
     simplify: float
     buffer: float
@@ -115,30 +117,34 @@ class MapRequest:
             raise ArgumentError(f"{self.folder}: is a file. Give `folder=` a folder for the map.")
 
     def path(self, ending: str) -> Path:
+        """Return the path of an output: the survey's name, made safe for a file name, followed by `ending`."""
         return self.folder / f"{re.sub(NOT_IN_FILE_NAMES, '_', self.survey)}{ending}"
 
     @property
     def patch_paths(self) -> list[Path]:
+        """The path of the patch file in each requested format."""
         return [self.path(f"-patches.{name}") for name in self.formats]
 
     @property
     def cover_path(self) -> Path | None:
+        """The path of the cover map, or None if none was requested."""
         return None if self.cover is None else self.path("-cover.tif")
 
 
 def write_map(
     store: FeatureStore, request: MapRequest, model: Model | None, run_options: RunOptions, overwrite: bool
 ) -> MapResult:
+    """Map a survey and write its class map, with the requested patches and cover map. See `Project.map`."""
     workspace = store.workspace
     progress = run_options.progress
     _check_images(workspace, request)
     model = model or current_model(store)
-    export = _export(workspace, request, model)
+    export = _plan_export(workspace, request, model)
     if not overwrite:
         export.refuse_other_files()
 
     painting = RunOptions(
-        progress_stage(progress, 0, PAINTING),
+        progress_stage(progress, 0, MAPPING_PROGRESS),
         run_options.jobs,
         run_options.scheduler,
         with_confidence=bool(request.formats),
@@ -155,7 +161,7 @@ def write_map(
     with start_workers(run_options.jobs) as workers:
         write_cover = partial(_write_cover, request.cover_path, cover, legend, tags, workers)
         count = export.write(
-            canvas, legend, tags, patch_format, write_cover, workers, progress_stage(progress, PAINTING, 1)
+            canvas, legend, tags, patch_format, write_cover, workers, progress_stage(progress, MAPPING_PROGRESS, 1)
         )
     _warn_of_outdated(request, export.map_hash)
     return MapResult(
@@ -175,6 +181,7 @@ def write_map(
 
 
 def _check_images(workspace: Workspace, request: MapRequest) -> None:
+    """Raise if an image of the survey is not georeferenced, or an output would overwrite an image of the project."""
     for record in workspace.records(request.survey):
         if not record.image.georeference.on_earth:
             raise InputError(
@@ -186,13 +193,14 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
         raise OutputExistsError(f"{source} is an image of the project and would be replaced. Choose another `folder=`.")
 
 
-def _export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
-    ground = MapInputs.present(workspace, request.survey).identity(workspace)
+def _plan_export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
+    """Describe the files to write, with the hash and the settings that show whether existing files are current."""
+    inputs_hash = MapInputs.present(workspace, request.survey).identity(workspace)
     cover_files = [request.cover_path, style_of(request.cover_path)] if request.cover_path else []
     zones = workspace.catalog.now.settings.get("zones")
     return MapExport(
         request.path(".tif"),
-        map_hash=digest(model.id, ground, workspace.classes.identity, workspace.colours),
+        map_hash=digest(model.id, inputs_hash, workspace.classes.identity, workspace.colours),
         patches=tuple(request.patch_paths),
         patch_options=PatchOptions(request.codes, request.smallest),
         patch_settings=(request.simplify, request.buffer, zones, workspace.unit.name),
@@ -201,6 +209,7 @@ def _export(workspace: Workspace, request: MapRequest, model: Model) -> MapExpor
 
 
 def _patch_format(workspace: Workspace, request: MapRequest, canvas: Canvas, legend: Legend) -> PatchFormat:
+    """Set up the layers and attributes with which a survey's patches are written."""
     from egeria_al.mapping.patch_files import SHAPE, PatchLayers  # loads SciPy
 
     unit = workspace.unit
@@ -213,6 +222,7 @@ def _patch_format(workspace: Workspace, request: MapRequest, canvas: Canvas, leg
 def _write_cover(
     path: Path | None, cover: CoverGrid | None, legend: Legend, tags: dict[str, str], workers: Workers
 ) -> None:
+    """Write the raster of a class's percent cover and its style file, if a cover map was requested."""
     if path and cover:
         name = legend.names[cover.code]
         raster = Raster(cover.bounds, cover.georeference, Legend({}, legend.model), f"{name}, percent", tags)
@@ -220,11 +230,14 @@ def _write_cover(
         write_cover_style(style_of(path), name, legend.colour(cover.code))
 
 
-def _warn_of_outdated(request: MapRequest, of_map: str) -> None:
-    """A boat must not be sent to beds that have been taken off the map since."""
+def _warn_of_outdated(request: MapRequest, map_hash: str) -> None:
+    """Warn about patch and cover files in the output folder that were made from an earlier map.
+
+    Otherwise a boat might be sent to weed beds that are no longer on the map.
+    """
     everything = replace(request, formats=PATCH_FORMATS, cover=1)
     others = [path for path in (*everything.patch_paths, everything.cover_path) if path and path.exists()]
-    if outdated := [path.name for path in others if not receipts.is_made_from(path, of_map)]:
+    if outdated := [path.name for path in others if not receipts.is_made_from(path, map_hash)]:
         warn(
             f"{request.folder}: these are of an earlier map: {', '.join(outdated)}. "
             "Write them again with `patches=` or `cover=`, and `overwrite=True`; or delete them."
@@ -232,7 +245,11 @@ def _warn_of_outdated(request: MapRequest, of_map: str) -> None:
 
 
 def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
-    """The sheets are whole by now, so nobody is writing them. Whoever loses a draft of the figures does without."""
+    """Delete the temporary files that interrupted runs left in the cache for this map.
+
+    The image maps are complete by now, so no process is writing them. A process that loses its temporary file of class
+    totals simply does not cache them.
+    """
     image_maps = [
         path for image_map in chosen.mosaic.image_maps for path in (image_map.classes, image_map.confidence) if path
     ]
@@ -242,6 +259,7 @@ def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
 
 
 def _tags(workspace: Workspace, survey: str, chosen: SurveyMap) -> dict[str, str]:
+    """Return the GeoTIFF tags that record a map's survey, standing, light adaptation and hand edits."""
     return {
         SURVEY_TAG: survey,
         STANDING_TAG: chosen.standing.text,
@@ -251,6 +269,7 @@ def _tags(workspace: Workspace, survey: str, chosen: SurveyMap) -> dict[str, str
 
 
 def _notes(canvas: Canvas, model: Model) -> list[str]:
+    """Return notes on images that were resampled, and on seams that a model of format 1 may leave."""
     notes = []
     if canvas.resampled:
         notes.append(

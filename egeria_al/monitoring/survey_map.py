@@ -1,4 +1,4 @@
-"""Which map speaks for a survey: the audited one, a given model's, or the project's own."""
+"""Selecting a survey's map and counting its areas. The model is an audit's, a given one, or the project's own."""
 
 import json
 from contextlib import suppress
@@ -34,29 +34,31 @@ from egeria_al.store.workspace import Workspace
 
 @dataclass(frozen=True, eq=False)
 class SurveyMap:
+    """The map of one survey, with the model and the images that it was made from."""
+
     model: Model
-    records: list[ImageRecord]  # those that have a sheet in the mosaic
+    records: list[ImageRecord]  # the images that have an image map in the mosaic
     mosaic: Mosaic
-    recode: Array  # the project's present code for each value of the map
+    recode: Array  # the project's current class code for each value of the map
     standing: Standing
-    identity: str  # with the model's id, it changes whenever the map does
+    identity: str  # a hash of the map's inputs; together with the model's id, it identifies the map
 
     @cached_property
     def doubt(self) -> str | None:
-        """A remark, if much of the imagery is unlike anything labelled."""
+        """A warning text if much of the imagery is unlike anything labelled, or else None."""
         summaries = [parse_summary(image_map.tags()[SUMMARY_TAG]) for image_map in self.mosaic.image_maps]
         unfamiliar = sum(summary.unfamiliar_share * summary.valid_pixels for summary in summaries)
         remark = unfamiliar_remark(unfamiliar / max(sum(summary.valid_pixels for summary in summaries), 1))
         return remark and f"{self.records[0].survey}: {remark}."
 
     def covers(self, totals: Array, names: dict[int, str]) -> dict[str, Cover]:
-        """From `count_values` of the map, by the project's present classes."""
+        """Convert the `count_values` totals of this map to the pixels and hectares of each current class."""
         recoded = np.array([np.bincount(self.recode[:NO_DATA], np.nan_to_num(row), 256) for row in totals])
         return class_covers(recoded, names, self.mosaic.has_area)
 
 
 class MapInputs(NamedTuple):
-    """What a survey's map is made of besides its model."""
+    """The images, area of interest and hand edits that make a survey's map, together with a model."""
 
     images: list[int]
     area: str | None
@@ -64,14 +66,17 @@ class MapInputs(NamedTuple):
 
     @classmethod
     def present(cls, workspace: Workspace, survey: str) -> "MapInputs":
+        """Return the inputs that a survey has now."""
         images = [record.id for record in workspace.records(survey)]
         return cls(images, workspace.area_wkt, [edit.id for edit in workspace.edits.present(survey)])
 
     @classmethod
     def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> "MapInputs":
+        """Return the inputs that a map had when an audit sampled it."""
         return cls(sampled.images, design.area, sampled.edits)
 
     def identity(self, workspace: Workspace) -> str:
+        """Return a hash of these inputs and of how the images are read and georeferenced now."""
         return digest(*self, [tuple(reading) for reading in readings(workspace, self.images)])
 
 
@@ -84,15 +89,20 @@ def survey_map(
     audit: AuditRecord | None = None,
     as_sampled: bool = False,
 ) -> SurveyMap:
-    """The map by `audit`'s model, else by `model`, else by the project's own.
+    """Return a survey's map, made by the model of `audit`, or else by `model`, or else by the project's own.
 
-    It has the present images, area and edits, unless it is wanted `as_sampled`. Zones that are given bound it;
-    the project's own only divide its figures.
+    The map has the current images, area of interest and hand edits. With `as_sampled`, it has those that the audit
+    sampled. It is limited to `zones`, or else to the zones that limit the audit. The project's own zones only divide
+    its figures.
+
+    Without `model`, a project that can train uses its own model in place of the audit's in two cases: the audit used an
+    earlier model of the project on other images, or its model is lost and `as_sampled` is false. A project that cannot
+    train uses the model of its latest usable audit.
     """
     workspace = store.workspace
-    ground = MapInputs.present(workspace, survey)
+    inputs = MapInputs.present(workspace, survey)
     if audit and as_sampled:
-        ground = MapInputs.sampled(audit.design, audit.design.map)
+        inputs = MapInputs.sampled(audit.design, audit.design.map)
     can_train = Surveys(store).can_train
     if audit:
         if model and model.id != audit.model:
@@ -100,9 +110,9 @@ def survey_map(
                 f"{survey} was audited on map {audit.model}, not {model.id}. Leave out `model=`, or audit anew."
             )
         zones = zones or zones_from_wkt(audit.design.zones)
-        # Its model does not know the images that came since.
-        is_behind = ground.images != audit.design.map.images and not audit.design.is_foreign
-        if model is None and can_train and (is_behind or not (as_sampled or kept_model(workspace, audit))):
+        # The audit's model does not know the images that were added after the audit.
+        has_other_images = inputs.images != audit.design.map.images and not audit.design.is_foreign
+        if model is None and can_train and (has_other_images or not (as_sampled or kept_model(workspace, audit))):
             audit = None
     elif not (model or can_train):
         audit = latest_usable(workspace, survey)  # a project that only audits has no other model
@@ -113,39 +123,48 @@ def survey_map(
         model = model or current_model(store)
         codes = project_codes(workspace, model)
     store.release()
-    maps, codes = edited_mosaic(workspace, model, codes, ground, run_options)
-    is_placed = all(image_map.georeference.on_earth for image_map in maps.image_maps)
-    maps = replace(maps, zones=zones or (workspace.zones if is_placed else None), keeps_to_zones=zones is not None)
+    maps, codes = edited_mosaic(workspace, model, codes, inputs, run_options)
+    is_georeferenced = all(image_map.georeference.on_earth for image_map in maps.image_maps)
+    maps = replace(
+        maps, zones=zones or (workspace.zones if is_georeferenced else None), keeps_to_zones=zones is not None
+    )
     recode = np.full(256, NO_DATA, np.uint8)
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
     records = [workspace.record(image_map.number) for image_map in maps.image_maps]
-    standing = _standing(store, survey, model, records)
-    return SurveyMap(model, records, maps, recode, standing, ground.identity(workspace))
+    standing = _assess_standing(store, survey, model, records)
+    return SurveyMap(model, records, maps, recode, standing, inputs.identity(workspace))
 
 
 def edited_mosaic(
-    workspace: Workspace, model: Model, codes: list[int], ground: MapInputs, run_options: RunOptions
+    workspace: Workspace, model: Model, codes: list[int], inputs: MapInputs, run_options: RunOptions
 ) -> tuple[Mosaic, list[int]]:
-    """`codes` are the project's for the model's classes. Returns them too, with those that edits bring."""
-    edits = workspace.edits.numbered(ground.edits)
+    """Return a model's mosaic of the given images, with the hand edits laid over it, and its class codes.
+
+    `codes` holds the project's code for each of the model's classes. The returned codes are these, followed by those of
+    any classes that only the edits use.
+    """
+    edits = workspace.edits.numbered(inputs.edits)
     codes = with_edited_classes(codes, edits)
-    records = [workspace.record(image) for image in ground.images]
-    maps = cached_mosaic(workspace, model, records, area_from_wkt(ground.area), run_options)
+    records = [workspace.record(image) for image in inputs.images]
+    maps = cached_mosaic(workspace, model, records, area_from_wkt(inputs.area), run_options)
     return replace(maps, edits=as_overlay(edits, codes)), codes
 
 
 def count_areas(workspace: Workspace, chosen: SurveyMap) -> AreaCounts:
-    """The figures of a whole map are kept beside it, so that `status` can give them without mapping."""
-    tally = chosen.mosaic.tally()
+    """Count the pixels and the area of each value in a map.
+
+    Unless zones limit the map, the totals are saved in the cache, so that `status` can show them without mapping.
+    """
+    counts = chosen.mosaic.tally()
     if chosen.mosaic.bounding_zones is None:
-        mapped = chosen.covers(tally.whole, workspace.classes.active)
+        mapped = chosen.covers(counts.whole, workspace.classes.active)
         with suppress(EgeriaError), atomic_write(_figures_file(workspace, chosen.model, chosen.identity)) as draft:
             draft.write_text(json.dumps({name: asdict(cover) for name, cover in mapped.items()}))
-    return tally
+    return counts
 
 
 def cached_figures(store: FeatureStore, survey: str) -> dict[str, Cover] | None:
-    """Those of the survey's present map, if it has been made."""
+    """Return the saved class totals of a survey's current map, or None if that map has not been made and counted."""
     workspace = store.workspace
     model = stored_model(workspace)
     if model is None or not is_up_to_date(store, model, survey):
@@ -157,11 +176,15 @@ def cached_figures(store: FeatureStore, survey: str) -> dict[str, Cover] | None:
 
 
 def _figures_file(workspace: Workspace, model: Model, identity: str) -> Path:
+    """Return the path of the cache file that holds the class totals of a map."""
     return maps_folder(workspace, model) / f"{digest(identity, workspace.classes.identity)}.json"
 
 
-def _standing(store: FeatureStore, survey: str, model: Model, records: list[ImageRecord]) -> Standing:
-    """Of this model's map, which may be older than the survey's labels, or from another project."""
+def _assess_standing(store: FeatureStore, survey: str, model: Model, records: list[ImageRecord]) -> Standing:
+    """Judge how far a model's map of a survey is based on that survey's own labels.
+
+    The model may be older than the survey's labels, or come from another project.
+    """
     known = [model.known(record.header_hash, record.fingerprint) for record in records]
     surveys = Surveys(store)
     present = surveys.standing(survey) if surveys.can_train and survey in surveys.names else None
@@ -170,7 +193,7 @@ def _standing(store: FeatureStore, survey: str, model: Model, records: list[Imag
         standing = min(filter(None, standings), key=lambda standing: standing.kind != "unchecked")
         if standing.next_step and present and present.next_step is None:
             return replace(standing, next_step="it has been labelled since, so use or audit its present map")
-        # A model that took several of this project's surveys for one cannot vouch for each.
+        # If the model treated several of this project's surveys as one, its standing does not apply to each of them.
         others = (r for r in store.workspace.records() if r.survey != survey)
         elsewhere = {image.survey for r in others if (image := model.known(r.header_hash, r.fingerprint))}
         if not elsewhere & {image.survey for image in known if image}:
@@ -184,7 +207,7 @@ def _standing(store: FeatureStore, survey: str, model: Model, records: list[Imag
 
 
 def project_codes(workspace: Workspace, model: Model) -> list[int]:
-    """The project's code for each of a model's classes, matched by name."""
+    """Return the project's code for each of a model's classes, matched by name. Raise if the project lacks one."""
     codes = [workspace.classes.find(name) for name in model.classes]
     if unknown := [name for code, name in model.legend.names.items() if codes[code] is None]:
         raise InputError(
@@ -195,7 +218,7 @@ def project_codes(workspace: Workspace, model: Model) -> list[int]:
 
 @dataclass(frozen=True)
 class MappedFigures:
-    """What `map` and `report` both say of a survey's map."""
+    """The areas counted on a survey's map, which both `map` and `report` show."""
 
     classes: dict[str, Cover]
     zones: dict[str, dict[str, Cover] | None]
@@ -205,6 +228,10 @@ class MappedFigures:
     doubt: str | None
 
     def notes(self, imagery: str = "surveyed") -> list[str]:
+        """Return notes on unfamiliar imagery, overlapping images and zones that miss the imagery.
+
+        `imagery` is the adjective that describes the imagery in the note on zones.
+        """
         notes = [self.doubt] if self.doubt else []
         if self.overlaps:
             notes.append("Some images overlap. Ground that several cover counts once, by the first.")
@@ -216,14 +243,17 @@ class MappedFigures:
 
 
 def mapped_figures(workspace: Workspace, chosen: SurveyMap) -> MappedFigures:
+    """Count the area of each class on a survey's map: in total, in each zone, and under hand edits."""
     names = workspace.classes.active
-    tally = count_areas(workspace, chosen)
-    edited = chosen.covers(tally.edited, names)
+    counts = count_areas(workspace, chosen)
+    edited = chosen.covers(counts.edited, names)
     return MappedFigures(
-        classes=chosen.covers(tally.whole, names),
-        zones={zone: chosen.covers(totals, names) if totals[0].any() else None for zone, totals in tally.zones.items()},
+        classes=chosen.covers(counts.whole, names),
+        zones={
+            zone: chosen.covers(totals, names) if totals[0].any() else None for zone, totals in counts.zones.items()
+        },
         edited={name: cover.hectares for name, cover in edited.items() if cover.hectares},
-        not_surveyed_hectares=tally.not_surveyed / SQUARE_METRES_A_HECTARE,
+        not_surveyed_hectares=counts.not_surveyed / SQUARE_METRES_A_HECTARE,
         overlaps=chosen.mosaic.overlaps,
         doubt=chosen.doubt,
     )
