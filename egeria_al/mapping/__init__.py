@@ -1,1 +1,1 @@
-"""Running a scoring function over an image block by block, and writing the result."""
+"""Make class maps from a model's scores, block by block, and write them as GeoTIFFs, polygons and pictures."""

@@ -1,8 +1,8 @@
-"""From the scores of tiles to a class for each pixel.
+"""Turn the scores of tiles into a class for each pixel, so that class borders follow the imagery.
 
-Scores are interpolated between tile centres. Each cell then gains or loses by how much more its own
-colour speaks for a class than the colours around it do, as in pan-sharpening. Borders thereby follow
-the pixels, and a patch smaller than a tile can win its cells.
+Scores are interpolated between tile centres. Each cell's score for a class then rises or falls, depending on whether
+the cell's colour suggests that class more or less than the colours around it do. This is like pan-sharpening. It also
+lets a patch that is smaller than a tile appear on the map.
 """
 
 from dataclasses import dataclass
@@ -14,17 +14,18 @@ from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
 from egeria_al.features.describe import blur
 from egeria_al.mapping.colours import UNSURVEYED, ColourTable, colour_index, project_colours
 
-MARGIN = 3  # tiles around a window that shape its pixels
+MARGIN = 3  # the margin of tiles around a window that affects its pixels
 LARGEST_WEIGHT = 100
 
 
 @dataclass(frozen=True)
 class BorderWeights:
-    """How far a cell's own colour moves its score. They shape a map, so they are stored with a model."""
+    """How strongly a cell's own colour changes its score. They affect the map, so they are stored with a model."""
 
-    detail: float
-    # Colour that speaks for a class by `stands_out` more than the nine tiles around do counts `emphasis` times over.
-    # That keeps a lone patch, which the context features would otherwise outvote.
+    detail: float  # the weight of the difference between a cell's colour evidence and that of its tile
+    # Where a cell's colour evidence for a class exceeds that of the nine tiles around it by more than `stands_out`, the
+    # excess is multiplied by `emphasis` and added. That keeps an isolated patch, which the context features would
+    # otherwise remove.
     stands_out: float
     emphasis: float
 
@@ -37,29 +38,33 @@ USUAL_BORDERS = BorderWeights(detail=0.9, stands_out=0.3, emphasis=3.0)
 
 
 def cell_scores(scores: Array, colours: Array, table: ColourTable, weights: BorderWeights) -> Array:
-    """Scores (classes, rows, cols) for each cell, less a rim of one cell."""
+    """Interpolate tile scores to cells, and sharpen them with the cells' colours.
+
+    `scores` is shaped (classes, rows, cols) in tiles. The result is shaped likewise in cells, but lacks the outermost
+    cell on every side.
+    """
     index = colour_index(project_colours(colours, table.axes), table.bins)
     out = np.empty((len(scores), index.shape[0] - 2, index.shape[1] - 2), np.float32)
     factors = np.array([weights.detail, weights.stands_out, weights.emphasis], np.float32)
     for code in range(len(scores)):
-        cells, tiles, seen = _look_up(index, table.shares[code])
+        cells, tiles, is_surveyed = _look_up_shares(index, table.shares[code])
         own = np.ascontiguousarray(scores[code])
-        if not seen.all():
-            own, tiles = _fill_in(own, seen), _fill_in(tiles, seen)
-            rows, cols = np.nonzero(seen == 0)
+        if not is_surveyed.all():
+            own, tiles = _fill_unsurveyed(own, is_surveyed), _fill_unsurveyed(tiles, is_surveyed)
+            rows, cols = np.nonzero(is_surveyed == 0)
             cells.reshape(len(tiles), CELLS, -1, CELLS)[rows, :, cols] = tiles[rows, cols, None, None]
-        _sharpen(own, tiles, _around(tiles, seen), blur(cells, 1), factors, out[code])
+        _sharpen(own, tiles, _neighbourhood_mean(tiles, is_surveyed), blur(cells, 1), factors, out[code])
     return out
 
 
-def _fill_in(values: Array, seen: Array) -> Array:
-    """Unsurveyed tiles take their neighbours' mean, so that they pull no border towards a class."""
-    return np.where(seen > 0, values, _around(values, seen))
+def _fill_unsurveyed(values: Array, seen: Array) -> Array:
+    """Give unsurveyed tiles the mean of their neighbours, so that they do not move a border in favour of a class."""
+    return np.where(seen > 0, values, _neighbourhood_mean(values, seen))
 
 
 @kernel
-def _around(values: Array, seen: Array) -> Array:
-    """The mean over the surveyed ones of the nine tiles around each."""
+def _neighbourhood_mean(values: Array, seen: Array) -> Array:
+    """Return the weighted mean of each 3 x 3 neighbourhood of tiles, using only surveyed tiles (`seen` is 1)."""
     padded = np.zeros((2, values.shape[0] + 2, values.shape[1] + 2), np.float32)
     for y in range(values.shape[0]):
         for x in range(values.shape[1]):
@@ -68,8 +73,12 @@ def _around(values: Array, seen: Array) -> Array:
 
 
 @kernel
-def _look_up(index: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """A class's share for each cell, its mean for each tile, and 1 for tiles that have a surveyed cell."""
+def _look_up_shares(index: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """Look up one class's probability for each cell, by the cell's colour `index`.
+
+    Returns the probability for each cell, its mean for each tile, and 1 for each tile that has a surveyed cell.
+    Unsurveyed cells get their tile's mean.
+    """
     cells = np.empty(index.shape, np.float32)
     tiles = np.empty((index.shape[0] // CELLS, index.shape[1] // CELLS), np.float32)
     seen = np.empty_like(tiles)
@@ -92,19 +101,24 @@ def _look_up(index: Array, shares: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _between_tiles(tiles: int) -> tuple[Array, Array, Array]:
-    """For each cell but the outermost: the tile centres before and after it, and the weight of the latter."""
+def _interpolation_weights(tiles: int) -> tuple[Array, Array, Array]:
+    """Return what is needed to interpolate from tiles to cells along one axis.
+
+    For each cell except the first and the last, that is the tile whose centre lies before it, the tile whose centre
+    lies after it, and the weight of the second tile.
+    """
     position = (np.arange(1, tiles * CELLS - 1) + 0.5) / CELLS - 0.5
     before = np.floor(position)
     part = position - before
-    # Eased, so that the middle of a tile keeps the tile's own score and a patch of one tile survives.
+    # Smoothstep, so that the middle of a tile keeps the tile's own score and a patch of one tile survives.
     eased = (part * part * (3 - 2 * part)).astype(np.float32)
     return np.maximum(before, 0).astype(np.uint32), np.minimum(before + 1, tiles - 1).astype(np.uint32), eased
 
 
 @kernel
-def _widen(values: Array) -> Array:
-    left, right, weight = _between_tiles(values.shape[1])
+def _interpolate_columns(values: Array) -> Array:
+    """Interpolate each row from one value per tile to one per cell, without the first and the last cell."""
+    left, right, weight = _interpolation_weights(values.shape[1])
     out = np.empty((len(values), len(weight)), np.float32)
     for row in range(len(values)):
         for x in range(len(weight)):
@@ -116,9 +130,18 @@ def _widen(values: Array) -> Array:
 def _sharpen(
     scores: Array, tile_colour: Array, wide_colour: Array, cell_colour: Array, factors: Array, out: Array
 ) -> None:
+    """Write one class's cell scores into `out`: the interpolated tile scores plus the detail from the colours.
+
+    The three colour arrays hold the class's probability by colour: for each tile, for each 3 x 3 neighbourhood of
+    tiles, and for each cell. `factors` holds the three `BorderWeights`.
+    """
     detail_weight, stands_out, emphasis = factors[0], factors[1], factors[2]
-    above, below, weights = _between_tiles(len(scores))
-    scores, tile_colour, wide_colour = _widen(scores), _widen(tile_colour), _widen(wide_colour)
+    above, below, weights = _interpolation_weights(len(scores))
+    scores, tile_colour, wide_colour = (
+        _interpolate_columns(scores),
+        _interpolate_columns(tile_colour),
+        _interpolate_columns(wide_colour),
+    )
     for y in range(len(out)):
         top, bottom, weight = above[y], below[y], weights[y]
         for x in range(out.shape[1]):
@@ -140,7 +163,7 @@ def paint(cells: Array, tiles: TileWindow, size: int, window: Window, codes: Arr
         (window.row_off, window.height, tiles.row_off),
         (window.col_off, window.width, tiles.col_off),
     ):
-        # In whole numbers, so that a pixel's weight is the same in every block.
+        # Computed with integers, so that a pixel's weight is the same whichever block it is painted in.
         before, rest = np.divmod((2 * np.arange(start, start + length) + 1) * CELLS - size, 2 * size)
         axes.append(((before - origin * CELLS - 1).astype(np.uint32), (rest / (2 * size)).astype(np.float32)))
     _paint(cells, axes[0], axes[1], codes, planes[0])
@@ -150,7 +173,8 @@ def paint(cells: Array, tiles: TileWindow, size: int, window: Window, codes: Arr
 
 
 @kernel
-def _winners(cells: Array, codes: Array) -> Array:
+def _winning_codes(cells: Array, codes: Array) -> Array:
+    """Return the code of the class with the highest score in each cell."""
     winners, best = np.zeros(cells.shape[1:], np.uint8), np.empty(cells.shape[2], np.float32)
     for y in range(len(winners)):
         best[:] = -np.inf
@@ -166,8 +190,13 @@ def _winners(cells: Array, codes: Array) -> Array:
 
 @kernel
 def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array], codes: Array, out: Array) -> None:
+    """Interpolate cell scores bilinearly to pixels, and write each pixel's winning class code into `out`.
+
+    `down` and `across` give, for each row and each column of pixels, the cell before it and the weight of the next
+    cell.
+    """
     (rows, row_weights), (cols, _) = down, across
-    winners, is_mixed = _winners(cells, codes), np.zeros(cells.shape[2], np.uint8)
+    winners, is_mixed = _winning_codes(cells, codes), np.zeros(cells.shape[2], np.uint8)
     starts = np.searchsorted(cols, np.arange(cells.shape[2] + 1)).astype(np.uint32)
     line, mixed = np.empty(len(cols), np.uint8), np.empty(len(cols), np.uint32)
     tops, lows = np.empty((len(cells), len(cols)), np.float32), np.empty((len(cells), len(cols)), np.float32)
@@ -176,7 +205,8 @@ def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array],
     for y in range(len(rows)):
         row, below = rows[y], rows[y] + np.uint32(1)
         if y == 0 or row != rows[y - 1]:
-            # Between four cells with one winner, every pixel has that winner.
+            # Where four neighbouring cells have the same winner, so has every pixel between them. Only the other
+            # pixels, called mixed here, need interpolation.
             upper, lower, count = winners[row], winners[below], 0
             for x in range(len(upper) - 1):
                 is_mixed[x] = (upper[x] ^ upper[x + 1]) | (upper[x] ^ lower[x]) | (upper[x] ^ lower[x + 1])
@@ -188,8 +218,8 @@ def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array],
                     for pixel in range(starts[x], starts[x + 1]):
                         mixed[count] = pixel
                         count += 1
-            _along(cells, row, across, mixed[:count], tops)
-            _along(cells, below, across, mixed[:count], lows)
+            _interpolate_row(cells, row, across, mixed[:count], tops)
+            _interpolate_row(cells, below, across, mixed[:count], lows)
         best[:count] = -np.inf
         for place in range(len(cells)):
             top, low, weight, code = tops[place], lows[place], row_weights[y], codes[place]
@@ -205,8 +235,8 @@ def _paint(cells: Array, down: tuple[Array, Array], across: tuple[Array, Array],
 
 
 @kernel
-def _along(cells: Array, row: int, across: tuple[Array, Array], pixels: Array, out: Array) -> None:
-    """Each class's score at these pixels of one row of cells."""
+def _interpolate_row(cells: Array, row: int, across: tuple[Array, Array], pixels: Array, out: Array) -> None:
+    """Interpolate each class's scores along one row of cells, at the given pixel columns, into `out`."""
     cols, weights = across
     for place in range(len(cells)):
         scores = cells[place, row]
@@ -216,10 +246,13 @@ def _along(cells: Array, row: int, across: tuple[Array, Array], pixels: Array, o
 
 
 def _paint_confidence(cells: Array, rows: Array, cols: Array, codes: Array, classes: Array, out: Array) -> None:
-    """A pixel has the score that its class has in its cell. Except along borders, that is the cell's highest."""
-    # No row is out of range, but in its default mode `take` would fill a copy of `out` first.
+    """Write each pixel's confidence into `out`: the score of the pixel's class in the nearest cell, in percent.
+
+    That is the cell's highest score, except along class borders.
+    """
+    # No row is out of range. Mode "clip" is used because in its default mode `take` would fill a copy of `out` first.
     np.take(_percent(cells.max(axis=0)).take(cols, axis=1), rows, axis=0, out=out, mode="clip")
-    winners = _winners(cells, codes).take(cols, axis=1).take(rows, axis=0)
+    winners = _winning_codes(cells, codes).take(cols, axis=1).take(rows, axis=0)
     ys, xs = np.divmod(np.flatnonzero(classes != winners), len(cols))
     places = np.zeros(256, np.uint8)
     places[codes] = np.arange(len(codes))
@@ -227,4 +260,5 @@ def _paint_confidence(cells: Array, rows: Array, cols: Array, codes: Array, clas
 
 
 def _percent(scores: Array) -> Array:
+    """Convert scores to whole percentages from 0 to 100, as uint8."""
     return np.asarray(scores.clip(0, 1) * np.float32(100) + np.float32(0.5), np.uint8)

@@ -1,4 +1,4 @@
-"""Laying the maps of a survey's images on one grid, and summing that into percent cover."""
+"""Put the image maps of a survey on one pixel grid, and compute percent cover on a coarser grid."""
 
 import math
 from collections.abc import Iterator
@@ -16,46 +16,52 @@ from egeria_al.mapping.geotiff import Tiles, compress_blocks
 from egeria_al.mapping.mosaic import BLOCK, ImageMap, Mosaic
 from egeria_al.mapping.runs import Runs, runs_of
 
-# A TIFF lists even its empty tiles, and beyond this many pixels across the list alone takes too much memory.
-WIDEST = 8_000_000
-
-
-SAME_SIZE = 0.002
+# A TIFF has an index entry for every tile, even an empty one. With more pixels across than this, the index alone takes
+# too much memory.
+MAX_PIXELS_ACROSS = 8_000_000
+SIZE_TOLERANCE = 0.002  # lengths that differ by less than this fraction count as equal
 
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
+    """A survey's mosaic on one pixel grid that holds all its images, ready to be exported as one map."""
+
     mosaic: Mosaic
     recode: Array  # the code that is written for each value of the mosaic
     georeference: Georeference
     bounds: Window
-    covered: list[Window]  # by each sheet
-    resampled: int  # how many sheets lie on another grid
+    covered: list[Window]  # the window of this grid that each image map covers
+    resampled: int  # how many image maps lie on another grid, and so are resampled
 
     @classmethod
     def of(cls, mosaic: Mosaic, recode: Array) -> "Canvas":
-        """On the grid that the most ground shares."""
-        base, on_it = _commonest_grid(mosaic.image_maps)
+        """Create a canvas on the pixel grid that the largest area of imagery already uses.
+
+        Raises `InputError` if the images lie too far apart to share one grid.
+        """
+        base, aligned_count = _find_main_grid(mosaic.image_maps)
         grid = base.georeference
         covered = [grid.around(image_map.georeference, image_map.bounds) for image_map in mosaic.image_maps]
         left, top = min(w.col_off for w in covered), min(w.row_off for w in covered)
         right, bottom = max(w.col_off + w.width for w in covered), max(w.row_off + w.height for w in covered)
         whole = Window(left, top, right - left, bottom - top)
-        if max(whole[2:]) > WIDEST or not all(window.width for window in covered):
+        if max(whole[2:]) > MAX_PIXELS_ACROSS or not all(window.width for window in covered):
             raise InputError(
                 f"{base.image}: other images of its survey lie too far from it to share one grid. "
                 "Give distant places surveys of their own, or map each image with `Project.classify_all`."
             )
         georeference = Georeference(tuple((grid.affine * Affine.translation(left, top))[:6]), grid.crs)
         covered = [window.relative_to(whole) for window in covered]
-        return cls(mosaic, recode, georeference, whole.relative_to(whole), covered, len(covered) - on_it)
+        return cls(mosaic, recode, georeference, whole.relative_to(whole), covered, len(covered) - aligned_count)
 
     @cached_property
     def windows(self) -> list[Window]:
+        """The blocks of the canvas that any image map touches, in reading order."""
         return occupied_blocks(self.covered, self.bounds, BLOCK)
 
     @property
     def run_windows(self) -> list[Window]:
+        """The blocks that `runs` can be asked for."""
         return self.windows
 
     def runs(self, window: Window) -> Runs:
@@ -67,6 +73,7 @@ class Canvas:
         return compress_blocks(lambda window: self.read(window)[0], self.windows, BLOCK, self.bounds, workers, progress)
 
     def read(self, window: Window, confidence: bool = False) -> Array:
+        """Read a window as planes: the class codes after `recode`, then the confidence if that is wanted."""
         planes = self.mosaic.on_grid(self.georeference, window, confidence)
         if self._changes_codes:
             planes[0] = self.recode[planes[0]]
@@ -74,12 +81,12 @@ class Canvas:
 
     @cached_property
     def _changes_codes(self) -> bool:
-        """The values that a map cannot hold have `NO_DATA`."""
+        """Whether `recode` changes any value. It has `NO_DATA` for values that cannot occur, so those are ignored."""
         return bool(((self.recode != np.arange(len(self.recode))) & (self.recode != NO_DATA)).any())
 
 
 def occupied_blocks(covered: list[Window], bounds: Window, side: int) -> list[Window]:
-    """Of the square blocks of `bounds`, those that any of the windows touches, in reading order."""
+    """Cut `bounds` into squares of `side` pixels, and return those that touch a `covered` window, in reading order."""
 
     def corners() -> Iterator[tuple[int, int]]:
         for window in covered:
@@ -88,8 +95,8 @@ def occupied_blocks(covered: list[Window], bounds: Window, side: int) -> list[Wi
     return [Window(col, row, 1, 1).scaled(side).clipped(bounds) for row, col in sorted(set(corners()))]
 
 
-def _commonest_grid(image_maps: list[ImageMap]) -> tuple[ImageMap, int]:
-    """A sheet that lies on it, and how many do."""
+def _find_main_grid(image_maps: list[ImageMap]) -> tuple[ImageMap, int]:
+    """Find the pixel grid that covers the most ground. Return one image map on it, and how many lie on it."""
     groups: dict[object, list[ImageMap]] = {}
     for image_map in image_maps:
         groups.setdefault(image_map.georeference.alignment, []).append(image_map)
@@ -107,23 +114,28 @@ def _commonest_grid(image_maps: list[ImageMap]) -> tuple[ImageMap, int]:
 
 @dataclass(frozen=True, eq=False)
 class CoverGrid:
-    """A cell holds the pixels whose centres lie in it, so its side need not be a whole number of them."""
+    """A coarse grid that gives the percent cover of one class in each cell.
+
+    A cell holds the pixels whose centres lie in it, so its side need not be a whole number of pixels.
+    """
 
     canvas: Canvas
     code: int
-    across: float  # pixels to a cell
-    down: float
+    across: float  # a cell's width, in pixels of the canvas
+    down: float  # a cell's height
 
     @classmethod
     def of(cls, canvas: Canvas, code: int, metres: float) -> "CoverGrid":
+        """Create a grid of cells that are `metres` wide. Raise `ArgumentError` if that is smaller than a pixel."""
         sides = canvas.georeference.pixel_sides(*canvas.covered[0].centre)
-        if not sides.max() * (1 - SAME_SIZE) <= metres < math.inf:
+        if not sides.max() * (1 - SIZE_TOLERANCE) <= metres < math.inf:
             raise ArgumentError(
                 f"A cover cell of {metres:g} m is smaller than a pixel. Ask for {sides.max():.2g} m or more."
             )
-        # A projection stretches the ground a little, and 10 m on a grid of 0.5 m should still be 20 pixels.
+        # Round sizes that are nearly whole. A projection stretches the ground a little, but 10 m on a grid of 0.5 m
+        # should still be 20 pixels.
         across, down = (
-            round(n) if math.isclose(n, round(n), rel_tol=SAME_SIZE) else n for n in (metres / sides).tolist()
+            round(n) if math.isclose(n, round(n), rel_tol=SIZE_TOLERANCE) else n for n in (metres / sides).tolist()
         )
         return cls(canvas, code, across, down)
 
@@ -138,20 +150,25 @@ class CoverGrid:
 
     @property
     def windows(self) -> list[Window]:
+        """The blocks of cells that may hold imagery, in reading order."""
         return occupied_blocks([self._cells_of(window) for window in self.canvas.windows], self.bounds, BLOCK)
 
     def read(self, window: Window) -> Array:
-        """Percent of each cell's surveyed part. Any of the class at all makes 1, so that no new bed reads as none."""
+        """Return the percentage of each cell's surveyed pixels that have the class; `NO_DATA` if none is surveyed.
+
+        A cell with any of the class gets at least 1, so that a small new bed is never rounded to 0.
+        """
         found, surveyed = np.zeros((2, window.height, window.width), np.int64)
         for block in self.canvas.windows:
             if math.prod(self._cells_of(block).clipped(window)[2:]):
                 codes = self.canvas.read(block)[0]
-                self._add(found, codes == self.code, block, window)
-                self._add(surveyed, codes != NO_DATA, block, window)
+                self._add_counts(found, codes == self.code, block, window)
+                self._add_counts(surveyed, codes != NO_DATA, block, window)
         percent = np.maximum(np.rint(100 * found / np.maximum(surveyed, 1)), found > 0)
         return np.where(surveyed > 0, percent, NO_DATA).astype(np.uint8)
 
-    def _add(self, totals: Array, is_counted: Array, block: Window, window: Window) -> None:
+    def _add_counts(self, totals: Array, is_counted: Array, block: Window, window: Window) -> None:
+        """Count the `is_counted` pixels of a canvas block by cell, and add them to the `totals` of `window`."""
         (rows, tops), (cols, lefts) = (np.unique(cells, return_index=True) for cells in self._cell_numbers(block))
         sums = np.add.reduceat(np.add.reduceat(is_counted, lefts, axis=1, dtype=np.int32), tops, axis=0)
         cells = Window(int(cols[0]), int(rows[0]), len(cols), len(rows))
@@ -159,10 +176,11 @@ class CoverGrid:
         totals[shared.relative_to(window).slices] += sums[shared.relative_to(cells).slices]
 
     def _cell_numbers(self, pixels: Window) -> list[Array]:
-        """Of each row, and of each column."""
+        """Return the cell row of each pixel row in a window, and the cell column of each pixel column."""
         sides = zip(pixels.slices, (self.down, self.across), strict=True)
         return [((np.arange(side.start, side.stop) + 0.5) / size).astype(int) for side, size in sides]
 
     def _cells_of(self, pixels: Window) -> Window:
+        """Return the window of cells that holds a window of pixels."""
         rows, cols = self._cell_numbers(pixels)
         return Window(int(cols[0]), int(rows[0]), int(cols[-1] - cols[0]) + 1, int(rows[-1] - rows[0]) + 1)

@@ -1,4 +1,4 @@
-"""Which colours go with which class, learned from whole tiles and applied to the cells inside them."""
+"""Learn from whole tiles which colours go with which class, so that the cells inside a tile can be told apart."""
 
 from dataclasses import dataclass
 
@@ -7,21 +7,25 @@ import numpy as np
 from egeria_al.core.compiled import kernel
 from egeria_al.core.tiles import Array
 
-BINS = 24
-UNSURVEYED = BINS**3
-REFINEMENTS = 2
-BLUR, BLUR_REACH = 0.7, 3  # in bins
-UNIT = 1024  # axes are whole multiples of one over this, so that a cell's colour is the same in every block
-LEVELS_A_SPREAD = 30
-# Two classes differ along one axis only. The others then follow the colours' own spread, which counts this much.
+BINS = 24  # along each of the three channels
+UNSURVEYED = BINS**3  # the colour index of an unsurveyed cell
+REFINEMENTS = 2  # rounds of expectation-maximisation
+BLUR, BLUR_REACH = 0.7, 3  # the standard deviation and the radius of the Gaussian blur, in bins
+UNIT = 1024  # axes are integers in units of 1 / UNIT, so that a cell's colour is the same in every block
+LEVELS_A_SPREAD = 30  # 8-bit levels for one standard deviation along an axis
+# Two classes give only one discriminant axis. The other axes then follow the variance of the colours themselves, which
+# gets this weight.
 SPREAD_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class ColourTable:
+    """A lookup table that gives the probability of each class for a cell's colour."""
+
     bins: Array  # uint8 (3, 256): the bin of each level of each channel
     shares: Array  # float32 (classes, BINS ** 3): how likely each class is, given a colour
-    # With more than three planes: int32 (3, planes + 1), the weights and the offset that make three channels of them.
+    # Only with more than three planes: int32 (3, planes + 1), the weights and the offset that reduce the planes to
+    # three channels.
     axes: Array | None = None
 
     def __post_init__(self) -> None:
@@ -36,20 +40,22 @@ class ColourTable:
 
     @property
     def planes(self) -> int:
+        """The number of colour planes that the table expects."""
         return 3 if self.axes is None else self.axes.shape[1] - 1
 
     @classmethod
     def fit(cls, colours: Array, scores: Array, weight: Array) -> "ColourTable":
-        """Learn from the cells (planes, tiles, cells) of tiles whose class scores (classes, tiles) are known.
+        """Learn the table from cell colours (planes, tiles, cells), and their tiles' scores (classes, tiles).
 
-        A tile's scores say only which classes it holds. Each round hands every cell to the one among
-        them that its colour suits, which takes the water's colour out of a small patch of weed.
-        That is expectation-maximisation (EM) of one histogram for each class.
+        `weight` has one value for each tile. A tile's scores say which classes it holds, but not in which cells. So
+        each round assigns every cell to those of the tile's classes that suit its colour. In this way, the water around
+        a small patch of weed is not learned as a colour of weed. The method is expectation-maximisation (EM) of one
+        histogram for each class.
         """
         seen = colours[0] > 0
         tile = np.nonzero(seen)[0]
         held = (scores**3 / (scores**3).sum(axis=0))[:, tile]
-        axes = _discriminants(colours[:, seen], held) if len(colours) > 3 else None
+        axes = _fit_discriminant_axes(colours[:, seen], held) if len(colours) > 3 else None
         colours = project_colours(colours, axes)
         low, high = (
             np.percentile(colours[:, seen], [0.1, 99.9], axis=1)[..., None] if seen.any() else np.zeros((2, 3, 1))
@@ -67,15 +73,16 @@ class ColourTable:
         prior = counts.sum(axis=1, keepdims=True) / counts.sum()
         for _ in range(REFINEMENTS):
             counts = histograms((held + 0.002) * (counts / counts.sum(axis=1, keepdims=True)).take(index, axis=1))
-        # Halfway between the classes' true shares and equal ones, so that a rare class keeps its colours.
+        # Use a prior halfway between the classes' true shares and equal shares, so that a rare class keeps its colours.
         shares = (counts + 0.3 * prior) / np.sqrt(prior)
         return cls(bins, (shares / shares.sum(axis=0)).astype(np.float32), axes)
 
 
 def _smoothed(counts: Array) -> Array:
-    """A Gaussian blur of histograms (classes, colours) along each channel, mirrored at the ends.
+    """Blur histograms (classes, colours) with a Gaussian along each channel, mirrored at the ends.
 
-    As a matrix product it takes a tenth of the time of SciPy's filter, and is done for every frame that is matched.
+    This runs for every frame whose light is matched. As a matrix product it takes a tenth of the time of SciPy's
+    filter.
     """
     steps = np.arange(-BLUR_REACH, BLUR_REACH + 1)
     bell = np.exp(-0.5 * (steps / BLUR) ** 2)
@@ -86,7 +93,10 @@ def _smoothed(counts: Array) -> Array:
 
 
 def project_colours(colours: Array, axes: Array | None) -> Array:
-    """Three channels, of which the first is 0 only where a cell is unsurveyed."""
+    """Reduce colour planes to three channels with `axes`, or keep them as they are if `axes` is None.
+
+    The first channel is 0 only where a cell is unsurveyed.
+    """
     if axes is None:
         return np.ascontiguousarray(colours)
     channels = np.empty((3, *colours.shape[1:]), np.uint8)
@@ -97,14 +107,19 @@ def project_colours(colours: Array, axes: Array | None) -> Array:
     return channels
 
 
-def _discriminants(cells: Array, held: Array) -> Array:
-    """Linear discriminant analysis of cells (planes, cells), given how far each class holds each."""
+def _fit_discriminant_axes(cells: Array, held: Array) -> Array:
+    """Find the three axes that best separate the classes, by linear discriminant analysis.
+
+    `cells` is shaped (planes, cells), and `held` (classes, cells) is each cell's membership of each class. The result
+    has the form of `ColourTable.axes`.
+    """
     from scipy.linalg import eigh
 
     count = max(cells.shape[1], 1)
     mean = cells.sum(axis=1) / count
     centred = cells - mean[:, None]
-    total = centred @ centred.T / count + np.eye(len(cells))  # a level's rounding keeps it invertible
+    # The identity stands for rounding to whole levels, and keeps the matrix invertible.
+    total = centred @ centred.T / count + np.eye(len(cells))
     class_means = centred @ held.T / np.maximum(held.sum(axis=1), 1)
     between = class_means @ class_means.T / len(held)
     spread = total @ total / np.trace(total)
@@ -114,6 +129,7 @@ def _discriminants(cells: Array, held: Array) -> Array:
 
 @kernel
 def colour_index(colours: Array, bins: Array) -> Array:
+    """Return each cell's index in the colour table, from three channels (3, rows, cols); or `UNSURVEYED`."""
     index = np.empty(colours.shape[1:], np.uint16)
     for y in range(colours.shape[1]):
         for x in range(colours.shape[2]):

@@ -1,4 +1,4 @@
-"""Writing a map to files. `classify` and `map` both go through `MapExport`."""
+"""Write a map and its patches to files. `classify` and `map` both do this with `MapExport`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from egeria_al.geo.layers import Layer
     from egeria_al.mapping.patches import Patch
 
-SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".shp")  # the one that is opened comes last
-IN_DEGREES = (".geojson", ".kml", ".gpx")
+SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".shp")  # .shp is last, so that it appears only when the rest exist
+IN_DEGREES = (".geojson", ".kml", ".gpx")  # formats that are written in longitude and latitude
 CLASS_MAP_SHARE = 0.3  # of the progress; patches take the rest
 
 
@@ -39,23 +39,29 @@ class MapSource(Protocol):
     def bounds(self) -> Window: ...
 
     @property
-    def run_windows(self) -> list[Window]: ...
+    def run_windows(self) -> list[Window]:
+        """The blocks that `runs` can be asked for, in reading order."""
 
-    def runs(self, window: Window) -> Runs: ...
+    def runs(self, window: Window) -> Runs:
+        """Return one of `run_windows` as runs of pixels, for tracing patches."""
 
-    def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]: ...
+    def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]:
+        """Yield the compressed blocks of the class map."""
 
 
 @dataclass(frozen=True)
 class PatchOptions:
-    """Which patches to keep. `smallest` is in square metres, or in pixels where the ground area is unknown."""
+    """The classes to make patches of, and the smallest patch to keep.
+
+    `smallest` is in square metres, or in pixels where the ground area is unknown.
+    """
 
     codes: tuple[int, ...]
     smallest: float = 0.0
 
     @classmethod
     def of_classes(cls, legend: Legend, names: Sequence[str], smallest: float) -> "PatchOptions":
-        """No names mean all classes."""
+        """Create options from class names, or for all classes if `names` is empty. Raise if a name is unknown."""
         names = [names] if isinstance(names, str) else names
         codes = {name_key(name): code for code, name in legend.names.items()}
         for name in names:
@@ -68,7 +74,7 @@ class PatchOptions:
 
 @dataclass(frozen=True)
 class PatchFormat:
-    """How traced patches become features."""
+    """The way in which traced patches are converted to vector features: their fields, geometry type and area unit."""
 
     layers: Callable[[list["Patch"]], tuple["Layer", "Layer"]]  # in the map's coordinate system, and in degrees
     geometry_type: str
@@ -80,11 +86,11 @@ class MapExport:
     """The files to write from one map."""
 
     class_map: Path
-    map_hash: str  # of all that the map is made from
+    map_hash: str  # a hash of everything that the map is made from
     patches: tuple[Path, ...] = ()  # one for each format
     patch_options: PatchOptions = field(default=PatchOptions(()))
-    patch_settings: object = None  # whatever else shapes the patches, as plain values
-    extras: Mapping[Path, object] = field(default_factory=dict)  # other files, each with the values that shape it
+    patch_settings: object = None  # any other settings that affect the patches, as plain values
+    extras: Mapping[Path, object] = field(default_factory=dict)  # other files, each with the settings that affect it
     is_standalone: bool = False  # the caller named the files, so no style or receipt is put beside them
 
     @property
@@ -139,6 +145,7 @@ class MapExport:
     def _write_patches(
         self, source: MapSource, legend: Legend, form: PatchFormat, workers: Workers, progress: ProgressCallback
     ) -> int:
+        """Trace the patches once, and write them to every patch file. Return the number of patches."""
         # Shapely and SciPy are loaded only when patches are wanted.
         from egeria_al.mapping.patch_files import patch_writer
         from egeria_al.mapping.patches import trace_patches
@@ -160,7 +167,7 @@ class MapExport:
 
 
 def remove_export_drafts(folder: Path, exports: Iterable[MapExport]) -> None:
-    """Delete the drafts that a killed run left of these exports, of their companion files and of their receipts."""
+    """Delete the temporary files that a killed run left for these exports, their sidecar files and their receipts."""
     paths = [path for export in exports for path in export.paths]
     companions = [sidecar_of(path) for path in paths if path.suffix == ".tif"]
     companions += [path.with_suffix(part) for path in paths if path.suffix == ".shp" for part in SHAPEFILE_PARTS]

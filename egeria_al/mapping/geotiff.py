@@ -1,8 +1,9 @@
-"""Writing a map as a cloud-optimised GeoTIFF, from blocks that workers have compressed.
+"""Write a map as a cloud-optimised GeoTIFF (COG), from blocks that workers have compressed.
 
-GDAL would compress the map and build its overviews in the one thread that writes, and would visit every tile of the
-extent, which for sites far apart is nearly all empty. So here it supplies only the georeferencing tags. The layout
-is that of its COG driver: a declaration, every directory, then the tiles from the smallest overview to the full size.
+GDAL would compress the map and build its overviews in the single thread that writes. It would also visit every tile of
+the extent, and nearly all of those are empty when sites lie far apart. So GDAL supplies only the georeferencing tags
+here. The layout is that of GDAL's COG driver: a declaration of the layout, all the image file directories, and then the
+tiles, from the smallest overview to the full size.
 """
 
 import io
@@ -30,10 +31,11 @@ from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.reader import MAP_TAG
 from egeria_al.mapping.legend import Legend
 
+# The tags that are copied from GDAL: GeoTIFF's six, then GDAL's metadata and no-data value.
 GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
 
-
-# A TIFF lists even its empty tiles. So a raster takes the first tile side that gives it no more tiles than this.
+# A TIFF has an index entry for every tile, even an empty one. So a raster uses the first tile side here that gives it
+# no more than the stated number of tiles.
 MOST_TILES = {256: 250_000, 512: 1_000_000, 1024: 1_000_000, 2048: math.inf}
 SPOOLED_BYTES = 4 << 20  # compressed tiles wait in memory up to this size, and then in a temporary file
 LARGEST_CLASSIC = 3_000_000_000  # bytes of tiles; beyond that, offsets need BigTIFF
@@ -43,7 +45,7 @@ LAYOUT = (
 )
 LEADER = TRAILER = 4  # bytes before and after each tile
 
-# TIFF's types, and its tags that are written here
+# The numbers of the TIFF data types, tags and tag values that are written here.
 ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
 DTYPES = {SHORT: "<u2", LONG: "<u4", LONG8: "<u8"}
 SUBFILE, WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, SAMPLES, COLOURS = 254, 256, 257, 258, 259, 262, 277, 320
@@ -52,11 +54,11 @@ DEFLATE, GREY, PALETTE = 8, 1, 3
 
 Tiles = dict[tuple[int, int, int], bytes]  # compressed TIFF tiles by level, row and column
 
-Level = dict[tuple[int, int], tuple[int, int]]  # for a row and a column of tiles: where it waits, and its bytes
+Level = dict[tuple[int, int], tuple[int, int]]  # by a tile's row and column: its offset in the spool, and its size
 
 
 def compress_block(values: Array, window: Window, block: int, bounds: Window) -> Tiles:
-    """Compress one block of a raster, and its overviews for as long as the block fills whole tiles.
+    """Compress one block of a raster into TIFF tiles, with every overview level at which it still fills whole tiles.
 
     `window` is one of `bounds.split(block, block)`, and `block` is a power of two.
     """
@@ -64,7 +66,7 @@ def compress_block(values: Array, window: Window, block: int, bounds: Window) ->
     for level in range(min((block // side).bit_length(), _level_count(bounds))):
         values = halved(values) if level else np.ascontiguousarray(values)
         top, left = (window.row_off >> level) // side, (window.col_off >> level) // side
-        for (row, col), value in np.ndenumerate(_sole_values(values, side)):
+        for (row, col), value in np.ndenumerate(_uniform_values(values, side)):
             tile = values[row * side : (row + 1) * side, col * side : (col + 1) * side]
             tiles[level, top + row, left + col] = (
                 compress_tile(tile, side) if value < 0 else _uniform_tile(int(value), side)
@@ -87,17 +89,18 @@ def compress_blocks(
 
 
 def _tile_side(bounds: Window) -> int:
+    """Choose the side of the TIFF tiles for a raster of this size, from `MOST_TILES`."""
     return next(side for side, most in MOST_TILES.items() if math.prod(bounds.covering(side)[2:]) <= most)
 
 
 def _level_count(bounds: Window) -> int:
-    """Count the full size and its overviews, the last of which fits in one tile."""
+    """Count the resolution levels: the full size, and overviews down to one that fits in a single tile."""
     return (max(bounds.covering(_tile_side(bounds))[2:]) - 1).bit_length() + 1
 
 
 @kernel
 def halved(values: Array) -> Array:
-    """`values[::2, ::2]`, which numpy copies a byte at a time."""
+    """Return every second row and column. This is `values[::2, ::2]`, which NumPy copies slowly, byte by byte."""
     out = np.empty(((len(values) + 1) // 2, (values.shape[1] + 1) // 2), np.uint8)
     for y in range(len(out)):
         for x in range(out.shape[1]):
@@ -106,8 +109,8 @@ def halved(values: Array) -> Array:
 
 
 @kernel
-def _sole_values(values: Array, side: int) -> Array:
-    """For each TIFF tile, its one value, or -1 if it has several."""
+def _uniform_values(values: Array, side: int) -> Array:
+    """Return, for each TIFF tile, the value that all its pixels share, or -1 if they differ."""
     sole = values[::side, ::side].astype(np.int16)
     for y in range(len(values)):
         for col in range(sole.shape[1]):
@@ -122,15 +125,17 @@ def _sole_values(values: Array, side: int) -> Array:
 
 
 def compress_tile(tile: Array, side: int) -> bytes:
+    """Compress one TIFF tile with Deflate. A tile at the edge is first padded with `NO_DATA`."""
     if tile.shape != (side, side):
         tile = np.pad(tile, [(0, side - own) for own in tile.shape], constant_values=NO_DATA)
-    # On a map's long runs, this strategy is both faster and half the size.
+    # A map has long runs of one value. On those, this strategy is faster and gives half the size.
     packer = zlib.compressobj(1, memLevel=4, strategy=zlib.Z_RLE)
     return packer.compress(np.ascontiguousarray(tile).data) + packer.flush()
 
 
 @cache
 def _uniform_tile(value: int, side: int) -> bytes:
+    """Return the compressed bytes of a TIFF tile in which all pixels have this value."""
     return zlib.compress(bytes([value]) * side**2)
 
 
@@ -148,32 +153,37 @@ class Raster:
         """Write the raster from results of `compress_block`, in any order. Blocks that are left out hold no data."""
         geo_tags, keeps_crs = _geo_tags(self.georeference, self.description, self._tags())
         sidecar, needs_sidecar = sidecar_of(path), bool(self.legend.names) or not keeps_crs
-        # Both are drafted first, and the sidecar follows only once the map is in place.
+        # Both files are written under temporary names. The sidecar gets its real name only after the map does.
         with (
             atomic_write(sidecar, durable=False) if needs_sidecar else nullcontext() as names,
             atomic_write(path) as draft,
             SpooledTemporaryFile(SPOOLED_BYTES, dir=str(draft.parent)) as spool,
         ):
-            levels = _spooled_levels(blocks, self.bounds, spool)
+            levels = _spool_levels(blocks, self.bounds, spool)
             with draft.open("wb") as file:
                 _write(file, self, geo_tags, _tile_side(self.bounds), levels, spool)
             if names:
-                names.write_bytes(self._sidecar(keeps_crs))
+                names.write_bytes(self._sidecar_xml(keeps_crs))
             for stale in (Path(f"{path}.ovr"), *([] if names else [sidecar])):
                 stale.unlink(missing_ok=True)
 
     def _tags(self) -> dict[str, str]:
+        """Return the metadata to store: the model's id, the class names and the raster's own tags."""
         names = {f"CLASS_{code}": name for code, name in self.legend.names.items()}
         return {MAP_TAG: self.legend.model, **names, **self.tags}
 
     def colour_table(self) -> Array:
+        """Return the TIFF colour table of the classes, as 16-bit values shaped (3, 256)."""
         colours = np.zeros((3, 256), np.uint16)
         for code in self.legend.names:
             colours[:, code] = np.array(self.legend.colour(code)) * 257
         return colours
 
-    def _sidecar(self, keeps_crs: bool) -> bytes:
-        """GeoTIFF has no place for class names; GDAL, QGIS and ArcGIS look for them here."""
+    def _sidecar_xml(self, keeps_crs: bool) -> bytes:
+        """Return the .aux.xml content: the class names, and the CRS if the GeoTIFF's tags cannot hold it.
+
+        GeoTIFF has no place for class names, so GDAL, QGIS and ArcGIS look for them in this file.
+        """
         root = ElementTree.Element("PAMDataset")
         if not keeps_crs:
             ElementTree.SubElement(root, "SRS").text = self.georeference.crs
@@ -183,8 +193,13 @@ class Raster:
         return bytes(ElementTree.tostring(root, "utf-8"))
 
 
+def sidecar_of(raster: Path) -> Path:
+    """Return the path of the file in which GDAL looks for a raster's class names."""
+    return Path(f"{raster}.aux.xml")
+
+
 def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]) -> tuple[list[Any], bool]:
-    """The tags that GDAL writes for this place, and whether they can hold its coordinate system."""
+    """Return the TIFF tags that GDAL writes for this georeference and metadata, and whether they preserve the CRS."""
     place = {
         "transform": georeference.affine if georeference.transform else None,
         "crs": georeference.crs and _gdal_crs(georeference.crs),
@@ -196,12 +211,13 @@ def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]
         with memory.open() as template:
             keeps_crs = georeference.crs is None or template.crs == place["crs"]
         with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
-            return [_copied(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+            return [_tag_tuple(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
 
 
-def _copied(tag: Any) -> tuple[Any, ...]:
+def _tag_tuple(tag: Any) -> tuple[Any, ...]:
+    """Convert a tifffile tag to a tuple: its code, type, count, value and a flag. Text loses its final NUL."""
     code, kind, count, value, _ = tag.astuple()
-    # tifffile ends text with a NUL itself.
+    # `_level_tags` adds the NUL again, and counts the text's length.
     return (
         (code, kind, 0, value.rstrip(b"\0"), True)
         if kind == tifffile.DATATYPE.ASCII
@@ -211,57 +227,57 @@ def _copied(tag: Any) -> tuple[Any, ...]:
 
 @lru_cache(maxsize=16)
 def _gdal_crs(text: str) -> Any:
+    """Parse WKT as a rasterio CRS."""
     return rasterio.crs.CRS.from_wkt(text)
 
 
 class _Tag(NamedTuple):
+    """One entry of a TIFF directory: the tag's code, its data type, the number of values, and their bytes."""
+
     code: int
     kind: int
     values: int
     data: bytes
 
 
-def sidecar_of(raster: Path) -> Path:
-    """Return the path of the file in which GDAL looks for a raster's class names."""
-    return Path(f"{raster}.aux.xml")
-
-
-def _spooled_levels(blocks: Iterable[Tiles], bounds: Window, spool: IO[bytes]) -> list[Level]:
-    """Put all tiles into `spool`, and make the overviews that the blocks were too small for."""
+def _spool_levels(blocks: Iterable[Tiles], bounds: Window, spool: IO[bytes]) -> list[Level]:
+    """Write all tiles to `spool`, add the overviews that the blocks were too small for, and return the levels."""
     levels: list[Level] = [{} for _ in range(_level_count(bounds))]
     for tiles in blocks:
         for (level, row, col), data in tiles.items():
-            levels[level][row, col] = _put(spool, data)
+            levels[level][row, col] = _append_to_spool(spool, data)
     for level in range(1, len(levels)):
         levels[level] = levels[level] or _halved_level(spool, levels[level - 1], _tile_side(bounds))
     return levels
 
 
-def _put(spool: IO[bytes], data: bytes) -> tuple[int, int]:
+def _append_to_spool(spool: IO[bytes], data: bytes) -> tuple[int, int]:
+    """Append bytes to the spool, and return their offset and size."""
     return spool.seek(0, 2), spool.write(data)
 
 
-def _take(spool: IO[bytes], start: int, size: int) -> bytes:
+def _read_from_spool(spool: IO[bytes], start: int, size: int) -> bytes:
     spool.seek(start)
     return spool.read(size)
 
 
 def _halved_level(spool: IO[bytes], level: Level, side: int) -> Level:
-    """Every other pixel, since classes cannot be averaged."""
+    """Build the next smaller overview in the spool. It takes every second pixel, since classes cannot be averaged."""
     smaller = {}
     for row, col in sorted({(row // 2, col // 2) for row, col in level}):
         tile = np.full((2, side // 2, 2, side // 2), NO_DATA, np.uint8)
         for down, across in np.ndindex(2, 2):
             if stored := level.get((2 * row + down, 2 * col + across)):
-                values = np.frombuffer(zlib.decompress(_take(spool, *stored)), np.uint8)
+                values = np.frombuffer(zlib.decompress(_read_from_spool(spool, *stored)), np.uint8)
                 tile[down, :, across] = values.reshape(side, side)[::2, ::2]
-        smaller[row, col] = _put(spool, compress_tile(tile.reshape(side, side), side))
+        smaller[row, col] = _append_to_spool(spool, compress_tile(tile.reshape(side, side), side))
     return smaller
 
 
 def _write(
     file: IO[bytes], raster: Raster, geo_tags: list[Any], side: int, levels: list[Level], spool: IO[bytes]
 ) -> None:
+    """Write the TIFF file: the header, the directories of all levels, and then the tiles from the spool."""
     is_big = spool.seek(0, 2) > LARGEST_CLASSIC
     pointer = "<Q" if is_big else "<I"
     start = b"II+\0\x08\0\0\0" if is_big else b"II*\0"
@@ -270,6 +286,7 @@ def _write(
     first = len(start) + struct.calcsize(pointer) + len(declaration)
 
     def directories(data_start: int) -> list[bytes]:
+        """Return the bytes of all directories, for tile data that begins at offset `data_start`."""
         tags: list[list[_Tag]] = []
         for number, level in reversed(list(enumerate(levels))):
             grid = raster.bounds.covering(side << number)
@@ -277,28 +294,34 @@ def _write(
             for place in sorted(level):
                 offsets[place], sizes[place] = data_start + LEADER, level[place][1]
                 data_start += LEADER + level[place][1] + TRAILER
-            listed = [_numbers(TILE_OFFSETS, LONG8 if is_big else LONG, offsets), _numbers(TILE_BYTES, LONG, sizes)]
-            tags.insert(0, sorted(listed + _described(raster, geo_tags, side, number)))
-        return _packed(tags, first, is_big)
+            listed = [
+                _numeric_tag(TILE_OFFSETS, LONG8 if is_big else LONG, offsets),
+                _numeric_tag(TILE_BYTES, LONG, sizes),
+            ]
+            tags.insert(0, sorted(listed + _level_tags(raster, geo_tags, side, number)))
+        return _pack_directories(tags, first, is_big)
 
-    # Their size does not depend on the offsets that they hold.
+    # The size of the directories does not depend on the offsets in them, so a trial run can measure it.
     data_start = first + sum(map(len, directories(0)))
     file.writelines([start, struct.pack(pointer, first), declaration, *directories(data_start)])
     for level in reversed(levels):
         for place in sorted(level):
-            data = _take(spool, *level[place])
+            data = _read_from_spool(spool, *level[place])
             file.writelines([struct.pack("<I", len(data)), data, data[-TRAILER:]])
 
 
-def _described(raster: Raster, geo_tags: list[Any], side: int, level: int) -> list[_Tag]:
+def _level_tags(raster: Raster, geo_tags: list[Any], side: int, level: int) -> list[_Tag]:
+    """Return the tags that describe one resolution level, except for the offsets and sizes of its tiles."""
     size = raster.bounds.covering(1 << level)
     longs = {SUBFILE: min(level, 1), WIDTH: size.width, HEIGHT: size.height, TILE_WIDTH: side, TILE_HEIGHT: side}
     shorts = {BITS: 8, COMPRESSION: DEFLATE, PHOTOMETRIC: PALETTE if raster.legend.names else GREY, SAMPLES: 1}
     tags = [
-        _numbers(code, kind, value) for kind, group in ((LONG, longs), (SHORT, shorts)) for code, value in group.items()
+        _numeric_tag(code, kind, value)
+        for kind, group in ((LONG, longs), (SHORT, shorts))
+        for code, value in group.items()
     ]
     if raster.legend.names:
-        tags.append(_numbers(COLOURS, SHORT, raster.colour_table()))
+        tags.append(_numeric_tag(COLOURS, SHORT, raster.colour_table()))
     for code, kind, count, data, _ in geo_tags:
         if level == 0 or code == GDAL_NODATA:
             tags.append(
@@ -307,13 +330,14 @@ def _described(raster: Raster, geo_tags: list[Any], side: int, level: int) -> li
     return tags
 
 
-def _numbers(code: int, kind: int, values: Any) -> _Tag:
+def _numeric_tag(code: int, kind: int, values: Any) -> _Tag:
+    """Create a tag that holds one number or an array of them, of the TIFF data type `kind`."""
     array = np.asarray(values, DTYPES[kind])
     return _Tag(code, kind, array.size, array.tobytes())
 
 
-def _packed(directories: list[list[_Tag]], first: int, is_big: bool) -> list[bytes]:
-    """All the directories, and after them the values that are too long to stand in one."""
+def _pack_directories(directories: list[list[_Tag]], first: int, is_big: bool) -> list[bytes]:
+    """Encode the directories from file offset `first`, followed by the values that are too long to fit in an entry."""
     count, pointer = ("<Q", "<Q") if is_big else ("<H", "<I")
     room = struct.calcsize(pointer)
     sizes = [struct.calcsize(count) + len(tags) * (4 + 2 * room) + room for tags in directories]

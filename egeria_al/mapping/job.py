@@ -1,4 +1,4 @@
-"""Mapping one image into files, in steps that can be stopped and taken up again."""
+"""Compute one image's map in parts that are saved, so that an interrupted run can be resumed."""
 
 import json
 import shutil
@@ -35,13 +35,16 @@ if TYPE_CHECKING:
 SUMMARY_TAG = "EGERIA_SUMMARY"
 
 ADAPTATION_TAG, STANDING_TAG = "EGERIA_ADAPTATION", "EGERIA_STANDING"
-DESCRIBING = 0.7  # its share of the time
-RUN_BLOCK = 2048  # the most pixels across a block of runs, which bounds the memory of tracing it
+FEATURES_SHARE = 0.7  # the share of the time that computing the features takes
+RUN_BLOCK = 2048  # the most pixels across a block of runs, which limits the memory needed to trace it
 
 
 @dataclass(frozen=True, eq=False)
 class MapJob:
-    """Paints a described image part by part. Parts wait in `folder`, or in memory, until all are done."""
+    """The painting of one image's map from its cached features, one block at a time.
+
+    Each finished block, called a part, is kept in `folder`. Without a folder, the parts are kept in memory.
+    """
 
     cache: FeatureCache
     painter: Painter
@@ -49,7 +52,7 @@ class MapJob:
     with_confidence: bool
     folder: Path | None = None
     area: "Outlines | None" = None  # nothing outside it is painted
-    with_runs: bool = False  # kept for patches, so that the map need not be read back
+    with_runs: bool = False  # also keep runs for tracing patches, so that the map need not be read back
     edits: EditOverlay | None = None
     _memory: dict[Window, dict[str, Array]] = field(default_factory=dict)
 
@@ -63,27 +66,33 @@ class MapJob:
 
     @property
     def _layers(self) -> tuple[str, ...]:
+        """The names of the rasters that each part holds."""
         return ("classes", "confidence") if self.with_confidence else ("classes",)
 
     @property
     def _windows(self) -> list[Window]:
+        """The windows of the parts, in reading order."""
         tiling = self.cache.tiling
         return list(tiling.image.bounds.split(tiling.block, tiling.block))
 
     @property
     def run_windows(self) -> list[Window]:
+        """The blocks that `runs` can be asked for, in reading order."""
         tiling = self.cache.tiling
         side = min(tiling.block, RUN_BLOCK)
         return list(tiling.image.bounds.split(side, side))
 
     def runs(self, window: Window) -> Runs:
-        """Of one of `run_windows`, counted from its corner."""
+        """Return the runs of one of `run_windows`. Rows and columns count from that window's top left corner."""
         tiling = self.cache.tiling
         part = window.covering(tiling.block).scaled(tiling.block).clipped(tiling.image.bounds)
-        return Runs(*self._read_part(part, _runs_layer(window), *Runs._fields))
+        return Runs(*self._read_part(part, _runs_prefix(window), *Runs._fields))
 
     def paint(self, workers: Workers, progress: ProgressStep) -> Summary:
-        """Progress adds up to the image's pixels."""
+        """Paint the parts that are still missing, and return the summary of the whole map.
+
+        The amounts given to `progress` add up to the image's pixel count.
+        """
         missing = [window for window in self._windows if not self._is_done(window)]
         progress(sum(window.width * window.height for window in set(self._windows) - set(missing)))
         for pixels in (workers if self.folder else Workers()).run(self._paint_part, missing):
@@ -102,7 +111,7 @@ class MapJob:
         )
 
     def summed(self, name: str) -> Array:
-        """Over all painted parts: their `count_values` as "totals", or their tested and unfamiliar tiles."""
+        """Add up one array over all parts: "totals" from `count_values`, or "novelty" (tiles tested, unfamiliar)."""
         return np.asarray(np.sum([self._read_part(window, "", name)[0] for window in self._windows], axis=0))
 
     def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]:
@@ -115,20 +124,23 @@ class MapJob:
         raster.write(path, self._tiles("confidence"))
 
     def _tiles(self, layer: str) -> Iterator[Tiles]:
+        """Yield each part's compressed TIFF tiles of one layer, "classes" or "confidence"."""
         for window in self._windows:
             places, ends, data = self._read_part(window, f"{layer}.", "places", "ends", "data")
             pieces = zip(places.tolist(), np.split(data, ends[:-1]), strict=True)
             yield {tuple(place): piece.tobytes() for place, piece in pieces}
 
     def _read_part(self, window: Window, prefix: str, *names: str) -> list[Array]:
+        """Read the arrays called `prefix + name` from the part at this window."""
         if self.folder is None:
             return [self._memory[window][prefix + name] for name in names]
         with np.load(require_written_file(self._path(window))) as part:
             return [part[prefix + name] for name in names]
 
     def _paint_part(self, window: Window) -> int:
+        """Paint one block, apply the hand edits, and store its counts, TIFF tiles and runs. Return its pixel count."""
         tiling = self.cache.tiling
-        planes, tested, unfamiliar = self._painted(window)
+        planes, tested, unfamiliar = self._paint_within_area(window)
         if self.edits:
             self.edits.apply(planes, tiling.image.georeference, window)
         part = {
@@ -142,7 +154,7 @@ class MapJob:
             part[f"{layer}.data"] = np.frombuffer(b"".join(tiles.values()), np.uint8)
         for block in window.split(RUN_BLOCK, RUN_BLOCK) if self.with_runs else ():
             runs = runs_of(planes[:, *block.relative_to(window).slices])
-            part |= {_runs_layer(block) + name: array for name, array in runs._asdict().items()}
+            part |= {_runs_prefix(block) + name: array for name, array in runs._asdict().items()}
         if self.folder is None:
             self._memory[window] = part
         else:
@@ -150,7 +162,8 @@ class MapJob:
                 np.savez(draft, allow_pickle=False, **part)
         return window.width * window.height
 
-    def _painted(self, window: Window) -> Painted:
+    def _paint_within_area(self, window: Window) -> Painted:
+        """Paint a window, leaving `NO_DATA` outside `area`."""
         confidence = self.with_confidence or self.with_runs
         if self.area is None:
             return self.painter.paint(self.cache, window, confidence)
@@ -165,10 +178,11 @@ class MapJob:
         return painted._replace(planes=planes)
 
     def _is_done(self, window: Window) -> bool:
+        """Tell whether a part is stored already, undamaged and with all the layers that this job needs."""
         if self.folder is None:
             return window in self._memory
         needed = [f"{layer}.data.npy" for layer in self._layers]
-        needed += [f"{_runs_layer(window)}spans.npy"] if self.with_runs else []
+        needed += [f"{_runs_prefix(window)}spans.npy"] if self.with_runs else []
         try:
             with zipfile.ZipFile(self._path(window)) as part:
                 return part.testzip() is None and set(needed) <= set(part.namelist())
@@ -176,6 +190,7 @@ class MapJob:
             return False
 
     def _path(self, window: Window) -> Path:
+        """Return the file in which the part at this window is stored."""
         assert self.folder is not None
         return self.folder / f"{window.row_off}-{window.col_off}.npz"
 
@@ -186,7 +201,8 @@ def summary_tags(summary: Summary) -> dict[str, str]:
     return tags | ({STANDING_TAG: summary.standing.text} if summary.standing else {})
 
 
-def _runs_layer(window: Window) -> str:
+def _runs_prefix(window: Window) -> str:
+    """Return the prefix under which a part stores the arrays of this window's runs."""
     return f"runs.{window.row_off}-{window.col_off}."
 
 
@@ -203,26 +219,33 @@ def paint_image(
     workers: Workers,
     progress: ProgressStep,
 ) -> Iterator[tuple[MapJob, Summary]]:
-    """Describe and paint an image. The work is kept beside `path` until the block has ended well."""
+    """Compute an image's features and paint its map. Yield the finished job and the map's summary.
+
+    For a large image, the work is saved in a hidden folder beside `path`, so that a stopped run can be resumed. That
+    folder is deleted when the `with` block ends without an error.
+    """
     image = tiling.image
-    with _workspace(path, not image.is_small) as folder:
-        tiles = folder and folder / digest(size_and_mtime(image.path), tiling.key)
-        cache = FeatureCache(tiling, tiles)
-        if folder and tiles and not tiles.exists():
-            _clear(folder, keep=[])
-        cache.complete(workers, lambda pixels: progress(pixels * DESCRIBING), _tiles_needed(tiling, area))
+    with _work_folder(path, not image.is_small) as folder:
+        features_folder = folder and folder / digest(size_and_mtime(image.path), tiling.key)
+        cache = FeatureCache(tiling, features_folder)
+        if folder and features_folder and not features_folder.exists():
+            _remove_stale_folders(folder, keep=[])
+        cache.complete(workers, lambda pixels: progress(pixels * FEATURES_SHARE), _tiles_needed(tiling, area))
         painter = painter_for(cache)
-        parts = None
-        if folder and tiles:
-            way = [painter.adaptation, painter.standing.text] if painter.standing else []
-            way += [polygons.identity for polygons in (area, edits) if polygons]
-            parts = folder / digest(tiles.name, legend.identity, image.georeference.identity, *way)
-            _clear(folder, keep=[tiles, parts])
-        job = MapJob(cache, painter, legend, confidence, parts, area, runs, edits)
-        yield job, job.paint(workers, lambda pixels: progress(pixels * (1 - DESCRIBING)))
+        parts_folder = None
+        if folder and features_folder:
+            settings = [painter.adaptation, painter.standing.text] if painter.standing else []
+            settings += [polygons.identity for polygons in (area, edits) if polygons]
+            parts_folder = folder / digest(
+                features_folder.name, legend.identity, image.georeference.identity, *settings
+            )
+            _remove_stale_folders(folder, keep=[features_folder, parts_folder])
+        job = MapJob(cache, painter, legend, confidence, parts_folder, area, runs, edits)
+        yield job, job.paint(workers, lambda pixels: progress(pixels * (1 - FEATURES_SHARE)))
 
 
 def _tiles_needed(tiling: Tiling, area: "Outlines | None") -> list[TileWindow] | None:
+    """Return the tiles whose features are needed to paint `area`, margins included. None means all tiles."""
     if area is None:
         return None
     blocks = tiling.image.bounds.split(tiling.block, tiling.block)
@@ -230,15 +253,20 @@ def _tiles_needed(tiling: Tiling, area: "Outlines | None") -> list[TileWindow] |
     return [tiling.tiles_of(span).grown(borders.MARGIN + tiling.recipe.reach) for span in spans]
 
 
-def _clear(folder: Path, keep: list[Path]) -> None:
-    """Of what an earlier run left for another image, model or way of reading."""
+def _remove_stale_folders(folder: Path, keep: list[Path]) -> None:
+    """Delete the subfolders not in `keep`. An earlier run left them, for another image, model or reading options."""
     for entry in folder.iterdir():
         if entry.is_dir() and entry not in keep:
             shutil.rmtree(entry)
 
 
 @contextmanager
-def _workspace(path: Path, needed: bool) -> Iterator[Path | None]:
+def _work_folder(path: Path, needed: bool) -> Iterator[Path | None]:
+    """Create and lock a hidden folder beside `path` for unfinished work, or yield None if none is `needed`.
+
+    The folder is deleted only if the `with` block ends without an error. Raises `OutputError` if another run has locked
+    it.
+    """
     if not needed:
         yield None
         return

@@ -1,4 +1,4 @@
-"""The written maps of one survey, read as a whole in which each piece of ground counts once."""
+"""Read the image maps of one survey as one mosaic, in which each piece of ground counts once."""
 
 import json
 from collections.abc import Iterator
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from egeria_al.geo.zones import Zones
 
 BLOCK = 2048
-SPECK = 1e-8  # degrees: about a millimetre
-TOTALS_TAG = "EGERIA_TOTALS"  # a sheet's `count_values`, as JSON
-CERTAIN = 100  # the confidence of a hand edit, in percent
+POINT_SIZE = 1e-8  # in degrees, about a millimetre: the side of the pixel that stands for one position
+TOTALS_TAG = "EGERIA_TOTALS"  # an image map's `count_values`, as JSON
+EDIT_CONFIDENCE = 100  # the confidence of a hand edit, in percent
 
 
 @dataclass(frozen=True)
 class ImageMap:
-    """One image's map. It is read as planes: its values, then its confidence if that is wanted."""
+    """The map of one image, as GeoTIFF files on the image's own pixel grid."""
 
     image: Path
     georeference: Georeference
@@ -41,34 +41,39 @@ class ImageMap:
     number: int = 0  # the image's id in its project
 
     def read(self, window: Window, confidence: bool = False) -> Array:
-        planes = _blank(window, confidence)
+        """Read a window as planes (1 or 2, height, width): the class values, then the confidence if that is wanted."""
+        planes = _empty_planes(window, confidence)
         for plane, path in zip(planes, self._paths, strict=False):
             with open_raster(path, pixels_only=True) as dataset:
                 dataset.read(1, window=rasterio.windows.Window(*window), out=plane)
         return planes
 
     def tags(self) -> dict[str, str]:
+        """Read the GeoTIFF tags of the class map."""
         return read_tags(self.classes)
 
     def totals(self) -> Array | None:
-        """`count_values` of the whole, if it was noted when the sheet was painted."""
+        """Return the `count_values` of the whole map from its tags, or None if they were not stored."""
         text = self.tags().get(TOTALS_TAG)
         return None if text is None else np.array(json.loads(text))
 
     def touches(self, georeference: Georeference, window: Window) -> bool:
-        """Whether a window of another grid may share ground with this map. Sharing only an edge does not count."""
+        """Tell whether a window of another grid may overlap this map. Sharing only an edge does not count."""
         cols, rows = self.georeference.from_grid(georeference, *window_points(window))
         sides = ((cols, self.bounds.width), (rows, self.bounds.height))
         return all(np.isfinite(side).all() and side.max() > 0.25 and side.min() < size - 0.25 for side, size in sides)
 
     def on_grid(self, georeference: Georeference, window: Window, confidence: bool) -> tuple[Window, Array]:
-        """The part of another grid's window that this map reaches, and its nearest pixels there."""
+        """Read this map onto a window of another grid, with nearest-neighbour resampling if the grids differ.
+
+        Returns the part of the window that the map reaches, and the planes of that part.
+        """
         if offset := georeference.offset_of(self.georeference, self.bounds):
             placed = Window(*offset, *self.bounds[2:])
             part = placed.clipped(window)
             return part, self.read(part.relative_to(placed), confidence)
         part = georeference.around(self.georeference, self.bounds).grown(1).clipped(window)
-        planes = _blank(part, confidence)
+        planes = _empty_planes(part, confidence)
         corner = georeference.affine * Affine.translation(part.col_off, part.row_off)
         for plane, path in zip(planes if planes.size else (), self._paths, strict=False):
             with open_raster(path) as dataset:
@@ -78,11 +83,12 @@ class ImageMap:
 
     @property
     def _paths(self) -> list[Path]:
+        """The file of each plane. The class map takes the place of a missing confidence file."""
         return [self.classes, self.confidence or self.classes]
 
 
 class EditOverlay(NamedTuple):
-    """Polygons, each with the map's value for it or `NO_DATA`. Where they overlap, the last counts."""
+    """Hand edits to lay over a map: polygons, each with a map value or `NO_DATA`. In overlaps, the last wins."""
 
     outlines: "Outlines"
     values: list[int]
@@ -93,21 +99,21 @@ class EditOverlay(NamedTuple):
         return digest(self.outlines.identity, self.values)
 
     def apply(self, planes: Array, georeference: Georeference, window: Window) -> Array:
-        """Change the planes where they were surveyed, and return those pixels."""
+        """Apply the edits to the surveyed pixels of `planes`, in place. Return a mask of the edited pixels."""
         is_surveyed = planes[0] != NO_DATA
         is_edited = np.zeros_like(is_surveyed)
         for index, part, mask in self.outlines.masks(georeference, window):
             where = part.relative_to(window).slices
             mask &= is_surveyed[where]
             is_edited[where] |= mask
-            for plane, value in zip(planes, (self.values[index], CERTAIN), strict=False):
+            for plane, value in zip(planes, (self.values[index], EDIT_CONFIDENCE), strict=False):
                 plane[where][mask] = value
         return np.asarray(is_edited)
 
 
 @dataclass(frozen=True, eq=False)
 class AreaCounts:
-    """`count_values` of the whole, of each zone, and of the ground that hand edits decide."""
+    """The `count_values` of a whole mosaic, of each zone, and of the pixels whose class was set by hand edits."""
 
     whole: Array
     zones: dict[str, Array]
@@ -117,13 +123,16 @@ class AreaCounts:
 
 @dataclass(frozen=True, eq=False)
 class Mosaic:
-    """Where images overlap, the first counts. Zones get figures of their own, and may bound the whole."""
+    """The image maps of one survey, with its zones and hand edits. Where images overlap, the first one counts.
+
+    Each zone gets figures of its own. With `keeps_to_zones`, ground outside all zones does not count.
+    """
 
     image_maps: list[ImageMap]
     zones: "Zones | None" = None
     keeps_to_zones: bool = True
     edits: EditOverlay | None = None
-    lease: object = None  # whatever keeps the files from being deleted while this lives
+    lease: object = None  # a lock that keeps the files from being deleted while this object exists
 
     def __post_init__(self) -> None:
         for image_map in self.image_maps if self.zones or self.edits else ():
@@ -131,14 +140,16 @@ class Mosaic:
 
     @property
     def has_area(self) -> bool:
+        """Whether the ground area of the pixels is known for every image."""
         return all(image_map.georeference.has_area for image_map in self.image_maps)
 
     @property
     def bounding_zones(self) -> "Zones | None":
+        """The zones that the mosaic is limited to, or None if all its ground counts."""
         return self.zones if self.keeps_to_zones else None
 
     def earlier(self, index: int) -> list[ImageMap]:
-        """The sheets before one that it may overlap."""
+        """Return the image maps that come before the one at `index` and may overlap it."""
         image_map = self.image_maps[index]
         near = self._footprints.near(self._footprints.spheres[index])
         return [
@@ -149,9 +160,11 @@ class Mosaic:
 
     @property
     def overlaps(self) -> bool:
+        """Whether any two of the image maps may overlap."""
         return any(map(self.earlier, range(len(self.image_maps))))
 
     def blocks(self) -> Iterator[tuple[int, Window]]:
+        """Yield every block of every image map, as the image map's index and a window."""
         return (
             (i, window)
             for i, image_map in enumerate(self.image_maps)
@@ -159,36 +172,46 @@ class Mosaic:
         )
 
     def read(self, index: int, window: Window, confidence: bool = False) -> Array:
-        """A sheet's planes, with `NO_DATA` in the first where it does not count."""
-        planes = self._unedited(index, window, confidence)
+        """Read a window of one image map as planes, with the hand edits applied.
+
+        The first plane has `NO_DATA` where an earlier image map covers the ground, and outside `bounding_zones`.
+        """
+        planes = self._read_unedited(index, window, confidence)
         if self.edits:
             self.edits.apply(planes, self.image_maps[index].georeference, window)
         return planes
 
     def on_grid(self, georeference: Georeference, window: Window, confidence: bool = False) -> Array:
-        """The planes of all sheets on any grid, whatever the zones."""
+        """Read all image maps onto a window of any grid, as planes, with the hand edits applied. Zones are ignored."""
         near = self._footprints.near(georeference.enclosing_sphere(window))
-        planes = _first_counts([self.image_maps[i] for i in near], georeference, window, confidence)
+        planes = _merge_first_wins([self.image_maps[i] for i in near], georeference, window, confidence)
         if self.edits:
             self.edits.apply(planes, georeference, window)
         return planes
 
     def zone_masks(self, index: int, window: Window) -> Iterator[tuple[str, Window, Array]]:
-        """For each zone that meets a sheet's window: the part that it spans, and its pixels there."""
+        """Yield each zone that meets a window of an image map: its name, the part that it spans, and its mask there."""
         for place, part, mask in self.numbered_zone_masks(index, window):
             yield self.zone_names[place], part, mask
 
     def numbered_zone_masks(self, index: int, window: Window) -> Iterator[tuple[int, Window, Array]]:
+        """Yield the same as `zone_masks`, but with each zone's index in `zone_names` instead of its name."""
         if self._zone_outlines:
             yield from self._zone_outlines.masks(self.image_maps[index].georeference, window)
 
     def image_map_near(self, lon: float, lat: float) -> ImageMap | None:
-        """The sheet that counts at a position, or one close by."""
-        found = self.locate(Georeference((SPECK, 0, lon - SPECK / 2, 0, -SPECK, lat + SPECK / 2), LONLAT), 0, 0)
+        """Return the image map that counts at a longitude and latitude, or else one close by, or else None."""
+        found = self.locate(
+            Georeference((POINT_SIZE, 0, lon - POINT_SIZE / 2, 0, -POINT_SIZE, lat + POINT_SIZE / 2), LONLAT), 0, 0
+        )
         return found[0] if found else None
 
     def locate(self, georeference: Georeference, x: int, y: int) -> tuple[ImageMap, int, int] | None:
-        """The sheet that counts at a pixel of any grid, and its pixel there; failing that, the nearest that is near."""
+        """Find the image map that counts at pixel `x`, `y` of any grid. Return it, with its own column and row there.
+
+        If none has surveyed that place, the nearest pixel of a nearby image map is returned, a surveyed one if
+        possible. Returns None if no image map is near.
+        """
         found: list[tuple[bool, float, int, ImageMap, int, int]] = []
         for image_map in (
             self.image_maps[i] for i in self._footprints.near(georeference.enclosing_sphere(Window(x, y, 1, 1)))
@@ -207,33 +230,38 @@ class Mosaic:
         return list(self.zones.outlines) if self.zones else []
 
     def tally(self) -> AreaCounts:
-        whole, edited, unedited = np.zeros((3, 2, NO_DATA))
+        """Count the pixels and square metres of each value: in the whole mosaic, in each zone, and under hand edits.
+
+        Raises `NoGroundError` if no surveyed pixel counts.
+        """
+        whole, edited, removed = np.zeros((3, 2, NO_DATA))
         zones = {name: np.zeros((2, NO_DATA)) for name in self.zone_names}
         is_plain = self.edits is None and self.zones is None
-        noted = [
+        stored_totals = [
             image_map.totals() if is_plain and not self.earlier(i) else None
             for i, image_map in enumerate(self.image_maps)
         ]
-        whole += sum(totals for totals in noted if totals is not None)
+        whole += sum(totals for totals in stored_totals if totals is not None)
         for index, window in self.blocks():
-            if noted[index] is not None:
+            if stored_totals[index] is not None:
                 continue
             georeference = self.image_maps[index].georeference
-            planes = self._unedited(index, window, confidence=False)
+            planes = self._read_unedited(index, window, confidence=False)
             codes = planes[0]
             if self.edits:
                 before = codes.copy()
                 is_edited = self.edits.apply(planes, georeference, window)
                 edited += count_values(masked(codes, is_edited), window, georeference)
-                unedited += count_values(masked(before, is_edited & (codes == NO_DATA)), window, georeference)
+                removed += count_values(masked(before, is_edited & (codes == NO_DATA)), window, georeference)
             whole += count_values(codes, window, georeference)
             for name, part, mask in self.zone_masks(index, window):
                 zones[name] += count_values(masked(codes[part.relative_to(window).slices], mask), part, georeference)
         if not whole[0].any():
             raise self.nothing_counted()
-        return AreaCounts(whole, zones, edited, float(unedited[1].sum()))
+        return AreaCounts(whole, zones, edited, float(removed[1].sum()))
 
     def nothing_counted(self) -> NoGroundError:
+        """Return the error to raise when the mosaic has no surveyed pixel that counts."""
         if self.bounding_zones:
             return NoGroundError(
                 "The zones miss the surveyed imagery, so there is no area to give. Check their place and CRS."
@@ -243,16 +271,17 @@ class Mosaic:
             "Add imagery to it, or check its area of interest and hand edits."
         )
 
-    def _unedited(self, index: int, window: Window, confidence: bool) -> Array:
+    def _read_unedited(self, index: int, window: Window, confidence: bool) -> Array:
+        """Read a window as `read` does, but without the hand edits."""
         image_map = self.image_maps[index]
         inside = None
         if self.keeps_to_zones and self._zone_outlines:
             inside = self._zone_outlines.inside(image_map.georeference, window)
             if not inside.any():
-                return _blank(window, confidence)
+                return _empty_planes(window, confidence)
         planes = image_map.read(window, confidence)
-        if earlier := self.earlier(index):
-            planes[0, _first_counts(earlier, image_map.georeference, window, False)[0] != NO_DATA] = NO_DATA
+        if overlapping := self.earlier(index):
+            planes[0, _merge_first_wins(overlapping, image_map.georeference, window, False)[0] != NO_DATA] = NO_DATA
         if inside is not None:
             planes[0, ~inside] = NO_DATA
         return planes
@@ -277,21 +306,27 @@ def read_tags(path: Path) -> dict[str, str]:
 
 
 def require_georeference(image: Path, georeference: Georeference, polygons: str) -> None:
+    """Raise `InputError` if an image is not georeferenced. `polygons` names what was to be laid over it."""
     if not georeference.on_earth:
         raise InputError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
 
 
 def masked(codes: Array, where: Array) -> Array:
+    """Return a copy of `codes` that has `NO_DATA` wherever `where` is false."""
     return np.where(where, codes, np.uint8(NO_DATA))
 
 
-def _blank(window: Window, confidence: bool) -> Array:
+def _empty_planes(window: Window, confidence: bool) -> Array:
+    """Return one or two planes of the window's size, filled with `NO_DATA`."""
     return np.full((2 if confidence else 1, window.height, window.width), NO_DATA, np.uint8)
 
 
-def _first_counts(image_maps: list[ImageMap], georeference: Georeference, window: Window, confidence: bool) -> Array:
+def _merge_first_wins(
+    image_maps: list[ImageMap], georeference: Georeference, window: Window, confidence: bool
+) -> Array:
+    """Read image maps onto a window of one grid. Each pixel comes from the first map that has data there."""
     touching = [image_map for image_map in image_maps if image_map.touches(georeference, window)]
-    planes = _blank(window, confidence)
+    planes = _empty_planes(window, confidence)
     for image_map in touching:
         part, own = image_map.on_grid(georeference, window, confidence)
         if len(touching) == 1 and part == window:

@@ -1,7 +1,10 @@
-"""Turning the scores of tiles into a map. `classify`, audits, reports and the screen all paint through this.
+"""Turn the scores of tiles into a class map, which is called painting.
 
-Each image sees across its edges, but through tiles that are cut at other places, so two that meet still differ a
-little. Near the join both paint the same weighted mean of their scores.
+`classify`, audits, reports and the screen all make their maps with this module.
+
+An image uses the imagery of its neighbours as context at its edges. But the neighbours' tiles are cut at other places,
+so two images that meet still give slightly different scores. Near the join, both therefore use the same weighted mean
+of their scores (feathering).
 """
 
 import math
@@ -19,18 +22,19 @@ from egeria_al.mapping import borders
 from egeria_al.mapping.colours import ColourTable
 from egeria_al.mapping.summary import Standing
 
-STRIP_TILES = 64
-TILES_TESTED_FOR_NOVELTY = 4000
-
+STRIP_TILES = 64  # rows of tiles that are painted at a time
+TILES_TESTED_FOR_NOVELTY = 4000  # in each image, at most about this many
 
 BLUR_STEPS = (1, 2, 4)
 FEATHER = sum(BLUR_STEPS)  # cells on each side of an edge over which an image's weight fades
-SMALL_FRAME = 64  # tiles across
+SMALL_FRAME = 64  # an image of at most this many tiles across counts as a small frame
 
-CellScores = Callable[[FeatureCache, Window], Array]  # for a window of cells, shaped (classes, rows, cols)
+CellScores = Callable[[FeatureCache, Window], Array]  # computes a window of cells, shaped (classes, rows, cols)
 
 
 class Painted(NamedTuple):
+    """The map of one window, and how many of its sampled tiles are unlike anything labelled."""
+
     planes: Array  # uint8 (1 or 2, height, width): class codes, then confidence in percent
     tested: int  # tiles that were compared with the labelled ones
     unfamiliar: int
@@ -38,7 +42,10 @@ class Painted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Painter:
-    """What mapping needs of a model. Both functions take features shaped (columns, tiles)."""
+    """The parts of a model that are needed to make a map.
+
+    `score` and `is_unfamiliar` both take features shaped (columns, tiles).
+    """
 
     score: Callable[[Array], Array]
     is_unfamiliar: Callable[[Array], Array]
@@ -46,17 +53,21 @@ class Painter:
     border_weights: borders.BorderWeights
     codes: Array  # the map's code for each row of the scores
     standing: Standing | None
-    adaptation: str  # in words, for the map's tags
-    shift: Callable[[Array], Array] | None = None  # takes own features to the labelled light
+    adaptation: str  # how the light was matched, in words, for the map's tags
+    shift: Callable[[Array], Array] | None = None  # converts tiles' own features to the labelled light
 
     def paint(self, cache: FeatureCache, window: Window, confidence: bool = False) -> Painted:
+        """Compute the class map of a window of pixels, with the confidence if that is wanted.
+
+        Unsurveyed pixels get `NO_DATA`. A sample of the window's tiles is also tested for being unfamiliar.
+        """
         tiling = cache.tiling
         tiles = tiling.tiles_of(window).grown(borders.MARGIN)
         features = cache.features(tiles, self.shift)
         description = cache.read_across_joins(tiles, with_features=False)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
-        sample = features[:, _lattice(cache, window, tiles) & (description.valid_fraction > HALF_VALID)]
-        del features  # larger than the planes, which can then take its memory
+        sample = features[:, _novelty_sample_mask(cache, window, tiles) & (description.valid_fraction > HALF_VALID)]
+        del features  # frees memory, which the smaller planes can then reuse
         planes = np.empty((2 if confidence else 1, window.height, window.width), np.uint8)
         for strip in window.split(window.width, STRIP_TILES * tiling.size):
             around = tiling.tiles_of(strip).grown(borders.MARGIN)
@@ -71,6 +82,7 @@ class Painter:
         return Painted(planes, sample.shape[1], int(self.is_unfamiliar(sample).sum()))
 
     def _cell_scores(self, cache: FeatureCache, cells: Window) -> Array:
+        """Return the class scores of a window of an image's cells, before feathering."""
         tiles = TileWindow(*cells.covering(CELLS)).grown(borders.MARGIN)
         features = cache.features(tiles, self.shift)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
@@ -79,12 +91,12 @@ class Painter:
         return sharpened[:, *cells.relative_to(tiles.scaled(CELLS).grown(-1)).slices]
 
     def tile_codes(self, features: Array) -> Array:
-        """The class of each whole tile: the map as seen from too far for its borders to show."""
+        """Return the winning class code of each tile, for a zoomed-out map in which exact borders would not show."""
         return np.asarray(self.codes[self.score(features).argmax(axis=0)])
 
 
-def _lattice(cache: FeatureCache, window: Window, tiles: TileWindow) -> Array:
-    """Which of `tiles` lie on the image's own coarse lattice and begin inside the window."""
+def _novelty_sample_mask(cache: FeatureCache, window: Window, tiles: TileWindow) -> Array:
+    """Mark the `tiles` to test for novelty: those on a coarse lattice over the image that begin inside `window`."""
     grid, size = cache.tiling.grid, cache.tiling.size
     step = math.ceil(math.sqrt(grid.width * grid.height / TILES_TESTED_FOR_NOVELTY))
     rows, cols = (
@@ -97,7 +109,10 @@ def _lattice(cache: FeatureCache, window: Window, tiles: TileWindow) -> Array:
 
 
 def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellScores) -> None:
-    """Change the scores of a window of an image's cells where other images come near."""
+    """Blend the `scores` of a window of cells, in place, with the scores of neighbouring images near the joins.
+
+    Nothing changes if the tiles of all those images line up. `scores_of` computes another image's cell scores.
+    """
     if cache.surroundings is None or cache.surroundings.is_aligned:
         return
     grid = tile_grid(cache, CELLS)
@@ -105,7 +120,7 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
     is_aligned = [tile_grid(other).alignment == tile_grid(cache).alignment for other in images]
     if all(is_aligned):
         return
-    # As in the map itself, an image counts only where those before it have nothing.
+    # As in the mosaic, an image gets only the weight that the images before it have left over.
     unclaimed = np.ones(scores.shape[1:], np.float32)
     weights = []
     for other in images:
@@ -114,7 +129,7 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
         rows, cols = np.nonzero(unclaimed[where])
         rows, cols = rows + where[0].start, cols + where[1].start
         x, y = tile_grid(other, CELLS).from_grid(grid, cols + cells.col_off + 0.5, rows + cells.row_off + 0.5)
-        weight = unclaimed[rows, cols] * _sampled(_presence, other, x, y)[0] if len(x) else x
+        weight = unclaimed[rows, cols] * _sample_bilinear(_feather_weights, other, x, y)[0] if len(x) else x
         unclaimed[rows, cols] = np.maximum(unclaimed[rows, cols] - weight, 0)
         weights.append([values[weight > 0] for values in (rows, cols, x, y, weight)])
 
@@ -125,12 +140,16 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
         rows, cols, x, y, weight = (values[is_shown[*weighted[:2]]] for values in weighted)
         if len(rows) and not has_same_tiles:
             share = weight / np.maximum(1 - unclaimed[rows, cols], weight)
-            moves[:, rows, cols] += share * (_sampled(scores_of, other, x, y) - scores[:, rows, cols])
+            moves[:, rows, cols] += share * (_sample_bilinear(scores_of, other, x, y) - scores[:, rows, cols])
     scores += moves
 
 
-def _planes_in(planes_of: CellScores, cache: FeatureCache, cells: Window) -> Array:
-    """A small frame's context costs more than its own tiles, so its planes are made once for all its neighbours."""
+def _compute_planes(planes_of: CellScores, cache: FeatureCache, cells: Window) -> Array:
+    """Return `planes_of(cache, cells)`, from a cached result for the whole image if that is a small frame.
+
+    For a small frame, the context costs more than the frame's own tiles. So its planes are computed once, and all its
+    neighbours use them.
+    """
     whole = cache.tiling.grid.scaled(CELLS).grown(2 * FEATHER)
     if cache.surroundings is None or max(cache.tiling.grid[2:]) > SMALL_FRAME or cells.clipped(whole) != cells:
         return planes_of(cache, cells)
@@ -138,8 +157,8 @@ def _planes_in(planes_of: CellScores, cache: FeatureCache, cells: Window) -> Arr
     return planes[:, *cells.relative_to(whole).slices]
 
 
-def _presence(cache: FeatureCache, cells: Window) -> Array:
-    """1 well inside an image's surveyed ground, a half on its edge, and 0 well outside."""
+def _feather_weights(cache: FeatureCache, cells: Window) -> Array:
+    """Return an image's weight at each cell: 1 well inside its surveyed ground, 0.5 on the edge, 0 well outside."""
     around = cells.grown(FEATHER)
     tiles = TileWindow(*around.covering(CELLS))
     is_surveyed = cache.read(tiles, with_features=False).colours[0] > 0
@@ -149,11 +168,11 @@ def _presence(cache: FeatureCache, cells: Window) -> Array:
     return np.asarray(presence[None])
 
 
-def _sampled(planes_of: CellScores, cache: FeatureCache, x: Array, y: Array) -> Array:
-    """Bilinearly, at positions among an image's cells."""
+def _sample_bilinear(planes_of: CellScores, cache: FeatureCache, x: Array, y: Array) -> Array:
+    """Interpolate the planes that `planes_of` computes, bilinearly, at positions `x` and `y` counted in cells."""
     (cols, across), (rows, down) = (np.divmod(side - 0.5, 1) for side in (x, y))
     cells = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 2, int(np.ptp(rows)) + 2)
-    planes = _planes_in(planes_of, cache, cells)
+    planes = _compute_planes(planes_of, cache, cells)
     cols, rows = (cols - cells.col_off).astype(int), (rows - cells.row_off).astype(int)
     upper, lower = (
         planes[:, r, cols] + across * (planes[:, r, cols + 1] - planes[:, r, cols]) for r in (rows, rows + 1)

@@ -1,4 +1,4 @@
-"""Giving patches their fields and outlines, and writing them in each format."""
+"""Convert traced patches to vector features, and write them as GeoPackage, GeoJSON, Shapefile, KML or GPX."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -25,23 +25,23 @@ from egeria_al.mapping.export import SHAPEFILE_PARTS
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.patches import Patch
 
-SLIVER = 1e-3  # of a patch: less than this in a zone is only rounding along their common edge
+SLIVER = 1e-3  # a zone that holds a smaller share of a patch only touches it, apart from rounding errors
 CLEARANCE = 0.2  # pixels between a patch's point and its outline, so that rounding cannot put it outside
-ROUND_CORNER = 4  # straight pieces to a quarter circle of a buffer
-
+ROUND_CORNER = 4  # the segments in a quarter circle of a buffer
 
 Write = Callable[[Layer], None]
 
 LAYER, SHAPE = "patches", "MultiPolygon"
 SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
 SHAPEFILE_TEXT_BYTES, SHAPEFILE_BYTES = 254, 2**31
-# GPX itself has no limit. These are those of Garmin's handhelds, and of their older ones.
+# GPX itself has no limits. These are the limits of Garmin's handheld GPS units, and of their older models.
 TRACK_POINTS, TRACKS = 10_000, 200
 OLD_TRACK_POINTS = 500
-# Nor has KML. These are the ones that Google documents for showing it on Google Maps.
+# KML has no limits either. These are the ones that Google documents for showing it on Google Maps.
 MAPS_FEATURES, MAPS_BYTES = 1000, 3_000_000
 FILL_OPACITY = 0x66
-# Google Earth's own balloon would show users' names as HTML. They are in the placemark's name, which is plain text.
+# Google Earth's default balloon would treat the names of classes and zones as HTML. So this one leaves them out. They
+# are in the placemark's name, which is plain text.
 BALLOON = "<BalloonStyle><text>Patch $[patch] at $[lat], $[lon]; confidence $[confidence]</text></BalloonStyle>"
 FEWER = "`min_patch=` leaves out small patches, and `simplify=` takes out corners."
 
@@ -73,7 +73,10 @@ def pixel_patch_layer(georeference: Georeference, legend: Legend, batch: list[Pa
 
 @dataclass(frozen=True, eq=False)
 class PatchLayers:
-    """Fields have at most ten letters, so that a Shapefile has the same ones as the other formats."""
+    """A converter from a survey's traced patches to vector layers, with simplified or buffered outlines if wanted.
+
+    Field names have at most ten letters, so that a Shapefile has the same fields as the other formats.
+    """
 
     georeference: Georeference
     legend: Legend
@@ -84,27 +87,30 @@ class PatchLayers:
     buffer: float
 
     def __call__(self, patches: list[Patch]) -> tuple[Layer, Layer]:
-        """In the map's coordinate system, and in longitude and latitude."""
+        """Return the patches as two layers: in the map's coordinate system, and in longitude and latitude."""
         traced = np.array([patch.outline for patch in patches], object)
         bounds = shapely.bounds(traced)
         metres = self.georeference.pixel_sides(*(bounds[:, :2] + bounds[:, 2:]).T / 2)
-        drawn = self._drawn(traced, metres)
+        drawn = self._simplify_and_buffer(traced, metres)
         fields = self._fields(patches, traced, drawn, metres)
         crs = self.georeference.crs
         in_degrees = shapely.set_precision(self._in_degrees(drawn), 10.0**-DECIMALS)
-        return Layer(_valid(self._placed(drawn, None)), fields, crs), Layer(in_degrees, fields, LONLAT)
+        return Layer(_make_valid(self._to_map_coordinates(drawn, None)), fields, crs), Layer(in_degrees, fields, LONLAT)
 
-    def _drawn(self, traced: Array, metres: Array) -> Array:
+    def _simplify_and_buffer(self, traced: Array, metres: Array) -> Array:
+        """Simplify and buffer outlines in pixel coordinates. `metres` is the pixel width and height at each patch."""
         if not (self.simplify or self.buffer):
             return traced
         outlines = _scaled(traced, metres)
         if self.simplify:
-            outlines = _valid(shapely.simplify(outlines, self.simplify))
+            outlines = _make_valid(shapely.simplify(outlines, self.simplify))
         if self.buffer:
             outlines = shapely.buffer(outlines, self.buffer, quad_segs=ROUND_CORNER)
-        return _valid(_scaled(outlines, 1 / metres))
+        return _make_valid(_scaled(outlines, 1 / metres))
 
     def _fields(self, patches: list[Patch], traced: Array, drawn: Array, metres: Array) -> dict[str, Array]:
+        """Return the patches' attribute columns. `traced` outlines follow the pixels; `drawn` ones are written."""
+
         def column(name: str, kind: type) -> Array:
             return np.array([getattr(patch, name) for patch in patches], kind)
 
@@ -129,7 +135,7 @@ class PatchLayers:
         }
 
     def _zone_names(self, traced: Array) -> Array:
-        """Of the zone that holds the most of each patch; empty where none holds any."""
+        """Return the name of the zone that holds the largest part of each patch, or "" if no zone holds any of it."""
         names = np.full(len(traced), "", object)
         if self.zones is None or len(traced) == 0:
             return names
@@ -143,25 +149,28 @@ class PatchLayers:
 
     @cached_property
     def _zone_tree(self) -> Any:
+        """A spatial index of the zones, in longitude and latitude."""
         assert self.zones
         return shapely.STRtree(cut_at_antimeridian(np.array(list(self.zones.outlines.values()), object)))
 
     def _in_degrees(self, outlines: Array) -> Array:
-        return _valid(cut_at_antimeridian(self._placed(outlines, LONLAT)))
+        """Convert outlines from pixels to valid polygons in longitude and latitude, cut at the antimeridian."""
+        return _make_valid(cut_at_antimeridian(self._to_map_coordinates(outlines, LONLAT)))
 
-    def _placed(self, outlines: Array, crs: str | None) -> Array:
+    def _to_map_coordinates(self, outlines: Array, crs: str | None) -> Array:
+        """Convert outlines from pixels to a coordinate system. None means the map's own."""
         to_map = self.georeference.to_map
         return np.asarray(shapely.transform(outlines, lambda xy: np.column_stack(to_map(xy[:, 0], xy[:, 1], crs))))
 
 
 def _scaled(outlines: Array, factors: Array) -> Array:
-    """Each by its own two factors."""
+    """Multiply each outline's coordinates by its own x and y factors, given as (outlines, 2)."""
     _, owners = shapely.get_coordinates(outlines, return_index=True)
     return np.asarray(shapely.transform(outlines, lambda xy: xy * factors[owners]))
 
 
-def _valid(outlines: Array) -> Array:
-    """Rings that touch on the grid can cross once their corners have been moved or rounded."""
+def _make_valid(outlines: Array) -> Array:
+    """Repair invalid outlines. Rings that touch on the grid can cross after their corners are moved or rounded."""
     outlines = outlines.copy()
     is_broken = ~shapely.is_valid(outlines)
     outlines[is_broken] = shapely.make_valid(outlines[is_broken], method="structure", keep_collapsed=False)
@@ -169,7 +178,7 @@ def _valid(outlines: Array) -> Array:
 
 
 def _inner_points(traced: Array, drawn: Array) -> Array:
-    """On the patch's own pixels, and inside its drawn outline too."""
+    """Return a point for each patch that lies on its own pixels, and inside its drawn outline too."""
     points = shapely.point_on_surface(traced)
     is_clear = shapely.contains(drawn, points) & (shapely.distance(shapely.boundary(drawn), points) > CLEARANCE)
     for row in np.flatnonzero(~is_clear):
@@ -182,18 +191,22 @@ def _inner_points(traced: Array, drawn: Array) -> Array:
 def patch_writer(
     path: Path, crs: str | None, shape: str, legend: Legend, unit: AreaUnit
 ) -> AbstractContextManager[Write]:
-    """The suffix says which format. KML and GPX take layers in degrees."""
+    """Return a context manager that gives a function for writing layers of patches to `path`.
+
+    The suffix chooses the format. KML and GPX need layers in degrees.
+    """
     if path.suffix == ".shp":
-        return _shapefile(path)
+        return _shapefile_writer(path)
     if path.suffix == ".kml":
-        return _kml(path, legend, unit)
+        return _kml_patch_writer(path, legend, unit)
     if path.suffix == ".gpx":
-        return _gpx(path, unit)
+        return _gpx_patch_writer(path, unit)
     return layer_writer(path, LAYER, shape, crs)
 
 
 @contextmanager
-def _shapefile(path: Path) -> Iterator[Write]:
+def _shapefile_writer(path: Path) -> Iterator[Write]:
+    """Yield a function that writes patches to a Shapefile. At the end, warn if the format's limits are exceeded."""
     too_long: set[str] = set()
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, f"{LAYER}.shp")
@@ -204,7 +217,7 @@ def _shapefile(path: Path) -> Iterator[Write]:
             append_layer(draft, path, LAYER, SHAPE, layer)
 
         yield write
-        for suffix in (".shp", *SHAPEFILE_INDEXES):  # so that old and new parts never pass for one file
+        for suffix in (".shp", *SHAPEFILE_INDEXES):  # first, so that a mix of old and new parts can never be opened
             path.with_suffix(suffix).unlink(missing_ok=True)
         for suffix in SHAPEFILE_PARTS:
             with atomic_write(path.with_suffix(suffix)) as part:
@@ -216,7 +229,8 @@ def _shapefile(path: Path) -> Iterator[Write]:
 
 
 @contextmanager
-def _kml(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Write]:
+def _kml_patch_writer(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Write]:
+    """Yield a function that writes patches as KML placemarks. At the end, warn if Google Maps cannot show them all."""
     count = 0
     style_ids = {name: f"class-{code}" for code, name in legend.names.items()}
     styles = ""
@@ -247,14 +261,16 @@ def _kml(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Write]:
 
 
 @contextmanager
-def _gpx(path: Path, unit: AreaUnit) -> Iterator[Write]:
+def _gpx_patch_writer(path: Path, unit: AreaUnit) -> Iterator[Write]:
+    """Yield a function that writes patches as GPX waypoints and tracks. At the end, warn of GPS units' limits."""
     corners: list[int] = []
     with gpx_writer(path) as add:
 
         def write(layer: Layer) -> None:
             for outline, row in _features(layer):
                 corners.append(shapely.get_num_coordinates(outline))
-                # A plotter shows few letters of a name, and replaces a waypoint that has the same.
+                # The number comes first, since a chart plotter shows only a few letters of a name, and replaces a
+                # waypoint that has the same name.
                 name, detail = (
                     f"{row['patch']} {row['class']}",
                     f"{_title(row, unit)}, confidence {row['confidence']:.0%}",
@@ -271,11 +287,13 @@ def _gpx(path: Path, unit: AreaUnit) -> Iterator[Write]:
 
 
 def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield each feature of a layer as its outline, with the outer ring anticlockwise, and a dict of its fields."""
     rows = zip(*(column.tolist() for column in layer.fields.values()), strict=True)
     for outline, row in zip(shapely.orient_polygons(layer.shapes), rows, strict=True):
         yield outline, dict(zip(layer.fields, row, strict=True))
 
 
 def _title(row: dict[str, Any], unit: AreaUnit) -> str:
+    """Return a patch's title: its number and class, its area, and its zone if it has one."""
     area = np.format_float_positional(row[unit.name], precision=3, fractional=False, trim="-")
     return ", ".join(filter(None, [f"{row['patch']} {row['class']}", f"{area} {unit.symbol}", row["zone"]]))

@@ -1,4 +1,4 @@
-"""Pictures of images and maps, for people to look at."""
+"""Make 8-bit pictures of images and maps, for overlays, reports and the screen."""
 
 import math
 from pathlib import Path
@@ -15,22 +15,25 @@ from egeria_al.imagery.reader import MAP_TAG, open_image, open_raster
 from egeria_al.mapping.legend import Colour, class_colour
 
 USUAL_COLOURS = [class_colour(code) for code in range(256)]
-OVERLAY_TINT = 0.45  # how strongly class colours lie over imagery that must stay visible
-MOST_PIXELS_READ = 12_000_000
+OVERLAY_TINT = 0.45  # the opacity of class colours over imagery that must stay visible
+MOST_PIXELS_READ = 12_000_000  # the picture of a larger image is made from its cached cell colours
 
 
 def sample_positions(start: int, length: int, count: int) -> Array:
-    """The pixels under the centres of `count` equal steps across a span."""
+    """Divide a span of pixels into `count` equal steps, and return the pixel at the centre of each step."""
     return np.floor(start + (np.arange(count) + 0.5) * length / count).astype(np.int64)
 
 
 def overview(cache: FeatureCache, window: Window, width: int, height: int) -> Array:
-    """A window as RGBA, at the detail of cells and without opening the image. It may reach beyond the edge."""
+    """Return an RGBA picture of a window, made from the cached cell colours without opening the image.
+
+    The window may reach beyond the image's edge.
+    """
     return to_rgba(*cell_levels(cache, window, width, height))
 
 
 def cell_levels(cache: FeatureCache, window: Window, width: int, height: int) -> tuple[Array, Array]:
-    """What `to_rgba` takes."""
+    """Sample a window's cached cell colours. Return band levels and a mask of surveyed pixels, as `to_rgba` takes."""
     size = cache.tiling.size
     cols = sample_positions(window.col_off, window.width, width) * CELLS // size
     rows = sample_positions(window.row_off, window.height, height) * CELLS // size
@@ -40,14 +43,14 @@ def cell_levels(cache: FeatureCache, window: Window, width: int, height: int) ->
 
 
 def to_rgba(levels: Array, valid: Array) -> Array:
-    """Bands from 0 to 1, shaped (bands, height, width), as an 8-bit picture."""
+    """Convert levels from 0 to 1, shaped (bands, height, width), to 8-bit RGBA that is opaque only where `valid`."""
     bands = levels[:3] if len(levels) >= 3 else levels[[0, -1, -1]]
     colour = (np.where(valid, bands, 0).clip(0, 1) * 255 + 0.5).astype(np.uint8)
     return np.dstack([*colour, valid.astype(np.uint8) * 255])
 
 
 def stretch_contrast(rgba: Array, low: float, high: float) -> Array:
-    """Spread the levels between two percentiles over the whole range, alike in all bands."""
+    """Stretch the levels between the percentiles `low` and `high` over the whole range, equally in all bands."""
     seen = rgba[::2, ::2][rgba[::2, ::2, 3] > 0, :3]
     if seen.size == 0:
         return rgba
@@ -57,12 +60,13 @@ def stretch_contrast(rgba: Array, low: float, high: float) -> Array:
 
 
 def fit_size(bounds: Window, longest: int) -> tuple[int, int]:
+    """Return the width and height of `bounds`, scaled down if needed so that neither exceeds `longest`."""
     scale = min(longest / max(bounds.width, bounds.height), 1)
     return math.ceil(bounds.width * scale), math.ceil(bounds.height * scale)
 
 
 def image_picture(cache: FeatureCache, longest: int) -> Array:
-    """A whole image as RGBA, at most `longest` pixels on a side."""
+    """Return an RGBA picture of a whole image, at most `longest` pixels on a side."""
     image = cache.tiling.image
     width, height = fit_size(image.bounds, longest)
     if image.pixels > MOST_PIXELS_READ:
@@ -76,13 +80,13 @@ def image_picture(cache: FeatureCache, longest: int) -> Array:
 
 
 def map_picture(path: Path, width: int, height: int) -> Array:
-    """The codes of a written map, from its overviews."""
+    """Read the class codes of a written map at a reduced size, from its overviews."""
     with open_raster(path, pixels_only=True) as dataset:
         return np.asarray(dataset.read(1, out_shape=(height, width)))
 
 
 def tint(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] | None) -> Array:
-    """The classes' colours, or the usual ones, laid over a picture."""
+    """Blend class colours into a picture, with opacity `strength`. A class not in `colours` gets its default."""
     palette = np.array([(colours or {}).get(code, usual) for code, usual in enumerate(USUAL_COLOURS)], np.uint8)
     mapped = (codes != NO_DATA)[..., None]
     colour = np.where(mapped, rgba[..., :3] * (1 - strength) + palette[codes] * strength, rgba[..., :3])
@@ -90,6 +94,7 @@ def tint(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] 
 
 
 def write_png(path: Path, rgba: Array, model: str) -> None:
+    """Write an RGBA picture as a PNG that is tagged with the model's id."""
     notes = PngInfo()
     notes.add_text(MAP_TAG, model)
     with atomic_write(path) as draft:

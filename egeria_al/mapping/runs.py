@@ -1,4 +1,7 @@
-"""A block of a map as runs of pixels, which is all that tracing needs and a small part of its size."""
+"""Run-length encoding of a block of a map.
+
+The runs hold all that is needed to trace patches, and are much smaller than the pixels.
+"""
 
 from typing import NamedTuple
 
@@ -7,27 +10,29 @@ import numpy as np
 from egeria_al.core.tiles import Array
 
 ROW, START, STOP = range(3)  # the columns of `Runs.spans`
-ROWS_AT_ONCE = 256  # summing takes a copy of the confidence that is four times its size
+ROWS_AT_ONCE = 256  # limits memory: summing the confidence makes a copy that is four times as large
 
 
 class Runs(NamedTuple):
-    """Stretches of a row that hold one value, in reading order."""
+    """The runs of a block, in reading order. A run is a stretch of pixels in one row that have the same value."""
 
-    spans: Array  # int32 (runs, 3)
+    spans: Array  # int32 (runs, 3): the row, the first column, and the column after the last
     codes: Array
     confidence: Array  # summed over the run's pixels
 
     def where(self, chosen: Array) -> "Runs":
+        """Return the runs that a boolean mask or an index array selects."""
         return Runs(*(column[chosen] for column in self))
 
 
 def runs_of(planes: Array) -> Runs:
-    """`planes` are the codes and the confidence."""
-    strips = [_strip_runs(planes, top) for top in range(0, planes.shape[1], ROWS_AT_ONCE)]
+    """Encode a block as runs. `planes` is shaped (2, height, width): the class codes, then the confidence."""
+    strips = [_encode_strip(planes, top) for top in range(0, planes.shape[1], ROWS_AT_ONCE)]
     return Runs(*map(np.concatenate, zip(*strips, strict=True)))
 
 
-def _strip_runs(planes: Array, top: int) -> Runs:
+def _encode_strip(planes: Array, top: int) -> Runs:
+    """Return the runs of the `ROWS_AT_ONCE` rows that begin at row `top`."""
     values, confidence = planes[:, top : top + ROWS_AT_ONCE]
     width = values.shape[1]
     begins = np.ones(values.shape, bool)

@@ -1,4 +1,7 @@
-"""QGIS styles. QGIS applies NAME.qml by itself to a layer whose file is NAME with any suffix."""
+"""Write QGIS style files for class maps, cover maps and patches.
+
+QGIS applies NAME.qml automatically to a layer whose file is NAME with any suffix.
+"""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,7 +11,7 @@ from egeria_al.core.files import atomic_write
 from egeria_al.mapping.legend import Colour, Legend, hex_colour
 
 QGIS_VERSION = "3.22.0"
-POLYGONS = "2"  # QGIS's number for that kind of layer
+POLYGONS = "2"  # QGIS's number for a polygon layer
 FILL_OPACITY = 110  # of 255, so that the imagery shows through
 
 
@@ -18,6 +21,7 @@ def style_of(path: Path) -> Path:
 
 
 def write_patch_style(path: Path, legend: Legend, codes: tuple[int, ...]) -> None:
+    """Write a style that fills the patches of these classes with their colours, partly transparent."""
     root = Element("qgis", version=QGIS_VERSION, styleCategories="Symbology")
     renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr="class")
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
@@ -28,13 +32,14 @@ def write_patch_style(path: Path, legend: Legend, codes: tuple[int, ...]) -> Non
         options = SubElement(SubElement(symbol, "layer", {"class": "SimpleFill", "enabled": "1"}), "Option", type="Map")
         for option, value in {"color": f"{colour},{FILL_OPACITY}", "outline_color": f"{colour},255"}.items():
             SubElement(options, "Option", type="QString", name=option, value=value)
-    # So that QGIS does not apply it to the tracks and waypoints of the GPX file, which it would leave invisible.
+    # Limit the style to polygons. Otherwise QGIS would also apply it to the tracks and waypoints of the GPX file, and
+    # they would be invisible.
     SubElement(root, "layerGeometryType").text = POLYGONS
     _write(path, root)
 
 
 def write_map_style(path: Path, legend: Legend) -> None:
-    """Without it, QGIS lists all 256 entries of the colour table."""
+    """Write a style that lists only the map's classes. Without it, QGIS lists all 256 entries of the colour table."""
     root = Element("qgis", version=QGIS_VERSION)
     renderer = SubElement(SubElement(root, "pipe"), "rasterrenderer", type="paletted", band="1")
     palette = SubElement(renderer, "colorPalette")
@@ -46,6 +51,7 @@ def write_map_style(path: Path, legend: Legend) -> None:
 
 
 def write_cover_style(path: Path, name: str, colour: Colour) -> None:
+    """Write a style that shades percent cover from white at 0% to the class's colour at 100%."""
     root = Element("qgis", version=QGIS_VERSION)
     limits = {"classificationMin": "0", "classificationMax": "100"}
     renderer = SubElement(SubElement(root, "pipe"), "rasterrenderer", limits, type="singlebandpseudocolor", band="1")
@@ -56,5 +62,6 @@ def write_cover_style(path: Path, name: str, colour: Colour) -> None:
 
 
 def _write(path: Path, root: Element) -> None:
+    """Write an XML tree to a file, atomically."""
     with atomic_write(path, durable=False) as draft:
         draft.write_bytes(ElementTree.tostring(root, "utf-8"))

@@ -1,4 +1,4 @@
-"""Counting the pixels and hectares of each class in a map, and summarising the map."""
+"""Count the pixels and hectares of each class in a map, and summarise the map."""
 
 import json
 import math
@@ -14,25 +14,25 @@ from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
 
 Kind = Literal["own labels", "checked", "unchecked"]
 
-
-# Over this many metres, a pixel's area may be taken as that of the middle one.
-EVEN_GROUND = 25_000
-LARGEST_SQUARE = 256
+# Within a square of this many metres, all pixels may be given the area of the middle one.
+EQUAL_AREA_METRES = 25_000
+LARGEST_SQUARE = 256  # pixels across
 
 
 @dataclass(frozen=True)
 class Standing:
-    """How far a map rests on labels of its own flight. `str` gives it in words, with the next step.
+    """How well a map is supported by labels from its own flight. `str` gives it in words, with the next step.
 
     Attributes
     ----------
     kind : {"own labels", "checked", "unchecked"}
-        Mapped from its own labels; carried over from another flight and checked by some; or carried over
-        and unchecked. In an unchecked map, other light can pass for a loss or a gain.
+        "own labels": the map was made from the flight's own labels. "checked": it was carried over from another flight,
+        and checked with some labels of its own. "unchecked": it was carried over without that check, so a change of
+        light can look like a loss or a gain.
     labels : int
-        The flight's own labels.
+        The number of labels on the flight itself.
     text : str
-        The same in plain words.
+        The standing in plain words.
     next_step : str or None
         What would make the map more trustworthy, if it is unchecked.
     """
@@ -52,12 +52,12 @@ class Standing:
 
 @dataclass(frozen=True)
 class Cover:
-    """How much of a map one class takes. These are mapped figures, without an interval.
+    """The area of one class in a map. These are mapped figures, without an interval.
 
     Attributes
     ----------
     pixels : int
-        The pixels that have the class.
+        The number of pixels that have the class.
     hectares : float or None
         Their area on the ellipsoid; None without georeferencing or a pixel size.
     """
@@ -68,22 +68,22 @@ class Cover:
 
 @dataclass(frozen=True)
 class Summary:
-    """What one image's map holds.
+    """The size, class areas and reliability of one image's map.
 
     Attributes
     ----------
     width, height : int
         The size in pixels.
     bands : int
-        The image's bands, without alpha.
+        The number of bands in the image, not counting alpha.
     valid_pixels : int
-        The pixels that were surveyed.
+        The number of pixels that were surveyed.
     classes : dict of str to Cover
         Each class's pixels and hectares.
     unfamiliar_share : float
         The part of the image, from 0 to 1, that is unlike anything labelled.
     standing : Standing or None
-        How far the map rests on labels of this flight. A model of format 1 cannot say.
+        How well the map is supported by labels from this flight. None for a model of format 1.
     adaptation : str
         How the image was matched to the labelled light, in words, or "none".
     """
@@ -99,7 +99,7 @@ class Summary:
 
 
 def parse_summary(text: str) -> Summary:
-    """From the JSON in a map's tags."""
+    """Parse a `Summary` from the JSON text that is stored in a map's tags."""
     stored = json.loads(text)
     stored["classes"] = {name: Cover(**cover) for name, cover in stored["classes"].items()}
     stored["standing"] = stored.get("standing") and Standing(**stored["standing"])
@@ -107,17 +107,20 @@ def parse_summary(text: str) -> Summary:
 
 
 def class_covers(totals: Array, names: dict[int, str], has_area: bool) -> dict[str, Cover]:
-    """Each class's part of `count_values`."""
-    # Ten digits hide the order in which the blocks were added up.
+    """Convert the `totals` from `count_values` to a `Cover` for each class name."""
+    # Round to ten digits, so that the result does not depend on the order in which the blocks were added up.
     hectares = [float(f"{area / SQUARE_METRES_A_HECTARE:.10g}") if has_area else None for area in totals[1]]
     return {name: Cover(int(totals[0, code]), hectares[code]) for code, name in names.items()}
 
 
 @lru_cache(maxsize=16)  # several layers of one window are often counted in a row
 def equal_area_squares(window: Window, georeference: Georeference) -> tuple[tuple[Window, float], ...]:
-    """Cut a window into squares within which pixels are equally large; give each with a pixel's square metres."""
+    """Cut a window into squares so small that all pixels in a square have the same ground area.
+
+    Returns each square, relative to the window, with the area of one of its pixels in square metres.
+    """
     metres = georeference.resolution(1, 1) or 1
-    side = 1 << min(max(int(math.log2(EVEN_GROUND / metres)), 4), int(math.log2(LARGEST_SQUARE)))
+    side = 1 << min(max(int(math.log2(EQUAL_AREA_METRES / metres)), 4), int(math.log2(LARGEST_SQUARE)))
     squares = list(window.split(side, side))
     col, row, width, height = np.array(squares).T
     areas = georeference.pixel_areas(col + width / 2, row + height / 2)
@@ -125,7 +128,7 @@ def equal_area_squares(window: Window, georeference: Georeference) -> tuple[tupl
 
 
 def count_values(values: Array, window: Window, georeference: Georeference) -> Array:
-    """Shaped (2, 255): the pixels, and the square metres, of each value below `NO_DATA`."""
+    """Count the pixels (row 0) and the square metres (row 1) of each value below `NO_DATA`, shaped (2, 255)."""
     squares, areas = zip(*equal_area_squares(window, georeference), strict=True)
     counts = _count_in_squares(np.ascontiguousarray(values), max(squares[0][2:]))[:, :NO_DATA]
     return np.stack([counts.sum(axis=0), np.where(counts > 0, counts * np.array(areas)[:, None], 0).sum(axis=0)])
@@ -133,7 +136,10 @@ def count_values(values: Array, window: Window, georeference: Georeference) -> A
 
 @kernel
 def _count_in_squares(values: Array, side: int) -> Array:
-    """A histogram for each square, in reading order. Most stretches of a map hold one value, and count at once."""
+    """Return a histogram of the values in each square of `side` pixels, in reading order.
+
+    Most stretches of a row hold only one value. Such a stretch is counted in one step.
+    """
     across = (values.shape[1] + side - 1) // side
     counts = np.zeros(((len(values) + side - 1) // side * across, 256), np.int32)
     for y in range(len(values)):

@@ -1,8 +1,8 @@
-"""Tracing the outlines of regions in a map.
+"""Find the connected regions in a map's runs, and trace their outlines as polygons.
 
-GDAL's polygoniser holds the interpreter lock and visits every pixel many times. Here all works on runs, and the
-pieces of a patch are joined by tracing their runs together, which needs no overlay. Runs are so few that compiling
-kernels for them would take longer than tracing a mosaic does.
+GDAL's polygoniser holds the interpreter lock, and visits every pixel many times. This module works on runs instead. The
+pieces of a patch are joined by tracing their runs together, so no polygon union is needed. It uses no compiled kernels:
+there are so few runs that compiling would take longer than tracing a whole mosaic.
 """
 
 from typing import NamedTuple
@@ -15,42 +15,47 @@ from scipy.sparse.csgraph import connected_components
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.mapping.runs import ROW, START, STOP, Runs
 
-COLUMN_BITS = 32
+COLUMN_BITS = 32  # a row and a column are packed into one integer, with the column in this many low bits
 
 
 class Pieces(NamedTuple):
-    """Runs that share a side and a class form a piece. Pieces are numbered in reading order, and so are their runs."""
+    """The connected regions of one block, called pieces. Runs of one class that share a side form a piece.
+
+    The pieces are numbered in reading order, and the runs within each piece are in reading order too.
+    """
 
     runs: Runs
     bounds: Array  # piece p has the runs from `bounds[p]` up to `bounds[p + 1]`
 
     @property
     def codes(self) -> Array:
+        """The class code of each piece."""
         return np.asarray(self.runs.codes[self.bounds[:-1]])
 
     @property
     def owners(self) -> Array:
-        """Each run's piece."""
+        """The number of the piece that each run belongs to."""
         return _owners(self.bounds)
 
     def add_up(self, values: Array) -> Array:
-        """From a value for each run to its sum for each piece."""
+        """Take one value for each run, and return the sum for each piece."""
         return np.asarray(np.add.reduceat(values, self.bounds[:-1]))
 
 
 def find_pieces(runs: Runs, codes: tuple[int, ...]) -> Pieces:
-    """Those of these classes."""
+    """Find the connected regions of these classes."""
     runs = runs.where(np.isin(runs.codes, codes) & (runs.codes != NO_DATA))
-    firsts = connected(len(runs.codes), _touching(runs))
+    firsts = connected(len(runs.codes), _touching_pairs(runs))
     order = np.argsort(firsts, kind="stable")
     starts = np.flatnonzero(firsts[order] == order)
     return Pieces(runs.where(order), np.append(starts, len(order)))
 
 
 def polygons(spans: Array, bounds: Array) -> Array:
-    """One for each piece. Where a piece touches itself at a corner, two rings meet, as the OGC's rules ask.
+    """Trace one polygon for each piece, in pixel coordinates. `spans` and `bounds` are as in `Pieces`.
 
-    Run r has the upright sides 2r and 2r + 1. An outline goes down each run's start and up each run's stop.
+    Where a piece touches itself at a corner, two rings meet, as the OGC's rules require. Run r has the vertical sides
+    2r (its start) and 2r + 1 (its stop). An outline goes down each start and up each stop.
     """
     owners = _owners(bounds)
     following = _following_sides(spans, owners)
@@ -69,16 +74,16 @@ def polygons(spans: Array, bounds: Array) -> Array:
 
 
 def joined_polygon(spans: Array) -> object:
-    """Of the runs of pieces that adjoin each other across the edges of blocks."""
+    """Trace one polygon from the runs of pieces that adjoin each other across the edges of blocks."""
     spans = spans[np.lexsort((spans[:, START], spans[:, ROW]))]
-    goes_on = (spans[1:, ROW] == spans[:-1, ROW]) & (spans[1:, START] == spans[:-1, STOP])
-    whole = spans[np.append(True, ~goes_on)]
-    whole[:, STOP] = spans[np.append(~goes_on, True), STOP]
-    return polygons(whole, np.array([0, len(whole)]))[0]
+    continues = (spans[1:, ROW] == spans[:-1, ROW]) & (spans[1:, START] == spans[:-1, STOP])
+    merged = spans[np.append(True, ~continues)]
+    merged[:, STOP] = spans[np.append(~continues, True), STOP]
+    return polygons(merged, np.array([0, len(merged)]))[0]
 
 
 def connected(count: int, pairs: Array) -> Array:
-    """For each of so many things, the first one that it is linked to through `pairs` (links, 2)."""
+    """Group `count` items by the links in `pairs` (links, 2). Return, for each item, the first item of its group."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     _, groups = connected_components(links, directed=False)
     _, firsts = np.unique(groups, return_index=True)
@@ -86,11 +91,12 @@ def connected(count: int, pairs: Array) -> Array:
 
 
 def _owners(bounds: Array) -> Array:
+    """Return the number of the piece that each run belongs to, from `Pieces.bounds`."""
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
-def _touching(runs: Runs) -> Array:
-    """The pairs of runs of one class that lie one above the other."""
+def _touching_pairs(runs: Runs) -> Array:
+    """Return the index pairs (upper, lower) of runs that have the same class and touch in neighbouring rows."""
     rows = runs.spans[:, ROW].astype(np.int64) << COLUMN_BITS
     starts, stops = rows + runs.spans[:, START], rows + runs.spans[:, STOP]
     one_row = 1 << COLUMN_BITS
@@ -103,27 +109,31 @@ def _touching(runs: Runs) -> Array:
 
 
 def _following_sides(spans: Array, owners: Array) -> Array:
-    """For each upright side, the next along its ring.
+    """Return, for each vertical side of a run, the next side along its ring.
 
-    Along a line between two rows, a piece's outline lies between the first end of a side and the second, the third
-    and the fourth, and so on. So from left to right, the nth end that is left leads to the nth that is entered.
+    Take the line between two rows, and the ends of a piece's sides on it. The outline runs between the first end and
+    the second, between the third and the fourth, and so on. So, counted from left to right, the nth end at which the
+    outline leaves a side leads to the nth end at which it enters one.
     """
     sides = np.arange(2 * len(spans))
     is_start = sides % 2 == 0
-    # Rows are counted on through the pieces, with a gap between two, so that one number orders all the ends.
+    # Number the rows through all pieces, with a gap between two pieces, so that one sort key orders all the ends.
     rows = np.cumsum(np.where(np.diff(owners, prepend=-1), 2, np.diff(spans[:, ROW], prepend=0)))
     tops = (np.repeat(rows, 2) << COLUMN_BITS) + 2 * spans[:, START:].ravel().astype(np.int64)
     tops += ~is_start  # at the same place a start comes before a stop, so that the two runs count as touching
     bottoms = tops + (1 << COLUMN_BITS)
-    left = np.argsort(np.where(is_start, bottoms, tops), kind="stable")
-    entered = np.argsort(np.where(is_start, tops, bottoms), kind="stable")
+    exits = np.argsort(np.where(is_start, bottoms, tops), kind="stable")
+    entries = np.argsort(np.where(is_start, tops, bottoms), kind="stable")
     following = np.empty_like(sides)
-    following[left] = entered
+    following[exits] = entries
     return following
 
 
 def _cycles(following: Array) -> tuple[Array, Array]:
-    """All indices, cycle after cycle and each from its lowest; and the length of each cycle."""
+    """Split a permutation into cycles. Return all indices, cycle by cycle, and the length of each cycle.
+
+    Each cycle begins at its lowest index.
+    """
     remaining: list[int | None] = following.tolist()
     order: list[int] = []
     ends = []
