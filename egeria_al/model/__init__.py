@@ -1,1 +1,1 @@
-"""A feature recipe, an ensemble and classes as one value, one file, and the way to map images with it."""
+"""The trained model: its parts, its file format, and the code that maps images with it."""

@@ -1,4 +1,4 @@
-"""Choosing how a model maps one image: as its project does, or matched to the labelled light."""
+"""Choose how a model maps an image: as the model's project does, or after matching it to the labelled light."""
 
 import math
 from collections.abc import Sequence
@@ -25,26 +25,31 @@ ADD_AND_LABEL = "add it to the project as a survey, and label about 30 tiles of 
 def painter_for(
     model: ModelArtifact, known: KnownImage | None, caches: Sequence[FeatureCache], adapt: bool = True
 ) -> Painter:
-    """For one image, or for all those of a survey that the model does not know. Nothing else decides."""
+    """Choose the painter for one image, or for all the images of a survey that the model does not know.
+
+    An image that the model knows is mapped with its own survey's trees. Other images use the survey with the most
+    similar light, and are matched to that light if it differs. With `adapt=False` no light is matched. The choice is
+    made only here, and depends only on these arguments.
+    """
     if model.version == 1:
         return survey_painter(model.surveys[0], model.border_weights)
     if known and (adapt or model.surveys[known.survey].matched_to is None):
         return survey_painter(model.surveys[known.survey], model.border_weights)
     unmatched = next((survey for survey in model.surveys if survey.matched_to is None), model.surveys[0])
     if not adapt:
-        return _for_other_image(model, unmatched, "as it is", "map it without `adapt=False`")
+        return _unchecked_painter(model, unmatched, "as it is", "map it without `adapt=False`")
     if not any(survey.mixture for survey in model.surveys):
-        return _for_other_image(model, unmatched, "as it is")
-    rows, colours = _sampled(caches)
+        return _unchecked_painter(model, unmatched, "as it is")
+    rows, colours = _sample_tiles(caches)
     survey = nearest_in_light(model.surveys, rows)
     shift = shift_from_image(survey.mixture, rows) if survey.mixture else None
     if shift is None:
-        return _for_other_image(model, survey, "as it is")
+        return _unchecked_painter(model, survey, "as it is")
     evidence = "from the image alone" if len(caches) == 1 else "with the whole survey"
-    # Borders follow colours, and those have changed too.
+    # Borders are placed by colour. The colours have changed with the light too, so the colour table is fitted again.
     scores = shift.memberships(rows) @ shift.mixture.scores
     return replace(
-        _for_other_image(model, survey, "with its other light matched"),
+        _unchecked_painter(model, survey, "with its other light matched"),
         shift=shift,
         colours=ColourTable.fit(colours, scores.T, np.ones(len(rows))),
         adaptation=f"matched to {survey.name}, {evidence}",
@@ -52,6 +57,7 @@ def painter_for(
 
 
 def survey_painter(survey: SurveyModel, border_weights: BorderWeights) -> Painter:
+    """Return a painter that maps images with one survey's model as it was trained."""
     source = survey.matched_to
     return Painter(
         score=survey.scorer,
@@ -65,19 +71,24 @@ def survey_painter(survey: SurveyModel, border_weights: BorderWeights) -> Painte
 
 
 def nearest_in_light(surveys: tuple[SurveyModel, ...], rows: Array) -> SurveyModel:
-    """The survey whose tiles are most like these. One that is itself unchecked is no standard for others."""
+    """Return the survey whose tiles are most like these rows of features.
+
+    Unchecked surveys and those without a mixture are not considered. If none is left, the first is returned.
+    """
     trusted = [s for s in surveys if s.mixture and s.standing and s.standing.kind != "unchecked"] or [surveys[0]]
     if len(trusted) == 1 or len(rows) == 0:
         return trusted[0]
     return min(trusted, key=lambda survey: fit_shortfall(survey.mixture, rows) if survey.mixture else math.inf)
 
 
-def _for_other_image(model: ModelArtifact, survey: SurveyModel, how: str, step: str = ADD_AND_LABEL) -> Painter:
+def _unchecked_painter(model: ModelArtifact, survey: SurveyModel, how: str, step: str = ADD_AND_LABEL) -> Painter:
+    """Return a survey's painter for an image from outside that survey. Its map has the standing "unchecked"."""
     standing = Standing("unchecked", 0, f"carried over from {survey.name} {how}, and unchecked", step)
     return replace(survey_painter(survey, model.border_weights), standing=standing, adaptation=NO_ADAPTATION)
 
 
-def _sampled(caches: Sequence[FeatureCache]) -> tuple[Array, Array]:
+def _sample_tiles(caches: Sequence[FeatureCache]) -> tuple[Array, Array]:
+    """Sample about `SAMPLED_TILES` tiles, in proportion to the images' sizes. Return their features and colours."""
     pixels = sum(cache.tiling.image.pixels for cache in caches)
     counts = [max(round(SAMPLED_TILES * cache.tiling.image.pixels / pixels), 1) for cache in caches]
     rows, colours = zip(*map(_features_and_colours, map(FeatureCache.sample, caches, counts)), strict=True)
@@ -85,5 +96,6 @@ def _sampled(caches: Sequence[FeatureCache]) -> tuple[Array, Array]:
 
 
 def _features_and_colours(sample: TileFeatures) -> tuple[Array, Array]:
+    """Return the own features (tiles, columns) and the cell colours of the tiles that are over half surveyed."""
     rows, cols = np.nonzero(sample.valid_fraction > HALF_VALID)
     return sample.own[:, rows, cols].T * STEP, cell_colours(sample.colours, cols, rows)

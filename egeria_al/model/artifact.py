@@ -1,4 +1,4 @@
-"""What a model consists of, and how it is stored in a file."""
+"""The parts of a trained model, and the reading and writing of its file: a zip archive of JSON and arrays."""
 
 import hashlib
 import io
@@ -30,15 +30,15 @@ from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse
 
 FORMAT = "egeria-model"
 VERSION = 3
-# Format 1 left these to the program. They stay as they are, whatever new models get.
+# Format 1 did not store these values. They must stay as they are, even if new models get other ones.
 FORMAT_1_CONSTANTS = {"detail": 0.9, "stands_out": 0.3, "emphasis": 3.0, "same_scale": 1.15}
 FORMAT_1_SURVEY = {"name": "", "matched_to": None, "linear_share": 0.3, "near_share": 0, "support": (0, 1)}
-DAMAGE = (
+# The errors that reading a damaged model file can raise.
+DAMAGED_FILE_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, LookupError, ValueError, TypeError, AttributeError),
 )
 Loaded = TypeVar("Loaded", bound="ModelArtifact")
-
 
 DOCUMENT = "model.json"
 ARRAY_SUFFIX = ".npy"
@@ -46,15 +46,16 @@ ARRAY_SUFFIX = ".npy"
 
 @dataclass(frozen=True)
 class Training:
-    """How a model came about."""
+    """A record of how a model was trained."""
 
     pruner: str
     seed: int
     labels: dict[str, int]
     committees: dict[str, list[int]]  # for each class, the numbers of its trees in the best-labelled survey
-    basis: str  # a digest of the labels and settings
+    basis: str  # a hash of the labels and settings
 
     def to_json(self) -> dict[str, Any]:
+        """Return the values that the model file stores, in the order in which they are hashed."""
         return {
             "pruner": self.pruner,
             "seed": self.seed,
@@ -66,14 +67,16 @@ class Training:
 
 @dataclass(frozen=True)
 class KnownImage:
-    """An image of the model's project, which is treated as the project treats it wherever its file lies."""
+    """An image of the model's project. It is read and mapped as in the project, wherever its file now lies."""
 
     header_hash: str
     fingerprint: str | None  # format 1 stored none
     options: ReadOptions
-    survey: int = 0  # a place in the model's surveys
-    size_and_mtime: str | None = None  # spares reading a file whole that has not been written to; no part of the id
-    files: tuple[str, ...] = ()  # of an image of several, from its folder; its own is empty. No part of the id either
+    survey: int = 0  # an index into the model's surveys
+    # If these still match, the file need not be read to check its fingerprint. They are not part of the model's id.
+    size_and_mtime: str | None = None
+    # For an image of several files: their paths from its folder, with "" for its own. Not part of the id either.
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +84,7 @@ class ModelArtifact:
     """A model's parts and its file. `Model` adds the calls that map images."""
 
     class_names: tuple[str, ...]
-    merged: tuple[int, ...]  # codes that are no longer used
+    merged: tuple[int, ...]  # class codes that are no longer used
     spec: InputSpec
     options: ReadOptions
     known_images: tuple[KnownImage, ...]
@@ -100,7 +103,7 @@ class ModelArtifact:
 
     @cached_property
     def id(self) -> str:
-        """A hash of the model's content, which is recorded in everything that it makes."""
+        """A hash of the model's content. It is recorded in everything that the model makes."""
         whole = hashlib.sha256(json.dumps(self._document()).encode())
         for array in self._arrays().values():
             whole.update(array.tobytes())
@@ -108,16 +111,20 @@ class ModelArtifact:
 
     @property
     def legend(self) -> Legend:
+        """The names of the classes in use by their codes, with the model's id."""
         return Legend({code: name for code, name in enumerate(self.class_names) if code not in self.merged}, self.id)
 
     def recognise(self, path: Path) -> KnownImage | None:
-        """Only a file that looks like a known image at a glance is read whole."""
+        """Return the known image that this file is, or None.
+
+        The whole file is read only if its header hash matches that of a known image.
+        """
         if not self.known_images:
             return None
-        with suppress(OSError):  # whoever reads the image next says what is wrong with it
-            look = header_hash(path)
+        with suppress(OSError):  # the error is reported later, when the image is read
+            file_header_hash = header_hash(path)
             for known in self.known_images:
-                if known.header_hash != look:
+                if known.header_hash != file_header_hash:
                     continue
                 if (
                     known.fingerprint is None
@@ -126,23 +133,30 @@ class ModelArtifact:
                     return known
         return None
 
-    def known(self, look: str, fingerprint: str) -> KnownImage | None:
-        """`recognise` for an image whose identity is at hand."""
-        return self._by_identity.get((look, fingerprint)) or self._by_identity.get((look, None))
+    def known(self, image_header_hash: str, fingerprint: str) -> KnownImage | None:
+        """Return the known image with this header hash and fingerprint, or None. No file is read."""
+        return self._by_identity.get((image_header_hash, fingerprint)) or self._by_identity.get(
+            (image_header_hash, None)
+        )
 
     @cached_property
     def _by_identity(self) -> dict[tuple[str, str | None], KnownImage]:
+        """The known images, keyed by header hash and fingerprint."""
         return {(known.header_hash, known.fingerprint): known for known in self.known_images}
 
     def survey_named(self, name: str) -> SurveyModel | None:
+        """Return the part of the model that maps the survey of this name, or None."""
         return next((survey for survey in self.surveys if survey.name == name), None)
 
     def read_options(self, options: ReadOptions, path: Path, files: Sequence[Path]) -> ReadOptions:
-        """Complete the options with which this model reads an image, if it was stored without some."""
+        """Return the options for reading an image. For a model of an old format, add those that it did not store.
+
+        Warns if the model learned from values that format 1 misread.
+        """
         if not self.needs_explicit_options:
             return options
         names = None
-        with suppress(EgeriaError):  # whoever reads the image next says what is wrong with it
+        with suppress(EgeriaError):  # the error is reported later, when the image is read
             names = format_1_band_names(path, options.bands) if len(files) < 2 else None
         options, differs = explicit_options(options, path, files, names)
         if differs:
@@ -158,12 +172,12 @@ class ModelArtifact:
         Parameters
         ----------
         path : path
-            The file. One that exists is replaced.
+            The file to write. If it exists, it is replaced.
 
         Raises
         ------
-        EgeriaError
-            If it cannot be written.
+        OutputError
+            If the file cannot be written.
         """
         stamps = {"stamps": [known.size_and_mtime for known in self.known_images]} if self.version > 1 else {}
         files = {"files": [k.files for k in self.known_images]} if any(k.files for k in self.known_images) else {}
@@ -171,7 +185,7 @@ class ModelArtifact:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read and check a model file. Nothing in it is run.
+        """Read and check a model file. The file holds only data, and no code from it is run.
 
         Parameters
         ----------
@@ -181,12 +195,12 @@ class ModelArtifact:
         Returns
         -------
         Model
-            With the id and the maps that it had when it was saved.
+            It has the same id, and makes the same maps, as when it was saved.
 
         Raises
         ------
-        EgeriaError
-            If the file is missing or damaged, or from a newer release.
+        InputError
+            If the file is missing or damaged, or was written by a newer release.
         """
         path = Path(path)
         if not path.is_file():
@@ -205,7 +219,7 @@ class ModelArtifact:
                 return _assemble(cls, document, arrays)
             except EgeriaError as error:
                 raise InputError(f"{path}: {error}") from None
-        except DAMAGE as error:
+        except DAMAGED_FILE_ERRORS as error:
             raise InputError(f"{path}: damaged, or not an egeria model ({str(error)[:80]}). {fix}") from error
 
     def _document(self) -> dict[str, Any]:
@@ -239,6 +253,7 @@ class ModelArtifact:
         }
 
     def _arrays(self) -> dict[str, Array]:
+        """Return all arrays by their names in the file. After format 1, a name begins with its survey's index."""
         if self.version == 1:
             return self.surveys[0].arrays()
         return {
@@ -246,12 +261,14 @@ class ModelArtifact:
         }
 
 
-def _assemble(kind: type[Loaded], document: dict[str, Any], arrays: dict[str, Array]) -> Loaded:
+def _assemble(model_class: type[Loaded], document: dict[str, Any], arrays: dict[str, Array]) -> Loaded:
+    """Build a model from the document and the arrays of a file of any format, and check that its parts fit together."""
     training = Training(**document["training"])
     if document["version"] == 1:
         constants = FORMAT_1_CONSTANTS
         known = [
-            KnownImage(look, None, parse_old_options(options)[0]) for look, options in document["overrides"].items()
+            KnownImage(image_header_hash, None, parse_old_options(options)[0])
+            for image_header_hash, options in document["overrides"].items()
         ]
         parts = [(FORMAT_1_SURVEY | {"basis": training.basis, "familiar_reach": document["familiar_reach"]}, arrays)]
     else:
@@ -274,7 +291,7 @@ def _assemble(kind: type[Loaded], document: dict[str, Any], arrays: dict[str, Ar
         raise ValueError("its features are not those of its recipe")
     options, needs_explicit_options = parse_old_options(document["options"])
     is_old = document["version"] < VERSION
-    artifact = kind(
+    artifact = model_class(
         class_names=tuple(document["classes"]),
         merged=tuple(map(int, document["merged"])),
         spec=spec,
@@ -295,10 +312,12 @@ def _assemble(kind: type[Loaded], document: dict[str, Any], arrays: dict[str, Ar
 
 
 def _in_folder(arrays: dict[str, Array], folder: str) -> dict[str, Array]:
+    """Return the arrays whose names begin with `folder`, keyed by the rest of the name."""
     return {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}
 
 
 def _surveys_fit(artifact: ModelArtifact) -> bool:
+    """Tell whether each known image has a valid survey index, and (after format 1) each survey has a standing."""
     count = len(artifact.surveys)
     return all(isinstance(known.survey, int) and 0 <= known.survey < count for known in artifact.known_images) and (
         artifact.version == 1 or all(survey.standing for survey in artifact.surveys)
@@ -306,6 +325,7 @@ def _surveys_fit(artifact: ModelArtifact) -> bool:
 
 
 def _classes_fit(artifact: ModelArtifact) -> bool:
+    """Tell whether the class names are valid and distinct, and the stored codes, counts and committees valid."""
     classes = artifact.class_names
     codes = np.concatenate([survey.scorer.codes for survey in artifact.surveys])
     return (
@@ -319,8 +339,9 @@ def _classes_fit(artifact: ModelArtifact) -> bool:
 
 
 def write_archive(path: Path, document: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Write a JSON document and arrays as one zip file, atomically."""
     with atomic_write(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        # A bare ZipInfo carries no time, so equal models make equal files.
+        # A plain ZipInfo has a fixed date, so equal models give identical files.
         archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, indent=1), zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
             data = io.BytesIO()
@@ -329,6 +350,7 @@ def write_archive(path: Path, document: dict[str, Any], arrays: dict[str, Array]
 
 
 def read_document(archive: zipfile.ZipFile, fix: str) -> dict[str, Any]:
+    """Read a model file's JSON document. Raise `InputError`, with the advice `fix`, if the file unpacks too large."""
     size = sum(entry.file_size for entry in archive.infolist())
     limits.check(archive.filename, "bytes unpacked", size, limits.MODEL_BYTES, fix)
     document: dict[str, Any] = json.loads(archive.read(DOCUMENT))
@@ -336,17 +358,21 @@ def read_document(archive: zipfile.ZipFile, fix: str) -> dict[str, Any]:
 
 
 def read_arrays(archive: zipfile.ZipFile) -> dict[str, Array]:
+    """Read all the arrays in a model file, by name."""
     names = [name for name in archive.namelist() if name.endswith(ARRAY_SUFFIX)]
     return {name.removesuffix(ARRAY_SUFFIX): _read_array(archive.read(name)) for name in names}
 
 
 def _read_array(data: bytes) -> Array:
-    """Unlike numpy's loader, sets no memory aside on the word of a header."""
+    """Parse the bytes of a .npy file of numbers. Raise `ValueError` if they do not match their header.
+
+    NumPy's own loader would first allocate as much memory as the header claims to need.
+    """
     stream = io.BytesIO(data)
     try:
         np.lib.format.read_magic(stream)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    except Exception as error:  # numpy lets its parser's own errors through
+    except Exception as error:  # NumPy's header parser raises errors of many types
         raise ValueError("an array has no header") from error
     if fortran or dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
         raise ValueError("an array is not what its header says")

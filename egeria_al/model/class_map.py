@@ -1,4 +1,4 @@
-"""One image's map, computed when it is asked for."""
+"""The public `ClassMap` class: one image's map, which is computed when it is written or read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -62,7 +62,7 @@ class ClassMap:
         Parameters
         ----------
         path : path
-            The file to write. One that exists is replaced.
+            The file to write. If it exists, it is replaced.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
@@ -75,8 +75,10 @@ class ClassMap:
 
         Raises
         ------
-        EgeriaError
-            If the image is damaged, has changed or holds no surveyed pixel, or the file cannot be written.
+        InputError
+            If the image is damaged, has changed, or holds no surveyed pixel.
+        OutputError
+            If the file cannot be written, or would replace the image itself.
 
         Examples
         --------
@@ -101,7 +103,7 @@ class ClassMap:
         Parameters
         ----------
         path : path
-            The file to write, ending in .gpkg or .geojson. One that exists is replaced.
+            The file to write, ending in .gpkg or .geojson. If it exists, it is replaced.
         classes : list of str, optional
             The classes to make patches of; by default all.
         min_patch : float, default=0
@@ -114,12 +116,14 @@ class ClassMap:
         Returns
         -------
         Summary
-            Of the whole map, small patches included.
+            The summary of the whole map, including patches that were too small to be written.
 
         Raises
         ------
-        EgeriaError
-            For an unknown class or suffix, and as for `write`.
+        ArgumentError
+            If a class or the file's suffix is unknown.
+        InputError, OutputError
+            As for `write`.
 
         Examples
         --------
@@ -135,7 +139,7 @@ class ClassMap:
             return self._write(outputs, jobs, progress)
 
     def to_pixels(self, window: Any = None) -> Array:
-        """Give the map as an array.
+        """Compute the map, or a window of it, and return it as an array.
 
         Parameters
         ----------
@@ -149,8 +153,10 @@ class ClassMap:
 
         Raises
         ------
-        EgeriaError
-            If the window reaches beyond the image, or the image is damaged or has changed.
+        ArgumentError
+            If the window reaches beyond the image, or is not made of whole pixels.
+        InputError
+            If the image is damaged or has changed.
         """
         tiling = self._cache.tiling
         wanted = tiling.image.bounds if window is None else _as_window(window)
@@ -173,6 +179,7 @@ class ClassMap:
         return np.asarray(self.to_pixels(), dtype)
 
     def _write(self, outputs: Outputs, jobs: int | None, progress: ProgressCallback) -> Summary:
+        """Paint the map, write these outputs, and issue its warnings. Raise if an output would replace the image."""
         original = self._temporary.original if self._temporary else None
         if clash := find_overwritten_input(
             outputs.paths, [original] if original else list(self._cache.tiling.image.files)
@@ -188,7 +195,7 @@ class ClassMap:
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
-        """The name of a temporary file would mean nothing to the user."""
+        """Replace a temporary file's path in error messages with a name for the array or dataset that the user gave."""
         try:
             yield
         except EgeriaError as error:
@@ -198,6 +205,7 @@ class ClassMap:
 
 
 def _as_window(window: Any) -> Window:
+    """Convert a rasterio window or four numbers to a `Window`. Raise `ArgumentError` unless they are whole numbers."""
     sides = window.flatten() if isinstance(window, rasterio.windows.Window) else window
     if any(side != int(side) for side in sides):
         raise ArgumentError(f"{window} is not of whole pixels. Round its offsets and lengths.")

@@ -1,4 +1,4 @@
-"""The public face of a trained model."""
+"""The public `Model` class, which maps images with what a project has learned."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Model(ModelArtifact):
-    """Maps images. Made by `Project.train` or `Model.load`.
+    """A trained model that maps images. Get one from `Project.train` or `Model.load`.
 
     Examples
     --------
@@ -45,12 +45,12 @@ class Model(ModelArtifact):
 
     @property
     def label_counts(self) -> dict[str, int]:
-        """For each class in use, how many labels the model was given."""
+        """The number of labels that the model was given, for each class in use."""
         return dict(self.training.labels)
 
     @property
     def standings(self) -> dict[str, Standing]:
-        """How far each survey's map rests on labels of its own. A model of format 1 has none."""
+        """How well each survey's map is supported by its own labels. Empty for a model of format 1."""
         return {survey.name: survey.standing for survey in self.surveys if survey.standing}
 
     @property
@@ -60,24 +60,24 @@ class Model(ModelArtifact):
 
     @property
     def n_trees(self) -> int:
-        """The distinct trees over all of `committees`."""
+        """The number of distinct trees in all of `committees` together."""
         return self.surveys[0].scorer.n_trees
 
     def classify(self, image: Any, *, transform: Any = None, adapt: bool = True, **options: Any) -> ClassMap:
-        """Prepare one image's map.
+        """Check one image, and return a `ClassMap` from which its map can be written or read.
 
         Parameters
         ----------
         image : path, list of paths, ndarray or open rasterio dataset
-            An image of several files is given as their list or their folder, or by one band's file.
-            An array is shaped (bands, rows, columns) or (rows, columns, bands), and is read as a file with
-            unnamed bands would be: red, green, blue, near infrared. A masked array's pixel is unsurveyed
-            where all its bands are masked.
+            For an image that consists of several files, give their list, their folder, or one band's file. An array is
+            shaped (bands, rows, columns) or (rows, columns, bands). It is read like a file with unnamed bands: red,
+            green, blue, near infrared. In a masked array, a pixel is unsurveyed if all its bands are masked.
         transform : affine.Affine, optional
-            An array's grid. Give `crs` with it for hectares.
+            The geotransform of an array. Give `crs` with it to get hectares.
         adapt : bool, default=True
-            An image of the model's project is mapped as that project maps it, and any other is matched to the
-            labelled light from itself alone. False maps it with the best-labelled survey's trees as it is.
+            If True, an image from the model's project is mapped as that project maps it. Any other image is first
+            matched to the light of the labelled imagery, using only the image itself. If False, the light is not
+            matched, and the image is mapped with the best-labelled survey's trees.
         **options
             The reading overrides `bands`, `collar`, `nodata`, `scale`, `offset`, `white_level`, `crs` and
             `pixel_size`, in place of those stored with the model.
@@ -85,12 +85,14 @@ class Model(ModelArtifact):
         Returns
         -------
         ClassMap
-            Computed when it is written or read.
+            The map is computed only when it is written or read.
 
         Raises
         ------
-        EgeriaError
-            If the image cannot be read, or has other bands than the model.
+        InputError
+            If the image cannot be read, or does not have the bands that the model needs.
+        ArgumentError
+            If `image` holds more than one image, or an array or an option cannot be used.
 
         Examples
         --------
@@ -113,8 +115,8 @@ class Model(ModelArtifact):
             ((path, files),) = found.items()
             return ClassMap(ImageRequest.of(self, path, adapt, options, files), given=options)
         request = ImageRequest.of(self, source.original or source.path, adapt, options)
-        has_exceptions = any(known.options.overrides != request.options.overrides for known in self.known_images)
-        if has_exceptions and not (source.original or options):
+        has_own_overrides = any(known.options.overrides != request.options.overrides for known in self.known_images)
+        if has_own_overrides and not (source.original or options):
             warn(
                 f"{source.name}: is read with the model's usual overrides. Some images of its project have their "
                 "own, and are known only as files. If this is one of them, give its path."
@@ -141,12 +143,14 @@ class Model(ModelArtifact):
         on_image: Callable[[ImageResult], None] | None = None,
         **options: Any,
     ) -> BatchResult:
-        """Map images into a folder, as `egeria classify` does. If it is stopped, the same call goes on.
+        """Write a map of each image into a folder, as `egeria classify` does.
+
+        If the call is interrupted, the same call resumes the work.
 
         Parameters
         ----------
         images : path or list of paths
-            Image files, or folders of them. One that fails does not stop the rest.
+            Image files, or folders of them. If one image fails, the others are still mapped.
         folder : path
             Where NAME.tif is written for each image.
         confidence, overlay : bool, default=False
@@ -162,13 +166,13 @@ class Model(ModelArtifact):
         adapt : bool, default=True
             As for `classify`.
         zones : path or Zones, optional
-            Polygons to keep the maps to, and to give hectares for.
+            Map only the ground inside these polygons, and give hectares for each of them.
         jobs : int, optional
             The cores to use; by default all.
         scheduler : str, optional
             The address of a dask cluster to run on. The files must be on shared storage.
         overwrite : bool, default=False
-            Replace files that were made in another way.
+            Replace files that were made from another image, model or options, or were changed since.
         progress : callable, optional
             Called as `progress(done, total)`, in pixels.
         on_image : callable, optional
@@ -183,8 +187,14 @@ class Model(ModelArtifact):
 
         Raises
         ------
-        EgeriaError
-            Before any work, if an output is in the way or an argument is wrong.
+        OutputExistsError
+            Before any work, if a file is in the way of an output.
+        ArgumentError
+            Before any work, if an argument cannot be used.
+        NoGroundError
+            Before any work, if the zones miss all the images.
+        ClusterError
+            If the dask cluster cannot be used.
 
         Examples
         --------
@@ -217,6 +227,7 @@ class Model(ModelArtifact):
         return f"<Model {self.id}: {', '.join(self.classes)}; {self.n_trees} trees>"
 
     def _as_file(self, image: Any, transform: Any) -> Path | list[Path] | TemporaryImage:
+        """Convert the `image` argument to one path, several paths, or a `TemporaryImage` for an array or a dataset."""
         if isinstance(image, np.ndarray):
             return from_array(image, transform, len(self.spec.recipe.bands))
         if transform is not None:

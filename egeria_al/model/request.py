@@ -1,4 +1,4 @@
-"""One image to be mapped by one model, and the files that come of it."""
+"""Map one image with one model, and write the files of that map."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from egeria_al.geo.outlines import Outlines
 
 
-NOTABLY_UNFAMILIAR = 0.1
-OVERLAY_SIDE = 2400
+NOTABLY_UNFAMILIAR = 0.1  # an image gets a warning if this share of it is unlike anything labelled
+OVERLAY_SIDE = 2400  # the most pixels on a side of the overlay picture
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """The files that are wanted of one image's map."""
+    """The paths of the files to write for one image's map. None means that a file is not wanted."""
 
     classes: Path
     confidence: Path | None = None
@@ -44,7 +44,7 @@ class Outputs:
     is_standalone: bool = False
 
     def export(self, map_hash: str = "") -> MapExport:
-        """Describe these files for a map with this hash. The paths do not depend on the hash."""
+        """Return a `MapExport` of these files for a map with this hash. The paths do not depend on the hash."""
         return MapExport(
             self.classes,
             map_hash,
@@ -61,6 +61,8 @@ class Outputs:
 
 @dataclass(frozen=True, eq=False)
 class ImageRequest:
+    """A request to map one image with one model, with all the settings that affect the map."""
+
     model: ModelArtifact
     image: Path
     options: ReadOptions
@@ -69,14 +71,14 @@ class ImageRequest:
     adapt: bool = True
     area: "Outlines | None" = None  # nothing outside it is mapped
     colours: dict[int, Colour] | None = None
-    files: tuple[Path, ...] = ()  # all of them, for an image of several
+    files: tuple[Path, ...] = ()  # all the files of an image that consists of several
     edits: EditOverlay | None = None
 
     @classmethod
     def of(
         cls, model: ModelArtifact, image: Path, adapt: bool, options: dict[str, Any], files: tuple[Path, ...] = ()
     ) -> "ImageRequest":
-        """`options` go on top of those that the model has for this image."""
+        """Create a request. The reading `options` override those that the model has stored for this image."""
         known = model.recognise(image)
         stored = known.options if known else model.options
         if known and known.files and all(map(Path.is_file, own := files_named(image, known.files))):
@@ -85,19 +87,22 @@ class ImageRequest:
         return cls(model, image, reading, known=known, adapt=adapt, files=files)
 
     def painter(self, cache: FeatureCache) -> Painter:
+        """Choose the painter for this image, with its light matched if that is needed."""
         return painter_for(self.model, self.known, [cache], self.adapt)
 
     def check(self) -> Image:
-        """What can be known quickly. Raises for an image that the model cannot map."""
+        """Read and return the image's header, which is quick. Raise if it shows that the model cannot map the image."""
         header = read_header(self.image, self.options, self.files)
         self.model.spec.check_bands(header, "model")
         self.model.spec.tiling(header)
         return header
 
     def inspect(self) -> Image:
+        """Read the header and examine the pixels, to find the image's white level and collar."""
         return inspect_image(self.image, self.options, self.files, self.model.spec.recipe.bands)
 
     def tiling(self, inspected: Image | None = None) -> Tiling:
+        """Cut the image into tiles as the model expects. It is inspected first, unless `inspected` is given."""
         spec = self.model.spec
         return spec.tiling(spec.conform(inspected or self.inspect(), self.options, "model"), self.block)
 
@@ -109,7 +114,7 @@ class ImageRequest:
         return digest(self.model.id, image, self.adapt, self.colours, polygons)
 
     def write(self, tiling: Tiling, outputs: Outputs, workers: Workers, progress: ProgressStep) -> Summary:
-        """Paint the map, and write its files."""
+        """Paint the map, write its files, and return its summary."""
         legend = replace(self.model.legend, colours=self.colours)
         map_hash = self.map_hash()
         confidence, runs = bool(outputs.confidence), bool(outputs.patches)
@@ -148,13 +153,17 @@ def _write_extras(job: MapJob, outputs: Outputs) -> None:
 
 
 def unfamiliar_remark(share: float) -> str | None:
+    """Return a warning that this share of an image is unlike anything labelled, or None if the share is small."""
     if share < NOTABLY_UNFAMILIAR:
         return None
     return f"{share:.0%} of it is unlike anything labelled, so its map is doubtful there until some of it is labelled"
 
 
 def map_warnings(summary: Summary) -> list[str]:
-    """What a map's user must be told. A frame in the labelled light, with nothing strange in it, needs no word."""
+    """Return the warnings about a map: that it is empty, has much unfamiliar ground, or is matched but unchecked.
+
+    An image in the labelled light, with nothing unfamiliar in it, gets no warning.
+    """
     if summary.valid_pixels == 0:
         return ["has no imagery in the ground that is mapped, so its map is empty"]
     found = list(filter(None, [unfamiliar_remark(summary.unfamiliar_share)]))

@@ -1,8 +1,9 @@
-"""Computing class scores from the features of tiles.
+"""Compute class scores from the features of tiles.
 
-Wide context sharpens the labelled survey's map, but it also memorises places: a new bed in open water is
-outvoted by all the water around it. So a second scorer sees only the tile and its neighbours, and takes over
-where the first has no label like the tile to stand on.
+Features of the wide context improve the map of the labelled survey. But they also make the model memorise places: a new
+bed in open water is mapped as water, because all its surroundings are water. So a second scorer sees only the tile and
+its neighbours. It takes over where the two disagree and no labelled example of the first scorer's class resembles the
+tile.
 """
 
 from dataclasses import dataclass
@@ -13,25 +14,28 @@ from egeria_al.core.compiled import kernel, summing_kernel
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
 
-# Trees cannot reach beyond the values that they were trained on, so a paler sandbar on the next
-# flight falls to the commonest class. A linear model can, and gets this share of the score.
+# Trees cannot extrapolate beyond the values that they were trained on, so a paler sandbar on the next flight would get
+# the commonest class. A linear model can extrapolate, and gets this share of the score.
 LINEAR_SHARE = 0.3
 TILES_AT_ONCE = 2048
 
-
-NEAR_SHARE = 0.15  # of the score, where the wide scorer is supported or the two agree
-# Distances to the nearest example, in mean squared standardised features: full support, and none at all.
+NEAR_SHARE = 0.15  # the near scorer's share of the score, where the two agree or an example supports the wide one
+# The distance to the nearest example at which the wide scorer has full support, and the one at which it has none. A
+# distance is the mean squared difference of the standardised features.
 SUPPORT = (0.4, 0.75)
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """The committees' pooled vote, blended with a logistic regression. Covers the classes that have labels."""
+    """A scorer that blends the committees' pooled vote with a logistic regression.
+
+    It scores only the classes that have labels.
+    """
 
     forest: Forest
     slopes: Array  # float32 (classes, columns)
     offsets: Array  # float32 (classes)
-    balance: Array  # float32 (classes): a mild lift for classes with few labels
+    balance: Array  # float32 (classes): factors that slightly raise the scores of classes with few labels
     codes: Array  # uint8 (classes): the project's code of each
     linear_share: float = LINEAR_SHARE
 
@@ -48,7 +52,7 @@ class Scorer:
             raise ValueError("the linear model does not fit the trees")
 
     def __call__(self, features: Array) -> Array:
-        """Features (columns, tiles) to scores (classes, tiles) that add up to 1."""
+        """Return scores (classes, tiles) for features (columns, tiles). Each tile's scores add up to 1."""
         features = np.ascontiguousarray(features, np.float32)
         linear = _weighted_sums(features, self.slopes, self.offsets)
         linear = np.exp(linear - linear.max(axis=0))
@@ -59,14 +63,14 @@ class Scorer:
 
 @kernel
 def _weighted_sums(features: Array, slopes: Array, offsets: Array) -> Array:
-    """A matrix product whose rounding, unlike that of BLAS, is the same however many tiles there are."""
+    """Compute `slopes @ features` plus `offsets`. Unlike in BLAS, rounding does not depend on the number of tiles."""
     sums = np.empty((len(slopes), features.shape[1]), np.float32)
     in_fours = len(features) // 4 * 4
     for first in range(0, features.shape[1], TILES_AT_ONCE):
         stop = first + TILES_AT_ONCE
         for code in range(len(slopes)):
             sums[code, first:stop] = offsets[code]
-        # Four columns to a pass, since loading and storing the sums costs more than adding to them.
+        # Add four columns in each pass, since loading and storing the sums costs more than adding to them.
         for column in range(0, in_fours, 4):
             a, b = features[column, first:stop], features[column + 1, first:stop]
             c, d = features[column + 2, first:stop], features[column + 3, first:stop]
@@ -88,7 +92,7 @@ class Examples:
     """Some of the rows that a scorer was trained on, sorted by class."""
 
     rows: Array  # float32 (examples, columns)
-    classes: Array  # uint8 (examples): each one's place in the scorer's `codes`
+    classes: Array  # uint8 (examples): each example's class, as an index into the scorer's `codes`
     scale: Array  # float32 (columns): one over each column's spread
 
     def __post_init__(self) -> None:
@@ -103,7 +107,10 @@ class Examples:
             raise ValueError("the labelled examples have the wrong shapes or values")
 
     def distances(self, features: Array, classes: Array) -> Array:
-        """From each tile of features (columns, tiles) to the nearest example of the class given for it."""
+        """Return each tile's distance to the nearest example of the class that `classes` gives for that tile.
+
+        `features` is shaped (columns, tiles). A distance is the mean squared difference of the scaled features.
+        """
         starts = np.searchsorted(self.classes, np.arange(int(classes.max(initial=0)) + 2))
         tiles = np.ascontiguousarray(features.T * self.scale)
         return _nearest_of_class(tiles, classes, self.rows * self.scale, starts) / len(self.scale)
@@ -111,7 +118,11 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class GatedScorer:
-    """Without `near`, as in a model of format 1 or a recipe without context, `wide` has the whole score."""
+    """A blend of two scorers: `wide` uses all the context, and `near` only the tile and its neighbours.
+
+    Where they disagree, the share of `near` grows with the distance to the nearest example of the class that `wide`
+    chose. Without `near`, as in a model of format 1 or a recipe without context, `wide` gives the whole score.
+    """
 
     wide: Scorer
     near: Scorer | None = None  # reads the first columns only
@@ -143,22 +154,22 @@ class GatedScorer:
         return len(self.wide.forest) + (len(self.near.forest) if self.near else 0)
 
     def __call__(self, features: Array) -> Array:
-        """Features (columns, tiles) to scores (classes, tiles) that add up to 1."""
+        """Return scores (classes, tiles) for features (columns, tiles). Each tile's scores add up to 1."""
         features = np.ascontiguousarray(features, np.float32)
         wide = self.wide(features)
         if self.near is None or self.examples is None:
             return wide
         near = self.near(features[: self.near.forest.n_features])
-        winners = _winners(wide)
-        disputed = np.flatnonzero(winners != _winners(near))
+        winners = _best_classes(wide)
+        disputed = np.flatnonzero(winners != _best_classes(near))
         distances = self.examples.distances(features[:, disputed], winners[disputed])
         share = np.full(len(winners), self.near_share, np.float32)
         share[disputed] = np.interp(distances, self.support, (self.near_share, 1))
         return np.asarray(wide + share * (near - wide))
 
 
-def _winners(scores: Array) -> Array:
-    """`argmax(axis=0)`, which NumPy does one short column at a time."""
+def _best_classes(scores: Array) -> Array:
+    """Return the index of each tile's highest score. This is `argmax(axis=0)`, which NumPy is slow at for few rows."""
     winners, best = np.zeros(scores.shape[1], np.uint8), scores[0]
     for place in range(1, len(scores)):
         winners = np.maximum(winners, (scores[place] > best) * np.uint8(place))
@@ -168,6 +179,7 @@ def _winners(scores: Array) -> Array:
 
 @summing_kernel
 def _nearest_of_class(tiles: Array, classes: Array, examples: Array, starts: Array) -> Array:
+    """Return each tile's squared distance to the nearest example of its class. Class c begins at row `starts[c]`."""
     nearest = np.full(len(tiles), np.float32(1e30))
     for i in range(len(tiles)):
         tile = tiles[i]

@@ -1,4 +1,4 @@
-"""What a model, or a project, expects of an image, and how one that differs is made to fit."""
+"""Describe the imagery that a model or a project expects, and adapt the reading of an image that differs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,19 +16,21 @@ from egeria_al.imagery.options import ReadOptions
 
 # Ground resolutions within this factor of each other count as the same.
 SAME_SCALE = 1.15
-# Floats whose white levels are this far apart are in different units.
+# Float images whose white levels differ by this factor or more are taken to be in different units.
 OTHER_UNIT = 64
-# An image's own white level may lie within these multiples of the expected one without a remark.
+# An image gets a remark if its own white level lies outside these multiples of the expected one.
 USUAL_RANGE = (1 / 8, 4)
 SMALLEST_NUMBER = 1e-12
 
 
 @dataclass(frozen=True)
 class InputSpec:
+    """The imagery that a model or a project expects: its feature recipe, number type, white level and resolution."""
+
     recipe: Recipe
     dtype: str
     white: float
-    resolution: float | None  # metres a pixel
+    resolution: float | None  # in metres per pixel
     same_scale: float = SAME_SCALE
 
     def __post_init__(self) -> None:
@@ -47,11 +49,12 @@ class InputSpec:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], same_scale: float = SAME_SCALE) -> "InputSpec":
+        """Rebuild a specification from the values of `to_json`. `same_scale` is stored separately."""
         recipe = Recipe.from_json(stored["recipe"])
         return cls(recipe, stored["dtype"], stored["white"], stored["resolution"], same_scale)
 
     def to_json(self) -> dict[str, Any]:
-        """The values of format 1. Digests rest on this."""
+        """Return the values that format 1 stored. Stored hashes are computed from these, so they must not change."""
         return {
             "recipe": self.recipe.to_json(),
             "dtype": self.dtype,
@@ -61,10 +64,15 @@ class InputSpec:
 
     @property
     def identity(self) -> NamedValues:
+        """The values that represent this specification in a hash."""
         return NamedValues("Expected", **self.to_json() | {"recipe": self.recipe.identity})
 
     def check_bands(self, image: Image, owner: str) -> None:
-        """An image may have more bands than are needed, unless it is only guessed which is which."""
+        """Raise `InputError` if an image does not have the expected bands.
+
+        Extra bands are allowed, unless it is only a guess which band is which. `owner` is "model" or "project", for the
+        message.
+        """
         wanted = self.recipe.bands
         is_guess = is_unnamed(wanted) or any(remark.startswith(GUESSED_ORDER) for remark in image.remarks)
         is_usual = image.bands == USUAL_ORDER and image.dtype == "uint8"
@@ -75,28 +83,33 @@ class InputSpec:
             fix = "Name its surface model as well, or put that beside it with dsm in its name"
         elif is_unnamed(wanted) and not is_unnamed(image.bands):
             fix = "Name the bands of the project's own images first, with `Project.reread(bands=NAMES)`"
-        raise InputError(f"{image.path}: has {_listed(image.bands)}, but the {owner} expects {_listed(wanted)}. {fix}.")
+        raise InputError(
+            f"{image.path}: has {_list_bands(image.bands)}, but the {owner} expects {_list_bands(wanted)}. {fix}."
+        )
 
     def shares_range(self, image: Image, options: ReadOptions) -> bool:
-        """Whether an image's values are in the expected unit, so that the expected white level holds for it."""
+        """Tell whether an image's values are in the expected unit, so that the expected white level applies to it."""
         if image.value_type.startswith("float") and self.dtype.startswith("float") and not options.as_stored:
             return 1 / OTHER_UNIT < image.white / self.white < OTHER_UNIT
         return image.value_type == self.dtype
 
     def knows_range(self, image: Image) -> bool:
-        """Whether it is beyond doubt what stands for white, both in an image and in what is expected."""
+        """Tell whether the white level is certain, both for an image and for the expected imagery.
+
+        That is so for 8-bit or float values whose white level is that of bytes or of reflectance.
+        """
         ranges = [(image.value_type, image.white), (self.dtype, self.white)]
         return all(white in (REFLECTANCE, BYTE) and (kind == "uint8" or "float" in kind) for kind, white in ranges)
 
     def conform(self, image: Image, options: ReadOptions, owner: str) -> Image:
-        """The image in the expected band order and range, with a remark for each way in which it differs."""
+        """Return the image with the expected band order and white level, and a remark for each difference."""
         self.check_bands(image, owner)
         is_given = options.white_level == image.white
         is_same_unit = self.shares_range(image, options)
-        # One range for all images, or a dark frame would be stretched until its water looked like land.
+        # All images share one white level. Otherwise a dark frame would be stretched until its water looked like land.
         white = self.white if is_same_unit and not is_given else image.white
         if options.white_level == self.white > BYTE and image.dtype == "uint8":
-            white = BYTE  # the stored level was meant for deeper values
+            white = BYTE  # the stored level was meant for images of more than 8 bits
         remarks = list(image.remarks)
         is_usual_range = is_given or white == REFLECTANCE or USUAL_RANGE[0] < image.white / self.white < USUAL_RANGE[1]
         if not (is_same_unit and is_usual_range):
@@ -112,7 +125,10 @@ class InputSpec:
         return replace(image.with_bands(self.recipe.bands), white=white, remarks=tuple(remarks))
 
     def tiling(self, image: Image, block: int = BLOCK) -> Tiling:
-        """Tiles that cover as much ground as the recipe's do at the expected resolution."""
+        """Cut an image into tiles that cover as much ground as the recipe's tiles do at the expected resolution.
+
+        Raises `InputError` if the image's resolution is too different for that.
+        """
         size = self.recipe.tile_size
         own = image.resolution
         if own and self.resolution and not 1 / self.same_scale < self.resolution / own < self.same_scale:
@@ -125,5 +141,6 @@ class InputSpec:
         return Tiling.of(image, self.recipe, size, block)
 
 
-def _listed(bands: tuple[str, ...]) -> str:
+def _list_bands(bands: tuple[str, ...]) -> str:
+    """Describe bands for a message, as in "3 bands (red, green, blue)"."""
     return f"{len(bands)} {'bands' if len(bands) > 1 else 'band'} ({', '.join(bands)})"

@@ -1,4 +1,4 @@
-"""The part of a model that maps one survey, and how it is stored."""
+"""The part of a model that maps one survey, and its conversion to and from the arrays of a model file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,18 +24,22 @@ MIXTURE = ("mean", "spread", "centres", "covariance", "weights", "scores", "usua
 
 @dataclass(frozen=True, eq=False)
 class SurveyModel:
-    """Each survey has trees of its own, so that labelling one flight leaves the others' maps as they are."""
+    """The part of a model that maps one survey: its scorer, colour table, novelty detector and mixture.
+
+    Each survey has its own trees, so that labelling one flight does not change the maps of the others.
+    """
 
     name: str
-    standing: Standing | None  # format 1 has none
+    standing: Standing | None  # None in a model of format 1
     matched_to: str | None  # the survey or model whose light it was matched to
-    basis: str  # a digest of all that it was trained from
+    basis: str  # a hash of everything that it was trained from
     scorer: GatedScorer
     colours: ColourTable
     novelty: NoveltyDetector
     mixture: Mixture | None  # without one, no image is matched to this survey's light
 
     def document(self) -> dict[str, Any]:
+        """Return the values that the model file's JSON document stores for this survey."""
         standing = self.standing
         assert standing is not None
         return {
@@ -50,31 +54,35 @@ class SurveyModel:
         }
 
     def arrays(self) -> dict[str, Array]:
+        """Return the arrays that the model file stores for this survey, by name, in their order for hashing."""
         scorer = self.scorer
-        arrays = _scorer_arrays(scorer.wide, "") | _named(self.novelty.embedding, EMBEDDING, "")
+        arrays = _scorer_arrays(scorer.wide, "") | _prefixed_attributes(self.novelty.embedding, EMBEDDING, "")
         arrays |= {"labelled": self.novelty.labelled, "bins": self.colours.bins, "shares": self.colours.shares}
-        # Format 1 ends here.
+        # A model of format 1 has only the arrays above.
         if self.colours.axes is not None:
             arrays["colour_axes"] = self.colours.axes
         if scorer.near:
             arrays |= _scorer_arrays(scorer.near, "near/")
         if scorer.examples:
-            arrays |= _named(scorer.examples, EXAMPLES, "examples/")
+            arrays |= _prefixed_attributes(scorer.examples, EXAMPLES, "examples/")
         if self.mixture:
-            arrays |= _named(self.mixture, MIXTURE, "mixture/")
+            arrays |= _prefixed_attributes(self.mixture, MIXTURE, "mixture/")
         return arrays
 
     @classmethod
     def assemble(cls, document: dict[str, Any], arrays: dict[str, Array], recipe: Recipe) -> "SurveyModel":
-        """Raises `ValueError` or `LookupError` for parts that are unsound."""
+        """Rebuild a survey's model from its stored `document` and `arrays`.
+
+        Raises `ValueError` or `LookupError` if a part is invalid or missing, or the parts do not fit together.
+        """
         share = document["linear_share"]
         columns = len(recipe.columns)
-        wide = _scorer(arrays, "", columns, share)
-        near = _scorer(arrays, "near/", recipe.near_columns, share) if "near/codes" in arrays else None
-        examples = Examples(**_picked(arrays, EXAMPLES, "examples/")) if "examples/rows" in arrays else None
-        mixture = Mixture(**_picked(arrays, MIXTURE, "mixture/")) if "mixture/mean" in arrays else None
+        wide = _assemble_scorer(arrays, "", columns, share)
+        near = _assemble_scorer(arrays, "near/", recipe.near_columns, share) if "near/codes" in arrays else None
+        examples = Examples(**_unprefixed_arrays(arrays, EXAMPLES, "examples/")) if "examples/rows" in arrays else None
+        mixture = Mixture(**_unprefixed_arrays(arrays, MIXTURE, "mixture/")) if "mixture/mean" in arrays else None
         low, high = document["support"]
-        embedding = PCAEmbedding(**_picked(arrays, EMBEDDING, ""))
+        embedding = PCAEmbedding(**_unprefixed_arrays(arrays, EMBEDDING, ""))
         model = cls(
             name=str(document["name"]),
             standing=Standing(*document["standing"]) if "standing" in document else None,
@@ -96,22 +104,29 @@ class SurveyModel:
         return model
 
     def maps_like(self, other: "SurveyModel") -> bool:
+        """Tell whether another survey's model has exactly the same arrays, and so makes the same maps."""
         ours, theirs = self.arrays(), other.arrays()
         return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
 def _scorer_arrays(scorer: Scorer, prefix: str) -> dict[str, Array]:
-    return _named(scorer.forest, FOREST, prefix) | _named(scorer, SCORER, prefix)
+    """Return the arrays of a scorer and its trees, each under `prefix` and its name."""
+    return _prefixed_attributes(scorer.forest, FOREST, prefix) | _prefixed_attributes(scorer, SCORER, prefix)
 
 
-def _scorer(arrays: dict[str, Array], prefix: str, columns: int, linear_share: float) -> Scorer:
-    forest = Forest(**_picked(arrays, FOREST, prefix), n_features=columns, n_classes=len(arrays[f"{prefix}codes"]))
-    return Scorer(forest, **_picked(arrays, SCORER, prefix), linear_share=linear_share)
+def _assemble_scorer(arrays: dict[str, Array], prefix: str, columns: int, linear_share: float) -> Scorer:
+    """Rebuild a scorer from the arrays whose names begin with `prefix`."""
+    forest = Forest(
+        **_unprefixed_arrays(arrays, FOREST, prefix), n_features=columns, n_classes=len(arrays[f"{prefix}codes"])
+    )
+    return Scorer(forest, **_unprefixed_arrays(arrays, SCORER, prefix), linear_share=linear_share)
 
 
-def _named(owner: object, names: tuple[str, ...], prefix: str) -> dict[str, Array]:
+def _prefixed_attributes(owner: object, names: tuple[str, ...], prefix: str) -> dict[str, Array]:
+    """Return these attributes of `owner`, each under `prefix` and its name."""
     return {prefix + name: getattr(owner, name) for name in names}
 
 
-def _picked(arrays: dict[str, Array], names: tuple[str, ...], prefix: str) -> dict[str, Array]:
+def _unprefixed_arrays(arrays: dict[str, Array], names: tuple[str, ...], prefix: str) -> dict[str, Array]:
+    """Return the arrays that are stored under `prefix` and these names, keyed without the prefix."""
     return {name: arrays[prefix + name] for name in names}

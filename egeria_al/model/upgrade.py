@@ -1,8 +1,9 @@
-"""Writing out reading options for projects and models that were stored without them.
+"""Work out the reading options that make images read as they did for projects and models of older formats.
 
-Format 1 guessed less about an image than later formats do: bands had no roles, scales or offsets, and holes counted
-as ground. What was learned from such values needs the same values again, so the difference is stated as options.
-Format 2 could keep those guesses too, and showed it by leaving the key "rules" out of its options.
+Format 1 inferred less about an image than later formats do: bands had no roles, scales or offsets, and holes counted as
+ground. A model that learned from such values needs the same values again, so the difference is expressed as explicit
+options. A file of format 2 could also ask for the reading of format 1. It showed that by leaving the key "rules" out of
+its options.
 """
 
 import re
@@ -18,7 +19,7 @@ from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import AUTO, ReadOptions
 from egeria_al.imagery.reader import open_raster
 
-# Format 1's whole vocabulary of bands. It never changes.
+# All the band names that format 1 knew. They must never change.
 USUAL_ORDER = ("red", "green", "blue", "nir")
 KNOWN = {*USUAL_ORDER, "grey", "alpha", "rededge"}
 SYNONYMS = {"r": "red", "g": "green", "b": "blue", "n": "nir", "a": "alpha", "gray": "grey", "re": "rededge"}
@@ -26,7 +27,7 @@ SYNONYMS |= {"nearinfrared": "nir", "nearir": "nir", "infrared": "nir", "ir": "n
 
 
 def parse_old_options(stored: dict[str, Any]) -> tuple[ReadOptions, bool]:
-    """Parse options of format 1 or 2, and tell whether they stand for the guesses of format 1."""
+    """Parse options of format 1 or 2, and tell whether they ask for images to be read as format 1 read them."""
     given = {name: value for name, value in stored.items() if name != "rules"}
     return ReadOptions.from_json(given), "rules" not in stored
 
@@ -40,9 +41,10 @@ def explicit_options(
     try:
         old, new = read_header(path, explicit, files), read_header(path, modern, files)
     except EgeriaError:
-        return explicit, False  # whoever reads the image next says what is wrong with it
+        return explicit, False  # the error is reported later, when the image is read
     differs = _values_read(old) != _values_read(new)
-    # Format 1 gave all floats one white level, and only their pixels could show whether that matters.
+    # Format 1 gave all float images one white level. Only their pixels could show whether that matters, so they always
+    # get the explicit options.
     return explicit if differs or old.dtype.startswith("float") else modern, differs
 
 
@@ -68,9 +70,11 @@ def format_1_band_names(path: Path, given: str | None) -> tuple[str, ...]:
 
 
 def _plain_name(text: str) -> str:
+    """Normalise a band name: lower case, only letters and digits, and a synonym replaced by the standard name."""
     word = re.sub(r"[\W_]+", "", text.casefold())
     return SYNONYMS.get(word, word)
 
 
 def _values_read(image: Image) -> tuple[object, ...]:
+    """Return the properties of an image that decide which values are read from it."""
     return image.bands, image.indexes, image.alpha, image.nodata, image.encodings
