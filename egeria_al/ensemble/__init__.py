@@ -1,4 +1,7 @@
-"""Growing, pruning and voting. The pruners and diversity measures named here are public."""
+"""Train ensembles of classifiers, prune them, and count their votes.
+
+The pruners and diversity measures that are exported here are public.
+"""
 
 from egeria_al.ensemble.diversity import difference, pairwise_diversity, vote_diversity
 from egeria_al.ensemble.pruners.baselines import (

@@ -1,4 +1,4 @@
-"""Checking the estimator's arguments. scikit-learn's own means for it are private."""
+"""Check the estimator's parameters and sample weights. scikit-learn's own tools for this are private."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -14,10 +14,11 @@ SEEDS = 2**32
 
 
 class ParameterError(ValueError, TypeError):
-    """Both, as scikit-learn's own estimators raise."""
+    """An invalid parameter. It is both a `ValueError` and a `TypeError`, like the error that scikit-learn raises."""
 
 
 def check_parameters(ensemble: Any) -> None:
+    """Raise `ParameterError` if a constructor parameter of a `CompactEnsembleClassifier` is invalid."""
     rules = {
         "estimator": (_is_estimator, "an object with fit and predict, or None"),
         "n_estimators": (_is_count, "an int of 1 or more"),
@@ -35,18 +36,22 @@ def check_parameters(ensemble: Any) -> None:
 
 
 def _is_estimator(value: Any) -> bool:
+    """Tell whether a value is None, or has the methods `fit` and `predict`."""
     return value is None or all(callable(getattr(value, method, None)) for method in ("fit", "predict"))
 
 
 def _is_count(value: Any) -> bool:
+    """Tell whether a value is an integer of 1 or more."""
     return isinstance(value, Integral) and int(value) >= 1
 
 
 def _is_pruner(value: Any) -> bool:
+    """Tell whether a value is None, a callable, or the name of a pruner."""
     return value is None or callable(value) or (isinstance(value, str) and value in PRUNERS)
 
 
 def _is_budget(value: Any) -> bool:
+    """Tell whether a value is None, or an integer of 1 or more."""
     return value is None or _is_count(value)
 
 
@@ -55,13 +60,14 @@ def _is_boolean(value: Any) -> bool:
 
 
 def _is_seed(value: Any) -> bool:
+    """Tell whether a value can be used as `random_state`."""
     if isinstance(value, Integral):
         return 0 <= int(value) < SEEDS
     return value is None or isinstance(value, np.random.RandomState)
 
 
 def checked_weights(weight: ArrayLike, rows: int) -> Array:
-    """One for each row. A single number stands for all."""
+    """Check sample weights, and return one for each row. A single number is used for every row."""
     given: Any = weight
     if isinstance(given, Real):
         given = np.full(rows, given)

@@ -1,4 +1,4 @@
-"""One committee per class, chosen from one bag under a shared budget of members."""
+"""Choose one committee for each class from one bag of members, within a limit on the total number of members."""
 
 from itertools import chain, zip_longest
 
@@ -12,16 +12,17 @@ OWN_ROW_WEIGHT = 2.0
 
 
 def default_budget(classes: int) -> int:
+    """Return the default limit on the number of distinct members in all committees together."""
     return 33 if classes <= 3 else 50
 
 
 def choose_committees(
     votes: Array, y: Array, classes: int, pruner: Pruner, budget: int, rng: np.random.Generator
 ) -> list[Array]:
-    """Prune for each class against the rest. `votes` (members, rows) and `y` hold class indices.
+    """Prune the bag once for each class against the rest, and return each committee as member indices.
 
-    Where the classes together ask for more than `budget` members, they take turns to fill a
-    shortlist of that length, and each then chooses again within it.
+    `votes` (members, rows) and `y` hold class indices. If the committees together have more than `budget` members, the
+    classes take turns to fill a shortlist of that length. Each then chooses again from the shortlist.
     """
 
     def choose(candidates: Array) -> list[Array]:
@@ -38,14 +39,14 @@ def choose_committees(
             for code in range(classes)
         ]
 
-    wishes = choose(np.arange(len(votes)))
-    in_turns = [member for member in dict.fromkeys(chain(*zip_longest(*wishes))) if member is not None]
-    return wishes if len(in_turns) <= budget else choose(np.array(in_turns[:budget]))
+    first_choices = choose(np.arange(len(votes)))
+    in_turns = [member for member in dict.fromkeys(chain(*zip_longest(*first_choices))) if member is not None]
+    return first_choices if len(in_turns) <= budget else choose(np.array(in_turns[:budget]))
 
 
 def most_like_the_bag(votes: Array, classes: int, count: int) -> Array:
-    """Members whose pooled vote comes nearest to that of all, in squared error, by forward selection."""
-    products = np.zeros((len(votes), len(votes)))  # a subset's error is the mean of its block
+    """Choose `count` members, by forward selection, whose pooled vote is nearest to the bag's in squared error."""
+    products = np.zeros((len(votes), len(votes)))  # a subset's squared error is the mean of its submatrix
     for code in range(classes):
         gaps = (votes == code) - (votes == code).mean(axis=0, dtype=np.float32)
         products += gaps @ gaps.T
@@ -58,14 +59,14 @@ def most_like_the_bag(votes: Array, classes: int, count: int) -> Array:
 
 
 def tally(votes: Array, classes: int) -> Array:
-    """The share of the members (rows of `votes`) that vote for each class, shaped (rows, classes)."""
+    """Return the share of the members that vote for each class, as (rows, classes), from `votes` (members, rows)."""
     return np.stack([(votes == code).mean(axis=0) for code in range(classes)], axis=1)
 
 
 def blend_rows(X: Array, count: int, rng: np.random.Generator) -> Array:
-    """Made-up rows, each mostly one real row with some columns from another.
+    """Make `count` synthetic rows. Each is a random row of `X` in which some columns come from another row.
 
-    Members agree on the rows that they were trained on, so those cannot tell them apart.
+    Members agree on the rows that they were trained on, so those rows cannot show how the members differ.
     """
     first, second = rng.integers(len(X), size=(2, count))
     swapped = rng.random((count, X.shape[1])) < rng.uniform(0, 0.5, (count, 1))

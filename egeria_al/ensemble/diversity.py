@@ -1,4 +1,4 @@
-"""How much the members of an ensemble differ. Votes are shaped (members, rows)."""
+"""Measure how much the members of an ensemble differ. Votes are shaped (members, rows)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,7 +7,7 @@ from egeria_al.core.tiles import Array
 
 
 def signs(votes: ArrayLike) -> Array:
-    """Yes-or-no votes (True/False, 1/0 or +1/-1) as +1 and -1."""
+    """Convert yes-or-no votes (True/False, 1/0 or +1/-1) to +1 and -1. Raise `ValueError` for other values."""
     values = np.asarray(votes)
     if values.dtype != bool and not (np.isin(values, (0, 1)).all() or np.isin(values, (-1, 1)).all()):
         raise ValueError("Votes and labels must be True/False, 1/0 or +1/-1. Compare them with one class first.")
@@ -15,7 +15,7 @@ def signs(votes: ArrayLike) -> Array:
 
 
 def vote_diversity(votes: ArrayLike) -> float:
-    """Measure diversity as LVFd does.
+    """Measure diversity as LVFd does: by how often members disagree with the ensemble's winning class.
 
     Parameters
     ----------
@@ -25,7 +25,7 @@ def vote_diversity(votes: ArrayLike) -> float:
     Returns
     -------
     float
-        The share of the votes that differ from the ensemble's own.
+        The share of all votes that differ from the winning vote on their row.
     """
     values = np.asarray(votes)
     if values.size == 0:
@@ -35,7 +35,7 @@ def vote_diversity(votes: ArrayLike) -> float:
 
 
 def pairwise_diversity(votes: ArrayLike) -> float:
-    """Measure diversity as DREP does.
+    """Measure diversity as DREP does: by how often two members disagree with each other.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ def pairwise_diversity(votes: ArrayLike) -> float:
     Returns
     -------
     float
-        One less the mean product of two members' +1/-1 votes; 0 for one member.
+        One minus the mean product of two members' +1/-1 votes. It is 0 for a single member.
 
     Raises
     ------
@@ -61,7 +61,7 @@ def pairwise_diversity(votes: ArrayLike) -> float:
 
 
 def difference(candidate: ArrayLike, votes: ArrayLike) -> float:
-    """Measure how like an ensemble a candidate votes: DREP's diff.
+    """Measure how similar a candidate's votes are to an ensemble's. The DREP paper calls this diff.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ def difference(candidate: ArrayLike, votes: ArrayLike) -> float:
     Returns
     -------
     float
-        The mean product of its votes and the ensemble's mean vote, from -1 to 1.
+        The mean product of the candidate's vote and the ensemble's mean vote, from -1 (opposite) to 1 (the same).
 
     Raises
     ------

@@ -1,4 +1,4 @@
-"""Trees as flat arrays, and the compiled kernel in which they vote."""
+"""Store decision trees as flat arrays, and compute their votes in a compiled kernel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,19 +16,21 @@ BLOCK = 2048
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees as flat arrays, checked on construction. Made by `CompactEnsembleClassifier.to_forest`.
+    """Decision trees stored as flat arrays. Get one from `CompactEnsembleClassifier.to_forest`.
+
+    The constructor checks that the arrays are consistent.
 
     Attributes
     ----------
     starts : ndarray
-        Tree t owns the nodes from `starts[t]` up to `starts[t + 1]`. A child follows its parent.
+        Tree t has the nodes from `starts[t]` up to `starts[t + 1]`. A child always comes after its parent.
     feature, threshold, missing_left : ndarray
-        For each node: the column that it tests, or -1 for a leaf; the largest value that goes left; and
-        whether a missing value does.
+        For each node: the column that it tests, or -1 for a leaf; the largest value that goes left; and whether a
+        missing value goes left.
     left, right, vote : ndarray
         For each node: its children, and its class index.
     n_features, n_classes : int
-        The columns that it takes, and the classes that it knows.
+        The number of feature columns, and the number of classes.
     """
 
     starts: Array
@@ -42,7 +44,7 @@ class Forest:
     n_classes: int
 
     def __post_init__(self) -> None:
-        # The kernel checks no bounds, so nothing may reach it that has not passed here.
+        # The kernel does not check array bounds, so all that it is given must be checked here.
         nodes = self.feature.size
         indices = (self.feature, self.left, self.right, self.vote)
         if not (
@@ -68,21 +70,21 @@ class Forest:
     def from_trees(
         cls, trees: Sequence[Any], columns: Sequence[Array | None], n_features: int, n_classes: int
     ) -> "Forest":
-        """Flatten fitted scikit-learn trees.
+        """Convert fitted scikit-learn trees to a forest.
 
         Parameters
         ----------
         trees : list of DecisionTreeClassifier
-            Their classes are indices.
+            Trees that were fitted to class indices.
         columns : list of ndarray or None
             The columns that each tree reads; None for all.
         n_features, n_classes : int
-            Of the whole ensemble.
+            The number of columns, and of classes, of the whole ensemble.
 
         Returns
         -------
         Forest
-            With the same votes.
+            It gives the same votes as the trees.
         """
         starts = np.cumsum([0] + [tree.tree_.node_count for tree in trees])
         parts = []
@@ -104,7 +106,7 @@ class Forest:
         return len(self.starts) - 1
 
     def votes(self, X: ArrayLike) -> Array:
-        """Give each tree's vote.
+        """Return each tree's vote for each row.
 
         Parameters
         ----------
@@ -119,7 +121,7 @@ class Forest:
         Raises
         ------
         ValueError
-            If the rows have another number of features.
+            If the rows do not have `n_features` columns.
         """
         columns = self._columns(X)
         votes = np.zeros((len(self), columns.shape[1]), np.int32)
@@ -127,7 +129,7 @@ class Forest:
         return votes
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Give the share of the trees that vote for each class.
+        """Return the share of the trees that vote for each class.
 
         Parameters
         ----------
@@ -142,7 +144,7 @@ class Forest:
         Raises
         ------
         ValueError
-            If the rows have another number of features.
+            If the rows do not have `n_features` columns.
         """
         columns = self._columns(X)
         counts = np.zeros((self.n_classes, columns.shape[1]), np.int32)
@@ -150,9 +152,11 @@ class Forest:
         return np.divide(counts, len(self), dtype=np.float32).T
 
     def _nodes(self) -> tuple[Array, ...]:
+        """Return the node arrays in the order that the kernel takes them."""
         return self.feature, self.threshold, self.missing_left, self.left, self.right, self.vote
 
     def _columns(self, X: ArrayLike) -> Array:
+        """Return the rows transposed, as contiguous float32 (features, rows). Raise if the shape is wrong."""
         columns = np.ascontiguousarray(np.asarray(X).T, np.float32)
         if columns.ndim != 2 or len(columns) != self.n_features:
             raise ValueError(f"Expected rows of {self.n_features} features, got an array shaped {np.shape(X)}.")
@@ -161,10 +165,10 @@ class Forest:
 
 @kernel
 def _vote(nodes: tuple[Array, ...], starts: Array, columns: Array, out: Array, tally: bool) -> None:
-    """Count the votes for each class into `out`, or without `tally` write down each tree's.
+    """Write the trees' votes into `out`, which must be zero: counts for each class if `tally`, else each tree's vote.
 
-    Each node splits a list of rows in two, as quicksort does. That loop has no branch to mispredict,
-    and reads one column, which is several times faster than walking down the tree row by row.
+    Each node splits a list of rows in two, as quicksort does. That loop has no branch to mispredict, and reads only one
+    column. It is several times faster than walking down the tree for one row at a time.
     """
     feature, threshold, missing_left, left, right, vote = nodes
     lists, pending = np.empty(2 * BLOCK, np.uint32), np.empty((BLOCK + 2, 4), np.int64)

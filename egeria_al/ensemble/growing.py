@@ -1,8 +1,8 @@
-"""Trees that learn one row at a time and keep their structure, so that what a pruner chose stays chosen.
+"""Update decision trees one row at a time while keeping their structure, so that a pruner's choice stays valid.
 
-A randomised tree that is grown again on other rows is another tree. Here a row changes only the leaf that it
-falls in, and only in the trees that get it wrong. That leaf is split as an extremely randomised tree would split
-it, until the row is apart from the rows of other classes.
+A randomised tree that is fitted again on other rows becomes a different tree. Here, a new row changes only the leaf
+that it falls in, and only in the trees that classify it wrongly. That leaf is split as an extremely randomised tree
+would split it, until the row is separated from the rows of other classes.
 """
 
 from collections.abc import Sequence
@@ -21,29 +21,37 @@ SPARE_ROOM = 1.25  # arrays are enlarged by this factor, so that few rows cause 
 
 
 class _Split(NamedTuple):
+    """A test that is added to a tree to separate a new row from rows of other classes."""
+
     column: int
     threshold: np.float32
-    goes_left: bool  # the new row does
+    goes_left: bool  # whether the new row goes to the left child
 
 
 class _Step(NamedTuple):
-    """What it takes to forget a row."""
+    """The record that is needed to undo the addition of one row."""
 
-    nodes: int  # how many there were before it
-    trees: Array  # those that it changed
-    leaves: Array  # in each of them, the leaf that it fell in
-    votes: Array  # and that leaf's vote
+    nodes: int  # the number of nodes before the row was added
+    trees: Array  # the trees that the row changed
+    leaves: Array  # the leaf that the row fell in, in each of those trees
+    votes: Array  # the earlier vote of each of those leaves
 
 
 class _ScatteredForest(Forest):
-    """A tree's later nodes lie after all the other trees'. The kernel needs only the roots, so it can vote."""
+    """A forest in which the nodes that were added to a tree come after the nodes of all the original trees.
+
+    The voting kernel needs only the position of each root, so it works with this layout too.
+    """
 
     def __post_init__(self) -> None:
-        """Checking every node would take longer than learning a row."""
+        """Skip the checks of `Forest`. Checking every node would take longer than learning a row."""
 
 
 class GrowingForest:
-    """Starts from scikit-learn trees, and the rows, class indices and weights that they were fitted to."""
+    """A forest that can learn one row at a time, and undo that.
+
+    It starts from scikit-learn trees, and the rows, class indices and weights that they were fitted to.
+    """
 
     def __init__(
         self, trees: Sequence[Any], X: Array, y: Array, weight: Array, n_classes: int, bootstrap: bool, seed: int
@@ -65,18 +73,21 @@ class GrowingForest:
         return len(self._starts) - 1
 
     def add(self, row: Array, code: int, weight: float) -> None:
-        """Learn a row. The result depends only on the rows so far and their order, not on any that were undone."""
+        """Learn one row of class index `code`.
+
+        The result depends only on the rows so far and their order. Rows that were undone have no effect on it.
+        """
         rng = np.random.default_rng([self._seed, self.row_count])
         # In online bagging (Oza and Russell, 2001), a row enters each sample a Poisson number of times.
         is_drawn = (rng.poisson(weight, len(self)) if self._bootstrap else weight) > 0
         row = np.asarray(row, np.float32)
         leaves = self._leaves_of(row)
-        self._keep(row, code, weight, leaves)
+        self._store_row(row, code, weight, leaves)
         votes = self._nodes["vote"][leaves]
         trees = np.flatnonzero((votes != code) & is_drawn)
         self._steps.append(_Step(self._node_count, trees, leaves[trees], votes[trees]))
         for tree in trees.tolist():
-            self._set_apart(tree, rng)
+            self._isolate_latest_row(tree, rng)
 
     def undo(self) -> None:
         """Forget the latest row that was added. The trees are then exactly as they were before it."""
@@ -90,20 +101,27 @@ class GrowingForest:
             leaves[leaves >= step.nodes] = leaf
 
     def swayed(self, columns: Array, among: Array) -> Array:
-        """Mark the rows on which the latest added row changed a vote. `among` marks those of `columns` to look at."""
-        is_swayed = np.zeros(len(among), bool)
+        """Return a mask of the rows whose votes the latest added row may have changed.
+
+        Those are the rows that share its leaf in a tree that it changed. `columns` is shaped (features, rows), and only
+        the rows marked in `among` are examined.
+        """
+        is_affected = np.zeros(len(among), bool)
         splits = tuple(self._nodes[name] for name in FOREST_FIELDS[:-1])
         roots = self._starts[self._steps[-1].trees]
-        _mark_same_leaf(splits, roots, self._X[self.row_count - 1], columns, among, is_swayed)
-        return is_swayed
+        _mark_same_leaf(splits, roots, self._X[self.row_count - 1], columns, among, is_affected)
+        return is_affected
 
     def view(self) -> Forest:
-        """Costs nothing, but holds only until the next `add` or `undo`, and cannot be stored."""
+        """Return the trees as a `Forest`, without copying their arrays.
+
+        It is valid only until the next `add` or `undo`, and cannot be saved.
+        """
         nodes = {name: self._nodes[name] for name in FOREST_FIELDS}
         return _ScatteredForest(self._starts, **nodes, n_features=self.n_features, n_classes=self.n_classes)
 
     def to_forest(self) -> Forest:
-        """A copy of the trees as they are now."""
+        """Return a copy of the trees as they are now, as an ordinary `Forest` that can be saved."""
         owners = self._nodes["tree"][: self._node_count]
         order = np.argsort(owners, kind="stable")
         nodes = {name: self._nodes[name][order] for name in FOREST_FIELDS}
@@ -117,6 +135,7 @@ class GrowingForest:
         return Forest(starts, **nodes, n_features=self.n_features, n_classes=self.n_classes)
 
     def _leaves_of(self, row: Array) -> Array:
+        """Return the leaf that a row falls in, for each tree."""
         nodes = self._nodes
         reached = self._starts[:-1].copy()
         while len(going := np.flatnonzero(nodes["feature"][reached] != LEAF)):
@@ -126,7 +145,8 @@ class GrowingForest:
             reached[going] = np.where(goes_left, nodes["left"][at], nodes["right"][at])
         return reached
 
-    def _keep(self, row: Array, code: int, weight: float, leaves: Array) -> None:
+    def _store_row(self, row: Array, code: int, weight: float, leaves: Array) -> None:
+        """Append a row to the training data, with its class, its weight, and its leaf in each tree."""
         place = self.row_count
         if place == len(self._y):
             self._X, self._y, self._weight = map(_enlarged, (self._X, self._y, self._weight))
@@ -135,19 +155,20 @@ class GrowingForest:
         self._leaves[:, place] = leaves
         self.row_count += 1
 
-    def _set_apart(self, tree: int, rng: np.random.Generator) -> None:
-        """Give the latest row a leaf of its own class in one tree."""
+    def _isolate_latest_row(self, tree: int, rng: np.random.Generator) -> None:
+        """Split the latest row's leaf in one tree until no other class shares it, then give it the row's class."""
         latest = self.row_count - 1
         row, code = self._X[latest], self._y[latest]
         node = int(self._leaves[tree, latest])
         members = np.flatnonzero(self._leaves[tree, : self.row_count] == node)
         values, weight = self._X[members], self._weight[members]
-        # No split can part these from the new row, so their weights decide. At a tie the newer answer wins.
-        is_twin = ~((values < row) | (values > row)).any(axis=1)
-        claims = np.bincount(self._y[members], weight * is_twin, self.n_classes)
-        if claims[code] < claims.max():
+        # No split can separate identical rows from the new row, so their weights decide the class. In a tie, the new
+        # row wins.
+        is_identical = ~((values < row) | (values > row)).any(axis=1)
+        class_weights = np.bincount(self._y[members], weight * is_identical, self.n_classes)
+        if class_weights[code] < class_weights.max():
             return
-        is_rival = (self._y[members] != code) & (weight > 0) & ~is_twin
+        is_rival = (self._y[members] != code) & (weight > 0) & ~is_identical
         while is_rival.any():
             split = _draw_split(row, values[is_rival], weight[is_rival], self._tried_columns, rng)
             node, other = self._split(node, split)
@@ -157,7 +178,7 @@ class GrowingForest:
         self._nodes["vote"][node] = code
 
     def _split(self, leaf: int, split: _Split) -> tuple[int, int]:
-        """Returns the child that the new row goes to, and the other. Both vote as the leaf did."""
+        """Split a leaf, and return the child that the new row goes to, then the other. Both vote as the leaf did."""
         left, right = self._node_count, self._node_count + 1
         if right >= len(self._nodes["tree"]):
             self._nodes = {name: _enlarged(array) for name, array in self._nodes.items()}
@@ -181,27 +202,33 @@ class GrowingTree:
     index: int
 
     def predict(self, X: ArrayLike) -> Array:
+        """Return this tree's class index for each row."""
         return np.asarray(self.forest.view().votes(X)[self.index])
 
 
 def _draw_split(row: Array, rivals: Array, weight: Array, tried_columns: int, rng: np.random.Generator) -> _Split:
-    """Of random thresholds in random columns, the one that leaves the least weight of rivals beside the row."""
+    """Draw a random threshold in each of some random columns, and return the best split for `row`.
+
+    `rivals` are the rows of other classes in the same leaf. The best split leaves the least weight of them on the row's
+    side.
+    """
     low = np.minimum(np.fmin.reduce(rivals), row)
     high = np.maximum(np.fmax.reduce(rivals), row)
     columns = rng.permutation(np.flatnonzero(low < high))[:tried_columns]
     drawn = rng.uniform(low[columns], high[columns]).astype(np.float32)
-    thresholds = np.where(drawn < high[columns], drawn, low[columns])  # rounding can reach the top
+    thresholds = np.where(drawn < high[columns], drawn, low[columns])  # rounding to float32 can give `high`
     goes_left = row[columns] <= thresholds
     best = int((weight @ _is_on_side(rivals[:, columns], thresholds, goes_left)).argmin())
     return _Split(int(columns[best]), thresholds[best], bool(goes_left[best]))
 
 
 def _is_on_side(values: Array, threshold: ArrayLike, is_left: ArrayLike) -> Array:
-    """A missing value is on neither."""
+    """Mark the values that are on the given side of the threshold. A missing value is on neither side."""
     return np.where(is_left, values <= threshold, values > threshold)
 
 
 def _enlarged(array: Array, axis: int = 0) -> Array:
+    """Return a copy of an array that is padded with zeros along one axis, to make room for more entries."""
     room = [(0, 0)] * array.ndim
     room[axis] = 0, round(array.shape[axis] * (SPARE_ROOM - 1)) + 2
     return np.pad(array, room)
@@ -211,7 +238,10 @@ def _enlarged(array: Array, axis: int = 0) -> Array:
 def _mark_same_leaf(
     splits: tuple[Array, ...], roots: Array, row: Array, columns: Array, among: Array, is_marked: Array
 ) -> None:
-    """Follow a row down each tree, keeping those of `among` that take the same turns. Columns are (features, rows)."""
+    """Set `is_marked` for those rows of `among` that reach the same leaf as `row` in any of the trees at `roots`.
+
+    `columns` holds the rows to test, shaped (features, rows).
+    """
     feature, threshold, missing_left, left, right = splits
     for first in range(0, len(among), BLOCK):
         wanted, marked = among[first : first + BLOCK], is_marked[first : first + BLOCK]

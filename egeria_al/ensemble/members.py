@@ -1,4 +1,4 @@
-"""Fitting single members without the overhead of a scikit-learn meta-estimator."""
+"""Fit the members of an ensemble and collect their votes, without the overhead of a scikit-learn meta-estimator."""
 
 from copy import copy
 from typing import Any
@@ -12,7 +12,7 @@ from egeria_al.core.tiles import Array
 
 
 def fit_members(template: Any, seeds: Array, X: Array, y: Array, weight: Array | None, bootstrap: bool) -> list[Any]:
-    """One fitted clone of `template` for each seed. `y` holds class indices."""
+    """Fit one clone of `template` for each seed, and return the clones. `y` holds class indices."""
     seeded = [name for name in template.get_params() if name.rpartition("__")[2] == "random_state"]
     takes_weights = has_fit_parameter(template, "sample_weight")
     if weight is not None and not takes_weights and not bootstrap:
@@ -40,7 +40,7 @@ def fit_members(template: Any, seeds: Array, X: Array, y: Array, weight: Array |
 
 
 def draw_counts(y: Array, weight: Array | None, rng: np.random.Generator) -> Array:
-    """How often each row enters a bootstrap sample. No class is left out, however rare."""
+    """Draw a bootstrap sample, and return how often each row is in it. Even a very rare class gets at least one row."""
     chance = np.ones(len(y)) if weight is None else weight
     counts = rng.multinomial(len(y), chance / chance.sum())
     for code in np.flatnonzero((np.bincount(y, counts) == 0) & (np.bincount(y, chance) > 0)):
@@ -49,24 +49,31 @@ def draw_counts(y: Array, weight: Array | None, rng: np.random.Generator) -> Arr
 
 
 def cast_votes(members: list[Any], columns: list[Array | None], X: Array) -> Array:
-    """Each member's class index for each row, shaped (members, rows)."""
+    """Return the class index that each member predicts for each row, shaped (members, rows).
+
+    `columns` gives the columns that each member reads, or None for all.
+    """
     votes = np.empty((len(members), len(X)), np.intp)
-    single = None
+    X_float32 = None
     for i, (member, subset) in enumerate(zip(members, columns, strict=True)):
         if isinstance(member, DecisionTreeClassifier) and subset is None:
-            single = np.ascontiguousarray(X, np.float32) if single is None else single
-            votes[i] = node_classes(member)[member.tree_.apply(single)]
+            X_float32 = np.ascontiguousarray(X, np.float32) if X_float32 is None else X_float32
+            votes[i] = node_classes(member)[member.tree_.apply(X_float32)]
         else:
             votes[i] = member.predict(X if subset is None else X[:, subset])
     return votes
 
 
 def node_classes(tree: Any) -> Array:
+    """Return the class index that each node of a fitted scikit-learn tree votes for."""
     return np.asarray(tree.classes_[tree.tree_.value[:, 0].argmax(axis=1)], np.intp)
 
 
 def out_of_bag_shares(template: Any, X: Array, y: Array, classes: int, seeds: Array) -> Array:
-    """For each row, the vote of the members that did not train on it; all zero if there were none."""
+    """Fit a bag, and return each row's vote shares (rows, classes) among the members that did not train on that row.
+
+    The shares are all zero for a row that every member trained on.
+    """
     members = fit_members(template, seeds, X, y, None, bootstrap=True)
     votes = cast_votes(members, [None] * len(members), X)
     unseen = np.array([draw_counts(y, None, np.random.default_rng(seed)) == 0 for seed in seeds])

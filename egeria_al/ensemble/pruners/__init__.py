@@ -1,4 +1,8 @@
-"""A pruner maps yes-or-no votes (members, rows) and the right answers (rows) to member indices."""
+"""The pruners, by name.
+
+A pruner takes yes-or-no votes (members, rows) and the right answers (rows). It returns the indices of the members to
+keep.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The five methods that the DREP paper compares itself with, and chance."""
+"""The five pruners that the DREP paper compares DREP with, and a random choice of members."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ def reduce_error(
     seed: Seed = None,
     stop: Stop = "best",
 ) -> Array:
-    """Add the member that lowers the error most.
+    """Choose members one at a time, always adding the one that lowers the error most.
 
     Parameters
     ----------
@@ -32,9 +32,10 @@ def reduce_error(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
     stop : {"best", "printed", "never"}, default="best"
-        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
+        "best" orders `max_size` members, and keeps the first ones: the odd number of them with the lowest error.
+        "printed" stops as soon as a member does not lower the error. "never" keeps all `max_size` members.
 
     Returns
     -------
@@ -50,6 +51,7 @@ def reduce_error(
 
 
 def _next_by_reduce_error(selection: Selection) -> int:
+    """Return the member that lowers the error most."""
     return selection.best(selection.gains())
 
 
@@ -62,7 +64,7 @@ def complementarity(
     seed: Seed = None,
     stop: Stop = "best",
 ) -> Array:
-    """Add the member that is right most often where those chosen are not.
+    """Choose members one at a time, always adding the one that is most often right where those chosen are not.
 
     Parameters
     ----------
@@ -75,9 +77,10 @@ def complementarity(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
     stop : {"best", "printed", "never"}, default="best"
-        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
+        "best" orders `max_size` members, and keeps the first ones: the odd number of them with the lowest error.
+        "printed" stops as soon as a member does not lower the error. "never" keeps all `max_size` members.
 
     Returns
     -------
@@ -93,6 +96,7 @@ def complementarity(
 
 
 def _next_by_complementarity(selection: Selection) -> int:
+    """Return the member that is most often right on the rows where the combined vote is wrong or tied."""
     return selection.best(selection.right @ ((selection.margin <= 0) * selection.weight))
 
 
@@ -105,7 +109,7 @@ def margin_distance(
     seed: Seed = None,
     stop: Stop = "best",
 ) -> Array:
-    """Add the member that brings the rows' margins nearest to a small positive value.
+    """Choose members one at a time, always adding the one that brings the margins nearest to a small positive value.
 
     Parameters
     ----------
@@ -118,9 +122,10 @@ def margin_distance(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
     stop : {"best", "printed", "never"}, default="best"
-        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
+        "best" orders `max_size` members, and keeps the first ones: the odd number of them with the lowest error.
+        "printed" stops as soon as a member does not lower the error. "never" keeps all `max_size` members.
 
     Returns
     -------
@@ -136,7 +141,9 @@ def margin_distance(
 
 
 def _next_by_margin_distance(selection: Selection) -> int:
-    # Every member's +1/-1 vector is equally long, so the nearest has the largest product with the shortfall.
+    """Return the member that brings the rows' margins nearest to the target margin."""
+    # All members' +1/-1 vectors have the same length, so the one nearest to the shortfall has the largest dot product
+    # with it.
     shortfall = TARGET_MARGIN * len(selection.votes) - selection.margin
     return selection.best(selection.right @ (shortfall * selection.weight))
 
@@ -150,7 +157,9 @@ def kappa(
     seed: Seed = None,
     stop: Stop = "best",
 ) -> Array:
-    """Start from the pair with the lowest kappa; add the member with the lowest kappa against those chosen.
+    """Choose members one at a time, always adding the one that agrees least with those chosen, by Cohen's kappa.
+
+    The first member is one of the pair with the lowest kappa.
 
     Parameters
     ----------
@@ -163,9 +172,10 @@ def kappa(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
     stop : {"best", "printed", "never"}, default="best"
-        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
+        "best" orders `max_size` members, and keeps the first ones: the odd number of them with the lowest error.
+        "printed" stops as soon as a member does not lower the error. "never" keeps all `max_size` members.
 
     Returns
     -------
@@ -181,6 +191,7 @@ def kappa(
 
 
 def _next_by_kappa(selection: Selection) -> int:
+    """Return the member with the lowest kappa against the combined vote; at first, one of the lowest-kappa pair."""
     if selection.chosen:
         joint_vote = np.sign(selection.margin * selection.truth)
         return selection.best(-_kappas(selection, joint_vote[None])[:, 0])
@@ -190,7 +201,7 @@ def _next_by_kappa(selection: Selection) -> int:
 
 
 def _kappas(selection: Selection, others: Array) -> Array:
-    """Cohen's kappa of each member with each of `others`; 1 where both always vote the same way."""
+    """Return Cohen's kappa of each member with each of `others`. It is 1 if both give the same constant vote."""
     weight = selection.weight / selection.weight.sum()
     observed = (selection.votes * weight) @ others.T
     chance = np.outer(selection.votes @ weight, others @ weight)
@@ -216,9 +227,9 @@ def best_individual(
     sample_weight : array-like of shape (n_rows,), optional
         How much each row counts.
     max_size : int or None
-        The most members to choose.
+        Ignored, since only one member is chosen.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
 
     Returns
     -------
@@ -241,7 +252,7 @@ def random_members(
     max_size: int | None = 25,
     seed: Seed = None,
 ) -> Array:
-    """Pick `max_size` members at random: what a pruner has to beat.
+    """Choose `max_size` members at random. This is the baseline that a pruner has to beat.
 
     Parameters
     ----------
@@ -254,7 +265,7 @@ def random_members(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        The same seed gives the same members.
 
     Returns
     -------

@@ -37,12 +37,13 @@ def drep(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        Ignored. It is accepted so that all pruners can be called in the same way.
     rho : float, optional
         The share of the members that count as least alike. By default, the value from 0.2 to 0.5 with the
         lowest error on these rows.
     stop : {"best", "printed", "never"}, default="best"
-        Keep the best odd prefix of the order; stop once a member does not lower the error; or keep all `max_size`.
+        "best" orders `max_size` members, and keeps the first ones: the odd number of them with the lowest error.
+        "printed" stops as soon as a member does not lower the error. "never" keeps all `max_size` members.
 
     Returns
     -------
@@ -69,12 +70,13 @@ def drep(
     results = []
     for share in RHOS if rho is None else (rho,):
         selection.restart()
-        members = selection.grow(partial(_pick, rho=share), max_size, stop)
+        members = selection.grow(partial(_next_by_drep, rho=share), max_size, stop)
         results.append((min(selection.errors) if stop == "never" else selection.errors[len(members) - 1], members))
     return min(results, key=lambda result: result[0])[1]
 
 
-def _pick(selection: Selection, rho: float) -> int:
+def _next_by_drep(selection: Selection, rho: float) -> int:
+    """Return the member that lowers the error most, from the share `rho` of candidates least like those chosen."""
     left = np.flatnonzero(selection.left)
     if selection.chosen:
         likeness = selection.right @ (selection.margin * selection.weight)

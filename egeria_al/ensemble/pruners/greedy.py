@@ -1,4 +1,4 @@
-"""Forward selection, which DREP and the methods that it is compared with have in common."""
+"""Greedy forward selection of members, which DREP and the methods that it is compared with all use."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -12,12 +12,17 @@ from egeria_al.ensemble.diversity import signs
 Stop = Literal["best", "printed", "never"]
 Seed = int | np.random.Generator | None
 
-# The share of the largest size below which a prefix is not considered: shorter ones win by luck.
+# With stop="best", a prefix shorter than this share of the largest size is not considered, since a short one can have
+# the lowest error by luck.
 SHORTEST_PREFIX = 0.6
 
 
 class Selection:
-    """Members chosen so far, with their running vote."""
+    """The state of a forward selection: the members chosen so far, and their combined vote.
+
+    `right` (members, rows) is +1 where a member votes correctly and -1 where it does not. `margin` is its sum over the
+    chosen members. `left` marks the members not chosen yet, and `errors` has the error after each addition.
+    """
 
     def __init__(self, votes: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self.votes, self.truth = signs(votes), signs(y)
@@ -31,12 +36,14 @@ class Selection:
         self.restart()
 
     def restart(self) -> None:
+        """Begin again with no member chosen."""
         self.chosen: list[int] = []
         self.errors: list[float] = []
         self.left = np.ones(len(self.votes), bool)
         self.margin = np.zeros(len(self.truth), np.float32)
 
     def add(self, member: int) -> None:
+        """Choose a member, and record the weighted error of the new combined vote."""
         self.chosen.append(member)
         self.left[member] = False
         self.margin += self.right[member]
@@ -44,17 +51,18 @@ class Selection:
         self.errors.append(float(self.weight @ (1 - np.sign(self.margin))) / 2 / len(self.margin))
 
     def gains(self) -> Array:
-        """For each member, a figure that rises as the error after adding it falls."""
+        """Return a score for each member that is higher the more that adding the member would lower the error."""
         swing = np.sign(self.margin + 1) - np.sign(self.margin - 1)
         gains: Array = self.right @ (swing * self.weight)
         return gains
 
     def best(self, merit: Array, among: Array | None = None) -> int:
+        """Return the member with the highest `merit` in `among`, or by default among those not chosen yet."""
         candidates = np.flatnonzero(self.left) if among is None else among
         return int(candidates[merit[candidates].argmax()])
 
     def grow(self, pick: Callable[["Selection"], int], max_size: int | None, stop: Stop) -> Array:
-        """Add what `pick` names until the stopping rule is met; return the members to keep."""
+        """Add the member that `pick` returns, repeatedly, until the rule `stop` ends it. Return the members to keep."""
         if stop not in ("best", "printed", "never"):
             raise ValueError(f"stop must be 'best', 'printed' or 'never', not {stop!r}.")
         size = min(max_size or len(self.votes), len(self.votes))

@@ -17,9 +17,10 @@ def lvfd(
     tolerance: float = 0.01,
     patience: int = 15,
 ) -> Array:
-    """Choose members by LVFd, a Las Vegas search for a small subset that is as diverse as all.
+    """Choose members by LVFd, a Las Vegas search for a small subset that is as diverse as the whole ensemble.
 
-    Diversity is measured on the rows where `y` is true. If no draw within `max_size` matches, the nearest is kept.
+    Diversity is measured on the rows where `y` is true. If no random subset of at most `max_size` members matches the
+    whole ensemble's diversity, the one that comes nearest is returned.
 
     Parameters
     ----------
@@ -32,7 +33,7 @@ def lvfd(
     max_size : int or None
         The most members to choose.
     seed : int or numpy.random.Generator, optional
-        For pruners that draw at random; the others ignore it.
+        The same seed gives the same random subsets.
     tolerance : float, default=0.01
         How near a subset's diversity must come to that of all members.
     patience : int, default=15
