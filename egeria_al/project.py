@@ -1,4 +1,4 @@
-"""The public face of a project. The work is done in the folders beside this file."""
+"""The public `Project` class. It passes the work on to the packages `store`, `learning` and `monitoring`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -71,14 +71,14 @@ Images = PathLike | Iterable[PathLike]
 
 USUAL_RECIPE = "context"
 ONE_AUDIT = "An earlier audit has its own zones and model, and is not new. Give audit= by itself."
-SOURCE = "python"  # in the log of labels
+SOURCE = "python"  # recorded as the source of the labels and hand edits that are made through this class
 
 
 class Project:
-    """A folder that holds labels, audits and a cache for some images. Made by `create` or `open`.
+    """A folder that holds the labels, audits and cache for a set of images. Get one from `create` or `open`.
 
-    Every change is on disk when its call returns, and several processes may use one project at once.
-    It is a context manager, but nothing is lost without closing.
+    Every change is on disk when its call returns, and several processes may use one project at once. A project is a
+    context manager, but nothing is lost if it is not closed.
 
     Examples
     --------
@@ -116,15 +116,15 @@ class Project:
         Parameters
         ----------
         folder : path
-            Where the project is to live. The images are not copied.
+            The folder for the project. The images are not copied into it.
         images : path or list of paths
-            Image files, folders of them, or the output folder of a photogrammetry program. Files of one band each
-            make one image, and a surface model that is named goes with the mosaic that it covers.
+            Image files, folders of them, or the output folder of a photogrammetry program. Files of one band each are
+            combined into one image. A surface model in the list is joined to the mosaic that it covers.
         classes : list of str
-            Two or more names. With `from_model`, any beyond the model's.
+            Two or more names. With `from_model`, give only those that the model does not have.
         tile_size : int or str, default="auto"
-            A tile's side in pixels, or in metres as "2.5m". "auto" starts at 16 pixels, and `query` halves that
-            when mixed answers show that the target is finer than a tile.
+            A tile's side in pixels, or in metres as "2.5m". "auto" starts at 16 pixels, and `query` halves that when
+            mixed answers show that the target's patches are smaller than a tile.
         seed : int, default=0
             The same seed and labels give the same queries and models.
         survey : str, optional
@@ -132,16 +132,16 @@ class Project:
         pruner : str, default="drep"
             How committees are chosen: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
         trees : int, optional
-            The most trees that a class's committee has, from 2 to 100. The committees share them, so the model has
-            no more. By default 25, or 50 with more than three classes.
+            The most trees that a class's committee has, from 2 to 100. The committees share their trees, so this also
+            limits the whole model. By default 25, or 50 with more than three classes.
         strategy : str, default="disagreement"
             How tiles are chosen: "disagreement", "margin", "random", or the name of one of modAL's.
         recipe : {"context", "tile-only"}, default="context"
             Whether a tile's features include its surroundings.
         from_model : Model or path, optional
-            Start from this model: its classes, tile size and recipe, and what it has learned, which is carried
-            over to the first survey as one flight's is to the next. Leave `tile_size` and `recipe` at their
-            defaults, which then give way to the model's.
+            Start from this model. The project takes its classes, tile size and recipe. What the model has learned is
+            carried over to the first survey, as it would be from one flight to the next. Leave `tile_size` and `recipe`
+            at their defaults; the model's values are then used.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
@@ -153,12 +153,16 @@ class Project:
         Returns
         -------
         Project
-            Open, and without labels.
+            The new project. It is open, and has no labels.
 
         Raises
         ------
-        EgeriaError
-            If an image or a setting cannot be used, or the folder is a project already. Nothing is left behind.
+        InputError
+            If an image cannot be used. After this or any other error, nothing is left behind.
+        ArgumentError
+            If a setting cannot be used.
+        OutputExistsError
+            If the folder is a project already.
 
         Examples
         --------
@@ -172,11 +176,11 @@ class Project:
         settings: dict[str, object] = {
             "seed": _checked_seed(seed),
             "strategy": strategy,
-            **_stored(Pruning(pruner, trees)),
+            **_pruning_settings(Pruning(pruner, trees)),
         }
         inherited = from_model if from_model is None or isinstance(from_model, Model) else Model.load(from_model)
         if inherited:
-            classes = _with_classes_of(inherited, classes, tile_size, recipe)
+            classes = _inherit_classes(inherited, classes, tile_size, recipe)
         with start_workers(jobs) as workers:
             usual = ReadOptions().overridden(**options)
             found = find_images(images, inherited.spec.recipe.bands if inherited else (), usual.bands)
@@ -195,24 +199,24 @@ class Project:
 
     @classmethod
     def open(cls, folder: PathLike, *, read_only: bool = False) -> Self:
-        """Open a project, bring it to the present format, and follow images that have moved.
+        """Open a project. Upgrade it to the current format if needed, and look for images that have moved.
 
         Parameters
         ----------
         folder : path
             The project's folder.
         read_only : bool, default=False
-            Leave its database as it is, in whatever format, and refuse to change it.
+            Do not upgrade the project's database, and refuse every change to it.
 
         Returns
         -------
         Project
-            With a warning for each image that cannot be found.
+            The open project. A warning is issued for each image that cannot be found.
 
         Raises
         ------
-        EgeriaError
-            If the folder is no project, or is damaged or from a newer release.
+        ProjectError
+            If the folder is not a project, is damaged, or was written by a newer release.
         """
         return cls(relink.open_workspace(Path(folder), read_only))
 
@@ -223,17 +227,19 @@ class Project:
         Parameters
         ----------
         start : path, default="."
-            Where to begin.
+            The folder in which the search begins.
 
         Returns
         -------
         Path or None
-            The nearest project's folder.
+            The nearest project's folder, or None if there is no project.
         """
         return relink.find_project(Path(start).resolve())
 
     def copy(self, folder: PathLike) -> Self:
-        """Make a project of its own with the same images, labels, model and audits. Safe while this one is in use.
+        """Make an independent copy of the project, with the same images, labels, model and audits.
+
+        This is safe while the project is in use.
 
         Parameters
         ----------
@@ -247,8 +253,10 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If the folder holds anything, or cannot be written.
+        OutputExistsError
+            If the folder is not empty.
+        OutputError
+            If the folder cannot be written.
         """
         self._workspace.copy_to(Path(folder))
         return self.open(folder)
@@ -258,12 +266,12 @@ class Project:
         self._workspace.database.close()
 
     def all_or_nothing(self) -> AbstractContextManager[None]:
-        """Make several changes of settings as one.
+        """Group several changes of settings in a `with` block, so that either all of them are stored or none.
 
         Returns
         -------
         context manager
-            If its block raises, the area, the zones and what `configure` changed are as they were before it.
+            If its block raises an error, the area, the zones and the settings of `configure` are restored.
         """
         return self._workspace.catalog.changing()
 
@@ -285,7 +293,7 @@ class Project:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """As `create` takes them: tile_size, recipe, seed, pruner, trees, strategy and the reading overrides."""
+        """The settings as `create` takes them: tile_size, recipe, seed, pruner, trees, strategy, reading overrides."""
         workspace = self._workspace
         return {
             "tile_size": workspace.spec.recipe.tile_size,
@@ -299,7 +307,7 @@ class Project:
 
     @property
     def has_auto_tile_size(self) -> bool:
-        """Whether the tiles go finer if the answers call for it."""
+        """Whether the tile size is "auto", so that the tiles become smaller if the labels show a need for that."""
         return bool(self._workspace.catalog.now.settings.get(AUTO_SETTING))
 
     @property
@@ -323,32 +331,32 @@ class Project:
         order: Sequence[str] | None = None,
         jobs: int | None = None,
     ) -> None:
-        """Change settings. What is not given stays, and so does every label.
+        """Change the project's settings. Settings that are not given stay as they are, and all labels are kept.
 
         Parameters
         ----------
         tile_size : int or str, optional
-            As for `create`. Each label goes to the new tile that holds its centre; of several on one tile,
-            the latest counts. "auto" goes on from the present size.
+            As for `create`. Each label moves to the new tile that holds its centre. If several labels move to one tile,
+            the latest counts. "auto" starts from the present size.
         recipe, pruner, strategy : str, optional
             As for `create`.
         trees, seed : int, optional
             As for `create`.
         target : str, optional
-            The class that the work is about. Patches, cover, reports and change lead with it.
+            The class that the work is about. Patches, cover, reports and change show it first or by default.
         colours : dict of str to str, optional
             For any classes, a colour such as "#d55e00" or "orange".
         units : {"hectares", "acres"}, optional
-            For all that a person reads. Python and JSON keep their hectares.
+            The unit of area in everything that a person reads. Python results and JSON always use hectares.
         order : list of str, optional
-            All the surveys, the oldest first, if they were not added so.
+            All the surveys, oldest first. Use this if they were added in another order.
         jobs : int, optional
             The cores that compute the features of new tiles; by default all.
 
         Raises
         ------
-        EgeriaError
-            If a setting cannot be used. None is changed then.
+        ArgumentError
+            If a setting cannot be used. No setting is changed then.
         """
         workspace = self._workspace
         old = workspace.spec
@@ -363,7 +371,7 @@ class Project:
             "seed": None if seed is None else _checked_seed(seed),
             "expected": spec.to_json(),
         }
-        changes |= _stored(Pruning.of(workspace, pruner, trees))
+        changes |= _pruning_settings(Pruning.of(workspace, pruner, trees))
         if tile_size is not None:
             changes[AUTO_SETTING] = is_auto(tile_size)
         if target is not None:
@@ -385,7 +393,7 @@ class Project:
 
     @property
     def units(self) -> str:
-        """What people read areas in: "hectares" or "acres"."""
+        """The unit in which areas are shown to people: "hectares" or "acres"."""
         return self._workspace.unit.name
 
     @property
@@ -403,17 +411,18 @@ class Project:
 
     @property
     def zones(self) -> Zones | None:
-        """The named sites that get figures of their own."""
+        """The named sites that get figures of their own; None if there are none."""
         return self._workspace.zones
 
     def set_area(self, path: PathLike | None, *, layer: str | None = None, crs: str | None = None) -> None:
-        """Keep queries, maps, patches, audits and hectares to some polygons. Labels outside them still train.
+        """Set the area of interest: the polygons that queries, maps, patches, audits and hectares are limited to.
+
+        Labels outside the area are still used for training.
 
         Parameters
         ----------
         path : path or None
-            A vector file or a table, in any format of the manual.
-            Its polygons are copied into the project.
+            A vector file or a table, in any format that the manual lists. Its polygons are copied into the project.
             None clears the area.
         layer : str, optional
             The layer, if there are several.
@@ -422,8 +431,8 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If the file holds anything but polygons, they miss all imagery, or an image is not georeferenced.
+        InputError
+            If the file holds anything but polygons, the polygons miss all imagery, or an image is not georeferenced.
 
         Examples
         --------
@@ -433,7 +442,7 @@ class Project:
         set_area(self._workspace, None if path is None else Path(path), layer, crs)
 
     def set_zones(self, path: PathLike | Zones | None) -> None:
-        """Store named sites. Maps, reports and change then give figures for each, beside those of the whole.
+        """Store named sites. Maps, reports and change then give figures for each site, as well as for the whole.
 
         Parameters
         ----------
@@ -442,7 +451,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        InputError
             If the file cannot be read, or the zones miss all imagery.
         """
         set_zones(self._workspace, as_zones(path))
@@ -459,16 +468,16 @@ class Project:
 
     @property
     def images(self) -> list[ImageInfo]:
-        """What each image in use was taken to be, in the order of adding."""
+        """A description of each image in use and of how it is read, in the order in which the images were added."""
         return [image_info(self._workspace, record) for record in self._workspace.records()]
 
     def find_survey(self, name: str | None = None) -> str:
-        """Give a survey's name as it is stored. Every `survey` argument is matched in this way.
+        """Return a survey's name as it is stored. Every `survey` argument is matched in this way.
 
         Parameters
         ----------
         name : str, optional
-            In any case and spacing; by default the newest survey.
+            The name, in which case and spacing do not matter; by default the newest survey.
 
         Returns
         -------
@@ -477,7 +486,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If there is no such survey.
         """
         return self._workspace.survey(name)
@@ -491,30 +500,31 @@ class Project:
         progress: ProgressCallback = no_progress,
         **options: Any,
     ) -> list[Path]:
-        """Take in more images, all or none.
+        """Add images to the project. If one of them cannot be used, none is added.
 
         Parameters
         ----------
         images : path or list of paths
             Image files, or folders of them.
         survey : str, optional
-            A new name starts a new survey; by default the newest gets them. Give each flight its own.
+            The survey that gets the images; by default the newest. A new name starts a new survey. Give each flight its
+            own survey.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
             Called as `progress(done, total)`, in pixels.
         **options
-            The reading overrides for these images, as for `create`, on top of any that they had.
+            The reading overrides for these images, as for `create`. They are added to any that the images had.
 
         Returns
         -------
         list of Path
-            The images that are new, or are now read in another way.
+            The images that are new, or that are now read differently.
 
         Raises
         ------
-        EgeriaError
-            If an image cannot be read, or has other bands or another number type than the project.
+        InputError
+            If an image cannot be read, or its bands or number type differ from the project's.
 
         Examples
         --------
@@ -539,10 +549,10 @@ class Project:
     def reread(
         self, *, jobs: int | None = None, progress: ProgressCallback = no_progress, **options: Any
     ) -> list[Path]:
-        """Read all the images anew, as this release would for a new project. Every label stays where it is.
+        """Inspect all the images again, as this release would for a new project. Every label stays where it is.
 
-        This corrects what an earlier release misread, and names bands that were left unnamed. An audit of images
-        that are now read in another way no longer speaks for their map.
+        This corrects what an earlier release misread, and names bands that were left unnamed. If an image is now read
+        differently, an earlier audit of it no longer applies to its map.
 
         Parameters
         ----------
@@ -551,17 +561,17 @@ class Project:
         progress : callable, optional
             Called as `progress(done, total)`, in pixels.
         **options
-            The reading overrides, as for `create`, on top of those that the project and each image had.
+            The reading overrides, as for `create`. They are added to those that the project and each image had.
 
         Returns
         -------
         list of Path
-            The images that are now read in another way.
+            The images that are now read differently.
 
         Raises
         ------
-        EgeriaError
-            If an image is missing, or they no longer have the same bands. Nothing is changed then.
+        InputError
+            If an image is missing, or the images no longer have the same bands. Nothing is changed then.
 
         Examples
         --------
@@ -575,17 +585,17 @@ class Project:
         return changed
 
     def remove(self, images: Images) -> None:
-        """Stop using images. Their files and labels are kept, and the labels return if they are added again.
+        """Stop using images. Their files and labels are kept, and the labels count again if the images are added again.
 
         Parameters
         ----------
         images : path or list of paths
-            Their paths, the ends of those, or folders that hold them.
+            The images' paths, the last parts of those paths, or folders that hold the images.
 
         Raises
         ------
-        EgeriaError
-            If one is not in the project. None is removed then.
+        ArgumentError
+            If an image is not in the project. None is removed then.
         """
         records = [record for path in as_paths(images) for record in find_records(self._workspace, path)]
         with self._workspace.catalog.changing():
@@ -598,17 +608,17 @@ class Project:
         Parameters
         ----------
         places : path or list of paths
-            Files, or folders to search with all that is below them.
+            Files, or folders to search. Subfolders are searched too.
 
         Returns
         -------
         list of Path
-            Where some were found. Those still lost have a `problem` in `images`.
+            The new paths of the images that were found. Images that are still lost have a `problem` in `images`.
 
         Raises
         ------
-        EgeriaError
-            If a place does not exist.
+        InputError
+            If one of the files or folders does not exist.
         """
         return relink.relink(self._workspace, as_paths(places))
 
@@ -626,21 +636,21 @@ class Project:
 
     @property
     def target(self) -> str:
-        """The class that the work is about. Unless one was set: egeria, or else the last that is not "other"."""
+        """The class that the work is about. If none was set, it is egeria, or else the last class not named "other"."""
         return self._workspace.classes.names[self._workspace.target]
 
     @property
     def has_target(self) -> bool:
-        """Whether the `target` was set, and is not just the likeliest class."""
+        """Whether the `target` was set, rather than chosen by default."""
         return "target" in self._workspace.catalog.now.settings
 
     def find_class(self, name: str) -> str:
-        """Give a class's name as it is stored. Every class argument is matched in this way.
+        """Return a class's name as it is stored. Every class argument is matched in this way.
 
         Parameters
         ----------
         name : str
-            In any case and spacing. A merged class gives the one that it was merged into.
+            The name, in which case and spacing do not matter. A merged class gives the class that it was merged into.
 
         Returns
         -------
@@ -649,14 +659,14 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If there is no such class.
         """
         classes = self._workspace.classes
         return classes.names[classes.code(name)]
 
     def add_class(self, name: str) -> None:
-        """Add a class. One that was removed comes back, with its labels.
+        """Add a class. If a class of this name was removed earlier, it is restored with its labels.
 
         Parameters
         ----------
@@ -665,7 +675,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If the name is taken or cannot be used.
         """
         self._workspace.catalog.add_class(name)
@@ -680,63 +690,67 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If fewer than two would be left, or it is the target, or an audit or a hand edit has it.
+        ArgumentError
+            If there is no such class.
+        ProjectError
+            If fewer than two classes would be left, or the class is the target, or an audit or a hand edit uses it.
         """
         remove_class(self._workspace, name)
 
     def rename_class(self, old: str, new: str) -> None:
-        """Give a class another name. Its code and its labels stay.
+        """Rename a class. Its code and its labels do not change.
 
         Parameters
         ----------
         old, new : str
-            The names.
+            The present name, and the new one.
 
         Raises
         ------
-        EgeriaError
-            If there is no class `old`, or `new` is taken.
+        ArgumentError
+            If there is no class `old`, or the name `new` is taken.
         """
         self._workspace.catalog.rename_class(old, new)
 
     def merge_classes(self, source: str, target: str) -> None:
-        """Count the labels of one class as another from now on. No code changes.
+        """Merge one class into another, so that its labels count as the other's from now on. No class code changes.
 
         Parameters
         ----------
         source : str
-            The class that falls out of use.
+            The class that will no longer be used.
         target : str
             The class that gets its labels.
 
         Raises
         ------
-        EgeriaError
-            If a class is unknown, or fewer than two would be left.
+        ArgumentError
+            If a class is unknown, or both names mean the same class.
+        ProjectError
+            If fewer than two classes would be left.
         """
         self._workspace.catalog.merge_classes(source, target)
 
     # Labelling
 
     def tile_at(self, image: PathLike, x: float, y: float) -> Tile:
-        """Give the tile that holds a pixel.
+        """Return the tile that holds a pixel.
 
         Parameters
         ----------
         image : path
-            One of the project's images, by its path or the end of that.
+            One of the project's images, given by its path or by the last part of its path.
         x, y : float
             The column and the row, counted from the top left of the image as displayed.
 
         Returns
         -------
         Tile
-            At the present tile size.
+            The tile, at the present tile size.
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If the image is not in the project, or the pixel lies outside it.
         """
         record = find_record(self._workspace, image)
@@ -748,7 +762,7 @@ class Project:
         return Tile(record.image.path, self._workspace.tile_window(record, int(x), int(y)))
 
     def tile_at_lonlat(self, lon: float, lat: float, survey: str | None = None) -> Tile:
-        """Give the tile at a place on Earth.
+        """Return the tile at a longitude and latitude.
 
         Parameters
         ----------
@@ -760,12 +774,12 @@ class Project:
         Returns
         -------
         Tile
-            Of the first image that surveyed the place.
+            The tile in the first image that has surveyed the place.
 
         Raises
         ------
-        EgeriaError
-            If none did.
+        ArgumentError
+            If no image of the survey has surveyed the place.
         """
         name = self._workspace.survey(survey)
         (place,) = Locator(self._workspace, name).on_map([lon], [lat], LONLAT)
@@ -781,29 +795,30 @@ class Project:
         strategy: str | Callable[..., Any] | None = None,
         like: Tile | None = None,
     ) -> list[Tile]:
-        """Learn from new labels, then choose the tiles that would teach most.
+        """Learn from any new labels, then choose the tiles whose labels would help the model most.
 
-        If the tile size is "auto" and the answers call for finer tiles, it changes to those first, with a warning.
+        If the tile size is "auto" and the labels show a need for smaller tiles, the tile size is changed first, with a
+        warning.
 
         Parameters
         ----------
         n : int, default=10
-            How many.
+            The number of tiles to choose.
         survey : str, optional
             By default the newest.
         strategy : str or callable, optional
-            One of ours by name, or any modAL strategy by name or as a function; by default the project's.
+            A built-in strategy by name, or any modAL strategy by name or as a function; by default the project's.
         like : Tile, optional
             Choose the tiles most like this one instead.
 
         Returns
         -------
         list of Tile
-            Unanswered tiles; fewer than `n` when they run out.
+            Tiles that have no answer yet; fewer than `n` if not enough are left.
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If the survey or the strategy is unknown.
 
         Examples
@@ -825,7 +840,7 @@ class Project:
         return [workspace.tile(place) for place in chosen]
 
     def label(self, tile: Tile, name: str, *, pointed: bool = False, also: str | None = None) -> None:
-        """Give a tile its class, in place of any that it had.
+        """Label a tile with a class. This replaces any earlier label of the tile.
 
         Parameters
         ----------
@@ -834,14 +849,15 @@ class Project:
         name : str
             The class that covers most of it.
         pointed : bool, default=False
-            The tile was sought out as a clear example, so it trains even if other labels contradict it.
+            True if you sought the tile out as a clear example. It is then used for training even if other labels
+            contradict it.
         also : str, optional
-            For a mixed tile: a second class that covers clearly some of it, a fifth or more.
+            For a mixed tile: a second class that covers a fifth of it or more.
 
         Raises
         ------
-        EgeriaError
-            If the class or the tile is not the project's.
+        ArgumentError
+            If the class or the tile does not belong to the project.
 
         Examples
         --------
@@ -854,9 +870,10 @@ class Project:
         self._workspace.log.record([(place_of(self._workspace, tile), answer)], SOURCE)
 
     def label_stroke(self, tiles: Iterable[Tile], name: str) -> int:
-        """Give many tiles one class, as the screen's brush does, and as one step for `undo`.
+        """Label many tiles with one class, as the screen's brush does. `undo` treats this as one step.
 
-        A few of them train, so that they do not swamp the single answers. A tile with a single answer keeps it.
+        Only a few of these labels are used for training, so that they do not outweigh the labels that were given one at
+        a time. A tile that already has such a single answer keeps it.
 
         Parameters
         ----------
@@ -868,12 +885,12 @@ class Project:
         Returns
         -------
         int
-            How many were labelled.
+            The number of tiles that were labelled.
 
         Raises
         ------
-        EgeriaError
-            If the class or a tile is not the project's.
+        ArgumentError
+            If the class or a tile does not belong to the project.
         """
         workspace = self._workspace
         places = [place_of(workspace, tile) for tile in tiles]
@@ -881,7 +898,7 @@ class Project:
 
     @property
     def labeller(self) -> str | None:
-        """The name that new labels and audit answers carry. Unless it is set: EGERIA_LABELLER, or the login name."""
+        """The name that is stored with new labels and audit answers. By default EGERIA_LABELLER, or the login name."""
         return self._workspace.log.labeller
 
     @labeller.setter
@@ -889,12 +906,14 @@ class Project:
         self._workspace.name_labeller(name)
 
     def merge(self, folder: PathLike) -> Merged:
-        """Take in the labels, audits and hand edits of a copy of this project: all or none, and nothing twice.
+        """Add the labels, audits and hand edits from a copy of this project.
+
+        Either everything is added or nothing is. What this project already has is not added again.
 
         Parameters
         ----------
         folder : path
-            The other project. It is not changed, and its settings are not taken.
+            The other project. It is not changed, and its settings are not copied.
 
         Returns
         -------
@@ -903,8 +922,10 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If it is no project, or has work on an image that this one lacks.
+        ProjectError
+            If the folder is not a project.
+        InputError
+            If the other project has work on an image that this one does not have.
 
         Examples
         --------
@@ -917,7 +938,7 @@ class Project:
         return merge_projects(self._workspace, Path(folder))
 
     def skip(self, tile: Tile) -> None:
-        """Answer "can't tell". Tiles that look like it are asked less often, and a label that it has stays.
+        """Answer "can't tell" for a tile. Similar tiles are then asked about less often. Any label of the tile stays.
 
         Parameters
         ----------
@@ -926,18 +947,18 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If the tile is not the project's.
+        ArgumentError
+            If the tile does not belong to the project.
         """
         self._workspace.log.record([(place_of(self._workspace, tile), SKIPPED)], SOURCE)
 
     def undo(self) -> list[Tile]:
-        """Take back the latest label, skip, stroke or import that still stands.
+        """Undo the latest label, skip, stroke or import that has not been undone yet.
 
         Returns
         -------
         list of Tile
-            Its tiles; none if there is nothing to undo.
+            The tiles of that step. The list is empty if there is nothing to undo.
         """
         return [self._workspace.tile(place) for place in self._workspace.log.undo()]
 
@@ -947,17 +968,17 @@ class Project:
         return [as_label(self._workspace, answer) for answer in self._store.labels.labels]
 
     def review(self, n: int = 40) -> list[Label]:
-        """Find the labels most likely to be wrong. Labelling one again confirms or corrects it.
+        """Find the labels that are most likely to be wrong. Label such a tile again to confirm or correct its label.
 
         Parameters
         ----------
         n : int, default=40
-            The most to return.
+            The most labels to return.
 
         Returns
         -------
         list of Label
-            Those on which people disagree first, then the likeliest slips. Confirmed labels are left out.
+            First the labels on which people disagree, then the likeliest mistakes. Confirmed labels are left out.
 
         Examples
         --------
@@ -968,12 +989,12 @@ class Project:
             return [as_label(self._workspace, answer) for answer in doubtful(self._store, n)]
 
     def status(self, survey: str | None = None) -> Status:
-        """Count the labels, and say whether it is time to stop.
+        """Count the labels, and say whether it is time to stop labelling.
 
         Parameters
         ----------
         survey : str, optional
-            The survey that the verdict is about; by default the newest.
+            The survey that the advice is about; by default the newest.
 
         Returns
         -------
@@ -982,7 +1003,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If there is no such survey.
         """
         with one_thread():
@@ -993,7 +1014,7 @@ class Project:
         )
 
     def next_step(self, survey: str | None = None) -> list[str]:
-        """Name the one command that takes a survey further: label, map, audit, report, then the next flight.
+        """Return the command to run next for a survey. The order is: label, map, audit, report, add the next flight.
 
         Parameters
         ----------
@@ -1003,18 +1024,20 @@ class Project:
         Returns
         -------
         list of str
-            The arguments to give `egeria`. Words in capitals stand for what only you know.
+            The arguments to give `egeria`. Words in capitals are placeholders for you to fill in.
 
         Raises
         ------
-        EgeriaError
+        ArgumentError
             If there is no such survey.
         """
         with one_thread():
             return next_step.next_step(self._store, survey)
 
     def import_labels(self, path: PathLike, **options: Any) -> "Imported":
-        """Add labels from a file: all or none, nothing twice, and as one step for `undo`.
+        """Add labels from a file. `undo` treats this as one step.
+
+        If an error is raised, no label is added. Labels that the project already has are not added again.
 
         Parameters
         ----------
@@ -1031,7 +1054,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        InputError
             If the file cannot be read, is ambiguous, has unknown classes, or marks no tile.
 
         Examples
@@ -1053,12 +1076,14 @@ class Project:
         Parameters
         ----------
         path : path
-            Ends in .csv, .gpkg or .geojson. A file that exists is replaced.
+            Ends in .csv, .gpkg or .geojson. If the file exists, it is replaced.
 
         Raises
         ------
-        EgeriaError
-            If the suffix is unknown, or the file cannot be written.
+        ArgumentError
+            If the file's suffix is unknown.
+        OutputError
+            If the file cannot be written.
         """
         export_labels(self._workspace, Path(path))
 
@@ -1068,18 +1093,18 @@ class Project:
         Parameters
         ----------
         folder : path
-            Holds a mask named after each image.
+            A folder that holds a mask for each image, named after the image.
         values : str, default="codes"
-            What the values mean, as "0=water,255=egeria"; "codes" for those of `class_codes`.
+            What the masks' values mean, as in "0=water,255=egeria". "codes" means that they are `class_codes`.
 
         Returns
         -------
         dict of Path to ndarray
-            For each image, the `class_codes` that maps have too, and 255 where the mask says nothing.
+            For each image, an array of `class_codes`, as in maps. It has 255 where the mask gives no class.
 
         Raises
         ------
-        EgeriaError
+        InputError
             If a mask is missing, does not fit its image, or has values that are not listed.
         """
         from egeria_al.store.masks import read_masks  # loads SciPy
@@ -1090,28 +1115,28 @@ class Project:
 
     @property
     def can_train(self) -> bool:
-        """Whether two classes have labels, or the project was started from a model."""
+        """Whether a model can be trained: two classes have labels, or the project was started from a model."""
         return Surveys(self._store).can_train
 
     @property
     def standings(self) -> dict[str, Standing]:
-        """How far each survey's map rests on labels of its own; none until `can_train`."""
+        """How well each survey's map is supported by its own labels. Empty until `can_train` is true."""
         return Surveys(self._store).standings
 
     @property
     def model_path(self) -> Path:
-        """Where `train` stores the model."""
+        """The file in which `train` stores the model."""
         return self.folder / MODEL
 
     def training_data(self) -> tuple[Array, list[str]]:
-        """Give the labelled tiles as scikit-learn takes them.
+        """Return the features and classes of the labelled tiles, in the form that scikit-learn takes.
 
         Returns
         -------
         X : ndarray of shape (n_labels, n_features)
             Each tile's features, oldest label first.
         y : list of str
-            Its class.
+            Each tile's class.
         """
         examples = self._store.training_set().labelled
         return examples.X, [self._workspace.classes.names[code] for code in examples.y]
@@ -1119,25 +1144,27 @@ class Project:
     def train(
         self, *, labels: Iterable[Label] | None = None, pruner: str | None = None, trees: int | None = None
     ) -> Model:
-        """Grow and prune a bag of trees for each survey. The model is stored, unless an argument makes it a trial.
+        """Train a model: grow and prune a bag of trees for each survey.
+
+        The model is stored in the project only if no argument is given. With an argument, it is just returned.
 
         Parameters
         ----------
         labels : list of Label, optional
-            Train on these in place of the project's.
+            Train on these labels instead of the project's.
         pruner : str, optional
-            In place of the project's.
+            Use this pruner instead of the project's.
         trees : int, optional
-            In place of the project's budget.
+            Use this limit on the number of trees instead of the project's.
 
         Returns
         -------
         Model
-            The same for the same labels and settings.
+            The same labels and settings always give the same model.
 
         Raises
         ------
-        EgeriaError
+        ProjectError
             If fewer than two classes have labels.
 
         Examples
@@ -1156,17 +1183,17 @@ class Project:
         return model
 
     def current_model(self) -> Model:
-        """Give the stored model, trained anew first only if labels or settings have changed since.
+        """Return the stored model. If labels or settings have changed since it was trained, train it again first.
 
         Returns
         -------
         Model
-            The one that `audit`, `change`, reports and `egeria classify` use.
+            The model that `audit`, `change`, reports and `egeria classify` use.
 
         Raises
         ------
-        EgeriaError
-            If it has to be trained, and fewer than two classes have labels.
+        ProjectError
+            If the model has to be trained, and fewer than two classes have labels.
         """
         return train.current_model(self._store)
 
@@ -1189,14 +1216,15 @@ class Project:
         scheduler: str | None = None,
         progress: ProgressCallback = no_progress,
     ) -> MapResult:
-        """Write one map of a survey, within the area of interest and with its hand edits.
+        """Write one map of a whole survey, within the area of interest and with its hand edits.
 
-        If it is stopped, the same call goes on from the images, and the parts of images, that were finished.
+        If the call is interrupted, the same call resumes it. Images and parts of images that were finished are not
+        mapped again.
 
         Parameters
         ----------
         folder : path
-            It gets SURVEY.tif, a cloud-optimised GeoTIFF, and the files below.
+            The folder for SURVEY.tif, which is a cloud-optimised GeoTIFF, and for the other files named below.
         survey : str, optional
             By default the newest.
         patches : str or list of str, optional
@@ -1206,15 +1234,15 @@ class Project:
         min_patch : float, default=0
             The smallest patch kept, in square metres.
         simplify : float, default=0
-            How many metres an outline may stray from its pixels.
+            The most metres by which a simplified outline may differ from the pixels' outline.
         buffer : float, default=0
             How many metres each outline is widened by. A patch's hectares stay those of its pixels.
         cover : float, optional
-            Also write SURVEY-cover.tif: the target's percent cover in cells of so many metres.
+            Also write SURVEY-cover.tif: the target's percent cover in cells that are this many metres wide.
         model : Model, optional
-            Map with this one in place of the project's own.
+            Map with this model instead of the project's own.
         overwrite : bool, default=False
-            Replace files that are not of this very map.
+            Replace files that were not made from the same map with the same options.
         jobs : int, optional
             The cores to use; by default all.
         scheduler : str, optional
@@ -1229,8 +1257,12 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If an image is not georeferenced, there is no model, or a file is in the way.
+        InputError
+            If an image is not georeferenced.
+        ProjectError
+            If there is no model, and too few labels to train one.
+        OutputExistsError
+            If a file is in the way of an output.
 
         Examples
         --------
@@ -1242,8 +1274,8 @@ class Project:
         request = MapRequest(
             survey=workspace.survey(survey),
             folder=Path(folder),
-            formats=tuple(dict.fromkeys(name.lower().lstrip(".") for name in _listed(patches))),
-            codes=tuple(dict.fromkeys(map(workspace.classes.code, _listed(patch_classes)))) or (workspace.target,),
+            formats=tuple(dict.fromkeys(name.lower().lstrip(".") for name in _as_names(patches))),
+            codes=tuple(dict.fromkeys(map(workspace.classes.code, _as_names(patch_classes)))) or (workspace.target,),
             smallest=float(min_patch),
             simplify=float(simplify),
             buffer=float(buffer),
@@ -1264,17 +1296,19 @@ class Project:
         folder : path
             The folder for the maps.
         **options
-            Those of `Model.classify_all`.
+            The keyword arguments of `Model.classify_all`.
 
         Returns
         -------
         BatchResult
-            Each image's figures or error, and the totals. Hand edits are not in them: those are on a survey's `map`.
+            Each image's figures or error, and the totals. They include the hand edits on the project's own images.
 
         Raises
         ------
+        ProjectError
+            If there is no model, and too few labels to train one.
         EgeriaError
-            If there is no model, or as `Model.classify_all` does.
+            As for `Model.classify_all`.
         """
         workspace = self._workspace
         colours = workspace.colours if "colours" in workspace.catalog.now.settings else None
@@ -1297,17 +1331,18 @@ class Project:
         crs: str | None = None,
         as_labels: bool = False,
     ) -> list[Edit]:
-        """Make polygons final on a survey's map, whatever is learned later: all or none, and nothing twice.
+        """Add hand edits from a file: polygons whose class is final on a survey's map, whatever the model learns later.
+
+        If an error is raised, no edit is added. Edits that the project already has are not duplicated.
 
         Parameters
         ----------
         path : path
-            A vector file or a table, in any format of the manual.
-            Each polygon has a class, or "not surveyed".
+            A vector file or a table, in any format that the manual lists. Each polygon has a class, or "not surveyed".
         survey : str, optional
             By default the newest.
         name : str, optional
-            The class of them all, in place of a field.
+            One class for all the polygons, instead of a field that holds the class.
         field : str, optional
             The field that holds the class, if that is not clear.
         layer : str, optional
@@ -1315,7 +1350,7 @@ class Project:
         crs : str, optional
             The coordinate system, in place of the file's own.
         as_labels : bool, default=False
-            Also learn from them, as `import_labels` would.
+            Also make labels from the polygons, as `import_labels` would.
 
         Returns
         -------
@@ -1324,7 +1359,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        InputError
             If the file holds anything but polygons, names an unknown class, or misses the survey.
 
         Examples
@@ -1343,7 +1378,7 @@ class Project:
         return [edits.as_edit(workspace, edit) for edit in workspace.edits.numbered(numbers)]
 
     def edit_tiles(self, tiles: Iterable[Tile], name: str | None) -> Edit:
-        """Make some tiles of one survey final on its map, as the screen's brush can.
+        """Make a hand edit that fixes the class of some tiles on one survey's map, as the screen's brush can.
 
         Parameters
         ----------
@@ -1355,12 +1390,14 @@ class Project:
         Returns
         -------
         Edit
-            One for them all.
+            One edit that covers all the tiles.
 
         Raises
         ------
-        EgeriaError
-            If the class or a tile is not the project's, or the tiles are not of one georeferenced survey.
+        ArgumentError
+            If the class or a tile does not belong to the project, or the tiles are not all in one survey.
+        InputError
+            If a tile's image is not georeferenced.
         """
         workspace = self._workspace
         places = [place_of(workspace, tile) for tile in tiles]
@@ -1368,17 +1405,17 @@ class Project:
         return edits.as_edit(workspace, workspace.edits.numbered([number])[0])
 
     def remove_edits(self, numbers: Iterable[int]) -> None:
-        """Take hand edits off the map. Labels that were made from them stay.
+        """Remove hand edits from the map. Labels that were made from them are kept.
 
         Parameters
         ----------
         numbers : list of int
-            Their numbers.
+            The numbers of the edits, as in `edits`.
 
         Raises
         ------
-        EgeriaError
-            If one does not exist. None is removed then.
+        ArgumentError
+            If an edit does not exist. None is removed then.
         """
         edits.remove_edits(self._workspace, [int(number) for number in numbers])
 
@@ -1390,24 +1427,24 @@ class Project:
         return [summarise(self._workspace, audit) for audit in self._workspace.audits.audits()]
 
     def find_audit(self, number: int, survey: str | None = None) -> Audit:
-        """Give an audit by its number.
+        """Return the audit that has this number.
 
         Parameters
         ----------
         number : int
             As in `audits`.
         survey : str, optional
-            The survey that it must be of.
+            If given, the audit must belong to this survey.
 
         Returns
         -------
         Audit
-            With its present counts.
+            The audit, with its present counts.
 
         Raises
         ------
-        EgeriaError
-            If there is no such audit, or it is of another survey.
+        ArgumentError
+            If there is no such audit, or it belongs to another survey.
         """
         _, audit = named_audit(self._workspace, survey, number, may_be_of_change=True)
         assert audit is not None
@@ -1425,39 +1462,42 @@ class Project:
         audit: int | None = None,
         progress: ProgressCallback = no_progress,
     ) -> list[Point]:
-        """Draw a stratified random sample of a survey's map, with points of its own for every zone.
+        """Draw a stratified random sample of points from a survey's map. Every zone gets points of its own.
 
-        The same call resumes the audit, and a larger `n` extends it. A new one begins with `new`, with other
-        `zones` or another `model`, or when the last one is finished and the map has changed since.
+        The same call resumes the audit, and a larger `n` extends it. A new audit begins if `new` is true, if `zones` or
+        `model` differ, or if the last audit is finished and the map has changed since.
 
         Parameters
         ----------
         n : int, default=200
-            The points in all.
+            The total number of points.
         seed : int, default=0
             The same seed gives the same points.
         survey : str, optional
             By default the newest.
         zones : path or Zones, optional
-            Sample only inside these polygons. Without them the project's own get points, and so does the rest.
+            Sample only inside these polygons. By default the project's own zones get points, and so does the ground
+            outside them.
         model : Model, optional
             Sample this model's map in place of the project's own.
         new : bool, default=False
-            Start afresh. Earlier audits are kept.
+            Start a new audit. Earlier audits are kept.
         audit : int, optional
-            Go on with this earlier audit, with its own zones and model.
+            Continue the earlier audit that has this number, with its own zones and model.
         progress : callable, optional
             Called as `progress(done, total)` while the survey is mapped.
 
         Returns
         -------
         list of Point
-            Those that still need an `answer`, in random order.
+            The points that still need an `answer`, in random order.
 
         Raises
         ------
-        EgeriaError
-            If there is no model to map with, or the zones miss the imagery.
+        ProjectError
+            If there is no model to map with.
+        NoGroundError
+            If the zones miss the imagery.
 
         Examples
         --------
@@ -1486,26 +1526,29 @@ class Project:
     ) -> list[PointPair]:
         """Draw a stratified random sample of the ground that two surveys share, to be answered on both dates.
 
-        It resumes, extends and starts anew as `audit` does. `change` gives its figures.
+        An audit of change is resumed, extended and restarted in the same way as with `audit`. Call `change` for its
+        figures.
 
         Parameters
         ----------
         before, after : str
-            The surveys.
+            The earlier and the later survey.
         n : int, default=100
-            The places in all. Each takes two answers.
+            The total number of places. Each place needs two answers.
         seed, zones, model, new, audit, progress
             As for `audit`.
 
         Returns
         -------
         list of PointPair
-            Those that still lack an `answer` on either date, in random order.
+            The pairs that still need an `answer` on one date or both, in random order.
 
         Raises
         ------
-        EgeriaError
-            If an image is not georeferenced, the surveys share no ground, or there is no model to map with.
+        NoGroundError
+            If an image is not georeferenced, or the surveys share no ground.
+        ProjectError
+            If there is no model to map with.
 
         Examples
         --------
@@ -1535,15 +1578,17 @@ class Project:
         audit: int | None = None,
         progress: ProgressCallback = no_progress,
     ) -> AuditPlan:
-        """Say how wide the target's intervals should be with so many points, or how many a width takes. None is drawn.
+        """Predict the width of the target's intervals for a number of points, or the points needed for a width.
+
+        No points are drawn.
 
         Parameters
         ----------
         n : int, optional
-            The points in all. By default those of the audit that would go on; for a new one 200 (100 of change), or
-            50 for each zone if that is more.
+            The total number of points. By default, the number in the audit that would be resumed. For a new audit the
+            default is 200 (100 for an audit of change), or 50 for each zone if that is more.
         width : float, optional
-            In place of `n`: the widest interval wanted in any zone, end to end, as a part of the zone.
+            Instead of `n`: the widest interval wanted in any zone, from end to end, as a fraction of the zone's area.
         survey : str, optional
             By default the newest.
         before : str, optional
@@ -1558,8 +1603,10 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            As `audit` does, or if the width is out of reach.
+        ArgumentError
+            If the width would take too many points.
+        ProjectError
+            As for `audit`.
 
         Examples
         --------
@@ -1581,6 +1628,7 @@ class Project:
         audit: int | None,
         progress: ProgressCallback,
     ) -> AuditRequest:
+        """Resolve the arguments that the audit calls share. Raise `ArgumentError` if they conflict with `audit`."""
         name, earlier = named_audit(self._workspace, survey, audit, may_be_of_change=before is not None)
         before = None if before is None else self._workspace.survey(before)
         if earlier and (new or zones is not None or model is not None):
@@ -1590,7 +1638,7 @@ class Project:
         return AuditRequest(name, before, as_zones(zones), model, new, progress, earlier)
 
     def answer(self, point: Point, name: str | None) -> None:
-        """Say what is at an audit point. Answers never train the model.
+        """Record the true class at an audit point. Answers are never used to train the model.
 
         Parameters
         ----------
@@ -1601,14 +1649,14 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If the class or the point is not the project's.
+        ArgumentError
+            If the class or the point does not belong to the project.
         """
         self._workspace.audits.image_of(point)
         self._workspace.audits.answer([(point.id, None if name is None else self._workspace.classes.code(name))])
 
     def export_points(self, points: Iterable[Point], path: PathLike) -> None:
-        """Write audit points with an empty `answer` column, for a check away from the screen.
+        """Write audit points to a file with an empty `answer` column, so that they can be checked away from the screen.
 
         Parameters
         ----------
@@ -1616,17 +1664,19 @@ class Project:
             From `audit` or `audit_change`.
         path : path
             Ends in .csv, .gpkg or .geojson; or in .gpx or .kml, for waypoints named by number.
-            A file that exists is replaced.
+            If the file exists, it is replaced.
 
         Raises
         ------
-        EgeriaError
-            If a point is not the project's, the suffix is unknown, or the file cannot be written.
+        ArgumentError
+            If a point does not belong to the project, or the file's suffix is unknown.
+        OutputError
+            If the file cannot be written.
         """
         export_points(self._workspace, points, Path(path))
 
     def import_answers(self, path: PathLike, *, layer: str | None = None) -> ImportedAnswers:
-        """Store the answers in a file from `export_points`, all or none.
+        """Store the answers from a file that `export_points` wrote. If an error is raised, none is stored.
 
         Parameters
         ----------
@@ -1634,7 +1684,7 @@ class Project:
             Its `answer` column holds a class, ? for "can't tell", or nothing. A waypoint's answer follows the
             number in its name, or is its comment or description.
         layer : str, optional
-            The layer or the sheet, if there are several.
+            The layer or the worksheet, if there are several.
 
         Returns
         -------
@@ -1643,8 +1693,8 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If a point or a class is not the project's, or a point has two answers.
+        InputError
+            If a point or a class does not belong to the project, or a point has two different answers.
         """
         return import_answers(self._workspace, Path(path), layer)
 
@@ -1659,14 +1709,14 @@ class Project:
     ) -> Estimates:
         """Estimate each class's area and accuracy, with 95% intervals, from the latest answered audit.
 
-        An audit of the whole survey goes before a later one that keeps to some zones.
+        An audit of the whole survey is preferred to a later audit that covers only some zones.
 
         Parameters
         ----------
         survey : str, optional
             By default the newest.
         audit : int, optional
-            Use this audit.
+            Use the audit that has this number.
         zones : path or Zones, optional
             Use the latest audit of just these zones.
         model : Model, optional
@@ -1681,8 +1731,8 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If no such audit has 20 answers.
+        ProjectError
+            If there is no such audit with at least 20 answers.
 
         Examples
         --------
@@ -1714,23 +1764,23 @@ class Project:
         Parameters
         ----------
         before, after : str
-            The surveys.
+            The earlier and the later survey.
         zones : path or Zones, optional
-            Keep to these polygons, and give figures for each.
+            Compare only the ground inside these polygons, and give figures for each of them.
         model : Model, optional
-            Map with this in place of the project's own.
+            Map with this model instead of the project's own.
         progress : callable, optional
             Called as `progress(done, total)` while the surveys are mapped.
 
         Returns
         -------
         Change
-            Mapped figures; and audited ones, with a verdict, where an audit of change or one of each survey
-            sampled that ground.
+            The mapped figures. It also has audited figures and a verdict for ground that was sampled by an audit of
+            change, or by an audit of each survey.
 
         Raises
         ------
-        EgeriaError
+        NoGroundError
             If an image is not georeferenced, or the surveys share no ground.
 
         Examples
@@ -1759,7 +1809,9 @@ class Project:
         model: Model | None = None,
         progress: ProgressCallback = no_progress,
     ) -> FieldCheck:
-        """Compare a survey's map with rake or sonar points. Nothing is stored, and no interval is made of them.
+        """Compare a survey's map with field observations, such as rake or sonar points.
+
+        Nothing is stored, and no interval is computed from these points.
 
         Parameters
         ----------
@@ -1768,9 +1820,9 @@ class Project:
         survey : str, optional
             By default the newest.
         tolerance : float, default=3
-            How many metres a position may be off. A point agrees if its class is mapped that near.
+            The largest error of a position, in metres. A point agrees if its class is mapped within that distance.
         first_date, last_date : date or str, optional
-            Use only the points of these days and those between, as "2027-06-30".
+            Use only the points from the first date to the last, both included. Write a date as "2027-06-30".
         values : str, optional
             What the file's words mean, as "EGDE=egeria,bare=water,other=skip".
         field, layer : str, optional
@@ -1778,7 +1830,7 @@ class Project:
         crs : str, optional
             The coordinate system, if the file names none and has no columns lon and lat.
         model : Model, optional
-            Map with this in place of the project's own.
+            Map with this model instead of the project's own.
         progress : callable, optional
             Called as `progress(done, total)`.
 
@@ -1789,7 +1841,7 @@ class Project:
 
         Raises
         ------
-        EgeriaError
+        InputError
             If the file cannot be read, has unknown classes, or has no point on the map.
         """
         workspace, file = self._workspace, Path(path)
@@ -1810,7 +1862,7 @@ class Project:
         model: Model | None = None,
         progress: ProgressCallback = no_progress,
     ) -> list[SiteArea]:
-        """Follow a class's area through all the surveys, on the whole ground and in each zone.
+        """Return a class's area in every survey, for the whole ground and for each zone, as a time series.
 
         Parameters
         ----------
@@ -1826,8 +1878,10 @@ class Project:
 
         Raises
         ------
-        EgeriaError
-            If there is no such class, or no model to map with.
+        ArgumentError
+            If there is no such class.
+        ProjectError
+            If there is no model to map with.
         """
         code = self._workspace.classes.code(name or self.target)
         return course(self._store, list(self.surveys), code, as_zones(zones), model, progress)
@@ -1843,7 +1897,7 @@ class Project:
         audit: int | None = None,
         progress: ProgressCallback = no_progress,
     ) -> ReportData:
-        """Gather what a `Report` shows. Use `Report` itself, unless you are writing another kind of report.
+        """Gather the data that a `Report` shows. Use `Report` itself, unless you are writing another kind of report.
 
         Parameters
         ----------
@@ -1868,7 +1922,9 @@ class Project:
         review: int | None = None,
         points: Sequence[Point | PointPair] = (),
     ) -> Iterator["Session"]:
-        """Start a session for a screen to drive. Use `label_in_terminal`, unless you are writing another screen.
+        """Start a labelling or audit session for a user interface to control.
+
+        Use `label_in_terminal`, unless you are writing another interface.
 
         Parameters
         ----------
@@ -1897,16 +1953,22 @@ class Project:
             yield Session(workspace, learner, mode, survey=survey, strategy=strategy, first=first, review_size=size)
 
 
-def _stored(pruning: Pruning) -> dict[str, object]:
+def _pruning_settings(pruning: Pruning) -> dict[str, object]:
+    """Return the choice of pruner and the limit on trees as settings that can be stored."""
     return {"pruner": pruning.pruner, "trees": pruning.trees and int(pruning.trees)}
 
 
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
+def _as_names(names: str | Sequence[str]) -> Sequence[str]:
+    """Return a sequence of names unchanged, and a single name as a list of one."""
     return [names] if isinstance(names, str) else names
 
 
-def _with_classes_of(model: Model, classes: Sequence[str], tile_size: int | str, recipe: str) -> list[str]:
-    """The model's classes, then the others. Its trees fit only its own tiles and features."""
+def _inherit_classes(model: Model, classes: Sequence[str], tile_size: int | str, recipe: str) -> list[str]:
+    """Return the model's classes, followed by those of `classes` that it does not have.
+
+    Raises `ArgumentError` if `tile_size` or `recipe` conflicts with the model's, since its trees work only with its own
+    tiles and features.
+    """
     own = model.spec.recipe
     is_other_size = tile_pixels(tile_size, model.spec.resolution) not in (USUAL_TILE_SIZE, own.tile_size)
     if is_other_size or recipe not in (USUAL_RECIPE, own.name):
@@ -1919,12 +1981,14 @@ def _with_classes_of(model: Model, classes: Sequence[str], tile_size: int | str,
 
 
 def _checked_seed(seed: int) -> int:
+    """Return the seed as an int. Raise `ArgumentError` unless it is a whole number of 0 or more."""
     if seed < 0 or seed != int(seed):
         raise ArgumentError(f"`seed=` must be a whole number of 0 or more, not {seed}.")
     return int(seed)
 
 
 def _check_stored_strategy(name: str) -> None:
+    """Raise `ArgumentError` unless this is the name of a known strategy, which is safe to store in a project."""
     # Opening someone else's project must never import a module of their choosing.
     if not isinstance(name, str) or ":" in name:
         raise ArgumentError(
