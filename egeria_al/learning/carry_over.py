@@ -1,7 +1,8 @@
-"""Carrying what was learned on one flight over to another, by self-training.
+"""Transferring what was learned on one survey to another, by self-training.
 
-The earlier model, with the difference in light taken out, guesses the classes of the new flight's tiles. Its
-surest guesses stand in for labels until the flight has its own, and give way wherever those contradict them.
+The earlier model, corrected for the difference in light, predicts the classes of the new survey's tiles. Its most
+confident predictions serve as pseudo-labels until the survey has labels of its own. They are dropped where those labels
+contradict them.
 """
 
 from dataclasses import dataclass
@@ -19,30 +20,32 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.locate import is_inside
 from egeria_al.store.workspace import Workspace
 
-UNKNOWN = -1
-GUESSED_TILES = 20_000
-MATCHED_TILES = 5000
-SURE = 0.7  # a score
-STAND_INS = 700
-CHECKED = 30  # the labels that a flight takes before its map is trusted
-# Stand-ins grow fewer as a flight's own labels grow more, and at this many there are none.
+UNKNOWN = -1  # the class of a tile that the earlier map does not cover
+PREDICTED_TILES = 20_000  # how many tiles the teacher predicts, and how many are scored at a time
+MATCHED_TILES = 5000  # how many tiles are used to measure the difference in light
+CONFIDENT_SCORE = 0.7  # a prediction with a score above this counts as confident
+PSEUDO_LABELS = 700  # about how many pseudo-labels a survey starts with
+CHECKED = 30  # how many labels a survey needs before its map is trusted
+# The more labels a survey has, the fewer pseudo-labels it uses. With this many it uses none.
 SELF_SUFFICIENT = 200
-# A class with fewer examples than this is topped up from other flights, so that it can still be found.
+# A class with fewer examples than this gets more from other surveys, so that it can still be found.
 FEWEST_EXAMPLES = 10
-SPARES_A_CLASS = 20
+SPARES_PER_CLASS = 20
 
-# Trust in a class's stand-ins begins as if this many answers had borne it out.
-BENEFIT_OF_DOUBT = 2
-# An answer speaks for stand-ins within about this mean squared distance, in standardised features.
+# The trust in a class's pseudo-labels starts as if this many labels had confirmed them.
+PRIOR_CONFIRMATIONS = 2
+# A label affects the trust in pseudo-labels within about this mean squared distance, in standardised features.
 TRUST_REACH = 0.15
-CLASS_WEIGHT = 0.05  # what the trust in the whole class counts, beside 1 for an answer right beside a stand-in
+# The weight of the trust in the whole class. A label with the same features as the pseudo-label has a weight of 1.
+CLASS_WEIGHT = 0.05
 
-
-NO_PAIR = -1
+NO_PAIR = -1  # marks a tile that has no partner in the earlier pool
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """Training examples: features `X`, shaped (rows, columns), and class codes `y`."""
+
     X: Array
     y: Array
 
@@ -50,30 +53,33 @@ class Rows:
         return len(self.y)
 
     def where(self, chosen: Array) -> "Rows":
+        """Return the rows that a boolean mask or an array of indices selects."""
         return Rows(self.X[chosen], self.y[chosen])
 
 
 def joined(*parts: Rows) -> Rows:
+    """Concatenate several sets of examples."""
     return Rows(np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts]))
 
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
-    """Another flight's model, looking at this flight's tiles."""
+    """Another survey's model, applied to this survey's tiles. `shift` corrects for the difference in light."""
 
     model: SurveyModel
-    codes: Array  # this project's present code for each of its classes
+    codes: Array  # this project's current code for each of the model's classes
     shift: Shift | None = None
 
     def scores(self, rows: Array) -> Array:
-        """Shaped (its classes, rows)."""
+        """Score rows of features. The result is shaped (the model's classes, rows)."""
         return self.model.scorer((self.shift.to_labelled_light(rows) if self.shift else rows).T)
 
     def guesses(self, rows: Array) -> Array:
+        """Predict this project's class code for each row of features."""
         return np.asarray(self.codes[self.scores(rows).argmax(axis=0)])
 
     def examples(self) -> Rows:
-        """Those that it was trained on, as they would look in this light."""
+        """Return the training examples stored in the model, as they would look in this survey's light."""
         examples = self.model.scorer.examples
         if examples is None:
             return Rows(np.zeros((0, self.model.scorer.wide.forest.n_features), np.float32), self.codes[:0])
@@ -83,20 +89,20 @@ class Teacher:
 
 @dataclass(frozen=True, eq=False)
 class Carried:
-    """What a survey learns from besides its own labels."""
+    """The training data that a survey gets from other surveys or from a model, in addition to its own labels."""
 
-    spares: Rows  # other flights' examples, for classes that would otherwise have too few
+    spares: Rows  # other surveys' examples, for classes that would otherwise have too few
     teacher: Teacher | None = None
-    stand_ins: Rows | None = None
+    stand_ins: Rows | None = None  # the pseudo-labels
     # For each row of the survey's pool, the class that its ground had on the earlier map, or `UNKNOWN`.
     before: Array | None = None
 
     def rows(self, own: TrainingSet, pool: Pool) -> Rows:
-        """The examples to train on beside these own labels."""
+        """Return the pseudo-labels and spare examples to train on in addition to the `own` labels."""
         kept = self.spares.where(np.zeros(0, int))
         if self.teacher and self.stand_ins is not None:
             chance = self._trust(self.teacher, self.stand_ins, own, pool) ** 2 * (1 - len(own) / SELF_SUFFICIENT)
-            # The same draws every time, so that one more label changes few of them.
+            # The random numbers are the same each time, so that one more label changes the selection only a little.
             kept = self.stand_ins.where(np.random.default_rng(0).random(len(chance)) < chance)
         codes, counts = np.unique(np.concatenate([own.y, kept.y]), return_counts=True)
         plentiful = codes[counts >= (FEWEST_EXAMPLES if self.teacher else 1)]
@@ -104,13 +110,17 @@ class Carried:
 
     @staticmethod
     def _trust(teacher: Teacher, stand_ins: Rows, own: TrainingSet, pool: Pool) -> Array:
-        """For each stand-in, how often answers bore out the teacher where it said that class, nearest ones first."""
+        """Return the trust in each pseudo-label, from 0 to 1.
+
+        It is the share of the own labels that agree with the teacher, among those for which the teacher predicts the
+        pseudo-label's class. Labels that are nearer in feature space count more.
+        """
         if len(own) == 0:
             return np.ones(len(stand_ins))
         guesses = teacher.guesses(own.X)
         is_right = (guesses == own.y).astype(float)
         is_same_guess = stand_ins.y[:, None] == guesses
-        of_class = (is_same_guess @ is_right + BENEFIT_OF_DOUBT) / (is_same_guess.sum(axis=1) + BENEFIT_OF_DOUBT)
+        of_class = (is_same_guess @ is_right + PRIOR_CONFIRMATIONS) / (is_same_guess.sum(axis=1) + PRIOR_CONFIRMATIONS)
         columns = pool.recipe.near_columns
         here, answered = (pool.embedding.standardised(rows)[:, :columns] for rows in (stand_ins.X, own.X))
         nearness = np.where(is_same_guess, np.exp(-squared_distances(here, answered) / columns / TRUST_REACH), 0)
@@ -119,24 +129,29 @@ class Carried:
 
 @dataclass(frozen=True, eq=False)
 class EarlierMap:
-    """What a flight's tiles were, for another flight over the same ground."""
+    """The mapped class of each tile in a survey's pool, for use by another survey of the same ground."""
 
-    tiles: Pool  # without context
-    classes: Array  # as places in its model's classes
+    tiles: Pool  # without the context features
+    classes: Array  # indices into the model's classes
     is_sure: Array
 
     @classmethod
     def of(cls, pool: Pool, model: SurveyModel) -> "EarlierMap":
-        starts = range(0, len(pool), GUESSED_TILES)
-        scores = np.hstack([model.scorer(pool.features[:, start : start + GUESSED_TILES]) for start in starts])
-        return cls(pool.without_context(), scores.argmax(axis=0), scores.max(axis=0) > SURE)
+        """Classify every tile of a pool with the survey's model."""
+        starts = range(0, len(pool), PREDICTED_TILES)
+        scores = np.hstack([model.scorer(pool.features[:, start : start + PREDICTED_TILES]) for start in starts])
+        return cls(pool.without_context(), scores.argmax(axis=0), scores.max(axis=0) > CONFIDENT_SCORE)
 
 
 def carry_over(
     teacher: Teacher, pool: Pool, others: Rows, earlier: tuple[EarlierMap, Array] | None, seed: int
 ) -> Carried:
-    """`others` are labels of classes that the teacher lacks. `earlier` comes with `pair_tiles` into its tiles."""
-    before = np.full(len(pool), UNKNOWN)  # as places in the teacher's classes
+    """Match the teacher to a survey's light, and choose pseudo-labels and spare examples for that survey.
+
+    `others` are labels of classes that the teacher lacks. `earlier` holds the map of the teacher's survey, and the
+    result of `pair_tiles` for that map's tiles.
+    """
+    before = np.full(len(pool), UNKNOWN)  # indices into the teacher's classes
     was_sure = np.zeros(len(pool), bool)
     shift = None
     if earlier:
@@ -154,40 +169,41 @@ def carry_over(
         shift = shift_from_image(mixture, pool.features[:, pool.sample(MATCHED_TILES)].T)
     teacher = Teacher(teacher.model, teacher.codes, shift)
 
-    rows = pool.sample(GUESSED_TILES)
+    rows = pool.sample(PREDICTED_TILES)
     X = pool.features[:, rows].T
     scores = teacher.scores(X)
     guesses = scores.argmax(axis=0)
-    # The same ground vouches for a guess that is less than sure.
-    is_sure = (scores.max(axis=0) > SURE) | (was_sure[rows] & (before[rows] == guesses))
+    # A less confident prediction also counts if the earlier map confidently gave that ground the same class.
+    is_sure = (scores.max(axis=0) > CONFIDENT_SCORE) | (was_sure[rows] & (before[rows] == guesses))
     candidates = Rows(X, teacher.codes[guesses].astype(np.int64)).where(is_sure)
     return Carried(
         spares=spares(joined(teacher.examples(), others)),
         teacher=teacher,
-        stand_ins=candidates.where(of_every_class(candidates.y, STAND_INS, seed)[0]),
+        stand_ins=candidates.where(of_every_class(candidates.y, PSEUDO_LABELS, seed)[0]),
         before=np.where(before == UNKNOWN, UNKNOWN, teacher.codes[before]) if was_sure.any() else None,
     )
 
 
 def spares(examples: Rows) -> Rows:
-    """A few of each class, evenly through their order."""
-    chosen = [subsample(np.flatnonzero(examples.y == code), SPARES_A_CLASS) for code in np.unique(examples.y)]
+    """Return up to `SPARES_PER_CLASS` examples of each class, evenly spaced through the rows."""
+    chosen = [subsample(np.flatnonzero(examples.y == code), SPARES_PER_CLASS) for code in np.unique(examples.y)]
     return examples.where(np.concatenate([np.zeros(0, int), *chosen]))
 
 
 def may_overlap(workspace: Workspace, survey: str, other: str) -> bool:
+    """Tell whether any image of one survey is near enough to an image of another to overlap it."""
     others = _footprints(workspace.records(other))
-    return any(others.near(_sphere(record)) for record in workspace.records(survey))
+    return any(others.near(_enclosing_sphere(record)) for record in workspace.records(survey))
 
 
 def pair_tiles(workspace: Workspace, pool: Pool, earlier: Pool) -> Array:
-    """For each tile of a pool, the row of the earlier pool's tile under its centre, or `NO_PAIR`.
+    """Find, for each tile of a pool, the row of the earlier pool's tile under its centre, or `NO_PAIR`.
 
-    The pools of large surveys are samples, so only some tiles are in both. They are a random sample too.
+    The pools of large surveys are samples, so only some tiles are in both. The paired tiles are a random sample too.
     """
     pairs = np.full(len(pool), NO_PAIR)
-    olds = [workspace.record(image) for image in np.unique(earlier.image).tolist()]
-    footprints = _footprints(olds)
+    old_records = [workspace.record(image) for image in np.unique(earlier.image).tolist()]
+    footprints = _footprints(old_records)
     by_image = np.argsort(pool.image, kind="stable")
     images, starts = np.unique(pool.image[by_image], return_index=True)
     for image, rows in zip(images.tolist(), np.split(by_image, starts[1:]), strict=True):
@@ -195,20 +211,22 @@ def pair_tiles(workspace: Workspace, pool: Pool, earlier: Pool) -> Array:
         grid = record.image.georeference
         size = workspace.tiling(record).size
         east, north = grid.to_map((pool.col[rows] + 0.5) * size, (pool.row[rows] + 0.5) * size)
-        for old in (olds[i] for i in footprints.near(_sphere(record))):
+        for old in (old_records[i] for i in footprints.near(_enclosing_sphere(record))):
             x, y = old.image.georeference.to_pixels(east, north, grid.crs)
-            is_open = is_inside(old, x, y) & (pairs[rows] == NO_PAIR) & ~pool.is_extra[rows]
-            old_cols, old_rows = (side[is_open].astype(np.int64) // workspace.tiling(old).size for side in (x, y))
+            is_unpaired = is_inside(old, x, y) & (pairs[rows] == NO_PAIR) & ~pool.is_extra[rows]
+            old_cols, old_rows = (side[is_unpaired].astype(np.int64) // workspace.tiling(old).size for side in (x, y))
             found = earlier.rows_of(tile_key(old.id, old_cols, old_rows))
-            pairs[rows[is_open]] = np.where(
+            pairs[rows[is_unpaired]] = np.where(
                 (found >= 0) & earlier.is_mostly_valid[found] & ~earlier.is_extra[found], found, NO_PAIR
             )
     return pairs
 
 
 def _footprints(records: list[ImageRecord]) -> Footprints:
+    """Index the images' footprints, to search them by position."""
     return Footprints((record.image.georeference, record.image.bounds) for record in records)
 
 
-def _sphere(record: ImageRecord) -> Array:
+def _enclosing_sphere(record: ImageRecord) -> Array:
+    """Return a sphere that encloses the image's ground."""
     return record.image.georeference.enclosing_sphere(record.image.bounds)

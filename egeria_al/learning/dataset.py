@@ -1,4 +1,4 @@
-"""A project's tiles as rows of features: the answered ones, and a pool of each survey's others."""
+"""Providing a project's tiles as rows of features: the answered tiles, and a pool of tiles for each survey."""
 
 import ctypes
 import sys
@@ -23,38 +23,41 @@ from egeria_al.store.workspace import TileIndex, Workspace
 
 Kept = TypeVar("Kept")
 
-SKIP = -1
-NEARBY_TILES = 48  # tiles within a square of this side are described in one go
+SKIP = -1  # the class code of a tile that was answered with "can't tell"
+NEARBY_TILES = 48  # the features of tiles within a square of this side are read together
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """One row for each answered tile, oldest first."""
+    """The features and classes of answered tiles: one row for each tile, oldest answer first."""
 
     answers: list[TileAnswer]
     keys: Array  # each tile's `tile_key`
     X: Array
     colours: Array  # (planes, tiles, cells)
     y: Array  # class codes, or SKIP
-    is_sure: Array  # pointed at, or confirmed
+    is_sure: Array  # true for labels that the user pointed at or confirmed
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def images(self) -> Array:
+        """The id of each tile's image."""
         return np.array([answer.image for answer in self.answers], np.int64)
 
     @property
     def also(self) -> Array:
-        """Each tile's second class, or `SKIP`."""
+        """The code of each tile's second class, or `SKIP` if it has none."""
         return np.array([SKIP if answer.also is None else answer.also for answer in self.answers], np.int64)
 
     @property
     def labelled(self) -> "TrainingSet":
+        """The same set without the skipped tiles."""
         return self.subset(self.y != SKIP)
 
     def subset(self, rows: Array) -> "TrainingSet":
+        """Return the rows that a boolean mask or an array of indices selects."""
         answers = [self.answers[row] for row in np.arange(len(self))[rows]]
         return TrainingSet(
             answers, self.keys[rows], self.X[rows], self.colours[:, rows], self.y[rows], self.is_sure[rows]
@@ -62,12 +65,15 @@ class TrainingSet:
 
     @property
     def listed(self) -> Array:
-        """A row for each answer, with all that training depends on."""
+        """A table of all that training depends on.
+
+        Each answer has a row: tile key, class, second class and `is_sure`.
+        """
         return np.column_stack([self.keys, self.y, self.also, self.is_sure])
 
 
 class FeatureStore:
-    """Keeps tiles' features between calls, until the images or the recipe change. Safe between threads."""
+    """A thread-safe cache of tiles' features, which lasts until the images or the recipe change."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -82,15 +88,16 @@ class FeatureStore:
 
     @property
     def labels(self) -> LabelSet:
+        """The project's current labels."""
         return self._resolver.current
 
     def pool(self, survey: str) -> Pool:
-        """It depends on no other survey's images."""
+        """Return a survey's pool, and draw it if it is not in memory. It does not depend on other surveys' images."""
         with self._lock:
             self._refresh()
             pool = self._pools.pop(survey, None)
             if pool is None:
-                self._pools = {}  # one at a time, since a large survey's takes 100 MB
+                self._pools = {}  # only one pool is kept, since that of a large survey takes 100 MB
                 records = [record for record in self.workspace.records(survey) if record.id in self._caches]
                 images = [(record, self._caches[record.id]) for record in records]
                 pool = Pool.draw(images, self.workspace.spec.recipe, self.workspace.seed, self.workspace.area)
@@ -103,13 +110,13 @@ class FeatureStore:
             return pool
 
     def cache(self, image: int) -> FeatureCache:
-        """An image's tiles, with those of the rest of its survey around them."""
+        """Return an image's feature cache, joined to the neighbouring images of its survey."""
         with self._lock:
             self._refresh()
             return self._caches[image]
 
     def release(self) -> None:
-        """Free the pools and all that was learned from them, before work that needs the memory."""
+        """Free the pools and everything learned from them, before work that needs the memory."""
         with self._lock:
             self._pools = {}
             self._memo.clear()
@@ -119,13 +126,13 @@ class FeatureStore:
         return_freed_memory()
 
     def kept(self, slot: Hashable, basis: object, make: Callable[[], Kept]) -> Kept:
-        """What `make` gave for this slot, for as long as its basis stays the same."""
+        """Return the result cached under the key `slot`. Call `make` if there is none, or if `basis` has changed."""
         with self._lock:
             self._refresh()
         return self._memo.get(slot, make, basis)
 
     def training_set(self, trainable: dict[TileIndex, TileAnswer] | None = None) -> TrainingSet:
-        """Of all the project's labels and skips, or of the given ones."""
+        """Build a training set from the given answers, by default all the labels and skips that can train."""
         trainable = self.labels.trainable if trainable is None else trainable
         answers = list(trainable.values())
         X, colours = self.features(trainable.keys())
@@ -139,10 +146,10 @@ class FeatureStore:
         )
 
     def features(self, tiles: Collection[TileIndex]) -> tuple[Array, Array]:
-        """Features shaped (tiles, columns), and the cells' colours shaped (planes, tiles, cells)."""
+        """Return the tiles' features, shaped (tiles, columns), and cell colours, shaped (planes, tiles, cells)."""
         with self._lock:
             self._refresh()
-            self._describe([tile for tile in tiles if tile not in self._rows])
+            self._load_features([tile for tile in tiles if tile not in self._rows])
             rows = [self._rows[tile] for tile in tiles]
         recipe = self.workspace.spec.recipe
         X = np.array([features for features, _ in rows], np.float32).reshape(len(rows), len(recipe.columns))
@@ -150,6 +157,7 @@ class FeatureStore:
         return X, colours.swapaxes(0, 1)
 
     def _refresh(self) -> None:
+        """Reopen the feature caches if the catalog has changed, and drop the cached data that is out of date."""
         workspace = self.workspace
         revision = workspace.catalog.now.revision
         if revision == self._revision:
@@ -178,7 +186,8 @@ class FeatureStore:
             self._memo.clear()
             self._rows = {}
 
-    def _describe(self, tiles: list[TileIndex]) -> None:
+    def _load_features(self, tiles: list[TileIndex]) -> None:
+        """Read the features and cell colours of these tiles into memory, nearby tiles together."""
         groups = defaultdict(list)
         for image, col, row in tiles:
             groups[image, col // NEARBY_TILES, row // NEARBY_TILES].append((col, row))
@@ -193,17 +202,21 @@ class FeatureStore:
             is_unsurveyed = description.valid_fraction[down, across] == 0
             for i, (col, row) in enumerate(members):
                 if is_unsurveyed[i] and self.workspace.problem(self.workspace.record(image)) is None:
-                    self._rows[image, col, row] = _despite_collar(cache, TileWindow(col, row, 1, 1))
+                    self._rows[image, col, row] = _features_ignoring_collar(cache, TileWindow(col, row, 1, 1))
                 else:
                     self._rows[image, col, row] = features[:, i], colours[:, i]
 
 
 def tile_keys(tiles: Collection[TileIndex]) -> Array:
+    """Return the `tile_key` of each tile."""
     return np.array([tile_key(*tile) for tile in tiles], np.int64)
 
 
-def _despite_collar(cache: FeatureCache, tile: TileWindow) -> tuple[Array, Array]:
-    """Someone who labels a tile knows better than the rule that left it out."""
+def _features_ignoring_collar(cache: FeatureCache, tile: TileWindow) -> tuple[Array, Array]:
+    """Compute a tile's features and cell colours as if its image had no collar.
+
+    A person who labels a tile knows better than the rule that took it for collar.
+    """
     tiling = cache.tiling
     reach = tiling.recipe.reach
     with open_image(replace(tiling.image, collars=())) as reader:

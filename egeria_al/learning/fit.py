@@ -25,40 +25,42 @@ if TYPE_CHECKING:
     from egeria_al.ensemble.classifier import CompactEnsembleClassifier
 
 
-WHOLE_BAG = "none"
-FEATURES_A_SPLIT = 0.3
-LINEAR_STRENGTH = 0.1
+WHOLE_BAG = "none"  # the name of the pruner that keeps every tree
+FEATURES_PER_SPLIT = 0.3  # the share of the features that a tree tries at each split
+LINEAR_STRENGTH = 0.1  # the logistic regression's C
 # Scores are multiplied by each class's share of the examples, to the power of minus this.
 BALANCE = 0.1
-# Stand-ins hold more of rare classes than the flight does, so those would spread until labels fix their borders.
-STAND_IN_BALANCE = -0.2
-# A class of small patches loses the tiles that it shares, and more to smoothing, so it would be mapped too small.
+# Rare classes are more common among the pseudo-labels than on the ground. Without this correction they would be mapped
+# too large until labels fix their borders.
+PSEUDO_LABEL_BALANCE = -0.2
+# A class of small patches loses the tiles that it shares with another class, and loses more by smoothing. Its scores
+# are multiplied by this, or it would be mapped too small.
 SMALL_CLASS_LIFT = 1.5
-SELECTION_ROWS = 3000
-COLOUR_TILES = 12_000
-SCANNED_ROWS = 60_000
+SELECTION_ROWS = 3000  # about how many unlabelled tiles the pruner sees
+COLOUR_TILES = 12_000  # about how many tiles the colour table is fitted to
+SCANNED_ROWS = 60_000  # both of those samples come from this many first rows of the pool
 # Trying seven values of rho for every class costs seconds, and the maps are no better.
 DREP_RHO = 0.5
 BAG = 100  # trees
-# The smallest budgets that came within 0.001 F1 of 50 trees on each task that was measured.
+# These are the smallest budgets of trees that came within 0.001 F1 of 50 trees on each task that was measured.
 USUAL_TREES, TREES_FOR_MANY_CLASSES, FEW_CLASSES = 25, 50, 3
-NEAR_PART = 1 / 3  # of the bag and of the budget of trees, for the scorer without wide context
-OWN_WEIGHT = 4.0  # of a label, beside 1 for an example that was carried over
-# Of a mixed label's weight, for its second class. At a half, a tree's leaf would tie and go to the lower code.
+NEAR_PART = 1 / 3  # the share of the bag and of the budget that goes to the scorer without wide context
+OWN_WEIGHT = 4.0  # the weight of a survey's own label; an example that was carried over has a weight of 1
+# The share of a mixed label's weight that goes to its second class. With one half, a tree's leaf would tie and take the
+# lower class code.
 SECOND_PART = 0.4
-KEPT_EXAMPLES = 600
+KEPT_EXAMPLES = 600  # how many training examples are stored in the model, at most
 
-
-NOISE = 0.1
-GROUP = 600  # the cost is cubic, so more labels than this are judged in groups
-# A label this strongly contradicted sits out of training, once there is enough to judge by.
+NOISE = 0.1  # the regularisation of the kernel regression
+GROUP = 600  # the regression's cost is cubic, so more labels than this are split into groups
+# A label whose `lead` is this low is left out of training, provided that there are enough labels to judge it by.
 CONTRADICTED = -0.6
 ENOUGH_IN_ALL, ENOUGH_A_CLASS = 60, 10
 
 
 @dataclass(frozen=True)
 class Pruning:
-    """How the committees are chosen. `trees` is the most that a class gets; the classes share them."""
+    """The settings that choose the committees. `trees` is the most that one class gets; classes can share trees."""
 
     pruner: str
     trees: int | None = None
@@ -71,31 +73,39 @@ class Pruning:
 
     @classmethod
     def of(cls, workspace: Workspace, pruner: str | None = None, trees: int | None = None) -> "Pruning":
-        """The project's own, but for what is given."""
+        """Return the project's pruning settings, overridden by any that are given."""
         return cls(workspace.pruner if pruner is None else pruner, workspace.trees if trees is None else trees)
 
 
 @cache
 def _thread_pools() -> Any:
+    """Return the controller of the BLAS and OpenMP thread pools."""
     import sklearn.linear_model  # noqa: F401 - loads the libraries that are to be limited
 
     return ThreadpoolController()
 
 
 def one_thread() -> AbstractContextManager[object]:
-    """On matrices this small, more BLAS threads only wait for each other, and change the rounding."""
+    """Return a context manager that limits BLAS and OpenMP to one thread.
+
+    On matrices this small, more threads only wait for each other, and they change the rounding.
+    """
     return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
 
 
 def member() -> Any:
+    """Create an unfitted tree of the kind that the bag is made of."""
     from sklearn.tree import ExtraTreeClassifier
 
-    return ExtraTreeClassifier(max_features=FEATURES_A_SPLIT)
+    return ExtraTreeClassifier(max_features=FEATURES_PER_SPLIT)
 
 
 @dataclass(frozen=True, eq=False)
 class _Lesson:
-    """The rows that train, with weights if some are mixed or were carried over."""
+    """The rows that a model is fitted to.
+
+    `weight` is None unless some rows are mixed labels or were carried over. `balance` is used as `BALANCE` describes.
+    """
 
     X: Array
     y: Array
@@ -104,7 +114,8 @@ class _Lesson:
 
     @classmethod
     def of(cls, examples: TrainingSet, carried: Carried, pool: Pool) -> "_Lesson":
-        # Likely slips sit out. They stay in the project, and `review` offers them.
+        """Combine a survey's credible labels with the examples that were carried over, and weight them."""
+        # Labels that are probably mistakes are left out. They stay in the project, and `review` offers them.
         own = examples.subset(examples.is_sure | is_credible(pool.embedding.standardised(examples.X), examples.y))
         more = carried.rows(own, pool)
         # A mixed tile trains twice, once as each class, and the two share one label's weight.
@@ -112,19 +123,20 @@ class _Lesson:
         is_mixed = np.isin(also, np.concatenate([own.y, more.y]))
         parts = np.concatenate([1 - SECOND_PART * is_mixed, np.full(is_mixed.sum(), SECOND_PART)])
         weight = np.concatenate([parts * (OWN_WEIGHT if len(more) else 1), np.ones(len(more))])
-        balance = np.interp(len(own), (0, CHECKED), (STAND_IN_BALANCE, BALANCE)) if carried.teacher else BALANCE
+        balance = np.interp(len(own), (0, CHECKED), (PSEUDO_LABEL_BALANCE, BALANCE)) if carried.teacher else BALANCE
         X, y = np.vstack([own.X, own.X[is_mixed], more.X]), np.concatenate([own.y, also[is_mixed], more.y])
         return cls(X, y, weight if len(y) > len(own) else None, float(balance))
 
-    def within(self, columns: int) -> "_Lesson":
+    def first_columns(self, columns: int) -> "_Lesson":
+        """Return the same rows with only their first `columns` features."""
         return replace(self, X=self.X[:, :columns])
 
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """One survey's trees, with all that they were grown on."""
+    """One survey's fitted trees and scorer, with all the data that they were trained on."""
 
-    ensembles: list["CompactEnsembleClassifier"]  # on all features, then on those without wide context
+    ensembles: list["CompactEnsembleClassifier"]  # the first uses all features; a second omits the wide context
     scorer: GatedScorer
     examples: TrainingSet  # the survey's own labels
     carried: Carried
@@ -134,12 +146,15 @@ class FittedModel:
     def grow(
         cls, examples: TrainingSet, carried: Carried, pool: Pool, pruning: Pruning, seed: int, small_class: int | None
     ) -> "FittedModel":
-        """A new bag of trees, pruned on unlabelled tiles so that every label trains."""
+        """Grow a new bag of trees, prune it, and fit the linear model.
+
+        The bag is pruned on unlabelled tiles, so that no label has to be held out of training.
+        """
         from egeria_al.ensemble.classifier import CompactEnsembleClassifier
 
         lesson = _Lesson.of(examples, carried, pool)
-        views = _views(pool)
-        linear = [_fit_linear(lesson.within(columns), pool) for columns, _ in views]
+        inputs = _scorer_inputs(pool)
+        linear = [_fit_linear(lesson.first_columns(columns), pool) for columns, _ in inputs]
         scanned = pool.features[:, :SCANNED_ROWS]
         # The linear model is enough to find rows of each class, rare ones too.
         slopes, offsets = linear[0]
@@ -148,7 +163,7 @@ class FittedModel:
         choice: Any = {WHOLE_BAG: None, "drep": partial(PRUNERS["drep"], rho=DREP_RHO)}.get(pruner, pruner)
         budget = pruning.trees or (USUAL_TREES if len(slopes) <= FEW_CLASSES else TREES_FOR_MANY_CLASSES)
         ensembles = []
-        for columns, part in views:
+        for columns, part in inputs:
             ensemble = CompactEnsembleClassifier(
                 member(),
                 n_estimators=round(BAG * part),
@@ -157,23 +172,28 @@ class FittedModel:
                 bootstrap=False,
                 random_state=seed % 2**32,
             )
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # "many classes for so few rows"
+            # Scikit-learn warns when there are many classes for few rows.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
                 ensemble.fit(lesson.X[:, :columns], lesson.y, lesson.weight, X_select=scanned[:columns, rows].T)
             ensembles.append(ensemble)
-        return cls(ensembles, _scorer(ensembles, linear, lesson, pool, small_class), examples, carried, pool)
+        return cls(ensembles, _build_scorer(ensembles, linear, lesson, pool, small_class), examples, carried, pool)
 
     @property
     def committees(self) -> dict[int, list[int]]:
-        """For each class code, its trees. Those without wide context are numbered after the others."""
-        seats: dict[int, list[int]] = {code: [] for code in self.scorer.codes.tolist()}
+        """The tree numbers in each class's committee, by class code.
+
+        Trees without wide context are numbered after the others.
+        """
+        by_class: dict[int, list[int]] = {code: [] for code in self.scorer.codes.tolist()}
         first = 0
         for ensemble in self.ensembles:
-            for trees, committee in zip(seats.values(), ensemble.committees_, strict=True):
+            for trees, committee in zip(by_class.values(), ensemble.committees_, strict=True):
                 trees += sorted((first + committee).tolist())
             first += len(ensemble.estimators_)
-        return seats
+        return by_class
 
     def colours(self) -> ColourTable:
+        """Fit the table from cell colours to classes, on a scored sample of the pool and on the labelled tiles."""
         pool = self.pool
         examples = self.examples
         scores = self.scorer(pool.features[:, :SCANNED_ROWS])
@@ -185,11 +205,12 @@ class FittedModel:
 
 
 def classes_taught(examples: TrainingSet, carried: Carried, pool: Pool) -> int:
+    """Count the classes that training would see, among the labels and the examples that are carried over."""
     return len(np.union1d(examples.y, carried.rows(examples, pool).y))
 
 
-def _views(pool: Pool) -> list[tuple[int, float]]:
-    """For each scorer: the columns that it reads, and its part of the trees."""
+def _scorer_inputs(pool: Pool) -> list[tuple[int, float]]:
+    """Return, for each scorer, how many of the first feature columns it reads, and its share of the trees."""
     recipe = pool.recipe
     if recipe.near_columns == len(recipe.columns):
         return [(len(recipe.columns), 1)]
@@ -197,6 +218,7 @@ def _views(pool: Pool) -> list[tuple[int, float]]:
 
 
 def _fit_linear(lesson: _Lesson, pool: Pool) -> tuple[Array, Array]:
+    """Fit a logistic regression, and return its slopes and offsets for raw features, with one row for each class."""
     from sklearn.linear_model import LogisticRegression
 
     columns = lesson.X.shape[1]
@@ -211,13 +233,14 @@ def _fit_linear(lesson: _Lesson, pool: Pool) -> tuple[Array, Array]:
     return np.ascontiguousarray(slopes, np.float32), offsets.astype(np.float32)
 
 
-def _scorer(
+def _build_scorer(
     ensembles: list["CompactEnsembleClassifier"],
     linear: list[tuple[Array, Array]],
     lesson: _Lesson,
     pool: Pool,
     small_class: int | None,
 ) -> GatedScorer:
+    """Combine the ensembles and linear models into one scorer, with class weights and a sample of the examples."""
     codes, classes = np.unique(lesson.y, return_inverse=True)
     counts = np.bincount(classes, lesson.weight)
     balance = ((counts / counts.sum()) ** -lesson.balance).astype(np.float32)
@@ -233,9 +256,9 @@ def _scorer(
 
 
 def left_out_shares(standardised: Array, own: Array) -> Array:
-    """Each row's share of each class, about 0 to 1, in a kernel regression on all the other rows.
+    """Predict each row's share of each class, about 0 to 1, by kernel regression on all the other rows.
 
-    `own` marks each row's class. Leaving each row out in turn takes only one matrix inverse.
+    `own` marks each row's class, as `own_class` returns it. Leaving out each row in turn takes only one matrix inverse.
     """
     groups, shares = -(-len(own) // GROUP), np.zeros(own.shape)
     for group in range(groups):
@@ -247,17 +270,21 @@ def left_out_shares(standardised: Array, own: Array) -> Array:
 
 
 def own_class(y: Array) -> Array:
-    """A column for each class present, true in the rows that have it."""
+    """Encode class codes as a one-hot boolean array, with a column for each class that is present."""
     return np.asarray(y[:, None] == np.unique(y))
 
 
 def lead(shares: Array, own: Array) -> Array:
-    """The share of each row's own class, less that of the strongest other."""
+    """Return the share of each row's own class, minus the largest share of any other class."""
     return np.asarray(shares[own] - np.where(own, -np.inf, shares).max(axis=1))
 
 
 def is_credible(standardised: Array, y: Array) -> Array:
-    """False for likely slips. A class keeps all its labels unless enough of them remain."""
+    """Tell for each label whether to train on it: False if the other labels strongly contradict it.
+
+    All labels are kept while there are fewer than `ENOUGH_IN_ALL`. A class also keeps all its labels if fewer than
+    `ENOUGH_A_CLASS` would remain.
+    """
     if len(y) < ENOUGH_IN_ALL:
         return np.ones(len(y), bool)
     own = own_class(y)

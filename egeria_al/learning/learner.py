@@ -1,4 +1,4 @@
-"""The learner that works behind a labelling session, and the live map that it draws."""
+"""The learner that runs in the background of a labelling session, and the live map that it draws."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,18 +31,19 @@ from egeria_al.store.edits import as_overlay
 from egeria_al.store.label_log import Place
 from egeria_al.store.workspace import Workspace
 
-# Beyond these a view is too wide to paint between key presses, and its borders too fine to see.
+# A larger view than this takes too long to map between key presses, and its borders would be too fine to see.
 MOST_TILES = 70_000
 MOST_PIXELS = 40_000_000
 
-
-BATCH = 10
-SHARE_TILES = 20_000
-STATUS_EVERY = 10  # labels
+BATCH = 10  # how many tiles are suggested at a time
+SHARE_TILES = 20_000  # how many tiles the classes' shares are estimated from
+STATUS_EVERY = 10  # the status is computed again after this many labels
 
 
 @dataclass(frozen=True)
 class Guess:
+    """The class that the model predicts for a tile, and that class's score."""
+
     code: int
     score: float
 
@@ -52,97 +53,61 @@ class Suggestions:
     """Tiles to ask about, and the state of the model that chose them."""
 
     places: list[Place]
-    action: int  # the latest that it has learned from
+    action: int  # the latest action in the label log that the model has learned from
     guesses: dict[Place, Guess]
-    shares: dict[int, float]  # of the survey, by class code
-    committees: dict[int, int]  # their sizes
+    shares: dict[int, float]  # each class's share of the survey, by class code
+    committees: dict[int, int]  # the size of each class's committee, by class code
     trees: int
     seconds: float
 
 
 class Learner(Protocol):
-    """No call waits for its result. The learner reads the labels from the project's database."""
+    """What a session can ask of a learner.
+
+    Requests return a future at once. The learner reads the labels from the project's database.
+    """
 
     def suggest(
         self, survey: str, strategy: str, shown: list[Place], labeller: str | None = None
     ) -> Future[Suggestions]:
-        """Learn from new labels and choose the next tiles, away from those `shown`, and from other labellers'."""
+        """Learn from new labels, and choose the next tiles.
+
+        The tiles are unlike those `shown`. A named `labeller` seldom gets the same tiles as other labellers.
+        """
 
     def like(self, survey: str, place: Place) -> Future[Suggestions]:
-        """The tiles most like one."""
+        """Find the unanswered tiles that are most similar to the one at `place`."""
 
     def doubtful(self, survey: str, count: int) -> Future[Suggestions]:
-        """The labels most likely to be wrong."""
+        """Find the labels that are most likely to be wrong."""
 
     def retrain_if_due(self, survey: str) -> Future[Status]:
-        """Regrow the bag if the labels have outgrown it, and say whether it is time to stop."""
+        """Grow a new bag of trees if enough labels were added, and return the status, which says when to stop."""
 
     def refine(self) -> Future[str | None]:
-        """Go to finer tiles if the answers call for it, and say so."""
+        """Switch to smaller tiles if the answers call for it. The result is a message for the user, or None."""
 
     def paint(self, image: int, window: Window, width: int, height: int) -> Future[Array | None]:
-        """The present map of a window, which may reach beyond the image, at this many pixels; None without one."""
+        """Draw the current map of a window as class codes, `width` by `height` pixels.
 
-    def close(self) -> None: ...
+        The window may reach beyond the image. The result is None if there is no model for the image yet.
+        """
 
-
-def view_codes(
-    painter: Painter, cache: FeatureCache, pool: Pool, image: int, window: Window, size: tuple[int, int]
-) -> Array:
-    """Class codes for a window drawn at a width and a height."""
-    width, height = size
-    tiling = cache.tiling
-    inside = window.clipped(tiling.image.bounds)
-    cols = sample_positions(window.col_off, window.width, width)
-    rows = sample_positions(window.row_off, window.height, height)
-    across = (cols >= inside.col_off) & (cols < inside.col_off + inside.width)
-    down = (rows >= inside.row_off) & (rows < inside.row_off + inside.height)
-    codes = np.full((height, width), NO_DATA, np.uint8)
-    if not (across.any() and down.any()):
-        return codes
-    cols, rows = cols[across], rows[down]
-    tiles = tiling.tiles_of(inside).grown(borders.MARGIN)
-    if tiles.width * tiles.height > MOST_TILES or inside.width * inside.height > MOST_PIXELS:
-        codes[np.ix_(down, across)] = _from_afar(painter, pool, image, cols / tiling.size, rows / tiling.size)
-    else:
-        painted = painter.paint(cache, inside).planes[0]
-        codes[np.ix_(down, across)] = painted[np.ix_(rows - inside.row_off, cols - inside.col_off)]
-    return codes
-
-
-def drawn_grid(grid: Georeference, window: Window, size: tuple[int, int]) -> Georeference:
-    """That of a window's drawing."""
-    width, height = size
-    corner = grid.affine * Affine.translation(window.col_off, window.row_off)
-    drawn = corner * Affine.scale(window.width / width, window.height / height)
-    return Georeference(tuple(drawn[:6]), grid.crs)
-
-
-def _from_afar(painter: Painter, pool: Pool, image: int, cols: Array, rows: Array) -> Array:
-    """Each spot takes the class of the nearest tile of the pool."""
-    from scipy.spatial import KDTree
-
-    is_across = (pool.col >= cols[0] - 1) & (pool.col <= cols[-1])
-    is_down = (pool.row >= rows[0] - 1) & (pool.row <= rows[-1])
-    near = np.flatnonzero((pool.image == image) & is_across & is_down)[:MOST_TILES]
-    if len(near) == 0:
-        return np.full((len(rows), len(cols)), NO_DATA, np.uint8)
-    centres = KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5)
-    _, nearest = centres.query(np.dstack(np.meshgrid(cols, rows)))
-    return np.asarray(painter.tile_codes(pool.features.take(near, axis=1))[nearest])
+    def close(self) -> None:
+        """Stop the learner."""
 
 
 class ThreadedLearner:
-    """Calls wait in one of three lanes, so that a regrow or a map never holds up the next tiles."""
+    """A `Learner` that works in three threads, so that retraining or mapping never delays the next tiles."""
 
     def __init__(self, folder: Path) -> None:
         self._workspace = Workspace(folder)
         self._store = FeatureStore(self._workspace)
         self._selector = QuerySelector(self._store)
         self._trainer = self._selector.trainer
-        self._tile_lane = ThreadPoolExecutor(1)
-        self._upkeep_lane = ThreadPoolExecutor(1)
-        self._map_lane = ThreadPoolExecutor(1)
+        self._tile_thread = ThreadPoolExecutor(1)
+        self._training_thread = ThreadPoolExecutor(1)
+        self._map_thread = ThreadPoolExecutor(1)
         self._regrown: OnlineModel | None = None
         self._status: tuple[int, Status] | None = None
         self._painter: tuple[FittedModel, Painter] | None = None
@@ -150,6 +115,8 @@ class ThreadedLearner:
     def suggest(
         self, survey: str, strategy: str, shown: list[Place], labeller: str | None = None
     ) -> Future[Suggestions]:
+        """Start learning from new labels and choosing the next tiles."""
+
         def choose() -> list[Place]:
             regrown, self._regrown = self._regrown, None
             if regrown:
@@ -159,32 +126,40 @@ class ThreadedLearner:
                     BATCH, survey, resolve_strategy(strategy), shown, may_regrow=False, labeller=labeller
                 )
 
-        return self._tile_lane.submit(self._suggestions, choose, shown)
+        return self._tile_thread.submit(self._suggestions, choose, shown)
 
     def like(self, survey: str, place: Place) -> Future[Suggestions]:
-        return self._tile_lane.submit(self._suggestions, lambda: self._selector.like(place, BATCH, survey), [])
+        """Start a search for the tiles most similar to the one at `place`."""
+        return self._tile_thread.submit(self._suggestions, lambda: self._selector.like(place, BATCH, survey), [])
 
     def doubtful(self, survey: str, count: int) -> Future[Suggestions]:
+        """Start a search for the labels most likely to be wrong."""
+
         def choose() -> list[Place]:
             self._trainer.learn(survey)
             return [answer.place for answer in doubtful(self._store, count)]
 
-        return self._tile_lane.submit(self._suggestions, choose, [])
+        return self._tile_thread.submit(self._suggestions, choose, [])
 
     def retrain_if_due(self, survey: str) -> Future[Status]:
-        return self._upkeep_lane.submit(self._tend, survey)
+        """Start growing a new bag of trees if one is due, and computing the status."""
+        return self._training_thread.submit(self._retrain_if_due, survey)
 
     def refine(self) -> Future[str | None]:
-        return self._upkeep_lane.submit(self._refine)
+        """Start a switch to smaller tiles, if the answers call for one."""
+        return self._training_thread.submit(self._refine)
 
     def paint(self, image: int, window: Window, width: int, height: int) -> Future[Array | None]:
-        return self._map_lane.submit(self._paint, image, window, (width, height))
+        """Start drawing the current map of a window as class codes."""
+        return self._map_thread.submit(self._paint, image, window, (width, height))
 
     def close(self) -> None:
-        for lane in (self._tile_lane, self._upkeep_lane, self._map_lane):
-            lane.shutdown(cancel_futures=True)
+        """Cancel the waiting requests, and wait for those that are running."""
+        for thread in (self._tile_thread, self._training_thread, self._map_thread):
+            thread.shutdown(cancel_futures=True)
 
-    def _tend(self, survey: str) -> Status:
+    def _retrain_if_due(self, survey: str) -> Status:
+        """Grow a new model if one is due, and return the labelling status, which is recomputed only when due."""
         model = self._regrown or self._trainer.model
         surveys = Surveys(self._store)
         count = surveys.label_count(survey)
@@ -201,11 +176,13 @@ class ThreadedLearner:
         return self._status[1]
 
     def _refine(self) -> str | None:
+        """Prepare and apply a smaller tile size if one is needed, and return the message for the user."""
         refinement = prepare_refinement(self._workspace, self._store.labels, jobs=1)
-        # In the lane of tiles, so that no batch is chosen half on the old ones and half on the new.
-        return self._tile_lane.submit(refinement.apply, self._workspace).result() if refinement else None
+        # This runs in the thread that chooses tiles, so that the tile size never changes in the middle of a batch.
+        return self._tile_thread.submit(refinement.apply, self._workspace).result() if refinement else None
 
     def _paint(self, image: int, window: Window, size: tuple[int, int]) -> Array | None:
+        """Map a window with the latest model, then apply the hand edits and the area of interest."""
         online = self._trainer.model
         record = self._workspace.record(image)
         if online is None or record.id not in online.pool.image:
@@ -222,6 +199,7 @@ class ThreadedLearner:
         return codes
 
     def _suggestions(self, choose: Callable[[], list[Place]], shown: list[Place]) -> Suggestions:
+        """Call `choose` for the tiles, and add the model's predictions, its statistics and the time taken."""
         start = perf_counter()
         action = self._workspace.log.last_action
         places = choose()
@@ -232,22 +210,73 @@ class ThreadedLearner:
             places=places,
             action=action,
             guesses=self._guesses(model, places + shown),
-            shares=dict(zip(model.scorer.codes.tolist(), _shares(model).tolist(), strict=True)),
+            shares=dict(zip(model.scorer.codes.tolist(), _class_shares(model).tolist(), strict=True)),
             committees={code: len(trees) for code, trees in model.base.committees.items()},
             trees=model.scorer.n_trees,
             seconds=perf_counter() - start,
         )
 
     def _guesses(self, model: OnlineModel, places: list[Place]) -> dict[Place, Guess]:
+        """Predict the class of the tile at each place."""
         tiles = [self._workspace.tile_index(place) for place in places]
         scores = model.scorer(features_of(tiles, model.pool, self._store).T)
         codes = model.scorer.codes[scores.argmax(axis=0)]
         return dict(zip(places, map(Guess, codes.tolist(), scores.max(axis=0).tolist()), strict=True))
 
 
-def _shares(model: OnlineModel) -> Array:
+def _class_shares(model: OnlineModel) -> Array:
+    """Estimate each class's share of the area of interest, from a sample of the pool."""
     pool = model.pool
     rows = np.flatnonzero(pool.is_in_area)[:SHARE_TILES]
     winners = model.scores(rows).argmax(axis=0)
     areas = np.bincount(winners, pool.weight[rows] * pool.valid_fraction[rows], len(model.scorer.codes))
     return np.asarray(areas / max(areas.sum(), 1))
+
+
+def view_codes(
+    painter: Painter, cache: FeatureCache, pool: Pool, image: int, window: Window, size: tuple[int, int]
+) -> Array:
+    """Return the map of a window as class codes, drawn at `size` (width, height).
+
+    Pixels outside the image are `NO_DATA`. A very large window is approximated from the pool's tiles.
+    """
+    width, height = size
+    tiling = cache.tiling
+    inside = window.clipped(tiling.image.bounds)
+    cols = sample_positions(window.col_off, window.width, width)
+    rows = sample_positions(window.row_off, window.height, height)
+    across = (cols >= inside.col_off) & (cols < inside.col_off + inside.width)
+    down = (rows >= inside.row_off) & (rows < inside.row_off + inside.height)
+    codes = np.full((height, width), NO_DATA, np.uint8)
+    if not (across.any() and down.any()):
+        return codes
+    cols, rows = cols[across], rows[down]
+    tiles = tiling.tiles_of(inside).grown(borders.MARGIN)
+    if tiles.width * tiles.height > MOST_TILES or inside.width * inside.height > MOST_PIXELS:
+        codes[np.ix_(down, across)] = _approximate_codes(painter, pool, image, cols / tiling.size, rows / tiling.size)
+    else:
+        painted = painter.paint(cache, inside).planes[0]
+        codes[np.ix_(down, across)] = painted[np.ix_(rows - inside.row_off, cols - inside.col_off)]
+    return codes
+
+
+def drawn_grid(grid: Georeference, window: Window, size: tuple[int, int]) -> Georeference:
+    """Return the georeference of a window when it is drawn at `size` (width, height)."""
+    width, height = size
+    corner = grid.affine * Affine.translation(window.col_off, window.row_off)
+    drawn = corner * Affine.scale(window.width / width, window.height / height)
+    return Georeference(tuple(drawn[:6]), grid.crs)
+
+
+def _approximate_codes(painter: Painter, pool: Pool, image: int, cols: Array, rows: Array) -> Array:
+    """Map a grid of positions, given in tiles, by giving each the class of the nearest tile in the pool."""
+    from scipy.spatial import KDTree
+
+    is_across = (pool.col >= cols[0] - 1) & (pool.col <= cols[-1])
+    is_down = (pool.row >= rows[0] - 1) & (pool.row <= rows[-1])
+    near = np.flatnonzero((pool.image == image) & is_across & is_down)[:MOST_TILES]
+    if len(near) == 0:
+        return np.full((len(rows), len(cols)), NO_DATA, np.uint8)
+    centres = KDTree(np.column_stack([pool.col[near], pool.row[near]]) + 0.5)
+    _, nearest = centres.query(np.dstack(np.meshgrid(cols, rows)))
+    return np.asarray(painter.tile_codes(pool.features.take(near, axis=1))[nearest])

@@ -1,4 +1,4 @@
-"""A `Learner` in a process of its own, so that learning never holds the screen's interpreter lock."""
+"""Running a `Learner` in its own process, so that learning never holds the screen's interpreter lock."""
 
 import faulthandler
 import logging
@@ -27,12 +27,15 @@ Result = TypeVar("Result")
 
 LOG = "learner.log"
 STOPPED = f"it stopped (see {LOG})."
-NICENESS = 5  # the screen comes first
-SWITCH_SECONDS = 0.0005  # a quick refit must not queue for the interpreter lock behind a regrow
+NICENESS = 5  # the screen's process has priority
+SWITCH_SECONDS = 0.0005  # a quick update must not wait long for the interpreter lock while a new bag grows
 
 
 class BackgroundLearner:
-    """Its process ends with its input, so it never outlives this one. If it dies, the next call starts another."""
+    """A `Learner` that passes each request to a child process.
+
+    The child ends when its input closes, so it never outlives this process. If it dies, the next call starts another.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -43,26 +46,33 @@ class BackgroundLearner:
     def suggest(
         self, survey: str, strategy: str, shown: list[Place], labeller: str | None = None
     ) -> Future[Suggestions]:
+        """Ask the child process to learn from new labels and choose the next tiles."""
         return self._send(
             partial(ThreadedLearner.suggest, survey=survey, strategy=strategy, shown=shown, labeller=labeller)
         )
 
     def like(self, survey: str, place: Place) -> Future[Suggestions]:
+        """Ask the child process to find the tiles most similar to the one at `place`."""
         return self._send(partial(ThreadedLearner.like, survey=survey, place=place))
 
     def doubtful(self, survey: str, count: int) -> Future[Suggestions]:
+        """Ask the child process to find the labels most likely to be wrong."""
         return self._send(partial(ThreadedLearner.doubtful, survey=survey, count=count))
 
     def retrain_if_due(self, survey: str) -> Future[Status]:
+        """Ask the child process to grow a new bag of trees if one is due, and to return the status."""
         return self._send(partial(ThreadedLearner.retrain_if_due, survey=survey))
 
     def refine(self) -> Future[str | None]:
+        """Ask the child process to switch to smaller tiles if the answers call for it."""
         return self._send(ThreadedLearner.refine)
 
     def paint(self, image: int, window: Window, width: int, height: int) -> Future[Array | None]:
+        """Ask the child process to draw the current map of a window as class codes."""
         return self._send(partial(ThreadedLearner.paint, image=image, window=window, width=width, height=height))
 
     def close(self) -> None:
+        """Kill the child process, and wait for it to end."""
         self._process.kill()
         self._process.wait()
         with suppress(OSError):
@@ -70,6 +80,7 @@ class BackgroundLearner:
             self._process.stdin.close()
 
     def _start(self) -> None:
+        """Start the child process, and a thread that reads its replies."""
         self._waiting: dict[int, Future[Any]] = {}
         with ExitStack() as opened:
             log: IO[bytes] | int = subprocess.DEVNULL
@@ -86,6 +97,7 @@ class BackgroundLearner:
         self._listener.start()
 
     def _send(self, call: Callable[[ThreadedLearner], Future[Result]]) -> Future[Result]:
+        """Send a call to the child process, restarting it if it has died, and return a future for the result."""
         future = Future[Result]()
         future.set_running_or_notify_cancel()
         number = next(self._numbers)
@@ -105,6 +117,7 @@ class BackgroundLearner:
 
 
 def _listen(replies: IO[bytes], waiting: dict[int, Future[Any]]) -> None:
+    """Complete the waiting futures from the child's replies. When the replies end, fail those that are left."""
     with replies, suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             number, result, failure = pickle.load(replies)
@@ -117,7 +130,10 @@ def _listen(replies: IO[bytes], waiting: dict[int, Future[Any]]) -> None:
 
 
 def _serve(folder: Path) -> None:
-    """Whatever goes to stderr here, from a traceback to a crash in compiled code, lands in the log."""
+    """Answer the requests on stdin until it closes. This is the child process's main function.
+
+    Everything written to stderr, from a traceback to a crash in compiled code, goes to the log file.
+    """
     faulthandler.enable()
     logging.basicConfig(format="%(asctime)s %(message)s")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -133,7 +149,7 @@ def _serve(folder: Path) -> None:
         error = future.exception()
         if error:
             logging.error("Learning failed.", exc_info=error)
-        message = (number, None, _in_words(error)) if error else (number, future.result(), None)
+        message = (number, None, _error_message(error)) if error else (number, future.result(), None)
         with lock:
             pickle.dump(message, replies)
             replies.flush()
@@ -146,7 +162,8 @@ def _serve(folder: Path) -> None:
     os._exit(0)
 
 
-def _in_words(error: BaseException) -> str:
+def _error_message(error: BaseException) -> str:
+    """Return the message of an `EgeriaError`. For any other error, name its type and the log file."""
     return str(error) if isinstance(error, EgeriaError) else f"{type(error).__name__} (see {LOG})."
 
 

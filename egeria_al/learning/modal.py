@@ -1,4 +1,4 @@
-"""Working with modAL, in both directions."""
+"""Connecting to modAL: our ensemble and query strategy work in modAL, and its strategies work in a project."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ with warnings.catch_warnings(action="ignore"):  # modAL's source raises SyntaxWa
     from modAL.utils.data import data_vstack
 
 MODULES = ("uncertainty", "disagreement", "batch", "expected_error")
-# modAL's strategies loop over rows in Python, and one of them retrains for each.
+# modAL's strategies get only a shortlist, since they loop over rows in Python, and one of them retrains for each row.
 SHORTLIST, RETRAINING_SHORTLIST = 1000, 12
 EMBEDDED_ROWS = 10_000
 SMOOTHING = 0.01
@@ -40,7 +40,7 @@ def committee_disagreement_sampling(
     X : array-like of shape (n_samples, n_features)
         The unlabelled rows.
     n_instances : int, default=1
-        How many to choose.
+        How many rows to choose.
     random_state : int, optional
         The same value gives the same batch.
 
@@ -49,7 +49,7 @@ def committee_disagreement_sampling(
     rows : ndarray
         Indices into `X`. They are random while the estimator is not fitted.
     doubt : ndarray
-        For each, 1 where the two best classes tie and 0 where the vote is unanimous.
+        For each chosen row, 1 where the two best classes tie and 0 where the vote is unanimous.
     """
     rng = np.random.default_rng(random_state)
     ensemble = _last_step(learner.estimator)
@@ -75,11 +75,12 @@ def committee_disagreement_sampling(
 
 
 def _last_step(estimator: Any) -> Any:
+    """Return the final estimator of a pipeline, even a nested one, or the estimator itself if it is no pipeline."""
     return _last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def _transformed(estimator: Any, X: Any) -> Any:
-    """Rows as the last step of a fitted pipeline gets them."""
+    """Pass rows through the transformers of a fitted pipeline. For any other estimator, return them unchanged."""
     if not isinstance(estimator, Pipeline):
         return X
     if len(estimator) > 1:
@@ -88,7 +89,7 @@ def _transformed(estimator: Any, X: Any) -> Any:
 
 
 class ActiveLearner(models.ActiveLearner):
-    """modAL's `ActiveLearner`, mended for scikit-learn 1.8 and later. It takes the same arguments.
+    """modAL's `ActiveLearner`, fixed for scikit-learn 1.8 and later. It takes the same arguments.
 
     With a `CompactEnsembleClassifier`, alone or at the end of a pipeline, it also serves as a modAL committee
     of that ensemble's members.
@@ -106,10 +107,10 @@ class ActiveLearner(models.ActiveLearner):
 
     X_training: Any
     y_training: Any
-    _is_up_to_date = False  # the estimator has learned the known rows, and no others
+    _is_up_to_date = False  # true when the estimator has learned exactly the stored training rows
 
     def fit(self, X: Any, y: Any, bootstrap: bool = False, **fit_kwargs: Any) -> Self:
-        """Forget the earlier rows, and fit the estimator to these.
+        """Forget the earlier training rows, and fit the estimator to the given ones.
 
         Parameters
         ----------
@@ -134,7 +135,7 @@ class ActiveLearner(models.ActiveLearner):
     def teach(
         self, X: Any, y: Any, bootstrap: bool = False, only_new: bool = False, quick: bool = False, **fit_kwargs: Any
     ) -> None:
-        """Add rows to those known, and fit again.
+        """Add rows to the training data, and fit the estimator again.
 
         Parameters
         ----------
@@ -160,20 +161,22 @@ class ActiveLearner(models.ActiveLearner):
         ensemble = _last_step(self.estimator)
         if not (quick and np.isin(self.y_training, getattr(ensemble, "classes_", [])).all()):
             self._fit_to_known(bootstrap=bootstrap, **fit_kwargs)
-        elif self._is_up_to_date and not fit_kwargs:  # weights, for one, are given for all known rows
+        elif self._is_up_to_date and not fit_kwargs:  # arguments such as weights are given for all training rows
             ensemble.partial_fit(_transformed(self.estimator, X), y)
         else:
             ensemble.refit(_transformed(self.estimator, self.X_training), self.y_training, **fit_kwargs)
             self._is_up_to_date = True
 
-    # modAL's constructor and its committees call these private names, so no public method can stand in for them.
+    # modAL's constructor and its committees call these private methods, so overriding public ones is not enough.
 
     def _fit_to_known(self, bootstrap: bool = False, **fit_kwargs: Any) -> Self:
+        """Fit the estimator to all the stored training rows."""
         super()._fit_to_known(bootstrap=bootstrap, **fit_kwargs)
         self._is_up_to_date = True
         return self
 
     def _add_training_data(self, X: Any, y: Any) -> None:
+        """Append rows to the stored training data."""
         # modAL's own version passes force_all_finite, which scikit-learn no longer takes.
         check_consistent_length(X, y)
         if self.X_training is not None:
@@ -192,7 +195,7 @@ class ActiveLearner(models.ActiveLearner):
         return sum(1 for _ in self)
 
     def vote(self, X: Any) -> Array:
-        """Give each member's class for each row.
+        """Return the class that each member of the ensemble predicts for each row.
 
         Parameters
         ----------
@@ -208,7 +211,7 @@ class ActiveLearner(models.ActiveLearner):
         return np.asarray(self.classes_[votes.T])
 
     def vote_proba(self, X: Any) -> Array:
-        """Give each member's vote as probabilities.
+        """Return each member's vote as class probabilities.
 
         Parameters
         ----------
@@ -218,14 +221,14 @@ class ActiveLearner(models.ActiveLearner):
         Returns
         -------
         ndarray of shape (n_samples, n_members, n_classes)
-            Nearly 1 for the member's class. A little is given to every class, so that logarithms exist.
+            Nearly 1 for the class that the member predicts. No value is 0, so that logarithms can be taken.
         """
         is_chosen = self.vote(X)[..., None] == self.classes_
         return np.where(is_chosen, 1 - SMOOTHING, 0) + SMOOTHING / len(self.classes_)
 
 
 def find_strategy(name: str) -> Callable[..., Any]:
-    """One of modAL's own by its function's name, or any as `module:function`."""
+    """Import a query strategy: one of modAL's by its function's name, or any other as `module:function`."""
     module, _, function = name.rpartition(":")
     for place in [module] if module else [f"modAL.{part}" for part in MODULES]:
         try:
@@ -251,7 +254,11 @@ def ask_modal(
     count: int,
     rng: np.random.Generator,
 ) -> Array:
-    """Let a modAL strategy choose among a shortlist of `rows` that leans towards doubt."""
+    """Let a modAL strategy choose up to `count` of `rows`, and return their indices.
+
+    The strategy sees a random shortlist, in which uncertain rows are more likely. `training` holds the features and
+    classes that the estimator has learned.
+    """
     name = getattr(strategy, "__name__", repr(strategy))
     size = max(RETRAINING_SHORTLIST if name == "expected_error_reduction" else SHORTLIST, count)
     shortlist = draw((doubt(candidates.scores) + 0.05) ** 2 * candidates.priority, size, rng)

@@ -20,41 +20,45 @@ from egeria_al.store.catalog import CatalogState
 from egeria_al.store.labels import LabelSet, TileAnswer
 from egeria_al.store.workspace import TileIndex
 
-FIELDS = KEY, CODE, ALSO, IS_SURE, IMAGE, POOL_ROW, IS_OWN = range(7)
+FIELDS = KEY, CODE, ALSO, IS_SURE, IMAGE, POOL_ROW, IS_OWN = range(7)  # the rows of `Answered.table`
 
-
-# With more labels than this at once, scoring every tile again is quicker than finding those that each sways.
+# With more new labels than this at once, scoring every tile again is quicker than finding the tiles that each affects.
 MANY_LABELS = 8
-# A new bag is due when the labels have grown by this part. The first few each say more, and may only double.
+# A new bag is due when the number of labels has grown by this share, and by at least `LEAST_GROWTH`. The first labels
+# each teach more, so it is also due when their number has doubled and grown by at least `FIRST_GROWTH`.
 GROWTH = 0.25
 FIRST_GROWTH, LEAST_GROWTH = 3, 10
 
-
-KEPT_MODELS = 2  # so that an undo can cross the latest pruning
-MOST_FOLLOWED = 200  # labels at once; for more, as after an import, a new bag is quicker
+KEPT_MODELS = 2  # the model before the latest is kept too, so that an undo can go back to it
+MOST_FOLLOWED = 200  # with more new labels than this at once, as after an import, a new bag is quicker
 
 
 @dataclass(frozen=True, eq=False)
 class Answered:
-    """Oldest first. An answer is *own* if it is of the pool's survey and not left out of training."""
+    """All the project's answers, oldest first, as arrays that are quick to update.
+
+    An answer is called *own* if it belongs to the pool's survey and is not left out of training.
+    """
 
     pool: Pool
-    images: frozenset[int]  # the survey's
+    images: frozenset[int]  # the images of the pool's survey
     source: LabelSet | None
     answers: list[TileAnswer]
     table: Array  # (FIELDS, answers)
-    points: Array  # of the own answers, in the pool's embedding
+    points: Array  # the own answers' tiles, in the pool's embedding
     changes_elsewhere: int  # rises whenever another survey's answers change
 
     @classmethod
     def none(cls, pool: Pool, images: frozenset[int]) -> "Answered":
+        """Return an instance without any answers."""
         return cls(pool, images, None, [], np.zeros((len(FIELDS), 0), np.int64), pool.points[:0], 0)
 
     def updated(self, labels: LabelSet, store: FeatureStore) -> "Answered":
+        """Return an instance that matches `labels`. The answers before the first difference are reused."""
         if labels is self.source:
             return self
         answers = list(labels.answers.values())
-        kept = _common_start(self.answers, answers)
+        kept = _count_same_at_start(self.answers, answers)
         new = dict(reversed(list(islice(reversed(labels.answers.items()), len(answers) - kept))))
         keys = tile_keys(new)
         table = np.empty((len(FIELDS), len(new)), np.int64)
@@ -78,31 +82,32 @@ class Answered:
 
     @cached_property
     def is_skip(self) -> Array:
-        """For each own answer."""
+        """A boolean for each own answer: whether it is a skip."""
         return np.asarray(self.table[CODE][self.table[IS_OWN] > 0] == SKIP)
 
     @cached_property
     def label_places(self) -> Array:
-        """Where the own labels are among all answers."""
+        """The indices of the own labels among all the answers."""
         return np.flatnonzero((self.table[IS_OWN] > 0) & (self.table[CODE] != SKIP))
 
     @cached_property
     def labels(self) -> Array:
-        """A row for each own label, with all that training depends on, as in `TrainingSet.listed`."""
+        """A table with a row for each own label, in the form of `TrainingSet.listed`."""
         return self.table[: IS_SURE + 1].take(self.label_places, axis=1).T
 
     @property
     def label_images(self) -> Array:
+        """The image of each own label."""
         return np.asarray(self.table[IMAGE, self.label_places])
 
     @property
     def pool_rows(self) -> Array:
-        """Of all answers that are in the pool."""
+        """The pool rows of all the answered tiles that are in the pool."""
         return np.asarray(self.table[POOL_ROW][self.table[POOL_ROW] >= 0])
 
 
 def features_of(tiles: list[TileIndex], pool: Pool, store: FeatureStore) -> Array:
-    """Shaped (tiles, columns). Most come from the pool, which has them at hand."""
+    """Return the tiles' features, shaped (tiles, columns). They come from the pool where possible, which is quicker."""
     rows = pool.rows_of(tile_keys(tiles))
     features = pool.features[:, rows].T
     absent = np.flatnonzero(rows < 0)
@@ -110,7 +115,8 @@ def features_of(tiles: list[TileIndex], pool: Pool, store: FeatureStore) -> Arra
     return features
 
 
-def _common_start(old: list[TileAnswer], new: list[TileAnswer]) -> int:
+def _count_same_at_start(old: list[TileAnswer], new: list[TileAnswer]) -> int:
+    """Count the answers that are the same at the start of both lists."""
     shorter, longer = sorted((old, new), key=len)
     if shorter == longer[: len(shorter)]:  # quick, since they are mostly the same objects
         return len(shorter)
@@ -118,7 +124,10 @@ def _common_start(old: list[TileAnswer], new: list[TileAnswer]) -> int:
 
 
 class OnlineModel:
-    """One thread may use it, and any other may ask for a `snapshot`."""
+    """A fitted model whose chosen trees learn, and can forget, one label at a time.
+
+    Only one thread may use it, but any other thread may ask for a `snapshot`.
+    """
 
     def __init__(self, base: FittedModel) -> None:
         from egeria_al.ensemble.classifier import growing_forest
@@ -140,18 +149,21 @@ class OnlineModel:
 
     @property
     def outgrown_at(self) -> int:
-        """The number of labels that is worth a new bag."""
+        """The number of labels at which a new bag of trees should be grown."""
         grown_on = len(self.base.examples)
         return grown_on + max(round(grown_on * GROWTH), min(grown_on, LEAST_GROWTH), FIRST_GROWTH)
 
     def can_follow(self, answered: Answered) -> bool:
-        """Not if a label that the bag was grown on has changed, or a class is new."""
+        """Tell whether `follow` can update the model to these answers.
+
+        It cannot if a label that the bag was grown on has changed, or if a label has a new class.
+        """
         grown_on = len(self.base.examples)
         has_base = common_prefix_length(self._labels, answered.labels) >= grown_on
         return has_base and bool(np.isin(answered.labels[grown_on:, CODE], self.scorer.codes).all())
 
     def follow(self, answered: Answered, store: FeatureStore) -> None:
-        """Forget the labels that were taken back or changed, and learn the new ones."""
+        """Forget the labels that were undone or changed, and learn the new ones."""
         labels = answered.labels
         kept = common_prefix_length(self._labels, labels)
         gone, new = len(self._labels) - kept, len(labels) - kept
@@ -171,7 +183,7 @@ class OnlineModel:
             self.scorer = _with_trees(self.scorer, [forest.view() for forest in self._forests])
 
     def scores(self, rows: Array) -> Array:
-        """For rows of the pool, shaped (classes, rows)."""
+        """Return the scores of these pool rows, shaped (classes, rows). Only those out of date are recomputed."""
         stale = rows[~self._is_scored[rows]]
         if len(stale):
             self._scores[:, stale] = self.scorer(self.pool.features.take(stale, axis=1))
@@ -179,7 +191,10 @@ class OnlineModel:
         return self._scores.take(rows, axis=1)
 
     def snapshot(self) -> FittedModel:
-        """With a scorer that later labels do not change. It is the same object until they come."""
+        """Return the model as it is now, with a scorer that later labels do not change.
+
+        The same object is returned until the labels change.
+        """
         with self._lock:
             if self._snapshot is None:
                 forests = [forest.to_forest() for forest in self._forests]
@@ -187,48 +202,58 @@ class OnlineModel:
             return self._snapshot
 
     def training_rows(self) -> Rows:
+        """Return the survey's own labels so far, together with the examples that were carried over."""
         base = self.base
         own = Rows(np.vstack([base.examples.X, *self._added]), self._labels[:, CODE])
         return joined(own, base.carried.rows(base.examples, self.pool))
 
-    def _learn(self, row: Array, place: int) -> None:
+    def _learn(self, row: Array, class_index: int) -> None:
+        """Add one label to the trees. `class_index` is the position of its class among the scorer's classes."""
         self._added.append(row)
         for forest in self._forests:
-            forest.add(row[: forest.n_features], place, 1)
-        self._void_swayed_scores()
+            forest.add(row[: forest.n_features], class_index, 1)
+        self._invalidate_affected_scores()
 
     def _forget(self) -> None:
-        self._void_swayed_scores()
+        """Remove the latest label from the trees."""
+        self._invalidate_affected_scores()
         self._added.pop()
         for forest in self._forests:
             forest.undo()
 
-    def _void_swayed_scores(self) -> None:
+    def _invalidate_affected_scores(self) -> None:
+        """Mark as out of date the cached scores that the latest label affects."""
         for forest in self._forests:
             self._is_scored &= ~forest.swayed(self.pool.features, self._is_scored)
 
 
 def _with_trees(scorer: GatedScorer, forests: list[Forest]) -> GatedScorer:
+    """Return a copy of the scorer with these forests in place of its own."""
     near = scorer.near and replace(scorer.near, forest=forests[1])
     return replace(scorer, wide=replace(scorer.wide, forest=forests[0]), near=near)
 
 
 class Trainer:
-    """A survey's own new labels, and their undoing, only update the chosen trees. Any other change takes a new bag."""
+    """An object that keeps a survey's model up to date with the labels.
+
+    Adding or undoing the survey's own labels only updates the chosen trees. Any other change needs a new bag.
+    """
 
     def __init__(self, store: FeatureStore) -> None:
         self._store = store
         self.model: OnlineModel | None = None
-        self._models: list[OnlineModel] = []  # the latest last
+        self._models: list[OnlineModel] = []  # oldest first
         self._answered: tuple[CatalogState, Answered] | None = None
-        self._checked: tuple[str, CatalogState, Answered] | None = None  # what the models are known to be good for
+        # The state of the project for which the models are known to be valid.
+        self._checked: tuple[str, CatalogState, Answered] | None = None
 
     def adopt(self, model: OnlineModel) -> None:
-        """One that was grown elsewhere, perhaps on fewer labels than there are now."""
+        """Make this the latest model. It may have been grown on fewer labels than there are now."""
         self._models = [*self._models, model][-KEPT_MODELS:]
         self._checked = None
 
     def answered(self, survey: str) -> Answered:
+        """Return the current answers, as seen from this survey."""
         store = self._store
         catalog, pool = store.workspace.catalog.now, store.pool(survey)
         if self._answered and self._answered[0] is catalog and self._answered[1].pool is pool:
@@ -239,7 +264,10 @@ class Trainer:
         return self._answered[1]
 
     def learn(self, survey: str, may_regrow: bool = True) -> OnlineModel | None:
-        """None until there are two classes to tell apart."""
+        """Bring the survey's model up to date and return it, or None until there are two classes to tell apart.
+
+        With `may_regrow` false, a new bag is not grown merely because one is due.
+        """
         catalog = self._store.workspace.catalog.now
         if not self._is_checked(survey, catalog):
             self._drop_outdated(survey)
@@ -259,12 +287,14 @@ class Trainer:
         return model
 
     def _is_checked(self, survey: str, catalog: CatalogState) -> bool:
+        """Tell whether the survey, catalog, pool and other surveys' answers are as they were at the last `learn`."""
         if self._checked is None or self._checked[0] != survey or self._checked[1] is not catalog:
             return False
         then, now = self._checked[2], self.answered(survey)
         return then.pool is now.pool and then.changes_elsewhere == now.changes_elsewhere
 
     def _drop_outdated(self, survey: str) -> None:
+        """Drop the models whose pool or carried-over examples are no longer the survey's."""
         surveys = Surveys(self._store)
         if not (surveys.can_train and survey in surveys.names):
             self._models = []
@@ -274,4 +304,5 @@ class Trainer:
 
 
 def _needs_new_bag(model: OnlineModel, labels: int, may_regrow: bool) -> bool:
+    """Tell whether there are too many new labels to learn one by one, or a new bag is both due and allowed."""
     return labels - model.label_count > MOST_FOLLOWED or (may_regrow and labels >= model.outgrown_at)

@@ -31,40 +31,44 @@ from egeria_al.store.workspace import TileIndex
 
 StrategyChoice = str | Callable[..., Any]
 
-CANDIDATES = 40_000
-CLUSTERED = 20_000
+CANDIDATES = 40_000  # how many tiles a strategy chooses among
+CLUSTERED = 20_000  # how many tiles are clustered to find the typical ones
 EXPLORED = 2000  # candidates for exploring once the typical tiles have run out
 NEIGHBOURHOOD = 3  # tiles within a square of this side are neighbours
 # After `add`, this many answers come from the new images before the old ones have their turn again.
 NEW_IMAGE_ANSWERS = 40
-NEW_IMAGE_EXPLORING = 3  # one tile in this many explores there
-# While a class has no example, every tile explores; after this many answers, one in `SLOW_SEARCH`.
+NEW_IMAGE_EXPLORING = 3  # on new images, one tile in this many is chosen to explore
+# While a class has no example, every tile is chosen to explore. After this many answers, only one in `SLOW_SEARCH` is.
 EAGER_SEARCH = 40
 SLOW_SEARCH = 4
-LABELLER_PARTS, FEWEST_A_PART = 4, 500  # a named labeller gets one part of the tiles, if they are so many
-REPRESENTED = 400  # tiles of a kind among which the most typical are sought
+# A named labeller gets one of this many parts of the tiles, if each part would have at least `FEWEST_A_PART`.
+LABELLER_PARTS, FEWEST_A_PART = 4, 500
+REPRESENTED = 400  # how many tiles of one `Aim` are searched for the most typical ones
 
 
 class Aim(Enum):
-    """Why a tile is asked about."""
+    """The reason why a tile is asked about."""
 
-    DOUBTFUL = auto()
+    DOUBTFUL = auto()  # chosen by the query strategy
     UNLIKE = auto()  # unlike anything answered
     OLD_BED = auto()  # the target was there, and seems to be still
-    LOSS = auto()
-    GAIN = auto()
+    LOSS = auto()  # the target was there, and seems to have gone
+    GAIN = auto()  # the target was not there, and seems to be now
 
 
-# The first answers on a flight that was carried over take these turns. They show the target in its new light,
+# The first questions on a survey that was carried over cycle through these aims. They show the target in its new light,
 # and test the changes that the user is about to report.
-FIRST_TURNS = (
+FIRST_AIMS = (
     *(Aim.OLD_BED, Aim.LOSS, Aim.GAIN, Aim.UNLIKE),
     *[Aim.DOUBTFUL] * 6,
 )
 
 
 def resolve_strategy(choice: StrategyChoice) -> StrategyChoice:
-    """One of our own stays a name; any other becomes modAL's function."""
+    """Return a function or a built-in strategy's name unchanged.
+
+    For any other name, import the modAL-style function.
+    """
     if callable(choice) or choice in STRATEGIES:
         return choice
     from egeria_al.learning.modal import find_strategy
@@ -73,7 +77,7 @@ def resolve_strategy(choice: StrategyChoice) -> StrategyChoice:
 
 
 class QuerySelector:
-    """Picks tiles with the latest committees."""
+    """An object that chooses the tiles to ask about, using the latest model."""
 
     def __init__(self, store: FeatureStore) -> None:
         self._store = store
@@ -91,17 +95,18 @@ class QuerySelector:
         may_regrow: bool = True,
         labeller: str | None = None,
     ) -> list[Place]:
-        """`shown` are tiles that wait for an answer; the batch keeps away from them.
+        """Update the model, and choose up to `count` unanswered tiles of a survey.
 
-        A `labeller` is asked about a part of the tiles of their own, so that two people seldom do the same work.
+        `shown` are tiles that are waiting for an answer; the batch avoids them and tiles like them. A named `labeller`
+        is asked about their own random part of the tiles, so that two people seldom do the same work.
         """
-        # First, since carrying a survey over draws another one's pool in place of this one's.
+        # Learn first, because carrying a survey over replaces its pool in memory with another survey's.
         model = self.trainer.learn(survey, may_regrow) if count > 0 else None
         answered = self.trainer.answered(survey)
         pool = answered.pool
         waiting = [self._workspace.tile_index(place) for place in shown]
-        showable = self._showable(survey)
-        rows = _open_rows(survey, answered, showable, waiting, count)
+        showable = self._readable_images(survey)
+        rows = _askable_rows(survey, answered, showable, waiting, count)
         if count < 1 or len(rows) == 0:
             return []
         new_rows = rows[np.isin(pool.image[rows], images)] if (images := _new_images(showable, answered)) else rows[:0]
@@ -128,18 +133,21 @@ class QuerySelector:
             rows = rows[parts[rows] == 0]
         rows = self._candidates(rows, model, count)
         if model and set(aims) - {Aim.UNLIKE, Aim.DOUBTFUL}:
-            for aim, group in _on_target(model, rows, self._workspace.target).items():
+            for aim, group in _rows_by_target_change(model, rows, self._workspace.target).items():
                 chosen[aim] = chooser.represent(group, aims.count(aim)).tolist()
                 rows = np.setdiff1d(rows, chosen[aim], assume_unique=True)
         chosen[Aim.DOUBTFUL] = chooser.exploit(rows, count - sum(map(len, chosen.values())), strategy).tolist()
-        return self._places(pool, _in_turns(aims, chosen))
+        return self._places(pool, _order_by_aim(aims, chosen))
 
     def like(self, place: Place, count: int, survey: str) -> list[Place]:
-        """The unanswered tiles most like one, neighbours of each other last."""
+        """Return the unanswered tiles that are most similar to the one at `place`.
+
+        A tile comes last if it is a neighbour of a more similar tile in the list.
+        """
         answered = self.trainer.answered(survey)
         pool = answered.pool
         example = [self._workspace.tile_index(place)]
-        rows = _open_rows(survey, answered, self._showable(survey), example, count)
+        rows = _askable_rows(survey, answered, self._readable_images(survey), example, count)
         distances = nearest_distances(pool.points[rows], pool.embedding(self._store.features(example)[0]))
         ranked = rows[np.argsort(distances, kind="stable")[: 2 * count]]
         squares = np.stack([pool.image[ranked], pool.col[ranked] // NEIGHBOURHOOD, pool.row[ranked] // NEIGHBOURHOOD])
@@ -148,35 +156,38 @@ class QuerySelector:
         return self._places(pool, ranked[np.argsort(~is_first, kind="stable")[:count]].tolist())
 
     def _candidates(self, rows: Array, model: OnlineModel | None, count: int) -> Array:
-        """A random stretch of the rows. It stays for as long as the bag does, so that its scores can be kept."""
+        """Return a random slice of the rows. It stays in place until a new bag is grown, so its scores stay cached."""
         size = max(CANDIDATES, count)
         rng = np.random.default_rng([self._workspace.seed, len(model.base.examples) if model else 0, 2])
         start = round(rng.random() * max(len(rows) - size, 0))
         return rows[start : start + size]
 
-    def _showable(self, survey: str) -> list[ImageRecord]:
+    def _readable_images(self, survey: str) -> list[ImageRecord]:
+        """Return the survey's images whose files can be read."""
         return [record for record in self._workspace.records(survey) if self._workspace.problem(record) is None]
 
     def _aims(self, count: int, answers: int, model: OnlineModel | None, are_new: bool) -> list[Aim]:
-        """One for each place in the batch."""
+        """Return the aim of each of the next `count` questions. `are_new` says that they are on newly added images."""
         turns = range(answers, answers + count)
         if model is None:
             return [Aim.UNLIKE] * count
         if model.base.carried.teacher and model.label_count < NEW_IMAGE_ANSWERS:
-            return [FIRST_TURNS[turn % len(FIRST_TURNS)] for turn in turns]
+            return [FIRST_AIMS[turn % len(FIRST_AIMS)] for turn in turns]
         if len(model.scorer.codes) < len(self._workspace.classes.active):
             is_exploring = [turn < EAGER_SEARCH or turn % SLOW_SEARCH == 0 for turn in turns]
-        else:  # the model can be sure, and wrong, about what it has never seen
+        else:  # the model can be confident, and wrong, about images that it has never seen
             is_exploring = [are_new and turn % NEW_IMAGE_EXPLORING == 0 for turn in turns]
         return [Aim.UNLIKE if explores else Aim.DOUBTFUL for explores in is_exploring]
 
     def _typical_rows(self, pool: Pool, images: Array) -> Array:
+        """Return the pool rows that represent each kind of tile in these images. The latest result is cached."""
         if self._typical is None or self._typical[:2] != (pool, images.tobytes()):
             rows = np.flatnonzero(np.isin(pool.image, images) & pool.is_mostly_valid & pool.is_in_area)[:CLUSTERED]
             self._typical = pool, images.tobytes(), rows[typical_rows(pool.points[rows], self._workspace.seed % 2**32)]
         return self._typical[2]
 
     def _places(self, pool: Pool, rows: list[int]) -> list[Place]:
+        """Return the image and pixel window of each pool row."""
         places = []
         for row in rows:
             record = self._workspace.record(int(pool.image[row]))
@@ -186,8 +197,13 @@ class QuerySelector:
         return places
 
 
-def _open_rows(survey: str, answered: Answered, images: list[ImageRecord], taken: list[TileIndex], count: int) -> Array:
-    """The pool's rows that may be asked. Tiles that are mostly collar come only when the others run out."""
+def _askable_rows(
+    survey: str, answered: Answered, images: list[ImageRecord], taken: list[TileIndex], count: int
+) -> Array:
+    """Return the pool rows that may be asked about: in the area, on these images, unanswered and not `taken`.
+
+    Tiles that are mostly unsurveyed are included only if there are fewer than `count` others.
+    """
     pool = answered.pool
     if not pool.is_in_area.any():
         raise NoGroundError(f"{survey} has no tile in the area of interest. Choose another with `Project.set_area`.")
@@ -202,14 +218,17 @@ def _open_rows(survey: str, answered: Answered, images: list[ImageRecord], taken
 
 
 def _new_images(records: list[ImageRecord], answered: Answered) -> list[int]:
-    """Those of the latest `add`, until they have had their share of the answers."""
+    """Return the images of the latest `add`, if it came after labelling began and they still have too few labels."""
     latest = max((record.added_after for record in records), default=0)
     new = [record.id for record in records if record.added_after == latest > 0]
     return new if new and np.isin(answered.label_images, new).sum() < NEW_IMAGE_ANSWERS else []
 
 
-def _on_target(model: OnlineModel, rows: Array, target: int) -> dict[Aim, Array]:
-    """The rows where the target stayed, went and came. Without the same ground, all that it has are its beds."""
+def _rows_by_target_change(model: OnlineModel, rows: Array, target: int) -> dict[Aim, Array]:
+    """Split out the rows where the target class seems to have stayed, gone and appeared.
+
+    Without an earlier map of the same ground, every row that is predicted as the target counts as an old bed.
+    """
     is_now = model.scorer.codes[model.scores(rows).argmax(axis=0)] == target
     if model.base.carried.before is None:
         return {Aim.OLD_BED: rows[is_now]}
@@ -222,8 +241,8 @@ def _on_target(model: OnlineModel, rows: Array, target: int) -> dict[Aim, Array]
     }
 
 
-def _in_turns(aims: list[Aim], chosen: dict[Aim, list[int]]) -> list[int]:
-    """Each turn takes a row of its own kind while there is one, and else a doubtful one or any other."""
+def _order_by_aim(aims: list[Aim], chosen: dict[Aim, list[int]]) -> list[int]:
+    """Order the chosen rows by `aims`. When an aim has no row left, take a doubtful one, or else any other."""
     rows = []
     for aim in aims:
         if queue := chosen.get(aim) or chosen[Aim.DOUBTFUL] or next(filter(None, chosen.values()), None):
@@ -233,25 +252,28 @@ def _in_turns(aims: list[Aim], chosen: dict[Aim, list[int]]) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class _BatchChooser:
-    """What one batch is chosen with."""
+    """The data with which one batch is chosen, and the three ways to choose from it."""
 
     pool: Pool
     model: OnlineModel | None
-    answered: Array  # points in the pool's embedding
-    priority: Callable[[Array], Array]  # of the pool's rows
+    answered: Array  # the answered and waiting tiles, in the pool's embedding
+    priority: Callable[[Array], Array]  # gives the priority of some pool rows
     rng: np.random.Generator
 
     def explore(self, open_rows: Array, typical: Array, count: int) -> Array:
+        """Choose the rows that are least like anything answered, from among the `typical` ones if enough are open."""
         rows = np.intersect1d(typical, open_rows, assume_unique=True)
         if len(rows) < count:
             rows = open_rows[: max(EXPLORED, count)]
         return rows[farthest_first(self.pool.points[rows], self.answered, self.priority(rows), count)]
 
     def represent(self, rows: Array, count: int) -> Array:
+        """Choose the rows that are most typical of this group, and not like anything answered."""
         rows = rows[:REPRESENTED]
         return rows[most_typical(self.pool.points[rows], self.answered, count)]
 
     def exploit(self, rows: Array, count: int, strategy: StrategyChoice) -> Array:
+        """Choose rows with the query strategy. Without a model, choose none."""
         model, features = self.model, self.pool.features
         if model is None or count == 0 or len(rows) == 0:
             return rows[:0]

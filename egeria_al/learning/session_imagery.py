@@ -22,12 +22,15 @@ from egeria_al.store.locate import Locator
 from egeria_al.store.workspace import Workspace
 
 GAMMA = 2.2
-SAMPLED_IMAGES, SAMPLED_SIDE = 12, 48  # for the survey's colours
+SAMPLED_IMAGES, SAMPLED_SIDE = 12, 48  # a survey's colours are sampled from this many images, drawn at this side
 
 
 @dataclass(frozen=True)
 class Question:
-    """A tile to label, or with `point` a pixel of an audit. In an audit of change, that is one of `dates`."""
+    """A tile to label, or a pixel of an audit if `point` holds that point's id.
+
+    In an audit of change, `dates` holds the place on the earlier and the later date, and the question is one of them.
+    """
 
     image: int
     window: Window
@@ -40,7 +43,11 @@ class Question:
 
 
 class QuestionQueue:
-    """`fixed` questions (an audit, a review, look-alikes, one put off by an undo) come before the learner's."""
+    """The current question, and those that follow it.
+
+    The `fixed` questions come before the learner's `suggested` ones. They come from an audit, a review or a search for
+    similar tiles, or were interrupted by an undo.
+    """
 
     def __init__(self, first: Iterable[Question], is_answered: Callable[[Question], bool]) -> None:
         self.current: Question | None = None
@@ -49,23 +56,29 @@ class QuestionQueue:
         self._is_answered = is_answered
 
     def advance(self) -> None:
+        """Make the next question the current one. If there is none, `current` becomes None."""
         self.suggested = deque(self.still_open(self.suggested))
         source = self.fixed or self.suggested
         self.current = source.popleft() if source else None
 
     def return_to(self, question: Question) -> None:
+        """Make an earlier question current again, and put the current one at the front of the queue."""
         if self.current and self.current != question:
             self.fixed.appendleft(self.current)
         self.current = question
 
     def still_open(self, questions: Iterable[Question]) -> list[Question]:
+        """Return those questions that are neither answered nor current."""
         return [question for question in questions if question != self.current and not self._is_answered(question)]
 
     def upcoming(self) -> list[Question]:
+        """Return the questions after the current one, in order."""
         return [*self.fixed, *self.suggested]
 
 
 class SurveyImagery:
+    """The screen's access to a survey's images, and to the same ground in other surveys. Images are given by id."""
+
     def __init__(self, workspace: Workspace, survey: str) -> None:
         self._workspace = workspace
         self._survey = survey
@@ -73,44 +86,49 @@ class SurveyImagery:
 
     @property
     def has_infrared(self) -> bool:
+        """Whether the imagery has all the bands of a false-colour picture."""
         return set(FALSE_COLOUR) <= set(self._workspace.spec.recipe.bands)
 
     def images(self) -> list[int]:
-        """Those of the survey that can be shown."""
+        """Return the ids of the survey's images that can be shown."""
         records = self._workspace.records(self._survey)
         return [record.id for record in records if record.valid_pixels and self._workspace.problem(record) is None]
 
     def image(self, number: int) -> Image:
+        """Return the image that has this id."""
         return self._workspace.record(number).image
 
     def survey_of(self, image: int) -> str:
+        """Return the name of the survey that an image belongs to."""
         return self._workspace.record(image).survey
 
     def pixel_metres(self, image: int) -> float | None:
+        """Return an image's pixel size in metres, or None if it is unknown."""
         own = self.image(image)
         return own.georeference.resolution(own.width, own.height)
 
     def other_dates(self, place: Place) -> list[Place]:
-        """The same ground in each other survey that has it, the latest first."""
+        """Find the same ground in each other survey that covers it, latest survey first."""
         image, window = place
         grid = self.image(image).georeference
         surveys = [name for name in self._workspace.catalog.now.surveys if name != self.survey_of(image)]
-        twins = (self._twin(survey, grid, window) for survey in (reversed(surveys) if grid.on_earth else ()))
-        return [twin for twin in twins if twin]
+        matches = (self._same_ground(survey, grid, window) for survey in (reversed(surveys) if grid.on_earth else ()))
+        return [match for match in matches if match]
 
-    def _twin(self, survey: str, grid: Georeference, window: Window) -> Place | None:
+    def _same_ground(self, survey: str, grid: Georeference, window: Window) -> Place | None:
+        """Find the place in `survey` that shows the same ground as a window on `grid`, or return None."""
         if survey not in self._footprints:
             records = self._workspace.records(survey)
             self._footprints[survey] = records, Footprints((r.image.georeference, r.image.bounds) for r in records)
         records, footprints = self._footprints[survey]
         for record in (records[i] for i in footprints.near(grid.enclosing_sphere(window))):
-            twin = record.image.georeference.around(grid, window)
-            if self._workspace.problem(record) is None and self.surveyed([(record.id, twin)]):
-                return record.id, twin
+            match = record.image.georeference.around(grid, window)
+            if self._workspace.problem(record) is None and self.surveyed([(record.id, match)]):
+                return record.id, match
         return None
 
     def surveyed(self, places: list[Place]) -> list[Place]:
-        """Those of some windows of one image whose centres were surveyed."""
+        """Return the places whose centres lie in a tile with surveyed pixels. All must be on one image."""
         if not places:
             return []
         record = self._workspace.record(places[0][0])
@@ -125,7 +143,7 @@ class SurveyImagery:
         return [places[i] for i in np.flatnonzero(is_inside)[valid > 0]]
 
     def find(self, text: str, image: int) -> Question:
-        """The tile at a zone of that name, at a longitude and latitude, or at a pixel of this image."""
+        """Find the tile that `text` names: a zone, a longitude and latitude, or a pixel of this image."""
         zones = self._workspace.zones.outlines if self._workspace.zones else {}
         inside = [own.representative_point() for name, own in zones.items() if name_key(name) == name_key(text)]
         try:
@@ -142,7 +160,7 @@ class SurveyImagery:
         raise ArgumentError(f"{text} is not on the imagery of {self._survey}. Longitude comes first.")
 
     def sample_colours(self, survey: str) -> Array:
-        """Rows of red, green and blue as they are drawn, from all over a survey's area of interest."""
+        """Sample displayed colours from all over a survey's area of interest, as rows of red, green and blue."""
         area = self._workspace.area
         lost = self._workspace.lost_images
         records = [
@@ -162,17 +180,18 @@ class SurveyImagery:
         return np.vstack(colours)
 
     def tile_size(self, image: int) -> int:
+        """Return the side of an image's tiles, in pixels."""
         return self._workspace.tiling(self._workspace.record(image)).size
 
     def question_at(self, image: int, x: int, y: int) -> Question:
-        """About the tile at a pixel, or at the nearest pixel of the image."""
+        """Return the question about the tile at a pixel. A pixel outside the image is moved to the nearest edge."""
         record = self._workspace.record(image)
         x = min(max(x, 0), record.image.width - 1)
         y = min(max(y, 0), record.image.height - 1)
         return Question(image, self._workspace.tile_window(record, x, y))
 
     def pixels(self, image: int, window: Window, false_colour: bool) -> Array:
-        """A window at full resolution as RGBA, transparent beyond the image's edge."""
+        """Read a window at full resolution as RGBA. It is transparent beyond the image's edge."""
         record = self._workspace.record(image)
         self._workspace.require_file(record)
         rgba = np.zeros((window.height, window.width, 4), np.uint8)
@@ -180,7 +199,7 @@ class SurveyImagery:
         if inside.width and inside.height:
             own = record.image
             shown = [own.bands.index(name) for name in FALSE_COLOUR] if false_colour else own.shown
-            # The collar is shown as it is, in case it is none. Bands that are not light are not read.
+            # The collar is shown unmasked, in case it is real imagery. Bands that do not measure light are not read.
             with open_image(replace(own.with_bands(own.bands[: own.light]), collars=())) as reader:
                 bands, valid = reader.read(inside)
             levels = bands[shown] / np.float32(own.white)
@@ -188,11 +207,13 @@ class SurveyImagery:
         return rgba
 
     def overview(self, image: int, window: Window, width: int, height: int) -> Array:
+        """Draw a window as RGBA, `width` by `height` pixels, from the cached cell colours. This is quick but coarse."""
         record = self._workspace.record(image)
         return _to_rgba(record.image, *pictures.cell_levels(self._workspace.cache(record), window, width, height))
 
 
 def _to_rgba(image: Image, levels: Array, valid: Array) -> Array:
+    """Convert levels from 0 to 1 to RGBA, with gamma correction if the image's values are linear."""
     if image.is_linear:
         levels = np.where(valid, levels, 0).clip(0, 1) ** (1 / GAMMA)
     return pictures.to_rgba(levels, valid)

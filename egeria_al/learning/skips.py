@@ -1,4 +1,4 @@
-"""Asking less about tiles like those that the expert could not tell."""
+"""Lowering the priority of tiles that are similar to those the labeller skipped."""
 
 import numpy as np
 
@@ -8,17 +8,20 @@ from egeria_al.features.embedding import MOST_REFERENCES, common_prefix_length
 
 # Within this squared distance, a skipped tile lowers another's priority.
 REACH = 1.05
-LEAST_RATIO = 0.1
+LEAST_RATIO = 0.1  # the lowest priority is the cube of this
 
 
 class SkipPriority:
-    """For the points of a `PCAEmbedding`. Distances are kept, so that one more answer costs one more comparison."""
+    """A function that gives the priority of points in a `PCAEmbedding`, from the skipped and labelled tiles.
+
+    Distances are cached, so that one more answer costs only one more comparison for each point.
+    """
 
     def __init__(self, points: Array) -> None:
         self._to_skip, self._to_label = _NearestDistances(points), _NearestDistances(points)
 
     def __call__(self, rows: Array, skipped: Array, labelled: Array) -> Array:
-        """Near 0 for rows much more like a skipped tile than a labelled one, else 1."""
+        """Return nearly 0 for rows that are much nearer to a skipped tile than to a labelled one, rising to 1."""
         priority = np.ones(len(rows), np.float32)
         to_skip = self._to_skip(rows, skipped)
         near = np.flatnonzero(to_skip < REACH)
@@ -28,25 +31,30 @@ class SkipPriority:
 
 
 def strided(rows: Array) -> Array:
-    """If they are too many to compare with: every second, fourth and so on, so that the same stay as more come."""
+    """Return every second, fourth, eighth or later row, if there are more than `MOST_REFERENCES` to compare with.
+
+    The step is a power of two, so that mostly the same rows are kept as more are appended.
+    """
     return rows[:: 1 << (max(len(rows) - 1, 0) // MOST_REFERENCES).bit_length()]
 
 
 class _NearestDistances:
+    """A cache of each point's distance to the nearest of some other points, whose list changes at its end."""
+
     def __init__(self, points: Array) -> None:
         self._points = np.ascontiguousarray(points, np.float32)
         self._others = self._points[:0]
         self._distances = np.full(len(points), np.inf, np.float32)
         self._nearest = np.full(len(points), -1, np.int32)
-        self._compared = np.zeros(len(points), np.int32)  # with so many of the first others
+        self._compared = np.zeros(len(points), np.int32)  # how many of the others each point was compared with
 
     def __call__(self, rows: Array, others: Array) -> Array:
-        """From some of the points to the nearest of `others`, squared."""
+        """Return the squared distance from the points at `rows` to the nearest of `others`."""
         kept = common_prefix_length(self._others, others)
         if kept < len(self._others):
-            is_void = self._nearest >= kept
-            self._distances[is_void], self._nearest[is_void] = np.inf, -1
-            self._compared = np.where(is_void, 0, np.minimum(self._compared, kept))
+            is_stale = self._nearest >= kept
+            self._distances[is_stale], self._nearest[is_stale] = np.inf, -1
+            self._compared = np.where(is_stale, 0, np.minimum(self._compared, kept))
         self._others = others.copy()
         _compare(self._points, rows, others, self._distances, self._nearest, self._compared)
         return np.asarray(self._distances[rows])
@@ -54,6 +62,7 @@ class _NearestDistances:
 
 @summing_kernel
 def _compare(points: Array, rows: Array, others: Array, distances: Array, nearest: Array, compared: Array) -> None:
+    """Update `distances`, `nearest` and `compared` in place, with the `others` that each row has not yet met."""
     for row in rows:
         for other in range(compared[row], len(others)):
             total = np.float32(0)

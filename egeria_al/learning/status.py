@@ -1,4 +1,4 @@
-"""How far labelling has come, and which labels deserve a second look."""
+"""Measuring how far labelling has come, and finding the labels that should be reviewed."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -25,38 +25,38 @@ from egeria_al.mapping.summary import Cover, Standing
 from egeria_al.store.labels import TileAnswer
 from egeria_al.store.workspace import Workspace
 
-RECENT = 20
+RECENT = 20  # the change in the map is measured over this many latest labels
 ENOUGH_A_CLASS, ENOUGH_IN_ALL = 5, 60
-SETTLED = 0.02
-# Two bags of random trees differ on near ties even with the same labels; those do not count as change.
+SETTLED = 0.02  # labelling can stop when those labels change at most this share of each class
+# Two bags of random trees differ on near ties even with the same labels, so a tile does not count as changed if both
+# have at least this much `doubt` about it.
 NEAR_TIE = 0.9
 COMPARED_TILES = 30_000
 
-
-TREES = 200
+TREES = 200  # the size of the bag whose out-of-bag votes check the labels
 
 
 @dataclass(frozen=True)
 class Status:
-    """How far labelling has come.
+    """The progress of labelling, and whether it can stop.
 
     Attributes
     ----------
     labels : dict of str to int
-        For each class, the labels that training gets.
+        The number of labels that training gets for each class.
     skips : int
-        Tiles answered with "can't tell".
+        The number of tiles answered with "can't tell".
     recent_labels : int
         How many of the latest labels `changed_share` is about.
     changed_share : float or None
-        The part of the map that they changed; None while there are too few.
+        The share of the map that those labels changed; None while there are too few labels.
     label_agreement : float or None
         How often trees that did not see a label agree with it. Labels are chosen for being hard, so this
         is not an estimate of the map's accuracy; an audit gives that.
     is_settled : bool
         Whether more labels are unlikely to change the map.
     verdict : str
-        The same in words.
+        A sentence that says whether to stop labelling, and why.
     superseded_labels : int
         Labels that are kept but do not count, since at the present tile size they share a tile with a later one.
     waiting_labels : int
@@ -66,19 +66,19 @@ class Status:
     standings : dict of str to Standing
         How far each survey's map rests on labels of its own; none until there is a map.
     mapped : dict of str to Cover, or None
-        Each class on the survey's present map; None until that has been made, by `map` or a report.
+        The area of each class on the survey's current map; None until `map` or a report has made that map.
     spare_labels : int
-        Labels of strokes that are kept but do not train, since a few of each stroke stand for it.
+        Labels of strokes that are kept but do not train, since only a few tiles of each stroke are used.
     set_aside_labels : int
         Labels that are kept but do not count until their class is added again.
     labellers : dict of str to int
         How many of the labels each person gave.
     seen_by_several, agreed : int
-        The tiles that more than one person labelled, and those of them on which all gave the same class at first.
+        How many tiles more than one person labelled, and on how many of those all gave the same class at first.
     disputed : int
-        The tiles on which people disagree, and that wait for review.
+        The number of tiles on which people disagree. They are waiting for review.
     next_step : list of str
-        As `Project.next_step` gives it.
+        The command to run next, as `Project.next_step` returns it.
     """
 
     labels: dict[str, int]
@@ -105,7 +105,11 @@ class Status:
 def labelling_status(
     store: FeatureStore, survey: str | None, with_agreement: bool = True, with_change: bool = True
 ) -> Status:
-    """Without a survey, the newest that has imagery is meant."""
+    """Count the labels, and judge whether a survey needs more. By default it is the newest survey with imagery.
+
+    With `with_change` false, the slow measures `changed_share` and `label_agreement` are skipped. With `with_agreement`
+    false, only the second is.
+    """
     surveys = Surveys(store)
     labels = surveys.labels
     survey = survey or next(reversed(surveys.names), None)
@@ -118,7 +122,7 @@ def labelling_status(
         pool = store.pool(survey)
         older = examples.subset(np.arange(len(examples) - RECENT))
         if classes_taught(older, carried, pool) > 1:
-            changed, by_class = _change(store.workspace, (older, examples), carried, pool)
+            changed, by_class = _measure_change(store.workspace, (older, examples), carried, pool)
             agreement = label_agreement(examples, carried, pool, store.workspace.seed) if with_agreement else None
     is_carried = survey in standings and surveys.carried_from(survey or "") is not None
     is_settled, verdict = _verdict(counts, standings.get(survey or ""), is_carried, by_class)
@@ -144,9 +148,13 @@ def labelling_status(
     )
 
 
-def _change(
+def _measure_change(
     workspace: Workspace, stages: tuple[TrainingSet, TrainingSet], carried: Carried, pool: Pool
 ) -> tuple[float, dict[str, float]]:
+    """Train on the older and on the newer labels in `stages`, and measure how much the two maps differ.
+
+    Return the share of all tiles that changed class, and by class name the share of that class's tiles that did.
+    """
     rows = np.flatnonzero(pool.is_in_area | ~pool.is_in_area.any())[:COMPARED_TILES]
     features = pool.features.take(rows, axis=1)
     weight = pool.weight[rows]
@@ -165,6 +173,7 @@ def _change(
 def _verdict(
     counts: dict[str, int], standing: Standing | None, is_carried: bool, change: dict[str, float] | None
 ) -> tuple[bool, str]:
+    """Return whether labelling can stop, and a sentence that says why. `change` is the changed share of each class."""
     if not is_carried:
         if missing := [name for name, count in counts.items() if count == 0]:
             return False, f"Keep going: no example yet of {', '.join(missing)}."
@@ -181,13 +190,17 @@ def _verdict(
 
 
 def label_agreement(examples: TrainingSet, carried: Carried, pool: Pool, seed: int) -> float:
-    """The share of labels that the trees which did not see them agree with."""
+    """Return the share of the labels that the out-of-bag trees, which did not train on them, agree with."""
     rows = _with_carried(examples, carried, pool)
-    return float(np.mean(lead(_tree_shares(rows, seed), own_class(rows.y))[: len(examples)] > 0))
+    return float(np.mean(lead(_out_of_bag_shares(rows, seed), own_class(rows.y))[: len(examples)] > 0))
 
 
 def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
-    """Those on which people disagree; then those that the others bear out least, unless they had a second look."""
+    """Return up to `count` labels to review.
+
+    The labels on which people disagree come first. Then come those with the least support from the other labels, except
+    any that were already confirmed.
+    """
     disputed = [label for label in store.labels.labels if label.is_disputed]
     surveys = Surveys(store)
     ranked: list[tuple[float, TileAnswer]] = []
@@ -196,8 +209,11 @@ def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
         pool = store.pool(survey)
         rows = _with_carried(examples, surveys.carried(survey), pool)
         own = own_class(rows.y)
-        shares = _tree_shares(rows, store.workspace.seed) + left_out_shares(pool.embedding.standardised(rows.X), own)
-        # A slip lands on any class, so what marks it is that its own has no support, not that one rival has much.
+        shares = _out_of_bag_shares(rows, store.workspace.seed) + left_out_shares(
+            pool.embedding.standardised(rows.X), own
+        )
+        # A mistaken key can give any class. So the sign of a mistake is low support for the label's own class, rather
+        # than high support for one other class.
         ranked += zip(shares[own][: len(examples)].tolist(), examples.answers, strict=True)
     ranked.sort(key=lambda entry: entry[0])
     return [*disputed, *(answer for _, answer in ranked if not (answer.is_confirmed or answer.is_disputed))][
@@ -206,11 +222,15 @@ def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
 
 
 def _with_carried(examples: TrainingSet, carried: Carried, pool: Pool) -> Rows:
-    """A few labels on a new flight have too little to be judged by among themselves."""
+    """Return the labels followed by the examples that were carried over.
+
+    The few labels of a new survey are not enough to check each other.
+    """
     return joined(Rows(examples.X, examples.y), carried.rows(examples, pool))
 
 
-def _tree_shares(rows: Rows, seed: int) -> Array:
+def _out_of_bag_shares(rows: Rows, seed: int) -> Array:
+    """Return each row's share of the out-of-bag votes for each class, from a new bag of trees."""
     from egeria_al.ensemble.members import out_of_bag_shares
 
     codes, y = np.unique(rows.y, return_inverse=True)

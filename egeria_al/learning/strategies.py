@@ -9,21 +9,22 @@ import numpy as np
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import nearest_distances, squared_distances, subsample
 
-SHORTLIST = 600
-SCALE_ROWS = 60  # of the shortlist, whose distances to the rest say what counts as near
-CONFLICT_SHARE = 0.1
+SHORTLIST = 600  # how many doubtful rows `disagreement` draws before it chooses among them
+SCALE_ROWS = 60  # the distances from this many rows of the shortlist set the scale of similarity
+CONFLICT_SHARE = 0.1  # the weight of the committees' conflict in a row's worth; the rest is its doubt
 
-
-KINDS = 200
-LIKENESS = 0.3  # tiles are alike within this part of the median squared distance between them
+KINDS = 200  # the number of k-means clusters in `typical_rows`
+LIKENESS = 0.3  # tiles are similar within this fraction of the median squared distance between them
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """The rows that a strategy chooses among, and what is known about them."""
+
     points: Array  # (rows, dimensions), in a `PCAEmbedding`
     scores: Array  # (rows, classes)
-    conflict: Callable[[Array], Array]  # for some rows, whether the committees contradict each other
-    answered: Array  # the points of what was labelled or skipped
+    conflict: Callable[[Array], Array]  # tells for the given rows whether the committees contradict each other
+    answered: Array  # the points of the tiles that were labelled or skipped
     priority: Array  # (rows), above 0; usually 1
 
 
@@ -31,13 +32,19 @@ Strategy = Callable[[Candidates, int, np.random.Generator], Array]
 
 
 def committees_conflict(votes: Array, committees: list[Array]) -> Array:
-    """Whether no committee, or more than one, claims a row for its class. Votes are (members, rows)."""
-    claims = sum((votes[seats] == code).mean(axis=0) > 0.5 for code, seats in enumerate(committees))
+    """Tell for each row whether no committee, or more than one, claims it for its class.
+
+    `votes` is shaped (members, rows).
+    """
+    claims = sum((votes[members] == code).mean(axis=0) > 0.5 for code, members in enumerate(committees))
     return np.asarray(claims != 1)
 
 
 def doubt(scores: Array) -> Array:
-    """1 where the two best classes tie, 0 where one has the whole score."""
+    """Return 1 minus the margin between each row's two best scores. `scores` is shaped (rows, classes).
+
+    It is 1 where the two best classes tie, and 0 where one class has the whole score.
+    """
     best, second = np.zeros((2, len(scores)), np.float32)
     for column in scores.T:
         best, second = np.maximum(best, column), np.maximum(second, np.minimum(best, column))
@@ -45,19 +52,20 @@ def doubt(scores: Array) -> Array:
 
 
 def draw(weight: Array, count: int, rng: np.random.Generator) -> Array:
-    """Distinct rows, drawn with chances in proportion to `weight`."""
+    """Draw up to `count` distinct rows, with probabilities in proportion to `weight`."""
     keys = rng.exponential(size=len(weight)) / np.maximum(weight, 1e-30)
     return np.arange(len(weight)) if count >= len(weight) else np.argpartition(keys, count)[:count]
 
 
 def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
-    """Tiles on which the committees conflict or are unsure, each covering the most doubt not yet near an answer.
+    """Choose a varied batch of rows on which the committees conflict or are unsure.
 
-    This is query by committee, with the batch picked by greedy facility location.
+    This is query by committee, with the batch picked by greedy facility location: each row is near the most doubtful
+    rows that are not yet near an answer or an earlier choice.
     """
     scores = candidates.scores
     unsure = doubt(scores) + 1e-3
-    # A rare class's border is short, and would otherwise seldom be drawn.
+    # Rare classes get more weight, because their borders are short and would otherwise seldom be drawn.
     rarity = scores @ (scores.mean(axis=0) + 0.002) ** -0.5
     rows = draw(unsure**5 * rarity * candidates.priority, max(SHORTLIST, count), rng)
     contested = (1 - CONFLICT_SHARE) * unsure[rows] + CONFLICT_SHARE * candidates.conflict(rows)
@@ -78,13 +86,13 @@ def disagreement(candidates: Candidates, count: int, rng: np.random.Generator) -
 
 
 def margin(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
-    """The tiles whose two best classes are closest."""
+    """Choose the rows whose two best scores are closest, weighted by priority."""
     order = rng.permutation(len(candidates.scores))
     return order[np.argsort(-(doubt(candidates.scores) * candidates.priority)[order], kind="stable")[:count]]
 
 
 def random(candidates: Candidates, count: int, rng: np.random.Generator) -> Array:
-    """Any tiles: what a strategy has to beat."""
+    """Choose rows at random. This is the baseline that other strategies have to beat."""
     return rng.permutation(len(candidates.scores))[:count]
 
 
@@ -92,21 +100,21 @@ STRATEGIES: dict[str, Strategy] = {"disagreement": disagreement, "margin": margi
 
 
 def typical_rows(points: Array, seed: int) -> Array:
-    """The row nearest to each k-means centre: one of each kind of tile, and no freak."""
+    """Return the row nearest to each k-means centre. This gives one tile of each kind, and avoids outliers."""
     from sklearn.cluster import KMeans
 
     if len(points) <= KINDS:
         return np.arange(len(points))
-    with warnings.catch_warnings(action="ignore"):  # identical tiles make fewer kinds, which is fine
+    with warnings.catch_warnings(action="ignore"):  # identical tiles give fewer clusters, which is fine
         centres = KMeans(KINDS, n_init=1, max_iter=10, random_state=seed).fit(points).cluster_centers_
     return np.unique(squared_distances(centres, points).argmin(axis=1))
 
 
 def farthest_first(points: Array, answered: Array, priority: Array, count: int) -> Array:
-    """Farthest-first traversal: each row as far as can be from the answered points and the rows before."""
+    """Choose rows one by one, each as far as possible from the answered points and the rows chosen before it."""
     distance = nearest_distances(points, answered)
     if len(answered) == 0:
-        distance = 1e6 - (points * points).sum(axis=1, dtype=float)  # begin with the most ordinary
+        distance = 1e6 - (points * points).sum(axis=1, dtype=float)  # begin with the row nearest to the mean
     chosen: list[int] = []
     for _ in range(min(count, len(points))):
         merit = distance * priority
@@ -117,7 +125,10 @@ def farthest_first(points: Array, answered: Array, priority: Array, count: int) 
 
 
 def most_typical(points: Array, answered: Array, count: int) -> Array:
-    """Greedy facility location: each row is like the most others that no answer or earlier row is like yet."""
+    """Choose representative rows by greedy facility location.
+
+    Each is similar to the most rows that are not yet similar to an answered point or to a row chosen before it.
+    """
     if len(points) == 0:
         return np.zeros(0, np.intp)
     distances = squared_distances(points, points)

@@ -1,4 +1,4 @@
-"""What each survey learns from, and how far its map rests on labels of its own."""
+"""Deciding what each survey learns from, and how far its map rests on its own labels."""
 
 import math
 from collections import defaultdict
@@ -33,19 +33,19 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.labels import LabelSet, TileAnswer
 from egeria_al.store.workspace import TileIndex
 
-# Of the labels that check a survey, this many must be of the target, or where it was or seems to be.
+# At least this many of the labels that check a survey must be of the target class, or lie where it was or seems to be.
 # Labels of dry land check nothing.
 ON_TARGET = 3
-FEWEST_SEEN, MOST_SEEN = 10, 10_000  # tiles that show how a survey looks
+FEWEST_SEEN, MOST_SEEN = 10, 10_000  # limits on the number of tiles that represent a survey's appearance
 BASIS_VERSION = 2
 
 
 class Surveys:
-    """A project's surveys under one set of labels.
+    """A project's surveys, and how each is trained from one set of labels.
 
-    The first survey to be well labelled learns from its own labels. Each other one is carried over from one that
-    was labelled before it, until it has enough of its own. So labels on a later flight never change an earlier
-    flight's map, unless they are of a class that it lacks.
+    The first survey to get enough labels learns from its own labels. Each other survey is carried over from one that
+    was labelled before it, until it has enough of its own. So labels on a later survey never change an earlier survey's
+    map, unless they are of a class that the earlier survey lacks.
     """
 
     def __init__(self, store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning | None = None) -> None:
@@ -65,47 +65,55 @@ class Surveys:
 
     @property
     def can_train(self) -> bool:
+        """Whether there is imagery, and either labels of two classes or a model that the project started from."""
         return bool(self.names) and (self.labels.can_train or self._workspace.inherited is not None)
 
     @cached_property
     def best_labelled(self) -> str:
+        """The name of the survey that has the most labels."""
         return max(self.names, key=self.label_count)
 
     def label_count(self, survey: str) -> int:
+        """Count the survey's own labels that can train, without the skips."""
         return len(self._own[survey])
 
     def examples(self, survey: str) -> TrainingSet:
-        """The survey's own labels and skips."""
+        """Return the survey's own labels and skips as a training set."""
         return self._store.training_set(self._answers[survey])
 
     def source(self, survey: str) -> str | None:
-        """The survey that one is carried over from, if it is."""
+        """Return the survey that this one is carried over from, or None if there is none."""
         if self.label_count(survey) >= SELF_SUFFICIENT or not self.can_train:
             return None
-        teaching = self._teaching
-        if teaching and (candidates := teaching[: teaching.index(survey)] if survey in teaching else teaching):
-            return max(candidates, key=lambda name: self._merit(name, survey))
-        if teaching or self._workspace.inherited or survey == self.best_labelled:
+        sources = self._possible_sources
+        if sources and (candidates := sources[: sources.index(survey)] if survey in sources else sources):
+            return max(candidates, key=lambda name: self._source_rank(name, survey))
+        if sources or self._workspace.inherited or survey == self.best_labelled:
             return None
         return self.best_labelled
 
     def carried_from(self, survey: str) -> str | None:
-        """`source`, or the model that the project started from, in words."""
+        """Name what the survey is carried over from: its `source`, or the model that the project started from.
+
+        Return None if it is not carried over.
+        """
         inherited = self._workspace.inherited
         is_inheriting = inherited and self.label_count(survey) < SELF_SUFFICIENT
         return self.source(survey) or (f"model {inherited.model.id}" if inherited and is_inheriting else None)
 
     def carried(self, survey: str) -> Carried:
+        """Return the training data that the survey gets in addition to its own labels. The result is cached."""
         return self._store.kept(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
 
     def grow(self, survey: str) -> FittedModel:
+        """Fit a new model to the survey's labels and to what is carried over."""
         own = self.examples(survey).labelled
         workspace, carried = self._workspace, self.carried(survey)
         pool = self._store.pool(survey)
         return FittedModel.grow(own, carried, pool, self.pruning, workspace.seed, workspace.small_class)
 
     def trained(self, survey: str) -> tuple[SurveyModel, dict[int, list[int]]]:
-        """The survey's model and its committees."""
+        """Return the survey's model and its committees. It is trained again only if its `basis` has changed."""
 
         def train() -> tuple[SurveyModel, dict[int, list[int]]]:
             return_freed_memory()
@@ -115,11 +123,15 @@ class Surveys:
         return self._store.kept(("trained", survey), self.basis(survey), train)
 
     def as_model(self, survey: str, fitted: FittedModel, with_mixture: bool = True) -> SurveyModel:
+        """Complete a fitted model for mapping, with a colour table and a novelty detector.
+
+        `with_mixture` also adds the mixture with which images in other light are matched to this survey.
+        """
         pool = fitted.pool
         assert fitted.scorer.examples is not None
-        # Only images that have labels set the standard, unless the whole survey was carried over.
+        # Only images with labels define what is familiar, unless the whole survey was carried over.
         is_known = np.isin(pool.image, fitted.examples.images) | (fitted.carried.teacher is not None)
-        seen = _seen(pool, is_known)
+        seen = _known_features(pool, is_known)
         taught = fitted.scorer.examples.rows if fitted.carried.teacher else fitted.examples.X
         own_columns = len(pool.recipe.tile_columns)
         return SurveyModel(
@@ -134,6 +146,7 @@ class Surveys:
         )
 
     def standing(self, survey: str) -> Standing:
+        """Return how far the survey's map rests on its own labels: "own labels", "checked" or "unchecked"."""
         count = self.label_count(survey)
         origin = self.carried_from(survey)
         own = f"mapped from its own {count} labels"
@@ -152,47 +165,54 @@ class Surveys:
         return Standing("unchecked", count, f"{state}, which are too few, so it is unchecked", step)
 
     def _next_step(self, survey: str) -> str | None:
-        """What the survey lacks before its map can be trusted."""
+        """Return advice on what to label before the survey's map can be trusted, or None if nothing is missing."""
         records = self._late_images(survey) or self._workspace.records(survey)
-        if lacking := self._lacking(survey, records):
-            are_first = lacking == self._needed(records)
+        if lacking := self._missing_label_count(survey, records):
+            are_first = lacking == self._needed_label_count(records)
             return f"label about {counted(lacking, 'tile' if are_first else 'more tile')} of {survey}"
-        if self._labels_on_target(survey) < min(ON_TARGET, self._needed(records)):
+        if self._labels_on_target(survey) < min(ON_TARGET, self._needed_label_count(records)):
             target = self._workspace.classes.names[self._workspace.target]
             return f"label some tiles of {survey} where {target} is or was"
         return None
 
     def _late_images(self, survey: str) -> list[ImageRecord]:
-        """Those of the latest `add`, if they joined a survey that had labels, and lack their own.
+        """Return the images of the latest `add`, if the survey's other images have labels and these have too few.
 
-        They may be in other light, or be another flight that was added without naming its survey.
+        They may be in other light, or come from another flight that was added without naming its survey.
         """
         records = self._workspace.records(survey)
         latest = max(record.added_after for record in records)
         late = [record for record in records if record.added_after == latest]
         numbers = {record.id for record in late}
         had_labels = any(answer.image not in numbers for answer in self._own[survey].values())
-        return late if had_labels and self._lacking(survey, late) else []
+        return late if had_labels and self._missing_label_count(survey, late) else []
 
-    def _lacking(self, survey: str, records: list[ImageRecord]) -> int:
+    def _missing_label_count(self, survey: str, records: list[ImageRecord]) -> int:
+        """Count the labels that these images still need before they are checked."""
         numbers = {record.id for record in records}
-        return max(self._needed(records) - sum(a.image in numbers for a in self._own[survey].values()), 0)
+        return max(self._needed_label_count(records) - sum(a.image in numbers for a in self._own[survey].values()), 0)
 
-    def _needed(self, records: list[ImageRecord]) -> int:
-        """The labels that check some images: `CHECKED`, or a fifth of their tiles if that is fewer."""
+    def _needed_label_count(self, records: list[ImageRecord]) -> int:
+        """Return how many labels it takes to check these images: `CHECKED`, or a fifth of their tiles if fewer."""
         tiles = sum(record.valid_pixels / self._workspace.tiling(record).size ** 2 for record in records)
         return min(CHECKED, math.ceil(tiles / 5))
 
     @property
     def standings(self) -> dict[str, Standing]:
-        """None until there is a map."""
+        """The standing of each survey, by name. It is empty until a model can be trained."""
         return {name: self.standing(name) for name in self.names} if self.can_train else {}
 
     def basis(self, survey: str) -> str:
-        """Changes whenever training again would give this survey another map. This is the list of format 2."""
-        return digest(BASIS_VERSION, _listed(self._own[survey]), self._carried_basis(survey), self._workspace.target)
+        """Return a digest that changes whenever training again would give this survey another map.
+
+        Model files of format 2 store this digest, so its inputs are part of that format.
+        """
+        return digest(
+            BASIS_VERSION, _digest_inputs(self._own[survey]), self._carried_basis(survey), self._workspace.target
+        )
 
     def _carried_basis(self, survey: str) -> str:
+        """Return a digest of the settings, images and other surveys' labels that this survey's training depends on."""
         workspace = self._workspace
         source = self.source(survey)
         records = [record for record in workspace.records(survey) if record.id not in workspace.lost_images]
@@ -205,20 +225,21 @@ class Surveys:
             (self.pruning.pruner, self.pruning.trees),
             [(record.id, workspace.tiling(record).key) for record in records],
             self.carried_from(survey),
-            self._places(survey),
+            self._georeferences(survey),
             source and self.basis(source),
-            _listed(self._of_other_classes(survey)),
+            _digest_inputs(self._labels_of_missing_classes(survey)),
         )
 
-    def _places(self, survey: str) -> list[object]:
+    def _georeferences(self, survey: str) -> list[object]:
+        """Return the transform and CRS of each of the survey's images."""
         grids = (record.image.georeference for record in self._workspace.records(survey))
         return [(grid.transform, grid.crs) for grid in grids]
 
     @cached_property
-    def _teaching(self) -> list[str]:
+    def _possible_sources(self) -> list[str]:
         """The surveys that others can be carried over from, in the order in which they got enough labels.
 
-        One is only carried over from those before it here, so more labels never turn two surveys' roles around.
+        A survey in this list is only carried over from those before it, so more labels never swap two surveys' roles.
         """
         order = {tile: place for place, tile in enumerate(self.labels.trainable)}
         reached = {
@@ -228,26 +249,32 @@ class Surveys:
         }
         return sorted(reached, key=reached.__getitem__)
 
-    def _merit(self, source: str, survey: str) -> tuple[bool, bool, bool, int]:
-        """As a source: it knows the target, has the same ground, and is earlier, but not by much."""
-        steps = self.names.index(survey) - self.names.index(source)
-        overlaps = len(self._teaching) > 1 and may_overlap(self._workspace, survey, source)
-        return self._target_labels(source) >= ON_TARGET, overlaps, steps > 0, -abs(steps)
+    def _source_rank(self, source: str, survey: str) -> tuple[bool, bool, bool, int]:
+        """Return a key that ranks `source` as the survey to carry `survey` over from; higher is better.
 
-    def _target_labels(self, survey: str) -> int:
+        In order of importance, a good source has labels of the target, covers the same ground, is earlier, and is near
+        in the order of the surveys.
+        """
+        steps = self.names.index(survey) - self.names.index(source)
+        overlaps = len(self._possible_sources) > 1 and may_overlap(self._workspace, survey, source)
+        return self._target_label_count(source) >= ON_TARGET, overlaps, steps > 0, -abs(steps)
+
+    def _target_label_count(self, survey: str) -> int:
+        """Count the survey's own labels of the target class."""
         target = self._workspace.target
         return sum(answer.code == target for answer in self._own[survey].values())
 
-    def _of_other_classes(self, survey: str) -> dict[TileIndex, TileAnswer]:
-        """The other surveys' labels of classes that this one cannot learn otherwise."""
+    def _labels_of_missing_classes(self, survey: str) -> dict[TileIndex, TileAnswer]:
+        """Return other surveys' labels of the classes that this survey cannot learn in any other way."""
         if self.source(survey):
             return {}  # its source has every class
         own = {answer.code for answer in self._own[survey].values()}
         return {tile: a for tile, a in self.labels.trainable.items() if a.code is not None and a.code not in own}
 
     def _carry(self, survey: str) -> Carried:
+        """Compute what `carried` returns, from the source survey, the inherited model or just spare examples."""
         workspace = self._workspace
-        lacking = self._store.training_set(self._of_other_classes(survey))
+        lacking = self._store.training_set(self._labels_of_missing_classes(survey))
         others = Rows(lacking.X, lacking.y)
         if source := self.source(survey):
             model, _ = self.trained(source)
@@ -264,22 +291,27 @@ class Surveys:
         return Carried(spares(others))
 
     def _labels_on_target(self, survey: str) -> int:
+        """Count the survey's labels that are of the target class, or lie where it was or seems to be.
+
+        The result is only for comparing with `ON_TARGET`. Where no such labels can be asked for, it counts all labels
+        or is `ON_TARGET` itself.
+        """
         target = self._workspace.target
-        labelled = self._target_labels(survey)
+        labelled = self._target_label_count(survey)
         if labelled >= ON_TARGET:
             return labelled
         if self.carried_from(survey) is None:
             # With one class only, the labels say nothing of where the target is not.
             return ON_TARGET if len({answer.code for answer in self._own[survey].values()}) > 1 else labelled
         own = self.examples(survey).labelled
-        with one_thread():  # only here, since it takes most of a second to load scikit-learn
+        with one_thread():  # only entered here, since it loads scikit-learn, which takes most of a second
             carried = self.carried(survey)
         assert carried.teacher is not None
         if target not in carried.teacher.codes:
             return len(own)
         is_on_target = (own.y == target) | (carried.teacher.guesses(own.X) == target)
         if carried.before is None or not (carried.before == target).any():
-            # Where it never was and does not seem to be, there is no such place to ask for.
+            # If the target was never here and does not seem to be now, the user cannot be asked to label it.
             seems_present = carried.stand_ins is not None and (carried.stand_ins.y == target).any()
             return int(is_on_target.sum()) if seems_present else len(own)
         rows = self._store.pool(survey).rows_of(own.keys)
@@ -287,21 +319,27 @@ class Surveys:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun in the singular or plural, such as "3 images"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def fit_novelty(pool: Pool, is_known: Array, taught: Array) -> NoveltyDetector:
-    """`is_known` marks the pool's rows that set the standard, and `taught` are the examples' features."""
-    seen = _seen(pool, is_known).T
+    """Fit the detector of tiles that are unlike anything labelled.
+
+    `is_known` marks the pool's rows that define what is familiar. `taught` holds the training examples' features.
+    """
+    seen = _known_features(pool, is_known).T
     seen = np.vstack([seen, taught[: max(FEWEST_SEEN - len(seen), 0)]])
     return NoveltyDetector.fit(PCAEmbedding.fit(seen, len(pool.recipe.tile_columns)), taught, seen)
 
 
-def _seen(pool: Pool, is_known: Array) -> Array:
+def _known_features(pool: Pool, is_known: Array) -> Array:
+    """Return the features of up to `MOST_SEEN` known, mostly surveyed tiles, shaped (columns, tiles)."""
     return pool.features[:, np.flatnonzero(is_known & pool.is_mostly_valid & ~pool.is_extra)[:MOST_SEEN]]
 
 
-def _listed(labels: dict[TileIndex, TileAnswer]) -> list[object]:
+def _digest_inputs(labels: dict[TileIndex, TileAnswer]) -> list[object]:
+    """Return the labels' tiles, classes, sureness and second classes as plain lists, for a digest."""
     answers = labels.values()
     are_sure = [answer.is_sure for answer in answers]
     return [tile_keys(labels).tolist(), [a.code for a in answers], are_sure, [a.also for a in answers]]

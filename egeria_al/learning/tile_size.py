@@ -1,4 +1,4 @@
-"""Going to finer tiles when the answers show that the target is smaller than one."""
+"""Switching to smaller tiles when the answers show that the target's patches are smaller than a tile."""
 
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,22 +11,25 @@ from egeria_al.store.add_images import AUTO_SETTING, cache_features_for
 from egeria_al.store.labels import LabelSet
 from egeria_al.store.workspace import Workspace
 
-ENOUGH_ANSWERS = 12  # that name the target, at the present size
-ENOUGH_IF_NEVER_MAIN = 3  # such a target cannot be learned at all, so there is less to lose
-LATEST_ANSWERS = 500  # those before them are not read, so that a key's cost does not grow
-MOST_TILES = 20_000_000  # their cache takes 2 GB
+ENOUGH_ANSWERS = 12  # how many answers must name the target at the current tile size
+ENOUGH_IF_NEVER_MAIN = 3  # enough if the target is never the main class, since it then cannot be learned at all
+LATEST_ANSWERS = 500  # older answers are not read, so that a key press does not get slower
+MOST_TILES = 20_000_000  # the cache of this many tiles takes 2 GB
 
 
 @dataclass(frozen=True)
 class Refinement:
-    """Finer tiles that are described, and wait to be used."""
+    """A change to smaller tiles, whose features are already cached, and which is ready to apply."""
 
     old: InputSpec
     new: InputSpec
     reason: str
 
     def apply(self, workspace: Workspace) -> str | None:
-        """Returns what to tell the user; None if another process has changed the tiles meanwhile."""
+        """Switch the project to the smaller tiles, and return the message for the user.
+
+        Return None, and change nothing, if another process has changed the tile settings in the meantime.
+        """
         with workspace.catalog.changing():
             if workspace.spec != self.old or not workspace.catalog.now.settings.get(AUTO_SETTING):
                 return None
@@ -36,7 +39,10 @@ class Refinement:
 
 
 def refine(workspace: Workspace, labels: LabelSet) -> None:
-    """Both steps at once. Whatever comes of it is a warning, since labelling can go on either way."""
+    """Prepare and apply smaller tiles if the answers call for them.
+
+    Both success and failure are reported as a warning, since labelling can go on either way.
+    """
     try:
         refinement = prepare_refinement(workspace, labels)
     except EgeriaError as error:
@@ -47,15 +53,18 @@ def refine(workspace: Workspace, labels: LabelSet) -> None:
 
 
 def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None = None) -> Refinement | None:
-    """Describe tiles of half the side, if the size is "auto" and the target is mostly the lesser class of its tiles."""
+    """Cache the features of tiles with half the side, if the answers call for them; otherwise return None.
+
+    They do if the tile size is "auto", and the target is only the second class in most of the tiles that have it.
+    """
     if workspace.is_read_only or not workspace.catalog.now.settings.get(AUTO_SETTING):
         return None
     target, sizes = workspace.target, workspace.tile_sizes
     latest = islice(reversed(labels.answers.values()), LATEST_ANSWERS)
-    naming = [a for a in latest if target in (a.code, a.also) and max(a.window[2:]) <= sizes.get(a.image, 0)]
-    lesser = sum(answer.also == target for answer in naming)
-    enough = ENOUGH_IF_NEVER_MAIN if lesser == len(naming) else ENOUGH_ANSWERS
-    if len(naming) < enough or 2 * lesser <= len(naming) or not _may_go_finer(workspace, labels):
+    relevant = [a for a in latest if target in (a.code, a.also) and max(a.window[2:]) <= sizes.get(a.image, 0)]
+    lesser = sum(answer.also == target for answer in relevant)
+    enough = ENOUGH_IF_NEVER_MAIN if lesser == len(relevant) else ENOUGH_ANSWERS
+    if len(relevant) < enough or 2 * lesser <= len(relevant) or not _may_go_finer(workspace, labels):
         return None
     old = workspace.spec
     new = replace(old, recipe=replace(old.recipe, tile_size=old.recipe.tile_size // 2))
@@ -69,13 +78,17 @@ def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None 
             "They stay as they are; `Project.configure(tile_size='auto')` tries again."
         ) from error
     reason = (
-        f"{workspace.classes.names[target]} was the lesser class in {lesser} of the {len(naming)} tiles that had it"
+        f"{workspace.classes.names[target]} was the lesser class in {lesser} of the {len(relevant)} tiles that had it"
     )
     return Refinement(old, new, reason)
 
 
 def _may_go_finer(workspace: Workspace, labels: LabelSet) -> bool:
-    """New tiles change every survey's map, so they must come before a second one is labelled or any is audited."""
+    """Tell whether the tile size may be halved.
+
+    New tiles change every survey's map, so only one survey may have labels, and there may be no audit or inherited
+    model. All images must be readable, and the new tiles must be neither too small nor too many.
+    """
     records, sizes = workspace.records(), workspace.tile_sizes
     return (
         min(workspace.spec.recipe.tile_size, *sizes.values()) // 2 >= limits.SMALLEST_TILE

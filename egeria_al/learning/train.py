@@ -15,26 +15,29 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.labels import LabelSet
 from egeria_al.store.workspace import MODEL, Workspace
 
-TESTED_TILES = 4000
-
+TESTED_TILES = 4000  # how many tiles of a new image are tested for being unfamiliar
 
 FORMAT_1_OPTIONS = ("bands", "collar", "nodata", "white_level", "crs", "pixel_size")
 
 
 def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning | None = None) -> Model:
+    """Train a model for each survey, and return them as one `Model`, without saving it.
+
+    By default the project's own labels and pruning settings are used.
+    """
     workspace = store.workspace
     classes = workspace.classes
     surveys = Surveys(store, labels, pruning)
     counts = {name: surveys.labels.counts[code] for code, name in classes.active.items()}
     if not surveys.can_train:
-        store.training_set()  # says which images are lost
-        raise _too_few_classes([name for name, count in counts.items() if count], surveys.labels)
+        store.training_set()  # warns about any images that are lost
+        raise _too_few_classes_error([name for name, count in counts.items() if count], surveys.labels)
     names = sorted(surveys.names, key=lambda name: name != surveys.best_labelled)
     with one_thread():
         models, committees = zip(*map(surveys.trained, names), strict=True)
     if unseen := [name for code, name in classes.active.items() if code not in committees[0]]:
         warn(f"No label yet for {', '.join(unseen)}, so the map will show none.")
-    seats = {classes.names[code]: trees for code, trees in committees[0].items()}
+    trees_by_class = {classes.names[code]: trees for code, trees in committees[0].items()}
     known = [
         KnownImage(
             record.header_hash,
@@ -54,7 +57,7 @@ def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning 
         options=workspace.options,
         known_images=tuple(known),
         training=Training(
-            surveys.pruning.pruner, workspace.seed, counts, seats, digest(*(model.basis for model in models))
+            surveys.pruning.pruner, workspace.seed, counts, trees_by_class, digest(*(model.basis for model in models))
         ),
         surveys=models,
         border_weights=USUAL_BORDERS,
@@ -62,7 +65,7 @@ def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning 
 
 
 def current_model(store: FeatureStore) -> Model:
-    """The stored model, trained anew first if labels, images or settings have changed since, or if it is lost."""
+    """Return the project's stored model. Train and save a new one first if it is missing or out of date."""
     workspace = store.workspace
     model = stored_model(workspace)
     names = Surveys(store).names
@@ -78,6 +81,7 @@ def current_model(store: FeatureStore) -> Model:
 
 
 def stored_model(workspace: Workspace) -> Model | None:
+    """Load the project's stored model, or return None if it is missing or cannot be read."""
     try:
         return Model.load(workspace.folder / MODEL)
     except EgeriaError:
@@ -85,7 +89,7 @@ def stored_model(workspace: Workspace) -> Model | None:
 
 
 def is_up_to_date(store: FeatureStore, model: Model, survey: str) -> bool:
-    """Whether a model's map of a survey answers to the project's present labels and settings."""
+    """Tell whether a model's map of a survey matches the project's current labels and settings."""
     if model.version == 1:
         is_mixed = any(label.also is not None for label in store.labels.labels)
         return not is_mixed and model.training.basis == _format_1_basis(store.workspace, store.training_set().labelled)
@@ -94,7 +98,8 @@ def is_up_to_date(store: FeatureStore, model: Model, survey: str) -> bool:
     return part is not None and survey in surveys.names and part.basis == surveys.basis(survey)
 
 
-def _too_few_classes(names: list[str], labels: LabelSet) -> ProjectError:
+def _too_few_classes_error(names: list[str], labels: LabelSet) -> ProjectError:
+    """Build the error for a project with labels of fewer than two classes. `names` are those that have any."""
     have = f"only {names[0]} has any" if names else "there are none yet"
     fix = "Give some with `label_in_terminal`"
     if labels.superseded:
@@ -105,7 +110,7 @@ def _too_few_classes(names: list[str], labels: LabelSet) -> ProjectError:
 
 
 def _format_1_basis(workspace: Workspace, examples: TrainingSet) -> str:
-    """What format 1 listed of all that it trained from."""
+    """Compute the digest of the training inputs that a model file of format 1 stores."""
     spec = workspace.spec
     usual = workspace.options
     labelled = set(examples.images.tolist())
@@ -130,7 +135,10 @@ def _format_1_basis(workspace: Workspace, examples: TrainingSet) -> str:
 
 
 def _knows_the_images(workspace: Workspace, model: Model, surveys: list[str]) -> bool:
-    """Whether it treats each of the project's files as the project does. An edit gives a file another identity."""
+    """Tell whether the model knows these surveys' images, and reads each with the same options as the project.
+
+    A file that was edited counts as another image.
+    """
     for record in (record for survey in surveys for record in workspace.records(survey)):
         known = model.known(record.header_hash, record.fingerprint)
         options = known.options if known else model.options
@@ -143,7 +151,10 @@ def _knows_the_images(workspace: Workspace, model: Model, surveys: list[str]) ->
 
 
 def warn_of_unfamiliar(store: FeatureStore, records: list[ImageRecord]) -> None:
-    """For images that join a survey with labels. A new survey has its standing to say so."""
+    """Warn about each new image that looks unlike the labelled imagery of its survey.
+
+    Surveys without labels are skipped, since their standing already says that they are unchecked.
+    """
     surveys = Surveys(store)
     for survey in dict.fromkeys(record.survey for record in records):
         if surveys.label_count(survey) == 0:
