@@ -1,4 +1,4 @@
-"""What each key does on the screen. Those of the map alone are in `map_keys`."""
+"""The screen's application class, which handles the keys. Keys that work only on the map are in `map_keys`."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
 from egeria_al.terminal.guard import Verdict
 from egeria_al.terminal.map_keys import MAP_COMMANDS, MapKeys
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the exit status after Ctrl+C
 ZOOMS = range(-2, 6)
 COMMANDS = {"u": "undo", "+": "zoom(-1)", "=": "zoom(-1)", "-": "zoom(1)", "c": "contrast", "f": "false_colour"}
 COMMANDS |= {"d": "other_date", "o": "png", "n": "name_class", "?": "help", "h": "help", "q": "quit"}
@@ -32,12 +32,15 @@ SECOND_CLASS_KEYS = {
 
 
 class LabelApp(MapKeys):
+    """The Textual application for labelling, reviewing and auditing."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
 
-    _second: int | None = None  # the class that the tile has some of
-    _awaits_second = False
+    _second_class: int | None = None  # the second class of a mixed tile, until its main class is given
+    _awaits_second_class = False
 
     def on_ready(self) -> None:
+        """Start the session and its background tasks, and show the first question."""
         self.session.start(self)
         if self.session.mode is Mode.REVIEW:
             self.action_review()
@@ -50,7 +53,8 @@ class LabelApp(MapKeys):
     # Keys and mouse
 
     async def on_key(self, event: events.Key) -> None:
-        if event.time < self._deaf_until:
+        """Pass a key press to the open prompt or the help page, or treat it as a class, a skip or a command."""
+        if event.time < self._ignore_keys_until:
             return
         key = event.character if event.is_printable and event.character else event.key
         codes = list(self.session.classes)
@@ -62,34 +66,41 @@ class LabelApp(MapKeys):
                 self.close_prompt()
         elif self._texts["help"].display and key != "q":
             self.action_help()
-        elif self._awaits_second and key in keys:
-            self._take_second(keys[key])
+        elif self._awaits_second_class and key in keys:
+            self._set_second_class(keys[key])
         elif is_labelling and SECOND_CLASS_KEYS.get(key, len(codes)) < len(codes):
-            self._take_second(codes[SECOND_CLASS_KEYS[key]])
+            self._set_second_class(codes[SECOND_CLASS_KEYS[key]])
         elif key in keys or key in (" ", "s"):
             self._answer_by_key(key, keys.get(key), event.time)
         elif command := commands.get(key) or commands.get(key.lower()):
             self.guard.other_key()
-            self._forget_second()
+            self._clear_second_class()
             await self.run_action(command)
         else:
-            self._forget_second()
+            self._clear_second_class()
 
     def action_mixed(self) -> None:
-        self._awaits_second = True
+        """Take the next class key as the second class of a mixed tile."""
+        self._awaits_second_class = True
         self.say("A mixed tile. Press the key of the class that it has only some of.")
 
-    def _take_second(self, code: int) -> None:
-        self._second, self._awaits_second = code, False
+    def _set_second_class(self, code: int) -> None:
+        """Remember the second class of a mixed tile, and ask for its main class."""
+        self._second_class, self._awaits_second_class = code, False
         self.guard.other_key()
         self.say(f"Some {self.session.classes[code]}. Now press the class that covers most; Esc cancels.")
 
-    def _forget_second(self) -> None:
-        if self._second is not None or self._awaits_second:
-            self._second, self._awaits_second = None, False
+    def _clear_second_class(self) -> None:
+        """Cancel a mixed answer that was begun."""
+        if self._second_class is not None or self._awaits_second_class:
+            self._second_class, self._awaits_second_class = None, False
             self.say("")
 
     def _answer_by_key(self, key: str, code: int | None, time: float) -> None:
+        """Answer with a key, unless it is held down or was pressed before the tile was on the screen.
+
+        Earlier answers that turn out to have come from the held key are undone.
+        """
         verdict, take_back = self.guard.judge(key, time)
         if verdict is Verdict.TAKE:
             self._answer(code)
@@ -101,8 +112,9 @@ class LabelApp(MapKeys):
             self.say("A held key answers once. Let go, and press again for this tile.", is_warning=True)
 
     def _answer(self, code: int | None) -> None:
-        session, subject, second = self.session, self.subject, self._second
-        self._forget_second()
+        """Store a class for the current tile, point or stroke, and update the screen. None is the space key."""
+        session, subject, second = self.session, self.subject, self._second_class
+        self._clear_second_class()
         steps = session.steps
         lacked_examples = session.classes_without_example()
         if self.map and self.map.is_stroke:
@@ -121,15 +133,19 @@ class LabelApp(MapKeys):
         self.action_zoom(1)
 
     def _name_class(self, name: str, time: float) -> None:
+        """Handle a class name typed at the prompt: add the class, or answer with it.
+
+        A new class is only added, unless there is no key left for it. Then it is also given as the answer.
+        """
         try:
-            known = len(self.session.classes)
+            count_before = len(self.session.classes)
             code = self.session.class_named(name)
         except EgeriaError as error:
             self.say(str(error), is_warning=True)
             return
-        place = list(self.session.classes).index(code)
-        if known < len(self.session.classes) and place < len(texts.CLASS_KEYS):
-            self.say(f"Added {self.session.classes[code]}. Its key is {texts.CLASS_KEYS[place]}; u takes it back.")
+        key_index = list(self.session.classes).index(code)
+        if count_before < len(self.session.classes) and key_index < len(texts.CLASS_KEYS):
+            self.say(f"Added {self.session.classes[code]}. Its key is {texts.CLASS_KEYS[key_index]}; u takes it back.")
             self._update_side()
         elif self.guard.shows(time):
             self._answer(code)
@@ -137,11 +153,13 @@ class LabelApp(MapKeys):
     # Commands
 
     def action_undo(self) -> None:
+        """Undo the session's latest step."""
         if self.session.undo(asks_again=self.map is None):
             self._show(is_new=self.map is None)
             self._update_side()
 
     def action_zoom(self, steps: int) -> None:
+        """Zoom out by this many steps, or in if the number is negative."""
         if self.map:
             self.map = self.map.zoomed(steps, self.setting.pixels)
         elif self._zoom + steps in ZOOMS:
@@ -149,6 +167,7 @@ class LabelApp(MapKeys):
         self._show(is_new=False)
 
     def action_contrast(self) -> None:
+        """Switch to the next contrast level, and remember it for this labeller."""
         level = LEVELS[(LEVELS.index(self._look.contrast) + 1) % len(LEVELS)]
         self._look = replace(self._look, contrast=level)
         remember_contrast(self.session.folder, self.session.labeller, level)
@@ -156,6 +175,7 @@ class LabelApp(MapKeys):
         self._show(is_new=False)
 
     def action_other_date(self) -> None:
+        """Show the same ground from the next other survey beside the question. After the last one, show none."""
         subject, shown = self.subject, self._look.other_date
         if self.map or subject is None or subject.dates:
             self.say("Another date is shown beside a single tile or point only.")
@@ -170,6 +190,7 @@ class LabelApp(MapKeys):
         self._show()
 
     def action_false_colour(self) -> None:
+        """Switch between true colour and near-infrared false colour."""
         if not self.session.imagery.has_infrared:
             self.say("This imagery has no near-infrared band.")
             return
@@ -178,6 +199,7 @@ class LabelApp(MapKeys):
         self._show(is_new=False)
 
     async def action_png(self) -> None:
+        """Save the current view as a PNG, and open it in the system's viewer."""
         if self.frame and (subject := self.subject):
             view = self.frame.view
             codes = self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None
@@ -188,9 +210,11 @@ class LabelApp(MapKeys):
                 self.say(str(error), is_warning=True)
 
     def action_name_class(self) -> None:
+        """Prompt for the name of a class."""
         self.ask("Name a class, then Enter. Esc cancels.", self._name_class)
 
     def action_help(self) -> None:
+        """Show or hide the help page in place of the picture."""
         self._picture.display, self._texts["help"].display = self._texts["help"].display, self._picture.display
         if self.graphics.protocol == "kitty":
             self._send(FORGET_KITTY_IMAGE)
@@ -198,6 +222,7 @@ class LabelApp(MapKeys):
         self.call_after_refresh(self._show)
 
     def action_guess(self) -> None:
+        """Show the model's prediction for the current tile."""
         if guess := self.subject and self.session.guess(self.subject):
             self.say(f"The model's guess: {self.session.classes[guess.code]}, with {guess.score:.0%} of the score.")
         elif self.map:
@@ -206,23 +231,28 @@ class LabelApp(MapKeys):
             self.say("The model has no guess for this tile yet.")
 
     def action_like(self) -> None:
+        """Start a search for tiles that are similar to the current one."""
         if self.subject:
             self.run_worker(self._ask_for_more(self.subject))
 
     async def _ask_for_more(self, example: Question) -> None:
+        """Queue the tiles that are most similar to `example`. If the map is open, leave it to show the first one."""
         is_from_map = self.map is not None
         if await self.session.ask_for_more(example, at_once=is_from_map):
             if is_from_map:
-                self._look_at(None)
-            self._fetch_ahead()
+                self._set_map_view(None)
+            self._draw_ahead()
             self._update_side()
 
     def action_review(self) -> None:
+        """Start a review of the doubtful labels."""
         self.run_worker(self._review())
 
     async def _review(self) -> None:
+        """Wait for the doubtful labels, and show the first one."""
         if await self.session.review():
-            self._look_at(None)
+            self._set_map_view(None)
 
     def action_interrupt(self) -> None:
+        """Quit with the exit status of Ctrl+C."""
         self.exit(return_code=INTERRUPTED)

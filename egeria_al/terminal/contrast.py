@@ -1,4 +1,4 @@
-"""The tone curve of the screen's pictures, and each person's choice of it."""
+"""Stretching the contrast of the screen's pictures, and remembering the level that each person chose."""
 
 import json
 from contextlib import suppress
@@ -14,26 +14,27 @@ from egeria_al.core.tiles import Array
 from egeria_al.learning.session_imagery import SurveyImagery
 
 NONE, USUAL, STRONG = LEVELS = ("off", "usual", "strong")
-# The survey's darker half is taken for its water. Between these percentiles, it is spread over the range below.
+# The darker half of a survey is assumed to be water. The brightness between these percentiles is stretched over the
+# range in `RANGES`.
 WATER = (1, 50)
 RANGES = {USUAL: (22, 110), STRONG: (20, 180)}
-MOST_SLOPE = {USUAL: 3.0, STRONG: 8.0}  # more would show little but noise
-# A gain multiplies the differences between the bands too, and in full that turns even water neon.
+MOST_SLOPE = {USUAL: 3.0, STRONG: 8.0}  # a steeper curve would show little but noise
+# The differences between the bands are multiplied only by the gain to this power. The full gain would make even water
+# look garish.
 COLOUR_POWER = 0.6
-
 
 FILE = "screen.json"
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """The brightness that each of 256 is drawn with."""
+    """A tone curve: the displayed brightness for each of the 256 input levels."""
 
     curve: tuple[float, ...]
 
     @classmethod
     def of(cls, colours: Array, level: str) -> "Contrast | None":
-        """From a sample of a survey's colours. None where it would change nothing."""
+        """Fit the curve for a level to a sample of a survey's colours. Return None if no stretch is needed."""
         if len(colours) == 0:
             return None
         dark, light = np.percentile(colours.mean(axis=1), WATER)
@@ -50,7 +51,10 @@ class Contrast:
         return cls(tuple(np.interp(np.arange(256), knots, np.minimum(levels, 255)).tolist()))
 
     def apply(self, rgba: Array) -> Array:
-        """A pixel's bands keep their order and the ratio of their differences, and so it keeps its hue."""
+        """Return a copy of an RGBA picture with the curve applied to its brightness.
+
+        A pixel's bands keep their order and the ratio of their differences, so it keeps its hue.
+        """
         # Band by band, since NumPy is slow along an axis of three.
         red, green, blue = bands = [rgba[..., band].astype(np.float32) for band in range(3)]
         old = (red + green + blue) / 3
@@ -70,23 +74,24 @@ class Contrast:
 
 @lru_cache(maxsize=16)
 def survey_contrast(imagery: SurveyImagery, survey: str, level: str) -> Contrast | None:
+    """Return a survey's tone curve at a contrast level, or None if its pictures stay as they are."""
     return None if level == NONE else Contrast.of(imagery.sample_colours(survey), level)
 
 
 def chosen_contrast(folder: Path, labeller: str) -> str:
-    level = _read(folder).get(labeller)
+    """Return the contrast level that a labeller last chose in this project, or else the usual one."""
+    level = _read_levels(folder).get(labeller)
     return level if level in LEVELS else USUAL
 
 
 def remember_contrast(folder: Path, labeller: str, level: str) -> None:
-    with (
-        suppress(EgeriaError, OSError),
-        atomic_write(folder / FILE, durable=False) as draft,
-    ):  # it is only a convenience
-        draft.write_text(json.dumps({"contrast": _read(folder) | {labeller: level}}), "utf-8")
+    """Save a labeller's contrast level in the project's folder. Errors are ignored, since it is only a convenience."""
+    with suppress(EgeriaError, OSError), atomic_write(folder / FILE, durable=False) as draft:
+        draft.write_text(json.dumps({"contrast": _read_levels(folder) | {labeller: level}}), "utf-8")
 
 
-def _read(folder: Path) -> dict[str, str]:
+def _read_levels(folder: Path) -> dict[str, str]:
+    """Read the saved contrast level of each labeller. A missing or damaged file gives an empty dict."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         return dict(json.loads((folder / FILE).read_text("utf-8"))["contrast"])
     return {}

@@ -9,28 +9,32 @@ from dataclasses import replace
 
 from egeria_al.terminal.graphics import TRUE_COLOUR, Graphics
 
-# Whether it takes a kitty picture, the size of a character, its attributes, and the cursor's place. Terminals answer
-# in order and all answer the last, so that reply says that no other is still to come.
+# These codes ask whether the terminal takes a kitty picture, and for its character size, its attributes and the
+# cursor's position. Terminals reply in order and all reply to the last question, so no other reply follows that one.
 QUESTIONS = b"\x1b_Gi=31,s=1,v=1,a=q,t=d,f=24;AAAA\x1b\\\x1b[16t\x1b[c\x1b[6n"
 KITTY_REPLY = re.compile(rb"\x1b_G[^\x1b]*;OK")
 CELL_REPLY = re.compile(rb"\x1b\[6;([1-9]\d*);([1-9]\d*)t")
 ATTRIBUTES_REPLY = re.compile(rb"\x1b\[\?([\d;]*)c")
 CURSOR_REPLY = re.compile(rb"\x1b\[\d+;\d+R")
 SIXEL_ATTRIBUTE = b"4"
-PATIENCE = 1.5  # seconds
+REPLY_TIMEOUT = 1.5  # how many seconds to wait for the replies
 USUAL_CELL = (10, 20)
 TRUE_COLOUR_TERMS = ("direct", "kitty", "ghostty", "alacritty", "foot", "wezterm")
 INSTEAD = "so these are half blocks. Press o for a PNG."
 
 
 def detect(choice: str) -> Graphics:
-    """This must happen before the screen starts reading keys. Nothing is chosen that would be drawn as a blank."""
-    blocks = _blocks()
+    """Choose how to draw pictures, from the user's `choice` and what the terminal supports.
+
+    A protocol that is known to draw nothing here is replaced by half blocks. Call this before the screen starts reading
+    keys, since the terminal's replies arrive on stdin.
+    """
+    blocks = _half_block_graphics()
     if choice == "blocks":
         return blocks
     if blocks.is_relayed:
         return blocks if choice == "auto" else replace(blocks, warning=f"tmux and screen may drop {choice}, {INSTEAD}")
-    replies = _ask()
+    replies = _query_terminal()
     blocks = replace(blocks, is_reply_due=replies is not None and not CURSOR_REPLY.search(replies))
     attributes = ATTRIBUTES_REPLY.search(replies or b"")
     offered = ["kitty"] if KITTY_REPLY.search(replies or b"") else []
@@ -41,12 +45,12 @@ def detect(choice: str) -> Graphics:
         return blocks
     reported = CELL_REPLY.search(replies or b"")
     cell = cell_size() or ((int(reported[2]), int(reported[1])) if reported else USUAL_CELL)
-    # Whatever draws pixels also takes 24-bit text, which the legend needs to match them.
+    # A terminal that draws pixels also takes 24-bit text colours, which the legend needs to match the picture.
     return Graphics(offered[0] if choice == "auto" else choice, cell, is_reply_due=blocks.is_reply_due)
 
 
 def cell_size() -> tuple[int, int] | None:
-    """A character's width and height in pixels just now, if the terminal keeps the system told."""
+    """Return a character's current width and height in pixels, or None if the operating system does not know them."""
     if sys.platform == "win32":
         return None
     import fcntl
@@ -60,38 +64,40 @@ def cell_size() -> tuple[int, int] | None:
     return None
 
 
-def _blocks() -> Graphics:
+def _half_block_graphics() -> Graphics:
+    """Return the settings for half blocks, with the number of colours that the environment variables imply."""
     term = os.environ.get("TERM", "")
     is_relayed = "TMUX" in os.environ or "STY" in os.environ or term.startswith(("screen", "tmux"))
     is_true = os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit") or "WT_SESSION" in os.environ
     if is_true or any(name in term for name in TRUE_COLOUR_TERMS):
         return Graphics(colours=TRUE_COLOUR, is_relayed=is_relayed)
     colours = 256 if "256" in term else 16
-    is_apple = os.environ.get("TERM_PROGRAM") == "Apple_Terminal"  # which has no more, whatever it is told
+    is_apple = os.environ.get("TERM_PROGRAM") == "Apple_Terminal"  # it has no true colour, whatever COLORTERM says
     advice = "use another terminal" if is_apple else "set COLORTERM=truecolor"
     warning = f"Only {colours} colours: too few to judge by. Press o for a PNG, or {advice}."
     return Graphics(colours=colours, warning=warning, is_relayed=is_relayed)
 
 
-def _ask() -> bytes | None:
-    """All that the terminal says to the `QUESTIONS`; None where it cannot be asked."""
+def _query_terminal() -> bytes | None:
+    """Send the `QUESTIONS` to the terminal, and return all its replies. Return None on Windows."""
     if sys.platform == "win32":
         return None
     import select
     import termios
     import tty
 
-    keys, replies = sys.stdin.fileno(), b""
-    before = termios.tcgetattr(keys)
+    stdin, replies = sys.stdin.fileno(), b""
+    before = termios.tcgetattr(stdin)
     try:
-        tty.setcbreak(keys, termios.TCSANOW)
+        tty.setcbreak(stdin, termios.TCSANOW)
         sys.stdout.flush()
-        os.write(sys.stdout.fileno(), QUESTIONS + b"\r\x1b[K")  # some show the first question as text
-        end = time.monotonic() + PATIENCE
-        while not CURSOR_REPLY.search(replies) and select.select([keys], [], [], max(end - time.monotonic(), 0))[0]:
-            if not (more := os.read(keys, 1024)):
+        # Some terminals show the first question as text, so the line is erased.
+        os.write(sys.stdout.fileno(), QUESTIONS + b"\r\x1b[K")
+        end = time.monotonic() + REPLY_TIMEOUT
+        while not CURSOR_REPLY.search(replies) and select.select([stdin], [], [], max(end - time.monotonic(), 0))[0]:
+            if not (more := os.read(stdin, 1024)):
                 break
             replies += more
     finally:
-        termios.tcsetattr(keys, termios.TCSANOW, before)
+        termios.tcsetattr(stdin, termios.TCSANOW, before)
     return replies

@@ -1,4 +1,4 @@
-"""What the screen shows: the picture, the side panel and the message line."""
+"""Laying out and updating the screen: the picture, the side panel and the message line."""
 
 import asyncio
 import time
@@ -30,14 +30,18 @@ from egeria_al.terminal.guard import NO_REPLY, KeyGuard
 from egeria_al.terminal.map_view import MapView
 
 WHERE_IS_THE_CURSOR = "\x1b[6n"
-AHEAD = 2  # pictures drawn in advance; each new batch discards them, and drawing competes with learning
-GUIDED_ANSWERS = 20  # after so many, a newcomer is no longer asked to point at examples
-FONT_CHECK = 0.5  # seconds between looks at the size of a character
-AFTER_PAINT = 0.02  # seconds left to the thread that writes the picture out
+# Only this many pictures are drawn in advance, since each new batch discards them and drawing slows learning.
+AHEAD = 2
+GUIDED_ANSWERS = 20  # after this many answers, the user is no longer asked to point at examples
+FONT_CHECK = 0.5  # seconds between checks of the character size
+AFTER_PAINT = 0.02  # seconds to wait before drawing ahead, while another thread writes the picture out
 
 
 class Canvas(Widget):
-    """Each line goes out as one piece of ready text; a style for every cell would take longer than a key press may."""
+    """A widget that shows a picture made of ready lines of text and escape codes.
+
+    Each line is sent whole, since giving every cell a style would make a key press too slow.
+    """
 
     ALLOW_SELECT = False
 
@@ -45,7 +49,10 @@ class Canvas(Widget):
         pass
 
     class Painted(Message):
-        """Heard only after the lines have been handed to the terminal, which Textual does as it renders them."""
+        """The message that these lines were sent to the terminal.
+
+        Textual sends lines as it renders them, so this message is always handled afterwards.
+        """
 
         def __init__(self, lines: list[str]) -> None:
             super().__init__()
@@ -55,6 +62,7 @@ class Canvas(Widget):
     _made_for = (0, 0)
 
     def show(self, lines: list[str] | None, size: tuple[int, int] = (0, 0)) -> None:
+        """Show lines that were drawn for this size in characters. None clears the canvas."""
         self.lines, self._made_for = lines, size
         self.refresh()
 
@@ -62,6 +70,7 @@ class Canvas(Widget):
         self.post_message(self.Resized())
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        """Return the picture's lines for Textual, or blank lines if there is no picture of the current size."""
         if self.lines is None or self._made_for != self.size or crop.width != self.size.width:
             return [Strip.blank(crop.width, self.rich_style)] * crop.height
         if crop.height == self.size.height:
@@ -71,7 +80,7 @@ class Canvas(Widget):
 
 
 class Display(App[None]):
-    """The `View` of a session."""
+    """The screen's layout and drawing, without its keys. It implements the `View` protocol of a session."""
 
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None
@@ -98,16 +107,18 @@ class Display(App[None]):
         self.guard = KeyGuard(graphics.is_relayed)
         self.map: MapView | None = None
         self.frame: Frame | None = None
-        self._framed: Question | None = None
+        self._frame_subject: Question | None = None  # the question that `frame` shows
         self._zoom, self._look = 0, Look(chosen_contrast(session.folder, session.labeller))
-        # Until then, what looks like a key may be part of a late reply to the questions about graphics.
-        self._deaf_until = time.monotonic() + NO_REPLY if graphics.is_reply_due else 0.0
+        # Until this time, what looks like a key may be part of a late reply to the questions about graphics.
+        self._ignore_keys_until = time.monotonic() + NO_REPLY if graphics.is_reply_due else 0.0
+        # The latest live map: its view, the suggestions at the time it was made, and its class codes.
         self._map_codes: tuple[View, object, Array | None] | None = None
         self._picture, self._overview = Canvas(id="picture"), Canvas(id="overview")
         self._texts = {name: Static(id=name) for name in ("help", "heading", "classes", "progress", "message", "keys")}
         self._written: dict[str, Text] = {}
 
     def compose(self) -> ComposeResult:
+        """Yield the screen's widgets."""
         with Horizontal():
             yield self._picture
             yield self._texts["help"]
@@ -119,14 +130,16 @@ class Display(App[None]):
         yield self._texts["keys"]
 
     def on_mount(self) -> None:
+        """Test whether the terminal reports its cursor position, start watching the font size, and fill in the help."""
         for _ in range(1 + self.graphics.is_reply_due):
             self.guard.probed()
         self._send(WHERE_IS_THE_CURSOR)
         if self.graphics.protocol != "blocks":
-            self.set_interval(FONT_CHECK, self._follow_font)
+            self.set_interval(FONT_CHECK, self._redraw_if_font_changed)
         self._write("help", texts.help_text(self.session.mode is Mode.AUDIT))
 
-    def _follow_font(self) -> None:
+    def _redraw_if_font_changed(self) -> None:
+        """Draw the picture again if the size of a character has changed."""
         if (cell := cell_size()) and cell != self.graphics.cell:
             self.graphics = replace(self.graphics, cell=cell)
             self._show()
@@ -136,23 +149,27 @@ class Display(App[None]):
 
     @property
     def subject(self) -> Question | None:
+        """The tile or point that a key would answer for: the map's cursor, or else the current question."""
         return self.map.cursor if self.map else self.session.current
 
     @property
     def setting(self) -> Setting:
+        """The current sizes and options with which a frame is drawn."""
         return Setting(self._picture.size, self._overview.size, self._zoom, self._look, self.graphics)
 
     def say(self, message: str, is_warning: bool = False) -> None:
+        """Show a message on the message line, in red if it is a warning."""
         self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
 
     def ask(self, request: str, on_answer: Callable[[str, float], None]) -> None:
-        """For a line of text, which is given to `on_answer` with its time."""
+        """Prompt for a line of text. `on_answer` is called with the text and the time at which it was entered."""
         prompt = self.query_one(Input)
         prompt.placeholder, self._on_answer = request, on_answer
         prompt.display, prompt.disabled, self._texts["message"].display = True, False, False
         self.screen.set_focus(prompt)
 
     def close_prompt(self) -> None:
+        """Clear and hide the prompt, and show the message line again."""
         prompt = self.query_one(Input)
         prompt.value, prompt.display, prompt.disabled, self._texts["message"].display = "", False, True, True
 
@@ -161,6 +178,7 @@ class Display(App[None]):
         self._on_answer(event.value, event.time)
 
     def _write(self, name: str, text: Text) -> None:
+        """Update the text widget of this name, if its text has changed."""
         old = self._written.get(name)
         if old != text or old.style != text.style:
             self._written[name] = text
@@ -169,17 +187,23 @@ class Display(App[None]):
             )
 
     def _send(self, codes: str) -> None:
-        # Textual has no public way to put codes in the queue of its frames, and writing past it would tear them.
+        """Send escape codes to the terminal, in order with Textual's own output."""
+        # Textual has no public way to queue codes among its frames, and writing directly could split a frame.
         if self._driver:
             self._driver.write(codes)
 
     def learned(self, has_new_question: bool) -> None:
+        """Update the screen after new suggestions or a new status came from the learner."""
         if self.map or has_new_question:
             self._show(is_new=self.map is None)
         self._update_side()
-        self.call_after_refresh(self._fetch_ahead)
+        self.call_after_refresh(self._draw_ahead)
 
     def _show(self, is_new: bool = True) -> None:
+        """Show the current question or map, at once if its frame is ready and otherwise when it is drawn.
+
+        With `is_new`, no answer is accepted until the picture has reached the terminal.
+        """
         if is_new:
             self.guard.cover()
         self._update_side()
@@ -189,11 +213,12 @@ class Display(App[None]):
         ahead = self.frames.of_question(subject, setting) if subject and not self.map else None
         if subject and ahead and ahead.done() and not ahead.exception():
             self.workers.cancel_group(self, "paint")
-            self._put(ahead.result(), subject, setting)
+            self._show_frame(ahead.result(), subject, setting)
         else:
             self.run_worker(self._paint(), group="paint", exclusive=True)
 
     async def _paint(self) -> None:
+        """Wait for the frame of the current question or map and show it, or show the error if drawing fails."""
         subject, setting = self.subject, self.setting
         if subject is None:
             self._picture.show(None)
@@ -202,49 +227,57 @@ class Display(App[None]):
             if self.map:
                 await self._paint_map(self.map, setting)
             else:
-                self._put(await asyncio.shield(self.frames.of_question(subject, setting)), subject, setting)
+                self._show_frame(await asyncio.shield(self.frames.of_question(subject, setting)), subject, setting)
         except (EgeriaError, OSError) as error:
             self._picture.show(None)
             self.say(str(error), is_warning=True)
 
-    async def _paint_map(self, place: MapView, setting: Setting) -> None:
-        view, batch, marked = place.view(setting.pixels), self.session.suggestions, place.marked
-        known = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
-        self._put(
-            await self.frames.of_map(view, known[2] if place.tinted else None, marked, setting), place.cursor, setting
+    async def _paint_map(self, map_view: MapView, setting: Setting) -> None:
+        """Show the map view with the class colours at hand, and then with new ones if those are out of date."""
+        view, batch, marked = map_view.view(setting.pixels), self.session.suggestions, map_view.marked
+        cached = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
+        self._show_frame(
+            await self.frames.of_map(view, cached[2] if map_view.tinted else None, marked, setting),
+            map_view.cursor,
+            setting,
         )
-        if place.tinted and known[1] is not batch:
-            await asyncio.sleep(0.1)  # a run of keys asks for one map, not one each
+        if map_view.tinted and cached[1] is not batch:
+            await asyncio.sleep(0.1)  # wait, so that a quick series of keys asks for only one map
             codes = await self.session.paint(view.image, view.window, view.width, view.height)
             self._map_codes = view, batch, codes
-            self._put(await self.frames.of_map(view, codes, marked, setting), place.cursor, setting)
+            self._show_frame(await self.frames.of_map(view, codes, marked, setting), map_view.cursor, setting)
 
-    def _put(self, frame: Frame, subject: Question, setting: Setting) -> None:
-        self.frame, self._framed = frame, subject
+    def _show_frame(self, frame: Frame, subject: Question, setting: Setting) -> None:
+        """Put a finished frame on the screen."""
+        self.frame, self._frame_subject = frame, subject
         self._picture.show(frame.lines, setting.size)
         self._overview.show(frame.overview, setting.overview_size)
         self._update_heading()
 
     def on_canvas_painted(self, event: Canvas.Painted) -> None:
-        if self.frame and event.lines is self.frame.lines and self._framed == self.subject:
-            self.guard.sent(event.time)  # keys are stamped by the same clock
+        """Note that the current picture was sent, and ask for the cursor position to learn when it has arrived."""
+        if self.frame and event.lines is self.frame.lines and self._frame_subject == self.subject:
+            self.guard.sent(event.time)  # key events are timed by the same clock
             self._send(WHERE_IS_THE_CURSOR)
-            self.set_timer(AFTER_PAINT, self._fetch_ahead)
+            self.set_timer(AFTER_PAINT, self._draw_ahead)
 
-    def _fetch_ahead(self) -> None:
+    def _draw_ahead(self) -> None:
+        """Start drawing the pictures of the next questions."""
         for question in self.session.worth_drawing()[:AHEAD] if all(self._picture.size) else ():
             self.frames.of_question(question, self.setting)
 
     def on_cursor_position(self, event: events.CursorPosition) -> None:
-        self._deaf_until = min(self._deaf_until, event.time)
+        """Note the terminal's reply, which shows that it has received everything sent before the question."""
+        self._ignore_keys_until = min(self._ignore_keys_until, event.time)
         self.guard.replied(event.time)
 
     def on_canvas_resized(self) -> None:
         if self.graphics.protocol != "blocks":
-            self._follow_font()
+            self._redraw_if_font_changed()
         self._show(is_new=False)
 
     def _update_side(self) -> None:
+        """Update the side panel and the line that lists the keys."""
         session = self.session
         counts = session.counts()
         shares = session.suggestions.shares if session.suggestions else {}
@@ -262,22 +295,24 @@ class Display(App[None]):
         elif session.mode is Mode.AUDIT:
             self._write("progress", texts.audit_progress(session.points_left))
         elif (lacking := session.classes_without_example()) and counts.total() < GUIDED_ANSWERS:
-            place = list(session.classes).index(lacking[0])
-            self._write("progress", texts.guide(session.classes[lacking[0]], place, is_on_map=self.map is not None))
+            key_index = list(session.classes).index(lacking[0])
+            self._write("progress", texts.guide(session.classes[lacking[0]], key_index, is_on_map=self.map is not None))
         else:
             self._write("progress", texts.progress(session.suggestions, session.status))
         self._write("keys", texts.footer(self._mode))
 
     @property
     def _mode(self) -> str:
+        """The name of the mode for the heading and footer: the session's mode, "map" or "edit"."""
         return self.session.mode if self.map is None else "edit" if self.map.makes_edits else "map"
 
     def _update_heading(self) -> None:
+        """Update the heading with the mode, survey, image, position and scale bars."""
         subject, imagery = self.subject, self.session.imagery
         lines = []
         if subject:
             lines = [imagery.image(subject.image).path.name, "at {}, {}".format(*subject.window.centre)]
-        if subject and self.frame and self._framed == subject:
+        if subject and self.frame and self._frame_subject == subject:
             lines.append(f"{'Bars' if len(self.frame.bars) > 1 else 'Bar'}: {', '.join(self.frame.bars)}")
             if len(self.frame.dates) > 1 and not subject.dates:
                 lines[0] = f"Left: {imagery.survey_of(self.frame.dates[0])}"

@@ -18,27 +18,30 @@ from egeria_al.store.label_log import Place
 from egeria_al.terminal.contrast import NONE, survey_contrast
 
 BACKGROUND, MARK, OTHER_MARK = (18, 18, 18), (255, 255, 0), (255, 255, 255)
-HALO = (0, 0, 0)  # around a mark, so that it shows on glint too
-BRIGHT, NEAR = 185, 4  # a level of red and green that yellow hardly shows on, and pixels around a mark
-BAR_PART = 0.45  # of a picture's width, at most
-LETTERED_HEIGHT = 150  # pixels; in a lower picture, letters cannot be read
-MOST_PIXELS_READ = 6_000_000
-
+HALO = (0, 0, 0)  # the outline around a mark, so that it also shows on sun glint
+# Yellow hardly shows where red and green exceed `BRIGHT`. This is checked within `NEAR` pixels of a mark.
+BRIGHT, NEAR = 185, 4
+BAR_PART = 0.45  # the longest scale bar, as a share of the picture's width
+LETTERED_HEIGHT = 150  # pixels; in a smaller picture, text cannot be read
+MOST_PIXELS_READ = 6_000_000  # a larger view is drawn from the cached cell colours
 
 Size = tuple[int, int]
 
 ZOOM_STEP = 2.0
-# Tiles across a panel's shorter side at first, in detail and in the surroundings. Half blocks have few pixels.
+# How many tiles span a panel's shorter side before zooming: in the detail panel, and in the surroundings panel. The
+# coarse values are for half blocks, which have few pixels.
 COARSE_TILES, FINE_TILES = (1.75, 8.0), (3.0, 14.0)
-COARSE_SIDE = 150  # pixels
-DETAIL_PART = 0.55  # of the width
+COARSE_SIDE = 150  # pixels; a picture with a shorter side than this uses `COARSE_TILES`
+DETAIL_PART = 0.55  # the detail panel's share of the width, or of the height when the panels are stacked
 
 
 @dataclass(frozen=True)
 class Look:
+    """The user's display options."""
+
     contrast: str = NONE
     false_colour: bool = False
-    other_date: int | None = None  # counts the other surveys, from the latest
+    other_date: int | None = None  # which other survey to show beside the question; 0 is the latest
 
 
 @dataclass(frozen=True)
@@ -52,25 +55,25 @@ class View:
 
     @classmethod
     def around(cls, image: int, centre: tuple[int, int], scale: float, size: tuple[int, int]) -> "View":
-        """`scale` is in image pixels to a drawn one."""
+        """Return the view of this size that is centred on a pixel. `scale` is in image pixels per drawn pixel."""
         across, down = (max(round(side * scale), 1) for side in size)
         return cls(image, Window(centre[0] - across // 2, centre[1] - down // 2, across, down), *size)
 
     def box(self, window: Window) -> tuple[int, int, int, int]:
-        """The first and last drawn pixels of a window."""
+        """Return the left, top, right and bottom drawn pixels of a window of the image, all inclusive."""
         col, row, width, height = window.relative_to(self.window)
         across, down = self.width / self.window.width, self.height / self.window.height
         left, top = round(col * across), round(row * down)
         return left, top, max(round((col + width) * across) - 1, left), max(round((row + height) * down) - 1, top)
 
     def pixel(self, across: float, down: float) -> tuple[int, int]:
-        """The image's pixel at these fractions of the view."""
+        """Return the image's pixel at these fractions of the view's width and height."""
         window = self.window
         return math.floor(window.col_off + across * window.width), math.floor(window.row_off + down * window.height)
 
 
 def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
-    """The imagery of a view as RGBA."""
+    """Draw the imagery of a view as RGBA. A view from far away is drawn from the cached cell colours."""
     window = view.window
     inside = window.clipped(imagery.image(view.image).bounds)
     is_far = window.width / view.width >= 2 * imagery.tile_size(view.image) / CELLS and not look.false_colour
@@ -79,7 +82,7 @@ def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
     if is_far or max(inside.width * inside.height, window.width * window.height / 4) > MOST_PIXELS_READ:
         return adjusted(imagery.overview(view.image, window, view.width, view.height))
     rgba, size = imagery.pixels(view.image, window, look.false_colour), (view.width, view.height)
-    # The contrast goes on whichever has fewer pixels.
+    # The contrast is applied before or after resizing, whichever has fewer pixels.
     if window.width >= view.width:
         return adjusted(np.asarray(Picture.fromarray(rgba).resize(size, Picture.Resampling.BOX)))
     return np.asarray(Picture.fromarray(adjusted(rgba)).resize(size, Picture.Resampling.BICUBIC))
@@ -88,17 +91,21 @@ def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
 def question_picture(
     imagery: SurveyImagery, view: View, look: Look, window: Window, is_point: bool, colour: Colour = MARK
 ) -> Array:
-    picture, pen = _sheet(backdrop(imagery, view, look))
+    """Draw a view as RGB, with an outline around the tile at `window`, or a crosshair if it is a point."""
+    picture, pen = _picture_and_pen(backdrop(imagery, view, look))
     left, top, right, bottom = view.box(window)
     near = np.asarray(picture)[max(top - NEAR, 0) : max(bottom + NEAR, 1), max(left - NEAR, 0) : max(right + NEAR, 1)]
-    # Half blocks have no pixel to spare, so there a mark gets its halo only where it would be lost without.
+    # Half blocks have few pixels, so there a mark gets a halo only if the background is too bright to see it.
     has_halo = view.height >= LETTERED_HEIGHT or near.size == 0 or np.mean(near[..., :2].min(axis=2) > BRIGHT) > 0.3
-    (_crosshair if is_point else _outline)(pen, view, window, colour, bool(has_halo))
+    (_draw_crosshair if is_point else _draw_outline)(pen, view, window, colour, bool(has_halo))
     return np.asarray(picture)
 
 
 def with_scale_bar(rgb: Array, view: View, metres: float | None) -> tuple[Array, str]:
-    """The picture, and the length of its bar in words. `metres` is the size of the image's pixels, if it is known."""
+    """Return the picture with a scale bar, and the bar's length as text.
+
+    `metres` is the size of the image's pixels. If it is None, the length is given in pixels.
+    """
     across = view.window.width * (metres or 1)
     length = round_length(across * BAR_PART)
     picture = Picture.fromarray(rgb)
@@ -128,9 +135,10 @@ def map_picture(
     colours: dict[int, Colour],
     tint: float = pictures.OVERLAY_TINT,
 ) -> Array:
+    """Draw the map view as RGB: imagery tinted by the class `codes`, the labels, and an outline of `marked`."""
     if codes is not None:
         rgba = pictures.tint(rgba, np.where(rgba[..., 3] > 0, codes, NO_DATA), tint, colours)
-    picture, pen = _sheet(rgba)
+    picture, pen = _picture_and_pen(rgba)
     for window, code in labels:
         left, top, right, bottom = view.box(window)
         if right >= 0 and bottom >= 0 and left < view.width and top < view.height:
@@ -141,11 +149,11 @@ def map_picture(
                 colours[code],
                 1 + (right - left) // 20,
             )
-    return _rimmed(np.array(picture), view, marked)
+    return _outline_union(np.array(picture), view, marked)
 
 
-def _rimmed(rgb: Array, view: View, windows: Sequence[Window]) -> Array:
-    """With a line just outside all that some windows cover together."""
+def _outline_union(rgb: Array, view: View, windows: Sequence[Window]) -> Array:
+    """Draw a line just outside the union of the windows, in place, and return the picture."""
     cover = Picture.new("L", (view.width, view.height))
     pen = ImageDraw.Draw(cover)
     for window in windows:
@@ -162,37 +170,42 @@ def _rimmed(rgb: Array, view: View, windows: Sequence[Window]) -> Array:
 
 
 def whole_image(imagery: SurveyImagery, image: int, size: tuple[int, int]) -> View:
+    """Return the view that fits a whole image into this size."""
     bounds = imagery.image(image).bounds
     return View.around(image, bounds.centre, max(bounds.width / size[0], bounds.height / size[1]), size)
 
 
 def overview_picture(rgba: Array, view: View, window: Window) -> Array:
-    picture, pen = _sheet(rgba)
-    _outline(pen, view, window)
+    """Draw the small overview of an image as RGB, with an outline around `window`."""
+    picture, pen = _picture_and_pen(rgba)
+    _draw_outline(pen, view, window)
     return np.asarray(picture)
 
 
-def _sheet(rgba: Array) -> tuple[Picture.Image, ImageDraw.ImageDraw]:
+def _picture_and_pen(rgba: Array) -> tuple[Picture.Image, ImageDraw.ImageDraw]:
+    """Convert RGBA to an RGB picture on the screen's background, and return it with a pen to draw on it."""
     picture = Picture.fromarray(rgba).convert("RGB")
     picture.paste(BACKGROUND, mask=Picture.fromarray(rgba[..., 3] <= 127))
     return picture, ImageDraw.Draw(picture)
 
 
 def _line_width(view: View) -> int:
+    """Return the width of marks in this view, in drawn pixels."""
     return 1 + view.height // 250
 
 
-def _outline(
+def _draw_outline(
     pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Colour = MARK, has_halo: bool = False
 ) -> None:
-    """Drawn just outside the window, so that none of it is covered."""
+    """Draw a rectangle just outside the window, so that none of the window is covered."""
     left, top, right, bottom = view.box(window)
     line = _line_width(view)
     for width, ink in [(line + 1, HALO)] * has_halo + [(line, colour)]:
         pen.rectangle((left - width, top - width, right + width, bottom + width), outline=ink, width=width)
 
 
-def _crosshair(pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Colour, has_halo: bool) -> None:
+def _draw_crosshair(pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Colour, has_halo: bool) -> None:
+    """Draw a crosshair on the window, with a gap in the middle so that the point stays visible."""
     left, top, right, bottom = view.box(window)
     x, y, line = (left + right) // 2, (top + bottom) // 2, _line_width(view)
     gap = (right - left) // 2 + max(3, view.height // 50)
@@ -205,42 +218,49 @@ def _crosshair(pen: ImageDraw.ImageDraw, view: View, window: Window, colour: Col
 
 
 class Montage(NamedTuple):
+    """A finished picture of one or more panels, with the facts that the side panel gives about it."""
+
     rgb: Array
     view: View  # the surroundings, on the date that is asked about
-    bars: list[str]  # the lengths of the scale bars, in detail and in the surroundings
+    bars: list[str]  # the lengths of the scale bars: of the detail, then of the surroundings
     dates: list[int]  # the images, from left to right
 
 
 def question_sheet(imagery: SurveyImagery, question: Question, size: Size, zoom: int, look: Look) -> Montage:
-    """One date has its two panels side by side. Two dates get a column each, with the one asked about marked yellow."""
-    places = _dates(imagery, question, look)
+    """Draw a question as two panels: the detail and its surroundings.
+
+    With one date, the panels are side by side, unless the picture is taller than it is wide. With two dates, each gets
+    a column, and the one that is asked about is marked in yellow.
+    """
+    places = _places_to_show(imagery, question, look)
     gap = 1 + size[1] // 200
     rgb = np.array(Picture.new("RGB", size, BACKGROUND))
     view, bars = None, []
     for column, (image, window) in enumerate(places):
         is_asked = image == question.image
-        for panel, (left, top, width, height) in enumerate(_boxes(size, gap, column, len(places))):
+        for panel, (left, top, width, height) in enumerate(_panel_boxes(size, gap, column, len(places))):
             # The last date sets the scale, so that a pair's picture stays still between its two answers.
-            lead = places[-1][0]
+            last_image = places[-1][0]
             tiles = (COARSE_TILES if min(size) < COARSE_SIDE else FINE_TILES)[panel]
-            scale = imagery.tile_size(lead) * tiles / min(width, height)
-            scale = (1 if 0.75 < scale < 1.3 else scale) * ZOOM_STEP**zoom  # one pixel for one is sharpest
+            scale = imagery.tile_size(last_image) * tiles / min(width, height)
+            scale = (1 if 0.75 < scale < 1.3 else scale) * ZOOM_STEP**zoom  # a scale of 1:1 is sharpest
             metres = imagery.pixel_metres(image)
-            own = View.around(
-                image, window.centre, scale * (imagery.pixel_metres(lead) or 1) / (metres or 1), (width, height)
+            panel_view = View.around(
+                image, window.centre, scale * (imagery.pixel_metres(last_image) or 1) / (metres or 1), (width, height)
             )
             colour = MARK if is_asked else OTHER_MARK
-            picture = question_picture(imagery, own, look, window, question.point is not None, colour)
+            picture = question_picture(imagery, panel_view, look, window, question.point is not None, colour)
             if is_asked:
-                picture, bar = with_scale_bar(picture, own, metres)
-                view = own
+                picture, bar = with_scale_bar(picture, panel_view, metres)
+                view = panel_view
                 bars.append(bar)
             rgb[top : top + height, left : left + width] = picture[: size[1] - top, : size[0] - left]
     assert view is not None
     return Montage(rgb, view, bars, [image for image, _ in places])
 
 
-def _dates(imagery: SurveyImagery, question: Question, look: Look) -> list[Place]:
+def _places_to_show(imagery: SurveyImagery, question: Question, look: Look) -> list[Place]:
+    """Return the places to show for a question, from left to right: one, or the same ground on two dates."""
     if question.dates:
         return list(question.dates)
     if look.other_date is None or not (others := imagery.other_dates(question.place)):
@@ -248,8 +268,8 @@ def _dates(imagery: SurveyImagery, question: Question, look: Look) -> list[Place
     return [others[look.other_date % len(others)], question.place]
 
 
-def _boxes(size: Size, gap: int, column: int, columns: int) -> list[tuple[int, int, int, int]]:
-    """The left, top, width and height of the detail, and of the surroundings."""
+def _panel_boxes(size: Size, gap: int, column: int, columns: int) -> list[tuple[int, int, int, int]]:
+    """Return the left, top, width and height of the detail panel and of the surroundings panel, in one column."""
     width, height = size
     if columns == 1 and width >= height:
         split = max(round(width * DETAIL_PART), 1)

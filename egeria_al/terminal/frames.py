@@ -1,4 +1,4 @@
-"""Preparing pictures away from the thread that reads keys, and saving one as a PNG."""
+"""Drawing frames in background threads, so that keys are not delayed, and saving a view as a PNG."""
 
 import asyncio
 import os
@@ -24,17 +24,17 @@ from egeria_al.terminal.graphics import Graphics, half_blocks
 
 Result = TypeVar("Result")
 
-KEPT = 24
-SMALLEST_OVERVIEW = 3
-OPAQUE_COLOURS = 16  # with so few, only a class's own colour is sure to be drawn as its legend is
+KEPT = 24  # how many frames of questions are cached
+SMALLEST_OVERVIEW = 3  # rows of characters; with fewer, the overview is left blank
+# With this few colours the map is drawn opaque, since a tinted colour might not match the legend.
+OPAQUE_COLOURS = 16
 
-
-WIDTH, HEIGHT = 1200, 800
+WIDTH, HEIGHT = 1200, 800  # the size of a saved PNG
 
 
 @dataclass(frozen=True)
 class Setting:
-    """All that shapes a frame besides its subject. Sizes are in characters."""
+    """Everything that affects a frame besides its subject. Sizes are in characters."""
 
     size: Size
     overview_size: Size
@@ -44,11 +44,14 @@ class Setting:
 
     @property
     def pixels(self) -> Size:
+        """The picture's width and height in pixels."""
         return self.graphics.pixels(*self.size)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """A picture and its overview, encoded as lines for the terminal. The other fields are those of `Montage`."""
+
     view: View
     lines: list[str]
     overview: list[str]
@@ -57,6 +60,8 @@ class Frame:
 
 
 class Frames:
+    """An object that draws frames in background threads, and caches those of the latest questions."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._imagery = session.imagery
@@ -65,17 +70,23 @@ class Frames:
         self._backdrop = lru_cache(maxsize=16)(self._read_backdrop)
 
     def close(self) -> None:
+        """Cancel the drawing that has not begun, without waiting for the rest."""
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def aside(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
+        """Run `work` in a drawing thread, and return a future for its result."""
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def of_question(self, question: Question, setting: Setting) -> asyncio.Future[Frame]:
-        """Begun at once, and kept, so that asking ahead of time makes it ready."""
+        """Return a future for a question's frame.
+
+        Drawing starts at once and the future is cached, so an early call makes the frame ready for a later one.
+        """
         future = self._kept.pop((question, setting), None)
         if future is None or future.cancelled() or (future.done() and future.exception()):
             future = self.aside(lambda: self._question_frame(question, setting))
-            future.add_done_callback(lambda done: done.cancelled() or done.exception())  # heard when it is shown
+            # Reading the error keeps asyncio from logging it. It is reported when the frame is shown.
+            future.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._kept[question, setting] = future
         if len(self._kept) > KEPT:
             del self._kept[next(iter(self._kept))]
@@ -84,6 +95,8 @@ class Frames:
     def of_map(
         self, view: View, codes: Array | None, marked: Sequence[Window], setting: Setting
     ) -> asyncio.Future[Frame]:
+        """Return a future for a frame of the map view, tinted by `codes` if they are given."""
+
         def draw() -> Frame:
             session = self._session
             tint = 1 if setting.graphics.colours <= OPAQUE_COLOURS else OVERLAY_TINT
@@ -92,16 +105,18 @@ class Frames:
                 backdrop, codes, view, session.labels_on(view.image), marked, session.colours, tint
             )
             rgb, bar = drawing.with_scale_bar(rgb, view, self._imagery.pixel_metres(view.image))
-            return self._frame(Montage(rgb, view, [bar], [view.image]), view.window, setting)
+            return self._encode_frame(Montage(rgb, view, [bar], [view.image]), view.window, setting)
 
         return self.aside(draw)
 
     def _question_frame(self, question: Question, setting: Setting) -> Frame:
-        sheet = question_sheet(self._imagery, question, setting.pixels, setting.zoom, setting.look)
-        return self._frame(sheet, question.window, setting)
+        """Draw and encode a question's frame."""
+        montage = question_sheet(self._imagery, question, setting.pixels, setting.zoom, setting.look)
+        return self._encode_frame(montage, question.window, setting)
 
-    def _frame(self, sheet: Montage, marked: Window, setting: Setting) -> Frame:
-        view, graphics = sheet.view, setting.graphics
+    def _encode_frame(self, montage: Montage, marked: Window, setting: Setting) -> Frame:
+        """Encode a picture for the terminal, and add an overview of its image with `marked` outlined."""
+        view, graphics = montage.view, setting.graphics
         columns, rows = setting.overview_size
         overview = [f"\x1b[48;5;233m{' ' * columns}\x1b[0m"] * rows
         if columns and rows >= SMALLEST_OVERVIEW:
@@ -109,9 +124,10 @@ class Frames:
             overview = half_blocks(
                 drawing.overview_picture(self._backdrop(whole, None), whole, marked), graphics.colours
             )
-        return Frame(view, graphics.lines(sheet.rgb, *setting.size), overview, sheet.bars, sheet.dates)
+        return Frame(view, graphics.lines(montage.rgb, *setting.size), overview, montage.bars, montage.dates)
 
     def _read_backdrop(self, view: View, look: Look | None) -> Array:
+        """Draw the imagery of a view as RGBA. If `look` is None, draw a smoothed overview at the original contrast."""
         if look is None:
             finer = self._imagery.overview(view.image, view.window, 4 * view.width, 4 * view.height)
             return np.asarray(Picture.fromarray(finer).reduce(4))
@@ -119,7 +135,10 @@ class Frames:
 
 
 def open_as_png(session: Session, view: View, zoom: int, look: Look, subject: Question, codes: Array | None) -> str:
-    """Returns what to tell the user."""
+    """Save the view as view.png in the project's folder, try to open it, and return a message for the user.
+
+    With `codes` it shows the map, and otherwise the question's panels.
+    """
     large = replace(view, width=WIDTH, height=max(WIDTH * view.window.height // view.window.width, 1))
     imagery = session.imagery
     if codes is None:
@@ -135,6 +154,7 @@ def open_as_png(session: Session, view: View, zoom: int, look: Look, subject: Qu
 
 
 def _open(path: Path) -> bool:
+    """Open a file in the system's viewer, and tell whether one could be started."""
     try:
         if sys.platform == "win32":
             os.startfile(path)

@@ -14,14 +14,13 @@ from egeria_al.core.tiles import Array
 from egeria_al.terminal.drawing import HALO, MARK, OTHER_MARK
 
 TRUE_COLOUR = 1 << 24
-LONGEST_SIDE = 900
+LONGEST_SIDE = 900  # pixels, for a kitty picture
 LONGEST_SIXEL = 1000  # xterm's maxGraphicSize is 1000 x 1000 unless it is set, and it draws nothing larger
 SIXEL_COLOURS = 128
-KITTY_IMAGE = 4769
+KITTY_IMAGE = 4769  # the id under which the terminal holds the picture
 FORGET_KITTY_IMAGE = f"\x1b_Ga=d,d=I,i={KITTY_IMAGE},q=2\x1b\\"
 NUMBERS = np.array([str(level) for level in range(256)], object)
-CUBE = np.array([0, 95, 135, 175, 215, 255])
-
+CUBE = np.array([0, 95, 135, 175, 215, 255])  # the levels of the colour cube in the 256-colour palette
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_RGB, PNG_UP_FILTER = 2, 2
@@ -32,17 +31,22 @@ SHORTEST_REPEAT = 4
 
 @dataclass(frozen=True)
 class Graphics:
+    """How pictures are drawn on this terminal. `protocol` is "kitty", "sixel" or "blocks"."""
+
     protocol: str = "blocks"
     cell: tuple[int, int] = (1, 2)  # a character's width and height in pixels of the picture
     colours: int = TRUE_COLOUR
     warning: str | None = None
-    is_relayed: bool = False  # through tmux or screen, which confirm a picture before the terminal has it
-    is_reply_due: bool = False  # the terminal has not answered what it was asked at the start
+    is_relayed: bool = False  # true under tmux or screen, which confirm a picture before the terminal has it
+    is_reply_due: bool = False  # true if the terminal has not yet replied to the questions at the start
 
     def pixels(self, columns: int, rows: int) -> tuple[int, int]:
-        """The size of the picture that fills an area of characters. Sixels come in rows of six."""
+        """Return the width and height in pixels of the picture for an area of characters.
+
+        For sixels the height is a multiple of six, since they come in rows of six pixels.
+        """
         width, height = columns * self.cell[0], rows * self.cell[1]
-        if self.protocol == "kitty":  # which scales the picture itself
+        if self.protocol == "kitty":  # kitty scales the picture to the area itself
             shrink = min(LONGEST_SIDE / max(width, height), 1)
             return max(round(width * shrink), 1), max(round(height * shrink), 1)
         if self.protocol == "sixel":
@@ -51,12 +55,12 @@ class Graphics:
         return width, height
 
     def drawn_cells(self, columns: int, rows: int) -> tuple[float, float]:
-        """How many characters across and down that picture covers."""
+        """Return how many characters across and down the picture for this area really covers."""
         width, height = self.pixels(columns, rows)
         return (width / self.cell[0], height / self.cell[1]) if self.protocol == "sixel" else (columns, rows)
 
     def lines(self, rgb: Array, columns: int, rows: int) -> list[str]:
-        """Text for each row of the area, escape codes included."""
+        """Encode an RGB picture as one line of text and escape codes for each row of the area."""
         if self.protocol == "blocks":
             return half_blocks(rgb, self.colours)
         picture = _kitty(rgb, columns, rows) if self.protocol == "kitty" else sixels(with_palette(rgb))
@@ -67,7 +71,10 @@ class Graphics:
 
 
 def half_blocks(rgb: Array, colours: int) -> list[str]:
-    """Two pixels to a character: the upper in its ink, the lower in its background."""
+    """Encode an RGB picture as lines of half-block characters, for a terminal with this many colours.
+
+    Each character shows two pixels: the upper in its foreground colour, and the lower in its background colour.
+    """
     if colours > 256:
         codes = "8;2;" + NUMBERS[rgb[..., 0]] + ";" + NUMBERS[rgb[..., 1]] + ";" + NUMBERS[rgb[..., 2]]
     elif colours == 256:
@@ -77,23 +84,25 @@ def half_blocks(rgb: Array, colours: int) -> list[str]:
         codes = "8;5;" + NUMBERS[np.where(is_grey, 232 + grey, 16 + steps @ [36, 6, 1])]
     else:
         return _sixteen_colours(rgb)
-    return _joined("3" + codes[::2], "4" + codes[1::2])
+    return _half_block_lines("3" + codes[::2], "4" + codes[1::2])
 
 
 def _sixteen_colours(rgb: Array) -> list[str]:
-    """Chosen as Rich chooses those of the legend, so that the two agree."""
+    """Encode half blocks in the 16 standard colours. They are chosen as Rich does, so that they match the legend."""
     distinct, places = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True)
     nearest = np.array([Color.from_rgb(*colour).downgrade(ColorSystem.STANDARD).number for colour in distinct.tolist()])
     inks = np.where(nearest < 8, 30 + nearest, 82 + nearest)[places].reshape(rgb.shape[:2])
-    return _joined(NUMBERS[inks[::2]], NUMBERS[inks[1::2] + 10])
+    return _half_block_lines(NUMBERS[inks[::2]], NUMBERS[inks[1::2] + 10])
 
 
-def _joined(inks: Array, backgrounds: Array) -> list[str]:
+def _half_block_lines(inks: Array, backgrounds: Array) -> list[str]:
+    """Build lines of half blocks from each character's foreground and background colour codes."""
     cells = "\x1b[" + inks + ";" + backgrounds + "m\N{UPPER HALF BLOCK}"
     return ["".join(row) + "\x1b[0m" for row in cells]
 
 
 def _kitty(rgb: Array, columns: int, rows: int) -> str:
+    """Encode an RGB picture as kitty graphics commands that scale it to an area of characters."""
     text = base64.b64encode(png(rgb)).decode()
     chunks = [text[start : start + 4096] for start in range(0, len(text), 4096)]
     first = f"a=T,f=100,i={KITTY_IMAGE},p=1,c={columns},r={rows},C=1,q=2,"
@@ -103,9 +112,9 @@ def _kitty(rgb: Array, columns: int, rows: int) -> str:
 
 
 def with_palette(rgb: Array) -> Picture.Image:
-    """The marks' colours get places of their own, or glint would take theirs."""
+    """Reduce an RGB picture to a palette. The marks' colours get their own entries, so they do not merge with glint."""
     picture = Picture.fromarray(rgb)
-    # By median cut. The default, an octree, merges the dark greens that have to be told apart.
+    # This uses median cut. The default, an octree, merges the dark greens that have to be told apart.
     levels = picture.resize((96, 96), Picture.Resampling.NEAREST).quantize(SIXEL_COLOURS).getpalette() or []
     palette = Picture.new("P", (1, 1))
     palette.putpalette([*MARK, *OTHER_MARK, *HALO, *levels])
@@ -113,7 +122,10 @@ def with_palette(rgb: Array) -> Picture.Image:
 
 
 def png(rgb: Array) -> bytes:
-    """Each row as its difference from the one above, which suits pictures that were enlarged."""
+    """Encode an RGB picture as PNG, quickly.
+
+    Each row is stored as its difference from the row above, which suits pictures that were enlarged.
+    """
     height, width, _ = rgb.shape
     rows = np.empty((height, 1 + 3 * width), np.uint8)
     rows[:, 0] = PNG_UP_FILTER
@@ -129,7 +141,7 @@ def png(rgb: Array) -> bytes:
 
 
 def sixels(picture: Picture.Image) -> str:
-    """Of a picture with a palette, as one control string."""
+    """Encode a picture that has a palette as one sixel control string."""
     indices = np.array(picture)
     percents = np.rint(np.reshape(picture.getpalette() or [], (-1, 3)) * 100 / 255).astype(int)
     palette = "".join(f"#{index};2;{r};{g};{b}" for index, (r, g, b) in enumerate(percents.tolist()))
@@ -138,7 +150,10 @@ def sixels(picture: Picture.Image) -> str:
 
 @kernel
 def _bands(indices: Array) -> Array:
-    """Each band is drawn once for each colour that it has, with runs of one sixel shortened."""
+    """Encode palette indices as the bytes of sixel data.
+
+    Each band of six rows is drawn once for each colour that it has, with run-length encoding.
+    """
     height, width = indices.shape
     # At worst every pixel takes a sixel, a skip before it, and a change of colour.
     text, end = np.empty(16 * indices.size + height, np.uint8), 0
@@ -173,6 +188,7 @@ def _bands(indices: Array) -> Array:
 
 @kernel
 def _put_number(text: Array, end: int, mark: int, number: int) -> int:
+    """Write the byte `mark` and then a decimal number into `text` at `end`, and return the new end."""
     text[end] = mark
     unit = 1
     while unit * 10 <= number:

@@ -1,4 +1,4 @@
-"""Opening the screen, and leaving the terminal sane however it ends."""
+"""Opening the screen, and restoring the terminal however the session ends."""
 
 import os
 import signal
@@ -17,9 +17,10 @@ from egeria_al.terminal import has_terminal
 from egeria_al.terminal.detect import detect
 from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
 
-# Seconds to leave in, should the terminal no longer take output. A busy machine needs several to restore it.
-LAST_WORDS = 10.0
-KILLED_BY = 128  # plus a signal's number, as shells give it
+# After a signal, the process is ended by force after this many seconds, in case the terminal no longer takes output. A
+# busy machine needs several seconds to restore the terminal.
+EXIT_TIMEOUT = 10.0
+KILLED_BY = 128  # the exit status is this plus the signal's number, as in shells
 COLOUR_SYSTEMS = {16: "standard", 256: "256"}  # so that the legend has the picture's colours
 GRAPHICS = ("auto", "kitty", "sixel", "blocks")
 
@@ -31,7 +32,7 @@ class SessionResult:
     Attributes
     ----------
     answers : int
-        The answers that were given and not undone. All are on disk.
+        The number of answers that were given and not undone. All are on disk.
     exit_status : int
         0 if the user quit; 128 plus the signal's number if it was interrupted.
     """
@@ -54,11 +55,11 @@ def label_in_terminal(
     Parameters
     ----------
     project : Project
-        Gets each answer as it is given.
+        The project. Each answer is stored in it at once.
     survey : str, optional
-        By default the newest.
+        The survey to label; by default the newest.
     strategy : str, optional
-        How tiles are chosen, by name or as "module:function"; by default as the project says.
+        How tiles are chosen, by name or as "module:function"; by default the project's own strategy.
     first : list of Tile, optional
         Tiles to ask about before any other.
     review : int, optional
@@ -69,18 +70,20 @@ def label_in_terminal(
     Returns
     -------
     SessionResult
-        Once the user has quit.
+        How the session ended. It is returned when the user quits.
 
     Raises
     ------
-    EgeriaError
-        If there is no terminal, or none of the survey's images can be shown.
+    ArgumentError
+        If there is no terminal, or the survey, the strategy or the kind of graphics is unknown.
+    ProjectError
+        If none of the survey's images can be shown.
     """
     _check_terminal(graphics)
     with project.session(survey=survey, strategy=strategy, first=first, review=review) as session:
         if not session.imagery.images():
             raise ProjectError(f"No image of {session.survey} can be shown. Use `Project.relink` or `Project.add`.")
-        return _run(session, graphics)
+        return _run_screen(session, graphics)
 
 
 def audit_in_terminal(
@@ -91,9 +94,9 @@ def audit_in_terminal(
     Parameters
     ----------
     project : Project
-        Gets each answer as it is given.
+        The project. Each answer is stored in it at once.
     points : list of Point or PointPair
-        From `Project.audit` or `Project.audit_change`. A pair's two dates are shown side by side.
+        The points, from `Project.audit` or `Project.audit_change`. A pair's two dates are shown side by side.
     graphics : {"auto", "kitty", "sixel", "blocks"}, default="auto"
         How to draw pictures.
     greeting : str, optional
@@ -102,37 +105,39 @@ def audit_in_terminal(
     Returns
     -------
     SessionResult
-        Once the user has quit, or at once if there are no points.
+        How the session ended. It is returned when the user quits, or at once if there are no points.
 
     Raises
     ------
-    EgeriaError
-        If there is no terminal, or a point is not the project's.
+    ArgumentError
+        If there is no terminal, the kind of graphics is unknown, or a point is not from this project.
     """
     if not points:
         return SessionResult(0, 0)
     _check_terminal(graphics)
     with project.session(points=points) as session:
-        return _run(session, graphics, greeting)
+        return _run_screen(session, graphics, greeting)
 
 
 def _check_terminal(graphics: str) -> None:
+    """Raise `ArgumentError` if the kind of graphics is unknown, or there is no terminal."""
     if graphics not in GRAPHICS:
         raise ArgumentError(f"There are no graphics {graphics!r}. Choose from: {', '.join(GRAPHICS)}.")
     if not has_terminal():
         raise ArgumentError("The screen needs a terminal. Without one, use Project.label or Project.answer.")
 
 
-def _run(session: Session, graphics: str, greeting: str = "") -> SessionResult:
+def _run_screen(session: Session, graphics: str, greeting: str = "") -> SessionResult:
+    """Run the screen until the user quits or a signal arrives, then restore the signal handlers."""
     found = detect(graphics)
-    # Textual reads this as it loads, which it does while the learner starts.
+    # Textual reads this variable when it is imported. It is imported only now, while the learner's process starts.
     os.environ["TEXTUAL_COLOR_SYSTEM"] = COLOUR_SYSTEMS.get(found.colours, "truecolor")
     from egeria_al.terminal.app import LabelApp
 
     app = LabelApp(session, found, greeting)
 
     def leave(number: int, frame: object) -> None:
-        watchdog = threading.Timer(LAST_WORDS, os._exit, [KILLED_BY + number])
+        watchdog = threading.Timer(EXIT_TIMEOUT, os._exit, [KILLED_BY + number])
         watchdog.daemon = True
         watchdog.start()
         app.exit(return_code=KILLED_BY + number)

@@ -1,4 +1,4 @@
-"""The words of the screen. Users' names are only ever appended as plain text."""
+"""The texts of the screen. Names that users gave are added only as plain text, never as markup."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -45,6 +45,8 @@ NOT_IN_AUDITS = ("shift 1, F1", ", 1", "g l", "r", "m", "arrows j", "drag b w", 
 
 @dataclass(frozen=True)
 class ClassLine:
+    """One class in the side panel: its colour, name, number of answers and share of the map."""
+
     colour: Colour
     name: str
     count: int | None
@@ -52,6 +54,7 @@ class ClassLine:
 
 
 def class_list(lines: list[ClassLine], width: int) -> Text:
+    """Return the legend of the side panel, `width` characters wide, with the key of each class."""
     text = Text(no_wrap=True)
     for key, line in zip(CLASS_KEYS.ljust(len(lines), "n"), lines, strict=False):
         count = "" if line.count is None else f" {line.count:>3}"
@@ -68,6 +71,7 @@ def class_list(lines: list[ClassLine], width: int) -> Text:
 
 
 def footer(mode: str) -> Text:
+    """Return the bottom line, which lists the main keys of a mode."""
     text = Text(no_wrap=True)
     for entry in FOOTERS[mode].split("|"):
         key, _, meaning = entry.partition(" ")
@@ -76,6 +80,7 @@ def footer(mode: str) -> Text:
 
 
 def help_text(is_audit: bool) -> Text:
+    """Return the help page. In an audit, it leaves out the keys that do not work there."""
     text = Text("Keys\n\n", no_wrap=True)
     for key, meaning in (line.split("|") for line in HELP.splitlines()):
         if is_audit and key in ("1 2 3 ...", "space"):
@@ -86,6 +91,7 @@ def help_text(is_audit: bool) -> Text:
 
 
 def heading(mode: str, survey: str, where: str) -> Text:
+    """Return the side panel's heading: the mode and the survey, with `where` below them."""
     return (
         Text(no_wrap=True, overflow="ellipsis")
         .append(f"{mode.capitalize()} ", "bold")
@@ -95,6 +101,7 @@ def heading(mode: str, survey: str, where: str) -> Text:
 
 
 def progress(batch: "Suggestions | None", status: "Status | None") -> Text:
+    """Return the side panel's text while labelling: whether to stop, and the state of the model."""
     text = Text(status.verdict if status else "", "#87d787" if status and status.is_settled else "")
     if batch is None:
         return text.append("The learner is starting.", "dim")
@@ -110,10 +117,12 @@ def progress(batch: "Suggestions | None", status: "Status | None") -> Text:
 
 
 def audit_progress(left: int) -> Text:
+    """Return the side panel's text in an audit with `left` points still to answer."""
     return Text(f"Points left: {left}\n").append("Give the class at the crosshair. The map stays hidden.", "dim")
 
 
 def pair_progress(left: int, dates: list[str], asked: str) -> Text:
+    """Return the side panel's text in an audit of change. It names both surveys, and highlights the one `asked`."""
     text = Text(f"Answers left: {left}\n")
     for side, survey in zip(("Left", "Right"), dates, strict=True):
         line = Text(f"{side}: {survey}", "bold #ffff00" if survey == asked else "dim")
@@ -122,8 +131,8 @@ def pair_progress(left: int, dates: list[str], asked: str) -> Text:
     return text.append("Give the class at the yellow crosshair. The maps stay hidden.", "dim")
 
 
-def guide(name: str, place: int, is_on_map: bool) -> Text:
-    """For the first minute. `place` is the class's among the keys."""
-    key = CLASS_KEYS[place] if place < len(CLASS_KEYS) else "n"
+def guide(name: str, key_index: int, is_on_map: bool) -> Text:
+    """Return the hint that asks a new user for a first example of a class. `key_index` is its index in `CLASS_KEYS`."""
+    key = CLASS_KEYS[key_index] if key_index < len(CLASS_KEYS) else "n"
     how = f"Click on it or use the arrows, then press {key}." if is_on_map else "Press m to find it on the map."
     return Text("Begin with one clear example of each class. Next: ").append(name, "bold #ffd75f").append(f". {how}")
