@@ -1,1 +1,1 @@
-"""A survey's figures as HTML, JSON and CSV."""
+"""Writing a survey's report as HTML, JSON and CSV."""

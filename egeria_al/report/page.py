@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs nothing else."""
+"""Writing the report as one self-contained HTML file, and the picture of an image beside its map."""
 
 import base64
 import io
@@ -32,7 +32,7 @@ from egeria_al.store.workspace import Workspace
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """All that a report shows. `headline` is the class that it is about."""
+    """Everything that a report shows. `headline` is the name of the class that it is about."""
 
     figures: ReportData
     headline: str
@@ -45,6 +45,11 @@ class Contents:
 
 
 def write_html(workspace: Workspace, contents: Contents, margin: float, path: Path, preface: str) -> None:
+    """Fill in the report's templates, and write the page to `path`.
+
+    `margin` is the relative precision for which the page says how many more audit points are needed. `preface` is a few
+    words under the title.
+    """
     figures, headline, change = contents.figures, contents.headline, contents.change
     environment = Environment(loader=PackageLoader("egeria_al.report"), autoescape=True, undefined=StrictUndefined)
     area = AreaText(figures.unit)
@@ -52,11 +57,11 @@ def write_html(workspace: Workspace, contents: Contents, margin: float, path: Pa
         "area": area,
         "area_range": area.range,
         "signed": area.signed,
-        "stacked": partial(_stacked, area),
+        "stacked": partial(_stacked_interval, area),
         "what_it_takes": wording.what_it_takes,
         "percent": percent,
         "percent_range": percent_range,
-        "embedded": _embedded,
+        "embedded": _data_url,
         "scale_bar": scale_bar,
         "colour": lambda code: hex_colour(figures.colours[code]),
     }
@@ -72,7 +77,7 @@ def write_html(workspace: Workspace, contents: Contents, margin: float, path: Pa
         why_areas_differ=summary.why_areas_differ(contents.sites, figures.map.mosaic.zones, area),
         has_new_site_figures=_has_new_site_figures(contents),
         change=change,
-        about_change=change and _about_change(workspace, change, contents, area),
+        about_change=change and _change_context(workspace, change, contents, area),
         course=tabulate(contents.course),
         field=contents.field,
         field_statement=summary.field_statement(headline, contents.field),
@@ -89,7 +94,7 @@ def write_html(workspace: Workspace, contents: Contents, margin: float, path: Pa
 
 
 def _has_new_site_figures(contents: Contents) -> bool:
-    """Whether a site has an audited area that the tables at the top do not give."""
+    """Tell whether any site has an audited area that the tables at the top of the report do not give."""
     audited = [site for site in contents.sites if site.zone is not None and site.audited]
     if contents.change is None:
         return any(site not in summary.leading_areas(contents.sites) for site in audited)
@@ -97,7 +102,8 @@ def _has_new_site_figures(contents: Contents) -> bool:
     return any(site.audited != given.get(site.zone or "") for site in audited)
 
 
-def _about_change(workspace: Workspace, change: Change, contents: Contents, area: AreaText) -> dict[str, object]:
+def _change_context(workspace: Workspace, change: Change, contents: Contents, area: AreaText) -> dict[str, object]:
+    """Return the values that the template `change.html` needs: sentences, sites, pictures and notes."""
     name, maps = contents.headline, contents.compared_maps
     assert maps is not None
     sites = summary.changed_sites(change, name)
@@ -120,34 +126,40 @@ def _about_change(workspace: Workspace, change: Change, contents: Contents, area
 
 
 def write_side_by_side(figures: ReportData, panel: Panel, path: Path) -> None:
-    """A panel's image and map, with a legend below them."""
+    """Write a PNG of a panel's image beside its map, with a legend below them."""
     gap = 16
     font = ImageFont.load_default(30)
     height, width = panel.image.shape[:2]
-    sheet = Picture.new("RGBA", (2 * width + gap, height + 64), "white")
+    canvas = Picture.new("RGBA", (2 * width + gap, height + 64), "white")
     for left, picture in ((0, panel.image), (width + gap, panel.map)):
-        sheet.alpha_composite(Picture.fromarray(picture), (left, 0))
-    pen, left = ImageDraw.Draw(sheet), width + gap
+        canvas.alpha_composite(Picture.fromarray(picture), (left, 0))
+    pen, left = ImageDraw.Draw(canvas), width + gap
     pen.text((gap, height + 14), figures.survey, "black", font)
     for code, name in figures.classes.items():
         pen.rectangle((left, height + 18, left + 28, height + 46), figures.colours[code])
         pen.text((left + 40, height + 14), name, "black", font)
         left += 80 + int(pen.textlength(name, font))
-    write_png(path, np.asarray(sheet.convert("RGB")), figures.map.model.id)
+    write_png(path, np.asarray(canvas.convert("RGB")), figures.map.model.id)
 
 
 def scale_bar(metres_wide: float) -> tuple[str, float]:
-    """A round length of at most a third of a picture, and the percentage of its width that this takes."""
+    """Choose a scale bar of a round length, at most a third of a picture's width.
+
+    Return the length as text, and as a percentage of that width.
+    """
     length = round_length(metres_wide / 3)
     return length_text(length), 100 * length / metres_wide
 
 
-def _stacked(area: AreaText, interval: Interval, is_signed: bool = False) -> Markup:
-    """The interval under its estimate, which keeps a table narrow enough to print."""
+def _stacked_interval(area: AreaText, interval: Interval, is_signed: bool = False) -> Markup:
+    """Format an area as HTML with its interval under the estimate, which keeps a table narrow enough to print."""
     return Markup("{} <small>{} to {}</small>").format(*area.ends(interval, is_signed))
 
 
-def _embedded(rgba: Array) -> str:
-    sheet, data = Picture.new("RGBA", rgba.shape[1::-1], "white"), io.BytesIO()
-    Picture.alpha_composite(sheet, Picture.fromarray(rgba)).convert("RGB").save(data, "JPEG", quality=88, subsampling=0)
+def _data_url(rgba: Array) -> str:
+    """Encode an RGBA picture on a white background as a JPEG data URL."""
+    background, data = Picture.new("RGBA", rgba.shape[1::-1], "white"), io.BytesIO()
+    Picture.alpha_composite(background, Picture.fromarray(rgba)).convert("RGB").save(
+        data, "JPEG", quality=88, subsampling=0
+    )
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

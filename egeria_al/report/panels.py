@@ -1,4 +1,4 @@
-"""A survey's imagery and its map as pictures of the same ground."""
+"""Drawing a survey's imagery, its map and its change as pictures of the same ground."""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,19 +20,21 @@ from egeria_al.monitoring.map_pair import CHANGE_COLOURS, NEITHER, MapPair, kind
 from egeria_al.monitoring.survey_map import SurveyMap
 from egeria_al.store.workspace import Workspace
 
-SIDE = 1400
-MOST_SEPARATE = 6
-# Images that fill less of their joint bounding box than this are shown apart.
+SIDE = 1400  # the longer side of a picture, in pixels
+MOST_SEPARATE = 6  # the most images that get a panel each
+# Images that fill less than this share of their joint bounding box are shown separately.
 SPARSE = 0.1
-PALE = 150  # the level of black, behind a map of change
+PALE = 150  # black imagery is lightened to this level behind a map of change
 NUMBER_SIZE = 36  # pixels
-MANY_ZONES = 30  # more are outlined thinly
+MANY_ZONES = 30  # more zones than this get thin outlines
 FADED = 70  # the alpha of imagery that is not mapped
 OPAQUE = 128  # the least alpha of a pixel that is shown
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """A picture of some imagery, and the map of the same ground. `metres_wide` is None if the scale is unknown."""
+
     title: str
     image: Array  # RGBA
     map: Array  # RGBA
@@ -42,6 +44,8 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class ChangePanel:
+    """Pictures of two surveys and their change. `is_partial` is true if only some of the images are shown."""
+
     before: Array  # all RGBA, of the same ground
     after: Array
     change: Array
@@ -50,28 +54,78 @@ class ChangePanel:
 
 
 def panels(workspace: Workspace, survey: SurveyMap) -> list[Panel]:
-    """One panel of all the images, north up, if they lie together; else one for each of the first few."""
+    """Draw a survey's imagery and map.
+
+    Georeferenced images that lie close together give one panel, north up. Otherwise each of the first `MOST_SEPARATE`
+    images gets its own.
+    """
     image_maps = [
         image_map
         for record, image_map in zip(survey.records, survey.mosaic.image_maps, strict=True)
         if record.valid_pixels
     ]
     if all(image_map.georeference.on_earth for image_map in image_maps):
-        if _canvas(image_maps)[3] >= SPARSE:
-            return [_joined(workspace, survey, image_maps)]
-        return [_joined(workspace, survey, [image_map]) for image_map in image_maps[:MOST_SEPARATE]]
+        if _north_up_grid(image_maps)[3] >= SPARSE:
+            return [_mosaic_panel(workspace, survey, image_maps)]
+        return [_mosaic_panel(workspace, survey, [image_map]) for image_map in image_maps[:MOST_SEPARATE]]
     drawn = []
     for image_map in image_maps[:MOST_SEPARATE]:
-        layers = _layers(workspace, image_map, SIDE if len(image_maps) == 1 else SIDE // 2)
+        layers = _read_layers(workspace, image_map, SIDE if len(image_maps) == 1 else SIDE // 2)
         resolution = image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height)
         drawn.append(
-            _panel(workspace, survey, image_map.image.name, layers, resolution and resolution * image_map.bounds.width)
+            _make_panel(
+                workspace, survey, image_map.image.name, layers, resolution and resolution * image_map.bounds.width
+            )
         )
     return drawn
 
 
-def _layers(workspace: Workspace, image_map: ImageMap, longest: int) -> Array:
-    """Red, green, blue, alpha and the map's value, shaped (5, height, width)."""
+def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict[str, int]) -> ChangePanel:
+    """Draw the later survey's ground, north up: the imagery of both dates, and the change in the class `code`.
+
+    `numbered` gives the number to print on each of some zones. If the images lie far apart, only those that meet the
+    first of these zones are shown, or else the first image.
+    """
+    image_maps = all_maps = [
+        image_map for image_map in pair.later.image_maps if workspace.record(image_map.number).valid_pixels
+    ]
+    zones = pair.later.zones
+    if _north_up_grid(all_maps)[3] < SPARSE:
+        first = Outlines([zones.outlines[next(iter(numbered))]] if zones and numbered else [])
+        image_maps = [
+            image_map for image_map in all_maps if first.meeting(image_map.georeference, image_map.bounds)
+        ] or all_maps[:1]
+    georeference, width, height, _ = _north_up_grid(image_maps)
+    whole = Window(0, 0, width, height)
+    earlier = [
+        image_map
+        for image_map in pair.first.mosaic.image_maps
+        if min(georeference.around(image_map.georeference, image_map.bounds).clipped(whole)[2:])
+    ]
+    before = _mosaic_layers(workspace, pair.first, earlier, georeference, whole)
+    after = _mosaic_layers(workspace, pair.second, image_maps, georeference, whole)
+    old, new = (
+        np.where(layers[3] >= OPAQUE, survey.recode[layers[4]], NO_DATA)
+        for layers, survey in ((before, pair.first), (after, pair.second))
+    )
+    kinds = kinds_of_change(old, new, code)
+    images = [_imagery(canvas) for canvas in (before, after)]
+    # Pale grey imagery shows where things are, and leaves all colour to the change.
+    backdrop = images[1].copy()
+    backdrop[..., :3] = PALE + images[1][..., :3].mean(axis=2, keepdims=True) * (255 - PALE) / 255
+    backdrop[kinds == NO_DATA, 3] //= 3
+    images.append(pictures.tint(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS))
+    if zones:
+        images = [_draw_zones(image, zones, georeference) for image in images]
+        images[2] = _draw_numbers(images[2], {n: zones.outlines[zone] for zone, n in numbered.items()}, georeference)
+    return ChangePanel(images[0], images[1], images[2], width * georeference.affine.a, len(image_maps) < len(all_maps))
+
+
+def _read_layers(workspace: Workspace, image_map: ImageMap, longest: int) -> Array:
+    """Return one image's red, green, blue, alpha and map values, shaped (5, height, width).
+
+    `longest` limits the longer side, in pixels.
+    """
     record = workspace.record(image_map.number)
     cache = workspace.cache(record)
     if workspace.problem(record):
@@ -82,8 +136,11 @@ def _layers(workspace: Workspace, image_map: ImageMap, longest: int) -> Array:
     return np.concatenate([rgba.transpose(2, 0, 1), values[None]])
 
 
-def _panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Array, metres_wide: float | None) -> Panel:
-    """Ground that is not mapped keeps its imagery, so that a reader can see what was left out."""
+def _make_panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Array, metres_wide: float | None) -> Panel:
+    """Make a panel from the five layers of `_read_layers`.
+
+    Ground that is not mapped keeps its imagery, faded, so that a reader can see what was left out.
+    """
     is_seen = layers[3] >= OPAQUE
     image = _imagery(layers)
     codes = survey.recode[layers[4]]
@@ -93,15 +150,24 @@ def _panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Array, m
 
 
 def _imagery(layers: Array) -> Array:
+    """Return the imagery in the five layers as RGBA, with each pixel either opaque or transparent."""
     return np.dstack([*layers[:3], np.where(layers[3] >= OPAQUE, 255, 0).astype(np.uint8)])
 
 
-def _canvas(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, float]:
-    """A north-up grid in true metres around the sheets, its size, and how much of it they fill."""
+def _north_up_grid(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, float]:
+    """Lay a north-up grid in true metres around the images.
+
+    Return its georeference, its width and height, and the share of it that the images fill.
+    """
     lon, lat = image_maps[0].georeference.to_map(*image_maps[0].bounds.centre, LONLAT)
     local = f"+proj=aeqd +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
     corners = np.array(
-        [s.georeference.to_map([0, s.bounds.width] * 2, np.repeat([0, s.bounds.height], 2), local) for s in image_maps]
+        [
+            image_map.georeference.to_map(
+                [0, image_map.bounds.width] * 2, np.repeat([0, image_map.bounds.height], 2), local
+            )
+            for image_map in image_maps
+        ]
     )
     (west, south), (east, north) = corners.min(axis=(0, 2)), corners.max(axis=(0, 2))
     metres = max(east - west, north - south) / SIDE
@@ -114,50 +180,16 @@ def _canvas(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, float]:
     )
 
 
-def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict[str, int]) -> ChangePanel:
-    """Of the later survey's ground, north up; if its images lie far apart, of those at the first `numbered` zone."""
-    image_maps = every = [
-        image_map for image_map in pair.later.image_maps if workspace.record(image_map.number).valid_pixels
-    ]
-    zones = pair.later.zones
-    if _canvas(every)[3] < SPARSE:
-        first = Outlines([zones.outlines[next(iter(numbered))]] if zones and numbered else [])
-        image_maps = [
-            image_map for image_map in every if first.meeting(image_map.georeference, image_map.bounds)
-        ] or every[:1]
-    georeference, width, height, _ = _canvas(image_maps)
-    whole = Window(0, 0, width, height)
-    earlier = [
-        s for s in pair.first.mosaic.image_maps if min(georeference.around(s.georeference, s.bounds).clipped(whole)[2:])
-    ]
-    before = _laid_out(workspace, pair.first, earlier, georeference, whole)
-    after = _laid_out(workspace, pair.second, image_maps, georeference, whole)
-    old, new = (
-        np.where(c[3] >= OPAQUE, m.recode[c[4]], NO_DATA) for c, m in ((before, pair.first), (after, pair.second))
-    )
-    kinds = kinds_of_change(old, new, code)
-    images = [_imagery(canvas) for canvas in (before, after)]
-    # Pale grey imagery shows where things are, and leaves all colour to the change.
-    backdrop = images[1].copy()
-    backdrop[..., :3] = PALE + images[1][..., :3].mean(axis=2, keepdims=True) * (255 - PALE) / 255
-    backdrop[kinds == NO_DATA, 3] //= 3
-    images.append(pictures.tint(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS))
-    if zones:
-        images = [_outlined(image, zones, georeference) for image in images]
-        images[2] = _numbered(images[2], {n: zones.outlines[zone] for zone, n in numbered.items()}, georeference)
-    return ChangePanel(images[0], images[1], images[2], width * georeference.affine.a, len(image_maps) < len(every))
-
-
-def _laid_out(
+def _mosaic_layers(
     workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap], georeference: Georeference, whole: Window
 ) -> Array:
-    """The `_layers` of some sheets on one grid."""
+    """Reproject the `_read_layers` of several images onto one grid, and apply the survey's hand edits."""
     canvas = np.zeros((5, whole.height, whole.width), np.uint8)
     for image_map in image_maps:
         scale = (
             image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height) or 1
         ) / georeference.affine.a
-        layers = _layers(workspace, image_map, min(math.ceil(scale * max(image_map.bounds[2:])), 3 * SIDE))
+        layers = _read_layers(workspace, image_map, min(math.ceil(scale * max(image_map.bounds[2:])), 3 * SIDE))
         shrunk = image_map.georeference.affine * Affine.scale(
             image_map.bounds.width / layers.shape[2], image_map.bounds.height / layers.shape[1]
         )
@@ -178,19 +210,21 @@ def _laid_out(
     return canvas
 
 
-def _joined(workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap]) -> Panel:
-    georeference, width, height, _ = _canvas(image_maps)
-    canvas = _laid_out(workspace, survey, image_maps, georeference, Window(0, 0, width, height))
+def _mosaic_panel(workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap]) -> Panel:
+    """Draw georeferenced images as one north-up panel, with the zones outlined."""
+    georeference, width, height, _ = _north_up_grid(image_maps)
+    canvas = _mosaic_layers(workspace, survey, image_maps, georeference, Window(0, 0, width, height))
     title = image_maps[0].image.name if len(image_maps) == 1 else f"{len(image_maps)} images joined"
-    panel = replace(_panel(workspace, survey, title, canvas, width * georeference.affine.a), is_north_up=True)
+    panel = replace(_make_panel(workspace, survey, title, canvas, width * georeference.affine.a), is_north_up=True)
     if (zones := survey.mosaic.zones) is None:
         return panel
     return replace(
-        panel, image=_outlined(panel.image, zones, georeference), map=_outlined(panel.map, zones, georeference)
+        panel, image=_draw_zones(panel.image, zones, georeference), map=_draw_zones(panel.map, zones, georeference)
     )
 
 
-def _outlined(rgba: Array, zones: Zones, georeference: Georeference) -> Array:
+def _draw_zones(rgba: Array, zones: Zones, georeference: Georeference) -> Array:
+    """Return the picture with the zones' outlines drawn on it."""
     picture = Picture.fromarray(rgba)
     pen = ImageDraw.Draw(picture)
     thickness = 3 if len(zones.outlines) <= MANY_ZONES else 1
@@ -201,7 +235,8 @@ def _outlined(rgba: Array, zones: Zones, georeference: Georeference) -> Array:
     return np.asarray(picture)
 
 
-def _numbered(rgba: Array, outlines: dict[int, Any], georeference: Georeference) -> Array:
+def _draw_numbers(rgba: Array, outlines: dict[int, Any], georeference: Georeference) -> Array:
+    """Return the picture with each outline's number printed inside that outline."""
     picture = Picture.fromarray(rgba)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(NUMBER_SIZE)
     for number, outline in outlines.items():

@@ -1,4 +1,4 @@
-"""The public face of a report."""
+"""The public `Report` class."""
 
 from dataclasses import asdict
 from functools import cached_property
@@ -26,25 +26,26 @@ from egeria_al.report.tables import area_rows, change_rows, report_json, write_c
 class Report:
     """A survey's figures and its change since the one before, as `egeria report` gives them.
 
-    Making one maps the survey if need be. Earlier surveys are mapped when their figures are first wanted.
+    Creating a report maps the survey if necessary. Earlier surveys are mapped when their figures are first needed.
 
     Parameters
     ----------
     project : Project
         The project.
     survey : str, optional
-        By default the newest.
+        The survey to report on; by default the newest.
     zones : path or Zones, optional
-        Keep to these polygons, and give mapped hectares for each. The project's own get figures, but bound nothing.
+        Limit the report to these polygons, and give mapped hectares for each. Without them, the project's own zones
+        get figures, but do not limit the report.
     model : Model, optional
         Report on this model's map in place of the project's own.
     audit : int, optional
-        Rest on this audit, and show the map just as it was sampled. By default the latest that fits the zones and
-        the model is used, beside a map with the present images, area and hand edits.
+        Use the audit of this number, and show the map exactly as it was sampled. By default the latest audit that
+        fits the zones and the model is used, and the map has the current images, area and hand edits.
     since : str, optional
-        Give the change since this survey. By default it is the latest earlier one that shares ground.
+        Give the change since this survey. By default it is the latest earlier survey that overlaps this one.
     alone : bool, default=False
-        Leave out the change and the course over time.
+        Leave out the change, and the table of areas over time.
     field : FieldCheck, optional
         Include this check of the survey, from `Project.check_field`.
     progress : callable, optional
@@ -52,9 +53,13 @@ class Report:
 
     Raises
     ------
-    EgeriaError
-        If there is no model to map with, the survey was audited on another map than `model`'s, or the zones
-        miss the imagery.
+    ArgumentError
+        If a survey or the audit is unknown, the survey was audited on another map than `model`'s, `since` is given
+        with `alone`, or `field` is a check of another survey.
+    ProjectError
+        If there is no model to map with.
+    NoGroundError
+        If the zones miss the imagery.
 
     Examples
     --------
@@ -114,17 +119,17 @@ class Report:
 
     @property
     def zones(self) -> dict[str, dict[str, Cover] | None]:
-        """The same as `mapped` for each zone; None for a zone that misses the imagery."""
+        """Each class's pixels and hectares in each zone, as in `mapped`; None for a zone that misses the imagery."""
         return self._data.zones
 
     @property
     def edited(self) -> dict[str, float]:
-        """The hectares of each class that hand edits decide."""
+        """The hectares that hand edits assign to each class."""
         return self._data.edited
 
     @property
     def not_surveyed_hectares(self) -> float:
-        """The ground that hand edits take off the map."""
+        """The hectares that hand edits mark as not surveyed."""
         return self._data.not_surveyed_hectares
 
     @property
@@ -134,7 +139,7 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        """To be read with the figures."""
+        """Remarks that should be read with the figures."""
         return self._data.notes
 
     @property
@@ -144,7 +149,7 @@ class Report:
 
     @cached_property
     def _compared(self) -> tuple[Change | None, MapPair | None, list[str]]:
-        """The change with its maps, or else why there is none."""
+        """The change, its pair of maps and no notes; or None, None and at most one note on why there is no change."""
         if self._since:
             return *self._data.change_since(self._since, self._progress), []
         obstacles = []
@@ -156,30 +161,36 @@ class Report:
         return None, None, obstacles[:1]
 
     def _course(self, name: str) -> list[SiteArea]:
+        """Return a class's area at each site in each survey up to this one.
+
+        The list is empty if there are fewer than `FEWEST_SURVEYS` surveys, or the report has no change.
+        """
         surveys = [*self._earlier, self.survey]
         if len(surveys) < FEWEST_SURVEYS or self.change is None:
             return []
         return self._data.course(surveys, self._data.workspace.classes.code(name), self._progress)
 
     def _headline(self, name: str | None) -> tuple[int, str]:
+        """Return the code and name of the class that the report leads with, by default the project's target."""
         code = self._data.workspace.classes.code(name or self._project.target)
         if code not in self._data.classes or (self.change and self._data.classes[code] not in self.change.classes):
             raise ProjectError("That class is newer than this report, or was renamed since. Make the report again.")
         return code, self._data.classes[code]
 
     def _site_areas(self, code: int, name: str) -> list[SiteArea]:
+        """Return a class's area on the whole ground and at each site, or an empty list if the map has no hectares."""
         figures = self._data
         if not figures.map.mosaic.has_area:
             return []
         return site_areas(self._data.workspace, figures.map, figures.mapped, figures.zones, name, code)
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
-        """Give the figures as plain values.
+        """Return the figures as plain values that can be written as JSON.
 
         Parameters
         ----------
         margin : float, default=0.1
-            For `Estimates.more_points`.
+            The relative precision for which to give the number of further audit points; see `Estimates.more_points`.
 
         Returns
         -------
@@ -196,23 +207,27 @@ class Report:
     def write_html(
         self, path: PathLike, headline: str | None = None, *, margin: float = 0.1, preface: str = ""
     ) -> None:
-        """Write the report as one HTML file that needs nothing else.
+        """Write the report as one self-contained HTML file.
 
         Parameters
         ----------
         path : path
-            The file. One that exists is replaced.
+            The file to write. An existing file is replaced.
         headline : str, optional
-            The class that it leads with; by default the project's `target`.
+            The class that the report leads with; by default the project's `target`.
         margin : float, default=0.1
-            For `Estimates.more_points`.
+            The relative precision for which to give the number of further audit points; see `Estimates.more_points`.
         preface : str, optional
             A few words under the title.
 
         Raises
         ------
-        EgeriaError
-            If there is no such class, or the file cannot be written.
+        ArgumentError
+            If there is no such class.
+        ProjectError
+            If the class was added or renamed after this report was created.
+        OutputError
+            If the file cannot be written.
         """
         code, name = self._headline(headline)
         notes = [*self.notes, *self._compared[2]]
@@ -227,15 +242,18 @@ class Report:
         Parameters
         ----------
         path : path
-            Ends in .csv; or in .gpkg or .geojson, for the zones' outlines too. A file that exists is replaced.
+            A .csv file, or a .gpkg or .geojson file to include the zones' outlines. An existing file is replaced.
         headline : str, optional
             The class; by default the project's `target`.
 
         Raises
         ------
-        EgeriaError
-            If the suffix is unknown, there are no hectares, outlines are wanted without zones, or the file
-            cannot be written.
+        ArgumentError
+            If the suffix or the class is unknown.
+        ProjectError
+            If the survey is not georeferenced, or the format needs outlines and there are no zones.
+        OutputError
+            If the file cannot be written.
         """
         code, name = self._headline(headline)
         change, maps, _ = self._compared
@@ -252,32 +270,34 @@ class Report:
         write_sites(Path(path), list(rows), zones, self._data.unit)
 
     def write_csv(self, path: PathLike) -> None:
-        """Write the figures as CSV, one to a row.
+        """Write the figures as CSV, with one figure in each row.
 
         Parameters
         ----------
         path : path
-            The file. One that exists is replaced.
+            The file to write. An existing file is replaced.
 
         Raises
         ------
-        EgeriaError
-            If it cannot be written.
+        OutputError
+            If the file cannot be written.
         """
         write_csv(self._data, Path(path))
 
     def write_picture(self, path: PathLike) -> None:
-        """Write the imagery beside its map as a PNG, with a legend. Of images far apart, the first is shown.
+        """Write the imagery beside its map as a PNG, with a legend.
+
+        If the images lie far apart or are not georeferenced, only the first is shown.
 
         Parameters
         ----------
         path : path
-            The file. One that exists is replaced.
+            The file to write. An existing file is replaced.
 
         Raises
         ------
-        EgeriaError
-            If it cannot be written.
+        OutputError
+            If the file cannot be written.
         """
         drawn = panels(self._data.workspace, self._data.map)
         page.write_side_by_side(self._data, drawn[0], Path(path))

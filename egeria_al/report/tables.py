@@ -28,15 +28,16 @@ NO_GROUND = "no surveyed ground"
 
 Row = dict[str, Any]
 
-
 HEADINGS = ("survey", "model", "zone", "class", "figure", "basis", "value", "low", "high", "scope")
 AUDITED_FIGURES = ("hectares", "share", "users_accuracy", "producers_accuracy")
 
 
 def change_rows(change: Change, name: str) -> Iterator[Row]:
+    """Yield the table of sites for the change in the class `name`: first the total, then a row for each zone."""
+
     def row(zone: str | None, figures: ClassChange, hectares: float) -> Row:
         return {
-            **_site(zone, name),
+            **_site_columns(zone, name),
             "before": change.before,
             "after": change.after,
             "verdict": figures.verdict,
@@ -44,7 +45,11 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
             "answers": figures.answers,
             "more_answers": figures.more_answers,
             "ground_ha": hectares,
-            **{k: v for figure in AUDITED for k, v in _ends(figure, getattr(figures, f"audited_{figure}")).items()},
+            **{
+                k: v
+                for figure in AUDITED
+                for k, v in _interval_columns(figure, getattr(figures, f"audited_{figure}")).items()
+            },
             "mapped_before_ha": figures.unchanged + figures.lost,
             "mapped_after_ha": figures.unchanged + figures.gained,
             "mapped_gain_ha": figures.gained,
@@ -54,28 +59,33 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
 
     yield row(None, change.classes[name], change.shared_hectares)
     for zone, classes in change.zones.items():
-        yield row(zone, classes[name], change.zone_hectares[zone]) if classes else _missed(zone, name)
+        yield row(zone, classes[name], change.zone_hectares[zone]) if classes else _unsurveyed_row(zone, name)
 
 
 def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator[Row]:
+    """Yield the table of sites for the area of the class `name`: first the total, then a row for each zone."""
     by_zone = {area.zone: area for area in areas}
     for zone in (None, *(zones.outlines if zones else ())):
         if (area := by_zone.get(zone)) is None:
-            yield _missed(zone, name)
+            yield _unsurveyed_row(zone, name)
             continue
         yield {
-            **_site(zone, name),
+            **_site_columns(zone, name),
             "survey": area.survey,
             "remark": "" if area.audited else "not audited",
             "ground_ha": area.surveyed,
-            **_ends("area", area.audited),
+            **_interval_columns("area", area.audited),
             "mapped_area_ha": area.mapped,
             "mapped_warning": "" if area.is_checked else f"{area.survey} unchecked",
         }
 
 
 def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit) -> None:
-    """The first row is the total. It has every column, and no place on a map."""
+    """Write the table of sites as CSV, or with the zones' outlines as a GIS layer.
+
+    The first row must be the total. It defines the columns, and is left out of a GIS layer since it has no outline. If
+    `unit` is not hectares, each column of hectares is repeated in that unit.
+    """
     check_format(path)
     columns = {heading: [row.get(heading) for row in rows] for heading in rows[0]}
     for heading in [heading for heading in columns if heading.endswith("_ha") and unit != HECTARES]:
@@ -97,20 +107,24 @@ def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit
         write(Layer(np.array(shapes, object), fields, LONLAT))
 
 
-def _site(zone: str | None, name: str) -> Row:
+def _site_columns(zone: str | None, name: str) -> Row:
+    """Return the first columns of a row: its scope, zone and class. A `zone` of None means the total."""
     return {"scope": TOTAL if zone is None else ZONE, "zone": zone or "", "class": name}
 
 
-def _missed(zone: str | None, name: str) -> Row:
-    return _site(zone, name) | {"remark": NO_GROUND}
+def _unsurveyed_row(zone: str | None, name: str) -> Row:
+    """Return the row for a zone that has no surveyed ground."""
+    return _site_columns(zone, name) | {"remark": NO_GROUND}
 
 
-def _ends(figure: str, interval: Interval | None) -> Row:
+def _interval_columns(figure: str, interval: Interval | None) -> Row:
+    """Return the columns for an audited figure's value, low end and high end. All are None without an interval."""
     headings = (f"audited_{figure}{end}_ha" for end in ("", "_low", "_high"))
     return dict(zip(headings, astuple(interval) if interval else [None] * 3, strict=True))
 
 
 def report_json(figures: ReportData, margin: float) -> dict[str, Any]:
+    """Return one survey's figures as plain values for JSON. `margin` is for `Estimates.more_points`."""
     zones = figures.zones.items()
     return {
         "survey": figures.survey,
@@ -130,9 +144,10 @@ def report_json(figures: ReportData, margin: float) -> dict[str, Any]:
 
 
 def write_csv(figures: ReportData, path: Path) -> None:
+    """Write one survey's figures as CSV, one figure in each row: the totals, then the zones, then the remarks."""
     rows = (
         (figures.survey, figures.map.model.id, *converted, scope)
-        for scope, own in ((TOTAL, _total_rows(figures)), (ZONE, _zone_rows(figures)), (TOTAL, _remarks(figures)))
+        for scope, own in ((TOTAL, _total_rows(figures)), (ZONE, _zone_rows(figures)), (TOTAL, _remark_rows(figures)))
         for row in own
         for converted in _with_other_unit(row, figures.unit)
     )
@@ -140,7 +155,10 @@ def write_csv(figures: ReportData, path: Path) -> None:
 
 
 def _with_other_unit(row: tuple[Any, ...], unit: AreaUnit) -> Iterator[tuple[object, ...]]:
-    """Programs read the file too, so its hectares stay."""
+    """Yield a row, and then a copy in `unit` if the row is in hectares and the unit is another.
+
+    The row in hectares always stays, because programs read the file too.
+    """
     yield row
     zone, name, figure, basis, *values = row
     if figure.endswith(HECTARES.name) and unit != HECTARES:
@@ -149,6 +167,7 @@ def _with_other_unit(row: tuple[Any, ...], unit: AreaUnit) -> Iterator[tuple[obj
 
 
 def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    """Yield the CSV rows for the whole ground: audited figures, mapped figures and hand edits."""
     if estimates := figures.estimates:
         yield from _audited_rows("all audited zones" if estimates.zones else "", estimates)
     whole = "all zones" if figures.map.mosaic.bounding_zones else ""
@@ -160,18 +179,21 @@ def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
 
 
 def _zone_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    """Yield the CSV rows for the zones: all the audited figures, then the mapped ones."""
     for zone, estimates in figures.estimates.by_zone.items() if figures.estimates else ():
         yield from _audited_rows(zone, estimates)
     for zone, covers in figures.zones.items():
         yield from _mapped_rows(zone, covers or {})
 
 
-def _remarks(figures: ReportData) -> Iterator[tuple[object, ...]]:
+def _remark_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
+    """Yield the CSV rows for the survey's standing and the notes."""
     yield "", "", "standing", "", str(figures.map.standing), None, None
     yield from (("", "", "note", "", note, None, None) for note in figures.notes)
 
 
 def _audited_rows(zone: str, estimates: Estimates) -> Iterator[tuple[object, ...]]:
+    """Yield a CSV row for each audited figure of each class, and one for the overall accuracy."""
     for name, estimate in estimates.items():
         for figure in AUDITED_FIGURES:
             if interval := getattr(estimate, figure):
@@ -180,6 +202,7 @@ def _audited_rows(zone: str, estimates: Estimates) -> Iterator[tuple[object, ...
 
 
 def _mapped_rows(zone: str, covers: dict[str, Cover]) -> Iterator[tuple[object, ...]]:
+    """Yield CSV rows for each class's mapped pixels, and for its hectares if they are known."""
     for name, cover in covers.items():
         figures = asdict(cover).items()
         yield from ((zone, name, figure, "mapped", value, None, None) for figure, value in figures if value is not None)

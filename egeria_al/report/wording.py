@@ -1,4 +1,4 @@
-"""Figures and verdicts as text, for the report and the command line."""
+"""Formatting figures and verdicts as text, for the report and the command line."""
 
 import math
 import re
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 
 NOT_AUDITED = "not audited"
-SLIGHT = 0.1  # of the interval's width
-# The notes that other commands share. Only their fixed openings match, so that a name or an option stays as it is.
+SLIGHT = 0.1  # a net change below this share of its interval's width is no sign of change
+# This finds the word "zone" in the notes that other commands also print. It matches only their fixed openings, so that
+# a name or an option with that word stays as it is.
 ZONE_IN_A_NOTE = re.compile(
     r"^Zone(?= .* misses the \w+ imagery\.$)"
     r"|^(So do \d+ more |\d+ of the |The newer audit \d+ keeps to some )zone(?=s)"
@@ -26,47 +27,57 @@ ZONE_IN_A_NOTE = re.compile(
 
 @dataclass(frozen=True)
 class AreaText:
-    """Hectares as text in the units that a person reads."""
+    """A formatter that takes areas in hectares, and writes them as text in the user's unit."""
 
     unit: AreaUnit
 
     @classmethod
     def in_units(cls, name: str) -> "AreaText":
+        """Return a formatter for the unit of this name, such as "acres"."""
         return cls(area_unit(name))
 
     def __call__(self, hectares: float, reference: float | None = None) -> str:
-        """Three significant digits of `reference`, by default of the value itself; whole units at least."""
+        """Format an area without its unit.
+
+        The decimals are those that give three significant digits of `reference`, by default of the area itself. Whole
+        units are never rounded away.
+        """
         scale = abs(reference or hectares) / self.unit.hectares
         decimals = min(max(2 - math.floor(math.log10(scale)), 0), 6) if scale else 0
         return f"{hectares / self.unit.hectares:,.{decimals}f}"
 
     def with_symbol(self, hectares: float) -> str:
+        """Format an area with its unit's symbol, such as "1.25 ha"."""
         return f"{self(hectares)} {self.unit.symbol}"
 
     def ends(self, interval: Interval, is_signed: bool = False) -> list[str]:
-        """The estimate, the low end and the high end, all with the same decimals."""
+        """Format the estimate, the low end and the high end of an interval, all with the same decimals."""
         largest = max(abs(interval.low), abs(interval.high))
         return [(self.signed if is_signed else self)(end, largest) for end in astuple(interval)]
 
     def range(self, interval: Interval, is_signed: bool = False) -> str:
+        """Format an interval as "estimate (low to high)"."""
         return "{} ({} to {})".format(*self.ends(interval, is_signed))
 
     def signed(self, hectares: float, reference: float | None = None) -> str:
+        """Format an area with a plus or minus sign, unless it rounds to zero."""
         digits = self(abs(hectares), reference)
         return digits if not digits.strip("0.") else f"{'-' if hectares < 0 else '+'}{digits}"
 
     def of_edits(self, edited: dict[str, float], not_surveyed: float) -> str | None:
-        """What hand edits do to a map, if anything."""
+        """Return a sentence on the areas that hand edits mark, or None if they mark nothing."""
         parts = [f"{self.with_symbol(hectares)} as {name}" for name, hectares in edited.items()]
         parts += [f"{self.with_symbol(not_surveyed)} as not surveyed"] if not_surveyed else []
         return f"Hand edits mark {', '.join(parts)}." if parts else None
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage with one decimal, or with two if it is between 0 and 1%."""
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
 
 def percent_range(interval: Interval | None) -> str:
+    """Format an interval of shares as "estimate (low to high)" in percent, or None as "not known"."""
     return (
         "not known"
         if interval is None
@@ -75,12 +86,12 @@ def percent_range(interval: Interval | None) -> str:
 
 
 def with_sites(note: str) -> str:
-    """The note in the words of the HTML report, where a zone is a site."""
+    """Replace "zone" with "site" in a note, since that is the HTML report's word."""
     return ZONE_IN_A_NOTE.sub(lambda found: f"{found[1]}site" if found[1] else "Site", note)
 
 
 def what_it_takes(change: "ClassChange") -> str:
-    """For a site without a verdict."""
+    """Return a remark on why a site has no verdict yet, or how many more answers it needs; "" if it has a verdict."""
     if change.verdict != CANNOT_TELL:
         return ""
     if change.audited_net is None:
@@ -93,23 +104,25 @@ def what_it_takes(change: "ClassChange") -> str:
 
 
 def rounded_up(count: int) -> int:
-    """To two digits, or to ten."""
+    """Round a count up to two significant digits, and at least to a multiple of ten."""
     step: int = 10 ** max(len(str(count)) - 2, 1)
     return -(-count // step) * step
 
 
 def answer_sentence(change: "Change", name: str, text: AreaText) -> str:
+    """Return the sentence that says whether the class `name` fell or grew, at the sites and over all the ground."""
     whole = change.classes[name]
     sites = [classes[name] for classes in change.zones.values() if classes]
     period = f"From {change.before} to {change.after}"
-    by_site = _site_counts(sites)
-    overall = whole.audited_net and _overall(whole.verdict, whole.audited_net, "it" if by_site else name, text)
+    by_site = _site_counts_clause(sites)
+    overall = whole.audited_net and _overall_clause(whole.verdict, whole.audited_net, "it" if by_site else name, text)
     if by_site:
         return f"{period}, {name} {by_site}{f'; over all the ground, {overall}' if overall else ''}."
     return f"{period}, {overall or f'we cannot tell yet whether {name} fell or grew: the change has not been audited'}."
 
 
-def _overall(verdict: str, net: Interval, subject: str, text: AreaText) -> str:
+def _overall_clause(verdict: str, net: Interval, subject: str, text: AreaText) -> str:
+    """Return a clause that gives the verdict on all the ground, with the 95% interval of the net change."""
     largest = max(abs(net.low), abs(net.high))
     if verdict == CANNOT_TELL:
         ends = f"{text.signed(net.low, largest)} to {text.signed(net.high, largest)} {text.unit.symbol}"
@@ -118,17 +131,18 @@ def _overall(verdict: str, net: Interval, subject: str, text: AreaText) -> str:
     return f"{subject} {verdict} by {text(abs(net.value), largest)} {text.unit.symbol} (95% interval {least} to {most})"
 
 
-def _site_counts(sites: list["ClassChange"]) -> str:
-    """Empty unless a site was audited."""
+def _site_counts_clause(sites: list["ClassChange"]) -> str:
+    """Return a clause that counts the sites with each verdict, or "" if no site was audited."""
     if not any(site.audited_net for site in sites):
         return ""
     counts = Counter(site.verdict for site in sites)
     words = {FELL: "fell", GREW: "grew", CANNOT_TELL: "has no verdict yet"}
     parts = [f"{words[verdict]} at {counts[verdict]}" for verdict in words if counts[verdict]]
     parts[0] += f" of {len(sites)} site{'s' * (len(sites) > 1)}"
-    return _listed(parts)
+    return _join_with_and(parts)
 
 
-def _listed(parts: Iterable[str]) -> str:
+def _join_with_and(parts: Iterable[str]) -> str:
+    """Join phrases as "a, b and c"."""
     *first, last = parts
     return f"{', '.join(first)} and {last}" if first else last
