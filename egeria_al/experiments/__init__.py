@@ -1,4 +1,4 @@
-"""Simulated experts, and the protocols of the two papers. The functions named here are public."""
+"""Experiments with a simulated expert, and those of the DREP and LVFd papers. The functions named here are public."""
 
 from egeria_al.experiments.api import compare_pruners, simulate, study_sizes
 

@@ -1,4 +1,7 @@
-"""The experiments as users call them. Each loads what it needs, since every worker process imports this."""
+"""The public functions that run the experiments.
+
+Each imports what it needs only when it is called, since every worker process imports this module.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -43,13 +46,14 @@ def simulate(
     values : str, default="codes"
         What the masks' values mean, as for `Project.read_masks`.
     strategies, pruners : list of str
-        Every pair of these is run, and random sampling beside them.
+        Every combination of a strategy and a pruner is run. Random sampling is added as a baseline.
     labels : list of int
         The numbers of labels at which the map is scored.
     trees : list of int
-        The budgets at which each pruner is scored, beside random members, on all labels of the first strategy.
+        The budgets of trees at which each pruner is scored, on all the labels of the first strategy. A random
+        choice of trees is added as a baseline.
     runs : int, default=3
-        The runs to average.
+        The number of runs to average.
     mistakes : float, default=0
         The share of answers that are given wrongly.
     tile_size : int or str, default="auto"
@@ -57,13 +61,13 @@ def simulate(
     plot : path, optional
         Where to draw the curves: PNG, SVG or PDF.
     seed : int, default=0
-        Of the first run.
+        The seed of the first run. Each further run adds 1.
     jobs : int, optional
-        The cores to use; by default all.
+        The number of cores to use; by default all.
     progress : callable, optional
         Called as `progress(done, total)`, in runs.
     **options
-        The reading overrides, as for `Project.create`.
+        The options for reading the images, as for `Project.create`.
 
     Returns
     -------
@@ -72,8 +76,10 @@ def simulate(
 
     Raises
     ------
-    EgeriaError
-        If an image or a mask cannot be used, or a strategy or pruner is unknown.
+    InputError
+        If an image or a mask cannot be used.
+    ArgumentError
+        If a strategy, a pruner or the plot's format is unknown, or a number is out of range.
     """
     from egeria_al import Project
     from egeria_al.experiments import plots, simulation
@@ -116,17 +122,17 @@ def compare_pruners(
     data : path or list of paths
         CSV files, or project folders for their labels.
     protocol : {"drep", "lvfd", "both"}, default="both"
-        Whose experiment to run.
+        Which paper's experiment to run.
     runs : int, optional
-        By default 30 for DREP, and 5 of three folds each for LVFd.
+        The number of runs; by default 30 for DREP, and 5 for LVFd, where each run has three folds.
     target : str, optional
-        The class column; by default class, label or target.
+        The column that holds the class; by default the one headed class, label or target.
     plot : path, optional
         Where to draw error against size: PNG, SVG or PDF.
     seed : int, default=0
         The same seed gives the same result, on any number of cores.
     jobs : int, optional
-        The cores to use; by default all.
+        The number of cores to use; by default all.
     progress : callable, optional
         Called as `progress(done, total)`, in runs, for each protocol in turn.
 
@@ -137,8 +143,10 @@ def compare_pruners(
 
     Raises
     ------
-    EgeriaError
-        If a data set cannot be read or has too few rows, or the protocol is unknown.
+    InputError
+        If a data set cannot be read or has too few rows.
+    ArgumentError
+        If the protocol or the plot's format is unknown.
     """
     from egeria_al.experiments import datasets, plots, protocols, studies
 
@@ -169,13 +177,13 @@ def study_sizes(
     data : path
         A CSV file, or a project folder for its labels.
     target : str, optional
-        The class column; by default class, label or target.
+        The column that holds the class; by default the one headed class, label or target.
     plot : path, optional
-        Where to draw both against size: PNG, SVG or PDF.
+        Where to draw error and diversity against size: PNG, SVG or PDF.
     seed : int, default=0
         The same seed gives the same result.
     jobs : int, optional
-        The cores to use; by default all.
+        The number of cores to use; by default all.
     progress : callable, optional
         Called as `progress(done, total)`, in folds.
 
@@ -186,8 +194,10 @@ def study_sizes(
 
     Raises
     ------
-    EgeriaError
+    InputError
         If the data set cannot be read or has too few rows.
+    ArgumentError
+        If the plot's format is unknown.
     """
     from egeria_al.experiments import datasets, plots, studies
 
@@ -199,6 +209,6 @@ def study_sizes(
 
 
 def _check_plot(plot: PathLike | None) -> None:
-    """Before the runs, whose result would otherwise be lost."""
+    """Raise `ArgumentError` if the plot's format is unknown. Call it before the runs, or their result would be lost."""
     if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ArgumentError(f"{plot}: its format is unknown. End the name in .png, .svg or .pdf.")

@@ -1,4 +1,4 @@
-"""The whole job on the synthetic sample survey."""
+"""The demo: a whole season's work on the synthetic sample imagery, done by a simulated expert."""
 
 import json
 import shutil
@@ -12,24 +12,30 @@ from egeria_al import Change, Project, Report
 from egeria_al.core.tiles import NO_DATA
 from egeria_al.experiments.expert import Expert
 
-FLIGHTS = {"june": 120, "september": 160}  # labels in all, once each flight is done
+FLIGHTS = {"june": 120, "september": 160}  # the project's total number of labels after each flight
 AUDIT_POINTS = 200
 
 
 @dataclass(frozen=True)
 class Demo:
+    """The result of the demo: its project, the change between its surveys, and the truth from the masks."""
+
     project: Project
     change: Change
-    true_shares: dict[str, float]  # of egeria in each survey
+    true_shares: dict[str, float]  # egeria's true share of each survey
 
 
 def sample_folder() -> Path:
-    """Inside the package when it came from a wheel, beside it in a checkout."""
+    """Find the sample images. They are inside the package if it came from a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return next(folder for folder in (package / "sample_images", package.parent / "sample_images") if folder.is_dir())
 
 
 def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
+    """Create a project in `folder`, then label, map, audit and report both sample flights.
+
+    `tell` is called with a message at each stage.
+    """
     source, imagery = sample_folder(), folder / "sample_images"
     for file in (path for path in source.rglob("*") if path.is_file()):  # copytree would copy a read-only mode too
         (imagery / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)

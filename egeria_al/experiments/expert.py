@@ -8,13 +8,16 @@ from egeria_al import Model, Point, Project, Tile, Window
 from egeria_al.core.tiles import CLEARLY_SOME, NO_DATA, Array
 
 BATCH = 10
-EXAMPLES, GLANCES = 2, 40  # for each class: tiles pointed at, and tiles looked at to find them
+EXAMPLES, TILES_SEEN = 2, 40  # for each class: how many tiles are pointed at, and how many are looked at to find them
 CLEAR = 0.6  # the share of one class that makes a tile clear
-PATIENCE = 50  # skips for each label wanted, before giving up
+SKIPS_PER_LABEL = 50  # the expert gives up after this many skips for each label wanted
 
 
 class Expert:
-    """Gives a wrong class for the share `mistakes` of the tiles. A `mixed` one also names a second class."""
+    """A simulated person who answers from `truth`, a mask of class codes for each image.
+
+    It gives a wrong class for the share `mistakes` of the queried tiles. With `mixed`, it also names a second class.
+    """
 
     def __init__(
         self, project: Project, truth: dict[Path, Array], seed: int = 0, mistakes: float = 0.0, mixed: bool = False
@@ -24,30 +27,35 @@ class Expert:
         self._rng, self._skips = np.random.default_rng(seed), 0
 
     def class_of(self, tile: Tile) -> int | None:
-        """The class that covers most of a tile; None if half of it has no truth."""
+        """Return the code of the class that covers most of a tile, or None if over half of the tile has no truth."""
         pixels = self._truth[tile.image][tile.window.slices]
         known = pixels[pixels != NO_DATA]
         return int(np.bincount(known).argmax()) if 2 * known.size >= pixels.size else None
 
     def _second_class(self, tile: Tile) -> int | None:
+        """Return the code of a tile's second largest class, or None if that covers less than `CLEARLY_SOME` of it."""
         pixels = self._truth[tile.image][tile.window.slices]
         counts = np.bincount(pixels[pixels != NO_DATA], minlength=2)
         second = int(np.argsort(-counts, kind="stable")[1])
         return second if counts[second] >= CLEARLY_SOME * counts.sum() else None
 
     def point_at_examples(self) -> None:
-        """Clear tiles of each class, as a person would begin: the purest of a few that catch the eye."""
+        """Label a few clear tiles of each class, as a person would at the start.
+
+        They are the purest of some random tiles that contain the class.
+        """
         for code, name in enumerate(self._project.classes):
-            purity = {tile: self._share(tile, code) for tile in self._tiles_touching(code, GLANCES)}
+            purity = {tile: self._share(tile, code) for tile in self._tiles_touching(code, TILES_SEEN)}
             for tile in sorted(purity, key=lambda tile: -min(purity[tile], CLEAR))[:EXAMPLES]:
                 if self.class_of(tile) == code:
                     self._project.label(tile, name)
 
     def _share(self, tile: Tile, code: int) -> float:
+        """Return the share of a tile's pixels that truly are of this class."""
         return float(np.mean(self._truth[tile.image][tile.window.slices] == code))
 
     def _tiles_touching(self, code: int, count: int) -> list[Tile]:
-        """The tiles at random pixels of a class."""
+        """Return the tiles at `count` random pixels of a class, or none if the masks lack that class."""
         images = list(self._truth)
         by_row = [np.count_nonzero(self._truth[image] == code, axis=1) for image in images]
         rows = [(image, y) for image, counts in zip(images, by_row, strict=True) for y in range(len(counts))]
@@ -60,9 +68,12 @@ class Expert:
         ]
 
     def label_until(self, count: int, strategy: str | None = None) -> None:
-        """Stops early if the tiles, or the answerable ones, run out."""
+        """Answer queries until the project has `count` labels.
+
+        Stop early if the tiles run out, or too many have to be skipped.
+        """
         project, classes = self._project, self._project.classes
-        while (missing := count - len(project.labels)) > 0 and self._skips < PATIENCE * count:
+        while (missing := count - len(project.labels)) > 0 and self._skips < SKIPS_PER_LABEL * count:
             if not (tiles := project.query(min(BATCH, missing), strategy=strategy)):
                 return
             for tile in tiles:
@@ -76,11 +87,15 @@ class Expert:
                 project.label(tile, classes[code], also=None if second is None or second == code else classes[second])
 
     def answer(self, point: Point) -> None:
+        """Answer an audit point with its true class, or with "can't tell" if the mask has none there."""
         code = self.class_of(Tile(point.image, Window(point.x, point.y, 1, 1)))
         self._project.answer(point, None if code is None else self._project.classes[code])
 
     def f1(self, model: Model) -> dict[str, float]:
-        """Pixel F1 of each class that the masks hold. A pixel left unmapped is a miss."""
+        """Return the model's pixel F1 for each class in the masks, measured on every second row and column.
+
+        A pixel that is left unmapped counts as a miss.
+        """
         count = len(model.classes)
         table = np.zeros((count, count + 1))
         for image, truth in self._truth.items():

@@ -1,4 +1,4 @@
-"""The experiments' plots."""
+"""Plotting the results of the experiments."""
 
 import warnings
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from egeria_al.core.files import atomic_write
 
 @contextmanager
 def _plotting(path: Path, panels: int = 1) -> Iterator[list[Any]]:
-    # Names with dollar signs stay text, and letters that the font lacks are no reason to complain.
+    """Yield the axes of a new figure with its panels in a row, then style the figure and save it to `path`."""
+    # Names with dollar signs must not be read as formulas, and letters that the font lacks must not cause warnings.
     with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(6.4 * panels, 4.2), layout="constrained")
         axes = list(figure.subplots(1, panels, squeeze=False)[0])
@@ -29,10 +30,11 @@ def _plotting(path: Path, panels: int = 1) -> Iterator[list[Any]]:
 
 
 def plot_comparison(results: dict[str, Any], path: Path) -> None:
+    """Plot each pruner's test error against ensemble size, with a panel for each protocol."""
     with _plotting(path, len(results)) as axes:
         for panel, (protocol, result) in zip(axes, results.items(), strict=True):
             for method, figures in result["methods"].items():
-                # Odd sizes only: even ones add ties and nothing else.
+                # Only odd sizes are plotted, since even ones add nothing but ties.
                 curve = np.array(result["error_by_size"].get(method, []))[::2]
                 (line,) = panel.plot(np.arange(len(curve)) * 2 + 1, 100 * curve, linewidth=1.3)
                 panel.plot(figures["size"], 100 * figures["error"], "o", color=line.get_color(), label=method)
@@ -47,6 +49,7 @@ def plot_comparison(results: dict[str, Any], path: Path) -> None:
 
 
 def plot_sizes(study: dict[str, Any], path: Path) -> None:
+    """Plot error and diversity against ensemble size."""
     with _plotting(path) as (panel,):
         sizes = [row["size"] for row in study["sizes"]]
         for figure, style in (("error", "o-"), ("diversity", "s--")):
@@ -55,6 +58,7 @@ def plot_sizes(study: dict[str, Any], path: Path) -> None:
 
 
 def plot_simulation(result: dict[str, Any], path: Path) -> None:
+    """Plot the map's F1 against the number of labels, and against the number of trees if that was measured."""
     with _plotting(path, 2 if result["tree_curves"] else 1) as panels:
         for curve in result["curves"]:
             name = f"{curve['strategy']}, {curve['pruner']}"
@@ -67,6 +71,7 @@ def plot_simulation(result: dict[str, Any], path: Path) -> None:
 
 
 def _draw_f1(panel: Any, x: list[float], f1: list[dict[str, float]], name: str, is_baseline: bool) -> None:
+    """Draw a curve of mean F1 with a band of one standard deviation. A baseline is dashed."""
     mean, sd = (np.array([point[figure] for point in f1]) for figure in ("mean", "sd"))
     (line,) = panel.plot(x, mean, "o--" if is_baseline else "o-", label=name)
     panel.fill_between(x, mean - sd, mean + sd, color=line.get_color(), alpha=0.12)

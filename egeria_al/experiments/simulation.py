@@ -1,4 +1,4 @@
-"""How good the map gets with each number of labels, for several strategies and pruners."""
+"""Measuring how good the map is at each number of labels, for several strategies and pruners."""
 
 import warnings
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ BASELINE = "random"
 
 @dataclass(frozen=True)
 class Plan:
+    """What to simulate. The fields are the arguments of the public `simulate` that have the same names."""
+
     strategies: list[str]
     pruners: list[str]
     labels: list[int]
@@ -29,7 +31,9 @@ class Plan:
     trees: list[int]
 
 
-class _Run(NamedTuple):
+class _RunScores(NamedTuple):
+    """The scores of one simulated run."""
+
     by_labels: list[dict[str, float]]  # each class's F1 at each number of labels
     by_trees: dict[str, list[tuple[int, float]]]  # for each pruner and budget: the trees that it kept, and the F1
 
@@ -37,8 +41,11 @@ class _Run(NamedTuple):
 def simulate(
     blank: Project, truth: dict[Path, Array], plan: Plan, jobs: int | None, report: ProgressCallback
 ) -> dict[str, Any]:
-    """Every run works on its own copy of a project without labels."""
-    # An unknown name is refused here, and not by every run.
+    """Run every strategy and pruner of the plan, and return the curves of F1 against labels and against trees.
+
+    `blank` is a project without labels. Each run works on its own copy of it.
+    """
+    # Try the names here, so that an unknown one is refused once and not by every run.
     for pruner in plan.pruners:
         blank.configure(pruner=pruner)
     for strategy in plan.strategies:
@@ -51,7 +58,7 @@ def simulate(
         for choice in choices
         for run in range(plan.runs)
     ]
-    results = run_all(_run, calls, jobs, report)
+    results = run_all(_simulate_run, calls, jobs, report)
     curves = []
     for i, (strategy, pruner) in enumerate(choices):
         stages = list(zip(*(run.by_labels for run in results[i * plan.runs : (i + 1) * plan.runs]), strict=True))
@@ -68,14 +75,19 @@ def simulate(
     }
 
 
-def _tree_curve(pruner: str, runs: list[_Run]) -> dict[str, Any]:
+def _tree_curve(pruner: str, runs: list[_RunScores]) -> dict[str, Any]:
+    """Average a pruner's results over the runs: the trees kept and the F1 at each budget."""
     kept, scores = np.array([run.by_trees[pruner] for run in runs]).T
     return {"pruner": pruner, "kept": kept.mean(axis=1).tolist(), "f1": [spread(budget) for budget in scores]}
 
 
-def _run(
+def _simulate_run(
     blank: Path, truth: dict[Path, Array], plan: Plan, strategy: str, pruner: str, seed: int, with_trees: bool
-) -> _Run:
+) -> _RunScores:
+    """Let a simulated expert label a copy of the blank project, and score the map at each number of labels.
+
+    `with_trees` also scores each pruner at each budget of trees, on the final labels.
+    """
     with (
         warnings.catch_warnings(action="ignore", category=EgeriaWarning),
         TemporaryDirectory() as scratch,
@@ -88,9 +100,9 @@ def _run(
         for count in plan.labels:
             expert.label_until(count, strategy)
             scores.append(expert.f1(project.train()))
-        # On the same labels and the same bag, so that only the choice of members differs.
+        # Every pruner gets the same labels and the same bag, so that only the choice of members differs.
         by_trees = {}
         for name in dict.fromkeys([*plan.pruners, BASELINE]) if with_trees and plan.trees else ():
             models = (project.train(pruner=name, trees=trees) for trees in plan.trees)
             by_trees[name] = [(model.n_trees, float(np.mean(list(expert.f1(model).values())))) for model in models]
-        return _Run(scores, by_trees)
+        return _RunScores(scores, by_trees)

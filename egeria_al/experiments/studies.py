@@ -18,17 +18,17 @@ from egeria_al.experiments.protocols import BAGGING, FOLDS_FOR_SIZES, PROTOCOLS,
 SIGNIFICANCE = 0.1
 OUTCOMES = ("win", "tie", "loss")
 
-
 Result = TypeVar("Result")
 
 
 def spread(values: ArrayLike) -> dict[str, float]:
+    """Return the mean and the sample standard deviation of some values. The deviation of a single value is 0."""
     array = np.asarray(values, float)
     return {"mean": float(array.mean()), "sd": float(array.std(ddof=1)) if len(array) > 1 else 0.0}
 
 
 def outcome(errors: Sequence[float], baseline: Sequence[float]) -> str:
-    """By a two-sided paired t-test."""
+    """Return "win", "tie" or "loss" for a method's errors against the baseline's, by a two-sided paired t-test."""
     gaps = np.subtract(errors, baseline)
     if (
         len(gaps) < 2
@@ -40,7 +40,10 @@ def outcome(errors: Sequence[float], baseline: Sequence[float]) -> str:
 
 
 def friedman(errors: dict[str, list[float]]) -> dict[str, Any]:
-    """Mean ranks over the data sets, Friedman's p, and the Bonferroni-Dunn critical difference."""
+    """Return the methods' mean ranks, Friedman's p and the Bonferroni-Dunn critical difference.
+
+    `errors` holds each method's error on each data set.
+    """
     table = np.array(list(errors.values())).round(12)
     methods, sets = table.shape
     quantile = stats.norm.ppf(1 - SIGNIFICANCE / (2 * (methods - 1)))
@@ -54,11 +57,12 @@ def friedman(errors: dict[str, list[float]]) -> dict[str, Any]:
 def compare(
     datasets: list[Dataset], name: str, runs: int | None, seed: int, jobs: int | None, report: ProgressCallback
 ) -> dict[str, Any]:
+    """Run the protocol `name` on every data set, and summarise each method on each set and over all of them."""
     protocol = PROTOCOLS[name]
     runs = runs or protocol.runs
     results = run_all(protocol.run, [(data, seed, run) for data in datasets for run in range(runs)], jobs, report)
     trials = [list(chain(*results[i * runs : (i + 1) * runs])) for i in range(len(datasets))]
-    sets = [_summary(data, own) for data, own in zip(datasets, trials, strict=True)]
+    sets = [_summarise_dataset(data, own) for data, own in zip(datasets, trials, strict=True)]
     methods = {}
     for method in sets[0]["methods"]:
         rows = [summary["methods"][method] for summary in sets]
@@ -76,7 +80,8 @@ def compare(
     }
 
 
-def _summary(data: Dataset, trials: list[Trial]) -> dict[str, Any]:
+def _summarise_dataset(data: Dataset, trials: list[Trial]) -> dict[str, Any]:
+    """Summarise one data set's trials: each method's error, size and outcome against bagging."""
     errors = {method: [trial.errors[method] for trial in trials] for method in trials[0].errors}
     methods = {
         method: {
@@ -96,6 +101,7 @@ def _summary(data: Dataset, trials: list[Trial]) -> dict[str, Any]:
 
 
 def size_study(data: Dataset, seed: int, jobs: int | None, report: ProgressCallback) -> dict[str, Any]:
+    """Measure the error and diversity of bagging at each size in `SIZES`, by cross-validation."""
     folds = list(chain(*run_all(sizes_fold, [(data, seed, fold) for fold in range(FOLDS_FOR_SIZES)], jobs, report)))
     errors, diversities = np.array(folds).transpose(1, 2, 0)
     rows = [
@@ -108,6 +114,7 @@ def size_study(data: Dataset, seed: int, jobs: int | None, report: ProgressCallb
 def run_all(
     function: Callable[..., Result], calls: Sequence[tuple[Any, ...]], jobs: int | None, report: ProgressCallback
 ) -> list[Result]:
+    """Call a function with each tuple of arguments, on `jobs` cores or all of them. Return the results in order."""
     results: list[Result] = []
     report(0, len(calls))
     for result in Parallel(jobs or -1, return_as="generator")(delayed(function)(*call) for call in calls):
