@@ -1,6 +1,6 @@
-"""The `egeria` command: a file for each verb, which parses, calls the public API and prints.
+"""The `egeria` command. Each subcommand parses its options, calls the public API and prints the result.
 
-Heavy imports wait until a verb runs.
+Slow imports are put off until a subcommand runs.
 """
 
 import gc
@@ -43,12 +43,14 @@ for command in (
     compare,
     sizes,
 ):
-    app.command(command.__name__.partition("_")[0])(command)  # `set` and `map` are names of Python's own
+    # `set_settings` and `map_survey` have longer names only because `set` and `map` are Python built-ins.
+    app.command(command.__name__.partition("_")[0])(command)
 for group in (labels.app, edits.app, classes.app, images.app):
     app.add_typer(group)
 
 
 def _print_version(wanted: bool) -> None:
+    """Print the version and exit, if --version was given."""
     if wanted:
         print(__version__)
         raise typer.Exit
@@ -69,15 +71,17 @@ def egeria(
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *place: object) -> None:
+    """Print an `EgeriaWarning` as a note, and hide all other warnings."""
     if issubclass(category, EgeriaWarning):
         say(f"Note: {message}")
 
 
 def main() -> None:
-    sys.setswitchinterval(0.0005)  # a thread back from a kernel should not wait 5 ms for the lock
-    os.environ.setdefault("TEXTUAL_FPS", "250")  # nor a picture 17 ms for the next frame
-    gc.set_threshold(100_000)  # by default, a fifth of the start-up goes to searching fresh modules for garbage
-    # Work is shared out by blocks; BLAS threads on top of that would only compete.
+    """Run the command line, and turn expected errors into a message and an exit status."""
+    sys.setswitchinterval(0.0005)  # a thread that returns from a kernel should not wait 5 ms for the interpreter lock
+    os.environ.setdefault("TEXTUAL_FPS", "250")  # a picture should not wait 17 ms for Textual's next frame
+    gc.set_threshold(100_000)  # with the default, garbage collection takes a fifth of the start-up time
+    # The work is already divided among the cores by blocks, so more BLAS threads would only compete.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     for stream in (sys.stdout, sys.stderr):
@@ -98,4 +102,4 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()  # and as much again on the way out
+        gc.freeze()  # this skips the garbage collection at exit, which takes as long as that at start-up

@@ -84,13 +84,13 @@ def audit(
     opened = o.open_project(project, labeller)
     chosen = None if number is None else opened.find_audit(number, survey)
     name = chosen.survey if chosen else opened.find_survey(survey)
-    before = chosen.before if chosen else _earlier(opened, name, of_change, since)
+    before = chosen.before if chosen else _earlier_survey(opened, name, of_change, since)
     if only_list:
-        return show_list(opened, json)
+        return show_audits(opened, json)
     if answers:
         o.note_unused("with --import", points=points, width=width, new=new, export=export, model=model, zones=zones)
-        chosen = _import(opened, answers, layer) or chosen or latest(opened, name, before)
-        return finish(opened, name, chosen, margin, json, must_have_figures=figures or json)
+        chosen = _import_answers(opened, answers, layer) or chosen or latest_audit(opened, name, before)
+        return show_audit_result(opened, name, chosen, margin, json, must_have_figures=figures or json)
     o.note_unused("without --import", layer=layer)
     outlines = o.load_zones(zones, zone_layer, zone_field)
     other = o.load_model(model)
@@ -102,7 +102,7 @@ def audit(
         o.note_unused(reason, points=points, width=width, new=new)
         if before:
             o.note_unused("on an audit of change", zone=zone)
-            return show_change(opened, before, name, json, outlines, other, zones)
+            return show_audited_change(opened, before, name, json, outlines, other, zones)
         estimates = opened.estimate(name, audit=number, zones=outlines, model=other, zone=zone)
         return show_estimates(opened, estimates, margin, json)
 
@@ -125,25 +125,26 @@ def audit(
     if pending:
         say(greeting)
     if export:
-        return _export(opened, pending, export, json)
+        return _export_points(opened, pending, export, json)
     from egeria_al import audit_in_terminal
 
     if status := audit_in_terminal(opened, pending, graphics=graphics, greeting=greeting).exit_status:
         raise Exit(status)
-    asked = chosen or latest(opened, name, before)
+    asked = chosen or latest_audit(opened, name, before)
     if pending:
-        asked = opened.find_audit(_points(pending)[0].audit)
-    return finish(opened, name, asked, margin, json, False, outlines, other, zones)
+        asked = opened.find_audit(_flatten_points(pending)[0].audit)
+    return show_audit_result(opened, name, asked, margin, json, False, outlines, other, zones)
 
 
-def _earlier(project: "Project", survey: str, of_change: bool, since: str | None) -> str | None:
+def _earlier_survey(project: "Project", survey: str, of_change: bool, since: str | None) -> str | None:
+    """Return the earlier survey of an audit of change, or None for an audit of one survey."""
     if since or not of_change:
         return since and project.find_survey(since)
     return o.survey_before(project, survey)
 
 
 def _check_destination(export: Path | None, overwrite: bool) -> None:
-    """Before any point is drawn."""
+    """Raise an error if the points could be neither exported nor asked about. Call it before any point is drawn."""
     from egeria_al.geo.writers import check_format
     from egeria_al.monitoring import audit_files as waypoints
 
@@ -156,27 +157,30 @@ def _check_destination(export: Path | None, overwrite: bool) -> None:
         )
 
 
-def _import(project: "Project", path: Path, layer: str | None) -> "Audit | None":
+def _import_answers(project: "Project", path: Path, layer: str | None) -> "Audit | None":
+    """Import answers from a file and say how many were stored. Return the audit that they belong to, if any."""
     stored = project.import_answers(path, layer=layer)
     corrected = f", {stored.corrected} of them in place of earlier ones" if stored.corrected else ""
     say(f"New answers stored: {stored.new}{corrected}. Rows left blank: {stored.blank}.")
     return None if stored.audit is None else project.find_audit(stored.audit)
 
 
-def _points(pending: "Sequence[Point | PointPair]", only_later: bool = False) -> "list[Point]":
+def _flatten_points(pending: "Sequence[Point | PointPair]", only_later: bool = False) -> "list[Point]":
+    """Flatten points and pairs into a list of points. With `only_later`, a pair gives only its later point."""
     from egeria_al import Point
 
     pairs = ((each,) if isinstance(each, Point) else (each.before, each.after) for each in pending)
     return [point for pair in pairs for point in (pair[-1:] if only_later else pair)]
 
 
-def _export(project: "Project", pending: "Sequence[Point | PointPair]", path: Path, json: bool) -> None:
+def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", path: Path, json: bool) -> None:
+    """Write the unanswered points to a file, and say how to fill it in. A file for a boat gets only the later date."""
     from egeria_al.monitoring import audit_files as waypoints
 
     is_for_a_boat = path.suffix.lower() in waypoints.WRITTEN
-    points = _points(pending, only_later=is_for_a_boat)
+    points = _flatten_points(pending, only_later=is_for_a_boat)
     project.export_points(points, path)
-    if len(points) < len(_points(pending)):
+    if len(points) < len(_flatten_points(pending)):
         say("A boat can answer only for the later date. Answer for the earlier one on the screen.")
     if json:
         show_json({"file": path, "points": len(points)})
@@ -189,12 +193,13 @@ def _export(project: "Project", pending: "Sequence[Point | PointPair]", path: Pa
     suggest(f"audit --import {quoted(path)}", project.folder)
 
 
-def latest(project: "Project", survey: str, before: str | None) -> "Audit | None":
+def latest_audit(project: "Project", survey: str, before: str | None) -> "Audit | None":
+    """Return the newest audit of a survey, or of its change since `before`, or None if there is none."""
     return next((audit for audit in reversed(project.audits) if (audit.survey, audit.before) == (survey, before)), None)
 
 
 def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
-    """Short enough for one line of the screen."""
+    """Return a sentence on how wide the audit's intervals should be, short enough for one line of the screen."""
     from egeria_al.report.wording import AreaText
 
     count = f"{plan.whole.points} {'places' if is_change else 'points'}"
@@ -206,6 +211,7 @@ def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
 
 
 def show_plan(project: "Project", plan: "AuditPlan", is_change: bool, json: bool) -> None:
+    """Print the points and the expected width of the interval, for the whole ground and for each zone."""
     from egeria_al.report.wording import AreaText, percent
 
     if json:
@@ -224,7 +230,8 @@ def show_plan(project: "Project", plan: "AuditPlan", is_change: bool, json: bool
     show(f"To begin, give the same command with --points {plan.whole.points} and without --plan or --width.")
 
 
-def show_list(project: "Project", json: bool) -> None:
+def show_audits(project: "Project", json: bool) -> None:
+    """Print the project's audits."""
     headings = ("survey", "since", "begun", "map", "zones", "audit", "points", "answered")
     audits = project.audits
     rows = [
@@ -247,7 +254,7 @@ def show_list(project: "Project", json: bool) -> None:
     suggest(f"audit --audit {audits[-1].number} --figures" if audits else "audit", project.folder)
 
 
-def finish(
+def show_audit_result(
     project: "Project",
     survey: str,
     audit: "Audit | None",
@@ -258,21 +265,24 @@ def finish(
     model: "Model | None" = None,
     zone_file: Path | None = None,
 ) -> None:
-    """After answers were given: the figures, or else how to get them."""
+    """Print an audit's figures after answers were given.
+
+    If there are no figures yet, print why and how to continue, or with `must_have_figures` raise the error.
+    """
     try:
         if audit and audit.before:
-            show_change(project, audit.before, audit.survey, json, zones, model, zone_file)
+            show_audited_change(project, audit.before, audit.survey, json, zones, model, zone_file)
         else:
             estimates = project.estimate(audit=audit.number) if audit else project.estimate(survey)
             show_estimates(project, estimates, margin, json)
-    except EgeriaError as statement:
+    except EgeriaError as error:
         if must_have_figures:
             raise
-        show(str(statement))
-        suggest(_going_on(project, audit) if audit else f"audit{survey_option(project, survey)}", project.folder)
+        show(str(error))
+        suggest(_resume_command(project, audit) if audit else f"audit{survey_option(project, survey)}", project.folder)
 
 
-def show_change(
+def show_audited_change(
     project: "Project",
     before: str,
     after: str,
@@ -281,6 +291,7 @@ def show_change(
     model: "Model | None",
     zone_file: Path | None,
 ) -> None:
+    """Compare two surveys, print the verdicts, and suggest the next command."""
     with progress_bar("Mapping") as progress:
         result = project.change(before, after, zones=zones, model=model, progress=progress)
     if json:
@@ -290,14 +301,15 @@ def show_change(
         show(line)
     show()
     show_verdicts(result, project.target, project.units)
-    audit = latest(project, after, before)
+    audit = latest_audit(project, after, before)
     if audit and audit.answered < audit.points:
-        suggest(_going_on(project, audit), project.folder)
+        suggest(_resume_command(project, audit), project.folder)
     else:
         suggest(next_after_change(project, result, project.target, zone_file), project.folder)
 
 
 def show_estimates(project: "Project", estimates: "Estimates", margin: float, json: bool) -> None:
+    """Print an audit's areas, accuracies and strata, and suggest the next command. `margin` is in percent."""
     if json:
         show_json(estimates.to_dict(margin / 100))
         return
@@ -305,7 +317,7 @@ def show_estimates(project: "Project", estimates: "Estimates", margin: float, js
     show_workings(estimates, margin)
     audit = project.find_audit(estimates.audit)
     if any(stratum.not_reached for stratum in estimates.strata):
-        suggest(_going_on(project, audit), project.folder)
+        suggest(_resume_command(project, audit), project.folder)
     elif _is_latest(project, audit):
         suggest_next(project, audit.survey)
     else:
@@ -313,12 +325,13 @@ def show_estimates(project: "Project", estimates: "Estimates", margin: float, js
 
 
 def _is_latest(project: "Project", audit: "Audit") -> bool:
-    """Whether commands come to this audit without its number."""
+    """Tell whether commands would use this audit without being given its number."""
     own = [each for each in project.audits if (each.survey, each.before) == (audit.survey, audit.before)]
     return audit == own[-1] and not (audit.zones and len(own) > 1)
 
 
-def _going_on(project: "Project", audit: "Audit") -> str:
+def _resume_command(project: "Project", audit: "Audit") -> str:
+    """Return the command that resumes an audit."""
     if not _is_latest(project, audit):
         return f"audit --audit {audit.number}"
     return f"audit{' --change' if audit.before else ''}{survey_option(project, audit.survey, audit.before)}"

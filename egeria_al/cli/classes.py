@@ -1,3 +1,5 @@
+"""The commands that add, rename, merge and remove classes."""
+
 from typing import TYPE_CHECKING
 
 from typer import Typer
@@ -16,7 +18,8 @@ app = Typer(
 )
 
 
-def _finish(project: "Project", next_command: str) -> None:
+def _show_classes(project: "Project", next_command: str) -> None:
+    """Print the classes with their codes, and suggest the next command."""
     show_table(("class", "code"), list(project.class_codes.items()))
     suggest(next_command, project.folder)
 
@@ -31,7 +34,7 @@ def add(name: str, project: o.Folder = None) -> None:
     """
     opened = o.open_project(project)
     opened.add_class(name)
-    _finish(opened, "label")
+    _show_classes(opened, "label")
 
 
 @app.command()
@@ -44,7 +47,7 @@ def rename(old: str, new: str, project: o.Folder = None) -> None:
     """
     opened = o.open_project(project)
     opened.rename_class(old, new)
-    _finish(opened, "train")
+    _show_classes(opened, "train")
 
 
 @app.command()
@@ -57,7 +60,7 @@ def merge(source: str, target: str, project: o.Folder = None) -> None:
     """
     opened = o.open_project(project)
     opened.merge_classes(source, target)
-    _finish(opened, "train")
+    _show_classes(opened, "train")
 
 
 @app.command()
@@ -70,4 +73,4 @@ def remove(name: str, project: o.Folder = None) -> None:
     """
     opened = o.open_project(project)
     opened.remove_class(name)
-    _finish(opened, "train")
+    _show_classes(opened, "train")

@@ -1,3 +1,5 @@
+"""The commands that import, list and remove hand edits."""
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,7 +42,7 @@ def import_edits(
     opened = o.open_project(project)
     before = len(opened.labels) if as_labels else 0
     edits = opened.import_edits(file, survey, name=name, field=field, layer=layer, crs=crs, as_labels=as_labels)
-    _show(edits, opened.units, json)
+    _show_edits(edits, opened.units, json)
     if not json:
         if as_labels:
             show(f"Labels added: {len(opened.labels) - before}. `egeria labels undo` takes those back.")
@@ -61,7 +63,7 @@ def list_edits(
     """
     opened = o.open_project(project)
     name = survey and opened.find_survey(survey)
-    _show([edit for edit in opened.edits if name in (None, edit.survey)], opened.units, json)
+    _show_edits([edit for edit in opened.edits if name in (None, edit.survey)], opened.units, json)
     if not json:
         suggest_next(opened)
 
@@ -83,7 +85,8 @@ def remove(
     suggest_next(opened)
 
 
-def _show(edits: list["Edit"], units: str, json: bool) -> None:
+def _show_edits(edits: list["Edit"], units: str, json: bool) -> None:
+    """Print hand edits as a table, or as JSON."""
     from egeria_al.report.wording import AreaText
 
     if json:

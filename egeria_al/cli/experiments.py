@@ -112,9 +112,9 @@ def simulate(
         show_json(result)
         return
     show(f"F1 of the map, as a mean over classes, by labels from a simulated expert; {runs} runs")
-    rows = [(curve["strategy"], curve["pruner"], *_scores(curve)) for curve in result["curves"]]
+    rows = [(curve["strategy"], curve["pruner"], *_format_scores(curve)) for curve in result["curves"]]
     show_table(("strategy", "pruner", *map(str, result["labels"])), rows, text_columns=2)
-    if rows := [(curve["pruner"], *_scores(curve)) for curve in result["tree_curves"]]:
+    if rows := [(curve["pruner"], *_format_scores(curve)) for curve in result["tree_curves"]]:
         show(f"The same at {result['labels'][-1]} labels, by the budget of trees")
         show_table(("pruner", *map(str, result["trees"])), rows)
     show(f"Wrote {output}")
@@ -122,16 +122,20 @@ def simulate(
 
 
 def _whole_numbers(text: str, option: str) -> list[int]:
+    """Parse positive whole numbers separated by commas, or raise a usage error that names the option."""
     if not all(part.isdecimal() and int(part) > 0 for part in o.listed(text) or [""]):
         raise BadParameter("give whole numbers, as 25,50,100", param_hint=option)
     return [int(part) for part in o.listed(text)]
 
 
-def _scores(curve: dict[str, Any]) -> list[str]:
+def _format_scores(curve: dict[str, Any]) -> list[str]:
+    """Format each F1 of a curve as its mean and standard deviation."""
     return [f"{f1['mean']:.3f} ±{f1['sd']:.3f}" for f1 in curve["f1"]]
 
 
 class Protocol(StrEnum):
+    """The choices of --protocol."""
+
     drep = "drep"
     lvfd = "lvfd"
     both = "both"
@@ -165,12 +169,13 @@ def compare(
         show_json(results)
         return
     for name, result in results.items():
-        _show(name, result)
+        _show_comparison(name, result)
     show(f"Wrote {output}")
     suggest(f"sizes {quoted(data[0])}")
 
 
-def _show(protocol: str, result: dict[str, Any]) -> None:
+def _show_comparison(protocol: str, result: dict[str, Any]) -> None:
+    """Print one protocol's tables of test errors and ensemble sizes, with the significance tests."""
     methods, sets = result["methods"], result["sets"]
     show(
         f"{protocol} protocol, {result['runs']} runs. Test error in %; "

@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from egeria_al import Change, ClassChange, Cover, Estimate, Estimates, SiteArea
 
 
-MOST_NAMED = 10
-MOST_STRATA = 40
+MOST_NAMED = 10  # more zones than this are counted rather than named
+MOST_STRATA = 40  # more strata than this are not listed
 
-
-WHOLE = "(all)"
+WHOLE = "(all)"  # the name of the row for all the ground
 
 
 def show_mapped(classes: dict[str, "Cover"], units: str) -> None:
+    """Print each class's mapped area and share."""
     from egeria_al.report.wording import AreaText, percent
 
     text = AreaText.in_units(units)
@@ -32,6 +32,7 @@ def show_mapped(classes: dict[str, "Cover"], units: str) -> None:
 
 
 def show_zones(zones: dict[str, dict[str, "Cover"] | None], units: str) -> None:
+    """Print each class's mapped area in each zone that has imagery."""
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
@@ -42,6 +43,7 @@ def show_zones(zones: dict[str, dict[str, "Cover"] | None], units: str) -> None:
 
 
 def show_edited(edited: dict[str, float], not_surveyed: float, units: str) -> None:
+    """Print the areas that hand edits mark, if there are any."""
     from egeria_al.report.wording import AreaText
 
     if sentence := AreaText.in_units(units).of_edits(edited, not_surveyed):
@@ -49,6 +51,7 @@ def show_edited(edited: dict[str, float], not_surveyed: float, units: str) -> No
 
 
 def show_areas(estimates: "Estimates", units: str, target: str) -> None:
+    """Print each class's audited area and share with their intervals, and then those of the `target` in each zone."""
     from egeria_al.report.wording import AreaText, percent, percent_range
 
     text = AreaText.in_units(units)
@@ -74,6 +77,7 @@ def show_areas(estimates: "Estimates", units: str, target: str) -> None:
 
 
 def show_workings(estimates: "Estimates", margin: float) -> None:
+    """Print an audit's accuracies, strata and notes, and the further points needed for `margin` percent."""
     from egeria_al.report.wording import percent_range
 
     show()
@@ -100,6 +104,7 @@ def show_workings(estimates: "Estimates", margin: float) -> None:
 
 
 def _show_strata(estimates: "Estimates") -> None:
+    """Print each stratum with its weight and its counts of answers."""
     rows = [
         (
             ", ".join(s.zones),
@@ -119,6 +124,7 @@ def _show_strata(estimates: "Estimates") -> None:
 
 
 def show_change(result: "Change", name: str, units: str) -> None:
+    """Print a comparison of two surveys: warnings, each class's mapped change, and the verdicts on the class `name`."""
     from egeria_al.report.wording import AreaText
 
     show(
@@ -129,7 +135,7 @@ def show_change(result: "Change", name: str, units: str) -> None:
     for warning in result.warnings:
         show(f"Warning: {warning}")
     show()
-    _show_mapped(result, units)
+    _show_mapped_change(result, units)
     for note in result.notes:
         show(note)
     show()
@@ -137,11 +143,12 @@ def show_change(result: "Change", name: str, units: str) -> None:
 
 
 def show_verdicts(result: "Change", name: str, units: str) -> None:
+    """Print the audited change in the class `name` at each site, if there is any, and a sentence that sums it up."""
     from egeria_al.report.summary import why_sites_differ
     from egeria_al.report.wording import AreaText, answer_sentence, what_it_takes
 
     text = AreaText.in_units(units)
-    sites = [(zone, classes[name]) for zone, classes in _places(result)]
+    sites = [(zone, classes[name]) for zone, classes in _changes_by_ground(result)]
     if any(site.audited_net for _, site in sites):
         show(f"Audited {units} of {name}, with 95% intervals:")
         rows = [
@@ -166,6 +173,7 @@ def show_verdicts(result: "Change", name: str, units: str) -> None:
 
 
 def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
+    """Print the area of the class `name` at each site over time, if there are enough surveys."""
     from egeria_al.report.summary import Visit, tabulate
     from egeria_al.report.wording import AreaText
 
@@ -183,17 +191,19 @@ def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
         show_table(("ground", *course.surveys), [(z or WHOLE, *map(cell, row)) for z, row in course.sites.items()])
 
 
-def _places(result: "Change") -> list[tuple[str, dict[str, "ClassChange"]]]:
+def _changes_by_ground(result: "Change") -> list[tuple[str, dict[str, "ClassChange"]]]:
+    """Return the name and changes by class for the whole ground, and then for each zone that both surveys cover."""
     return [(WHOLE, result.classes), *((zone, classes) for zone, classes in result.zones.items() if classes)]
 
 
-def _show_mapped(result: "Change", units: str) -> None:
+def _show_mapped_change(result: "Change", units: str) -> None:
+    """Print each class's mapped gain, loss and unchanged area, for the whole ground and for each zone."""
     from egeria_al.monitoring.samples import DOUBTFUL_MEANS
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
     rows = []
-    for zone, classes in _places(result):
+    for zone, classes in _changes_by_ground(result):
         for i, (name, c) in enumerate(classes.items()):
             areas = [text(area) for area in (c.gained, c.lost, c.unchanged)]
             rows.append(("" if i else zone, name, *areas, f"! {c.warning}" if c.warning else ""))

@@ -1,4 +1,4 @@
-"""The list of commands, in the order of the work."""
+"""Listing the commands in the help, in the order in which they are used."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ SECTIONS = {
 
 
 class InOrderOfWork(TyperGroup):
+    """A command group whose help lists its commands under the headings of `SECTIONS`."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write each section's commands, each with the first line of its help."""
         width = max(map(len, self.commands))
         for title, names in SECTIONS.items():
             with formatter.section(title):

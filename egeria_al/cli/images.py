@@ -26,7 +26,7 @@ app = Typer(
 
 
 def show_images(images: "list[ImageInfo]") -> None:
-    """What each image was taken to be."""
+    """Print a table of how each image is read, and then the remarks about them."""
     rows = []
     remarks = defaultdict(list)
     for image in images:
@@ -38,15 +38,15 @@ def show_images(images: "list[ImageInfo]") -> None:
         name = short(image.path) + (f" and {len(image.files) - 1} more" if len(image.files) > 1 else "")
         rows.append((name, image.survey, ",".join(image.bands), values, size, pixel_size, surveyed))
         stacked = [f"is stacked from {', '.join(file.name for file in image.files)}"] if len(image.files) > 1 else []
-        for remark in (*stacked[: len(images) <= MOST_LISTED], *_roles(image), *image.remarks):
+        for remark in (*stacked[: len(images) <= MOST_LISTED], *_band_role_remarks(image), *image.remarks):
             remarks[remark].append(image.path.name)
     show_table(("image", "survey", "bands", "values", "pixels", "pixel size", "surveyed"), rows, text_columns=4)
     for remark, names in remarks.items():
         show(f"{', '.join(names) if len(names) <= MOST_LISTED else f'{len(names)} images'}: {remark}.")
 
 
-def _roles(image: "ImageInfo") -> list[str]:
-    """Nothing for a plain picture."""
+def _band_role_remarks(image: "ImageInfo") -> list[str]:
+    """Return a list with one remark on the roles of an image's bands, or an empty list for an ordinary picture."""
     bands = defaultdict(list)
     for band, role in zip(image.bands, image.roles, strict=True):
         bands[role].append(band)

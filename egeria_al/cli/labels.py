@@ -217,6 +217,7 @@ def undo(project: o.Folder = None) -> None:
 
 
 def finish_session(project: "Project", result: "SessionResult", survey: str | None = None) -> NoReturn:
+    """Print the label counts after a session on the screen, suggest the next command, and exit with its status."""
     counts = Counter(label.name for label in project.labels)
     listed = ", ".join(f"{name} {counts[name]}" for name in project.classes)
     show(f"Answers stored: {result.answers}. Labels now: {listed}.")

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from egeria_al import BatchResult, ImageResult, Project
 
 
-REPEATS = 2
+REPEATS = 2  # the same remark is printed for at most this many images
 MOST_IMAGES_NAMED = 3
 MOST_MAPS_LISTED = 12
 NO_STANDING = "mapped by a model of format 1, which does not allow for other light; `egeria train` makes one that does"
@@ -105,6 +105,8 @@ def map_survey(
 
 
 class PatchFormat(StrEnum):
+    """The choices of --patches for `classify`."""
+
     gpkg = "gpkg"
     geojson = "geojson"
 
@@ -157,7 +159,7 @@ def classify(
     mapper = opened or o.load_model(model)
     assert mapper
     outlines = o.load_zones(zones, zone_layer, zone_field)
-    said: Counter[str] = Counter()
+    remark_counts: Counter[str] = Counter()
     with progress_bar("Mapping") as progress:
         batch = mapper.classify_all(
             images,
@@ -174,16 +176,16 @@ def classify(
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
-            on_image=lambda result: _tell(result, said),
+            on_image=lambda result: _show_image_remarks(result, remark_counts),
             **o.reading(context),
         )
-    for remark, count in said.items():
+    for remark, count in remark_counts.items():
         if count > REPEATS:
             say(f"Note: {count - REPEATS} more of the images: {remark}.")
     if json:
         show_json(batch.to_dict())
     elif mapped := [result.image for result in batch.images if result.summary]:
-        _show(batch, opened.units if opened else "hectares")
+        _show_batch(batch, opened.units if opened else "hectares")
         _show_standings(batch)
         show(f"These are mapped figures, without an interval. The maps are in {output}")
         if opened and opened.area is not None:
@@ -197,6 +199,7 @@ def classify(
 
 
 def _open_project(folder: Path | None) -> "Project":
+    """Open the project whose model `classify` uses. If that fails, the error suggests --model."""
     try:
         return o.open_project(folder)
     except EgeriaError as error:
@@ -204,6 +207,7 @@ def _open_project(folder: Path | None) -> "Project":
 
 
 def _unchecked_survey(project: "Project", images: list[Path]) -> str | None:
+    """Return the first unchecked survey that holds any of these images, or None."""
     mapped = {image.resolve() for image in images}
     surveys = project.surveys
     unchecked = (name for name, standing in project.current_model().standings.items() if standing.kind == "unchecked")
@@ -213,7 +217,10 @@ def _unchecked_survey(project: "Project", images: list[Path]) -> str | None:
 def _suggest_audit(
     given: list[Path], mapped: Path, model: Path | None, folder: Path | None, classes: list[str]
 ) -> None:
-    """An audit needs a project that holds the images, so that may have to come first."""
+    """Suggest the command that leads to an audit of the mapped images.
+
+    An audit needs a project that holds the images, so the command may be `init` or `add`.
+    """
     from egeria_al import Project
 
     images = " ".join(map(quoted, given)) if len(given) <= MOST_IMAGES_NAMED else "IMAGE..."
@@ -223,7 +230,7 @@ def _suggest_audit(
         say(f"Then, for an interval: egeria audit --project DIR --model {quoted(model or 'FILE')}")
         return
     command = f"add {images} --survey NAME"
-    # What is wrong with a project is no concern of a hint.
+    # This is only a hint, so problems with the project are not reported.
     with (
         suppress(EgeriaError),
         warnings.catch_warnings(action="ignore"),
@@ -236,8 +243,11 @@ def _suggest_audit(
     suggest(command, folder)
 
 
-def _tell(result: "ImageResult", said: Counter[str]) -> None:
-    """A remark that holds for many images is given for the first few, and counted for the rest."""
+def _show_image_remarks(result: "ImageResult", remark_counts: Counter[str]) -> None:
+    """Print one image's error and remarks, and count the remarks in `remark_counts`.
+
+    A remark that holds for many images is printed only for the first `REPEATS` of them.
+    """
     if result.error:
         say(f"Error: {result.error}")
     remarks = list(result.remarks)
@@ -245,12 +255,13 @@ def _tell(result: "ImageResult", said: Counter[str]) -> None:
         remarks.append("is mapped already, and its map is kept")
     if result.summary and result.image.stem in result.map.stem and result.map.stem != result.image.stem:
         remarks.append(f"shares its name with another image, so its map is {result.map.name}")
-    said.update(remarks)
-    if remarks := [remark for remark in remarks if said[remark] <= REPEATS]:
+    remark_counts.update(remarks)
+    if remarks := [remark for remark in remarks if remark_counts[remark] <= REPEATS]:
         say(f"Note: {short(result.image)}: {'; '.join(remarks)}.")
 
 
 def _show_standings(batch: "BatchResult") -> None:
+    """Print the standing of the maps, with one line for all that share a standing."""
     groups: dict[str, list[str]] = {}
     for result in batch.images:
         if result.summary:
@@ -259,7 +270,8 @@ def _show_standings(batch: "BatchResult") -> None:
         show(f"{abbreviate_list(names, MOST_IMAGES_NAMED)}: {standing}.")
 
 
-def _show(batch: "BatchResult", units: str) -> None:
+def _show_batch(batch: "BatchResult", units: str) -> None:
+    """Print each class's pixels and area for each map, the total and each zone. Many maps are shown only in total."""
     from egeria_al.report.wording import AreaText, percent
 
     text = AreaText.in_units(units)

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the functions that interpret them."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -23,15 +23,20 @@ LonLat = Annotated[str | None, Option(metavar="LON,LAT", help="A longitude and l
 
 
 def complete_surveys(ctx: Context, incomplete: str) -> list[str]:
-    return _names(ctx, incomplete, lambda project: project.surveys)
+    """Complete a survey's name for the shell."""
+    return _complete_names(ctx, incomplete, lambda project: project.surveys)
 
 
 def complete_classes(ctx: Context, incomplete: str) -> list[str]:
-    return _names(ctx, incomplete, lambda project: project.classes)
+    """Complete a class's name for the shell."""
+    return _complete_names(ctx, incomplete, lambda project: project.classes)
 
 
-def _names(context: Context, start: str, names_of: "Callable[[Project], Iterable[str]]") -> list[str]:
-    """Nothing may be printed here, so a project that cannot be opened has no names."""
+def _complete_names(context: Context, start: str, names_of: "Callable[[Project], Iterable[str]]") -> list[str]:
+    """Return the names from `names_of(project)` that begin with `start`.
+
+    Nothing may be printed during shell completion, so a project that cannot be opened gives no names.
+    """
     from egeria_al import Project
 
     folder = context.params.get("project") or Project.find()
@@ -43,6 +48,8 @@ def _names(context: Context, start: str, names_of: "Callable[[Project], Iterable
 
 
 class Drawing(StrEnum):
+    """The choices of --graphics."""
+
     auto = "auto"
     kitty = "kitty"
     sixel = "sixel"
@@ -107,22 +114,24 @@ PixelSize = Annotated[float | None, Option(help="Metres a pixel, for images with
 
 
 def reading(context: typer.Context) -> dict[str, Any]:
-    """The options above, as the Python calls take them."""
+    """Return the command's options for reading images, as keyword arguments for the Python API."""
     names = ("bands", "collar", "nodata", "scale", "offset", "white_level", "crs", "pixel_size")
     return {name: context.params[name] for name in names}
 
 
 def listed(text: str) -> list[str]:
+    """Split text at its commas, strip the parts, and drop the empty ones."""
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
 def note_unused(reason: str, **given: object) -> None:
-    """Say so when options were given that can have no effect."""
+    """Warn that those of these options that were given have no effect. `reason` ends the sentence."""
     if flags := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
         warn(f"{', '.join(flags)}: no effect {reason}.")
 
 
 def open_project(folder: Path | None, labeller: str | None = None) -> "Project":
+    """Open the project in `folder`, or else the one in or above the working directory, and set its labeller."""
     from egeria_al import Project
 
     folder = folder or Project.find()
@@ -135,12 +144,14 @@ def open_project(folder: Path | None, labeller: str | None = None) -> "Project":
 
 
 def load_model(path: Path | None) -> "Model | None":
+    """Load the model file, or return None if none was given."""
     from egeria_al import Model
 
     return Model.load(path) if path else None
 
 
 def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zones | None":
+    """Read the zones of --zones, or return None if none were given."""
     if path is None:
         note_unused("without --zones", zone_layer=layer, zone_field=field)
         return None
@@ -151,6 +162,7 @@ def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zone
 
 
 def survey_before(project: "Project", survey: str) -> str:
+    """Return the survey just before this one, or raise `ProjectError` if it is the first."""
     surveys = list(project.surveys)
     if survey not in surveys[1:]:
         raise ProjectError(
@@ -160,7 +172,11 @@ def survey_before(project: "Project", survey: str) -> str:
 
 
 def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> Path | None:
-    """Where the plot goes. Unasked, it takes the first free name; with --json there is then none."""
+    """Check and return the path for a plot.
+
+    If none is given, use `default`, or without --overwrite the first free name like it. With --json there is no
+    default, and None is returned.
+    """
     if given is None:
         if json:
             return None
@@ -174,21 +190,23 @@ def plot_path(given: Path | None, default: str, json: bool, overwrite: bool) -> 
 def pointed_tile(
     project: "Project", pixel: str | None, image: Path | None, lonlat: str | None, survey: str | None
 ) -> "Tile | None":
+    """Return the tile that --pixel or --lonlat points at, or None if neither was given."""
     if pixel and lonlat:
         raise typer.BadParameter("give --pixel or --lonlat, not both")
     if not pixel:
         note_unused("without --pixel", image=image)
     if lonlat:
-        return project.tile_at_lonlat(*_pair(lonlat, "--lonlat"), survey)
+        return project.tile_at_lonlat(*_parse_pair(lonlat, "--lonlat"), survey)
     if not pixel:
         return None
     images = project.surveys[project.find_survey(survey)]
     if image is None and len(images) > 1:
         raise typer.BadParameter(f"say which image the pixel is in, such as {images[0].name}", param_hint="--image")
-    return project.tile_at(image or images[0], *_pair(pixel, "--pixel"))
+    return project.tile_at(image or images[0], *_parse_pair(pixel, "--pixel"))
 
 
-def _pair(text: str, flag: str) -> tuple[float, float]:
+def _parse_pair(text: str, flag: str) -> tuple[float, float]:
+    """Parse two numbers separated by a comma, or raise a usage error that names the flag."""
     try:
         first, second = map(float, text.split(","))
     except ValueError:

@@ -1,4 +1,7 @@
-"""Results go to stdout; progress, notes and hints to stderr. Users' text is never read as markup or escape codes."""
+"""Printing for the command line: results go to stdout, and progress, notes and hints to stderr.
+
+Text that came from users is never read as markup or escape codes.
+"""
 
 import json
 import re
@@ -16,22 +19,26 @@ if TYPE_CHECKING:
     from egeria_al import Project, Standing
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-QUIET_SECONDS = 5
+QUIET_SECONDS = 5  # the time between lines of progress when there is no terminal
 
 
 def printable(text: object) -> str:
+    """Convert a value to text, and replace every control character except the newline."""
     return CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
 
 
 def show(text: str = "") -> None:
+    """Print a result to stdout, with Python names rewritten for the command line."""
     print(printable(for_command_line(text)), flush=True)
 
 
 def say(text: str) -> None:
+    """Print a note, hint or error to stderr, with Python names rewritten for the command line."""
     print(printable(for_command_line(text)), file=sys.stderr, flush=True)
 
 
 def show_json(value: object) -> None:
+    """Print a value to stdout as JSON. Values that JSON lacks, such as paths, become strings."""
     print(json.dumps(_respelled(value), indent=2, default=str))
 
 
@@ -45,7 +52,7 @@ def _respelled(value: object) -> object:
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
-    """Text to the left, figures to the right, and nothing cut off."""
+    """Print a table without cutting off any cell. The first `text_columns` are aligned left, and the others right."""
     from rich.cells import cell_len
 
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in (headings, *rows)]
@@ -61,27 +68,32 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]], text_c
 
 
 def show_standings(standings: dict[str, "Standing"]) -> None:
+    """Print a line on how far each survey's map rests on its own labels."""
     for survey, standing in standings.items():
         show(f"{survey} is {standing}.")
 
 
 def short(path: Path) -> str:
-    """A path as it would be typed from here."""
+    """Return a path relative to the working directory if it lies inside it, and otherwise unchanged."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def quoted(path: Path | str) -> str:
+    """Quote a path or a name as one word for the shell. A path is shortened first."""
     return shell_word(short(path) if isinstance(path, Path) else path)
 
 
 def suggest(command: str, project: Path | None = None) -> None:
-    """Name the natural next command, with --project where it would not be found from here."""
+    """Print the command to run next, with --project if the project would not be found from the working directory."""
     is_found = project is None or Path.cwd().resolve().is_relative_to(project)
     say(f"Next: egeria {command}{'' if is_found or project is None else f' --project {quoted(project)}'}")
 
 
 def survey_option(project: "Project", survey: str, before: str | None = None) -> str:
-    """What leads a command to a survey, or to its change, without what the project takes by default."""
+    """Return the --survey and --since options that select a survey or its change, leaving out any default.
+
+    Each option begins with a space, so the result can be appended to a command.
+    """
     surveys = list(project.surveys)
     option = "" if surveys[-1:] == [survey] else f" --survey {quoted(survey)}"
     is_usual = before is None or (before, survey) in pairwise(surveys)
@@ -89,13 +101,16 @@ def survey_option(project: "Project", survey: str, before: str | None = None) ->
 
 
 def suggest_next(project: "Project", survey: str | None = None, step: list[str] | None = None) -> None:
-    """The season's next step, as `status` names it."""
+    """Print `step` as the command to run next. By default it is the project's next step, as `status` names it."""
     suggest(" ".join(map(quoted, step or project.next_step(survey))), project.folder)
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
-    """Yields a function of the work done and the work in all. Without a terminal, it prints a line now and then."""
+    """Show a progress bar, and yield the function `progress(done, total)` that updates it.
+
+    Without a terminal, a line is printed every few seconds instead.
+    """
     if not sys.stderr.isatty():
         start = last = time.monotonic()
 

@@ -172,6 +172,7 @@ def set_settings(
 
 
 def work_settings(project: "Project") -> dict[str, Any]:
+    """Return the project's target, units, colours, area and zones as plain values for JSON."""
     return {
         "target": project.target,
         "units": project.units,
@@ -182,6 +183,7 @@ def work_settings(project: "Project") -> dict[str, Any]:
 
 
 def show_places(project: "Project") -> None:
+    """Say whether the project has an area of interest, and name its zones."""
     if project.area is not None:
         show("The work keeps to an area of interest.")
     if zones := project.zones:
@@ -299,7 +301,7 @@ def train(
     if output:
         refuse_existing(output, overwrite)
     opened = o.open_project(project)
-    # If training is about to be refused, the settings stay as they are.
+    # The settings are left as they are if training is going to be refused.
     has_settings = any(setting is not None for setting in (pruner, trees, recipe, seed))
     if has_settings and opened.can_train:
         opened.configure(recipe=recipe, pruner=pruner, trees=trees, seed=seed)

@@ -105,7 +105,10 @@ def change(
 
 
 def next_after_change(project: "Project", result: "Change", name: str, zones: Path | None) -> str:
-    """Labels first, since a better map makes the audit's points go further."""
+    """Return the command to suggest after a comparison of two surveys: label, audit or report.
+
+    Labelling an unchecked survey comes before an audit, since a better map needs fewer audit points.
+    """
     is_audited = any(classes[name].audited_net for classes in (result.classes, *result.zones.values()) if classes)
     unchecked = [survey for survey, standing in result.standings.items() if standing.kind == "unchecked"]
     if unchecked and not is_audited:
@@ -198,6 +201,7 @@ def report(
 
 
 def _show_report(figures: "Report", units: str, target: str) -> None:
+    """Print a report's audited areas, or else its mapped ones, and then its zones and hand edits."""
     if figures.estimates:
         show_areas(figures.estimates, units, target)
     else:
@@ -273,6 +277,7 @@ def field(
 
 
 def _show_field_check(project: "Project", check: "FieldCheck") -> None:
+    """Print how well the map agrees with the field points, by class and zone, and list the points that disagree."""
     show(
         f"The map of {check.survey} agrees with {check.agreeing} of {len(check.points)} points within "
         f"{check.tolerance:g} m, and with {check.agreeing_exactly} at their very positions.\n"

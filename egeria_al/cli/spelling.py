@@ -72,7 +72,7 @@ def shell_word(text: str) -> str:
 
 @contextmanager
 def flags_with_prefix(prefix: str) -> Iterator[None]:
-    """Name the flags for a file's layer and field as --PREFIX-layer and --PREFIX-field in any error."""
+    """Rewrite `layer=` and `field=` as --PREFIX-layer and --PREFIX-field in any `EgeriaError` from the block."""
     try:
         yield
     except EgeriaError as error:
@@ -80,6 +80,7 @@ def flags_with_prefix(prefix: str) -> Iterator[None]:
 
 
 def _command(call: str, arguments: str) -> str:
+    """Return the command, in backticks, that matches a Python call and the text of its arguments."""
     words = ["egeria", COMMANDS[call]]
     for argument in filter(None, NEXT_KEYWORD.split(arguments)):
         name, is_keyword, value = argument.partition("=")
@@ -88,6 +89,7 @@ def _command(call: str, arguments: str) -> str:
 
 
 def _option(name: str, value: str) -> str:
+    """Return the flag and value that match a keyword argument. False gives the --no- form of the flag."""
     if value == "False":
         return FLAGS[name].replace("--", "--no-")
     return FLAGS[name] if value in ("", "True") else f"{FLAGS[name]} {shell_word(','.join(_items(value)))}"
