@@ -22,7 +22,7 @@ from egeria_al.learning import train
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.fit import Pruning, one_thread
 from egeria_al.learning.queries import QuerySelector, resolve_strategy
-from egeria_al.learning.status import Status, doubtful, labelling_status
+from egeria_al.learning.status import Status, doubtful_labels, labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.tile_size import refine
 from egeria_al.learning.train import warn_of_unfamiliar
@@ -32,8 +32,16 @@ from egeria_al.model.batch import BatchResult, ProjectSettings, classify_all
 from egeria_al.model.model import Model
 from egeria_al.monitoring import estimates, field_check, next_step
 from egeria_al.monitoring.audit_files import ImportedAnswers, export_points, import_answers
-from egeria_al.monitoring.audit_results import audit_of, named_audit
-from egeria_al.monitoring.audits import Audit, AuditPlan, AuditRequest, draw_pairs, draw_points, plan_audit, summarise
+from egeria_al.monitoring.audit_results import require_usable_audit, resolve_survey_and_audit
+from egeria_al.monitoring.audits import (
+    Audit,
+    AuditPlan,
+    AuditRequest,
+    draw_pairs,
+    draw_points,
+    plan_audit,
+    summarise_audit,
+)
 from egeria_al.monitoring.change import Change, compare_surveys
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
@@ -52,7 +60,7 @@ from egeria_al.store.add_images import (
     tile_pixels,
     warn_of_order,
 )
-from egeria_al.store.area_and_zones import area_of, set_area, set_zones
+from egeria_al.store.area_and_zones import area_geometry, set_area, set_zones
 from egeria_al.store.edits import Edit, edit_places, record_stroke
 from egeria_al.store.image_info import ImageInfo, image_info
 from egeria_al.store.label_files import export_labels
@@ -407,7 +415,7 @@ class Project:
     @property
     def area(self) -> Any:
         """The area of interest, as a shapely geometry in longitude and latitude; None for all the imagery."""
-        return area_of(self._workspace)
+        return area_geometry(self._workspace)
 
     @property
     def zones(self) -> Zones | None:
@@ -986,7 +994,7 @@ class Project:
         5
         """
         with one_thread():
-            return [as_label(self._workspace, answer) for answer in doubtful(self._store, n)]
+            return [as_label(self._workspace, answer) for answer in doubtful_labels(self._store, n)]
 
     def status(self, survey: str | None = None) -> Status:
         """Count the labels, and say whether it is time to stop labelling.
@@ -1424,7 +1432,7 @@ class Project:
     @property
     def audits(self) -> list[Audit]:
         """All audits, oldest first."""
-        return [summarise(self._workspace, audit) for audit in self._workspace.audits.audits()]
+        return [summarise_audit(self._workspace, audit) for audit in self._workspace.audits.audits()]
 
     def find_audit(self, number: int, survey: str | None = None) -> Audit:
         """Return the audit that has this number.
@@ -1446,9 +1454,9 @@ class Project:
         ArgumentError
             If there is no such audit, or it belongs to another survey.
         """
-        _, audit = named_audit(self._workspace, survey, number, may_be_of_change=True)
+        _, audit = resolve_survey_and_audit(self._workspace, survey, number, may_be_of_change=True)
         assert audit is not None
-        return summarise(self._workspace, audit)
+        return summarise_audit(self._workspace, audit)
 
     def audit(
         self,
@@ -1629,7 +1637,7 @@ class Project:
         progress: ProgressCallback,
     ) -> AuditRequest:
         """Resolve the arguments that the audit calls share. Raise `ArgumentError` if they conflict with `audit`."""
-        name, earlier = named_audit(self._workspace, survey, audit, may_be_of_change=before is not None)
+        name, earlier = resolve_survey_and_audit(self._workspace, survey, audit, may_be_of_change=before is not None)
         before = None if before is None else self._workspace.survey(before)
         if earlier and (new or zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
@@ -1740,12 +1748,12 @@ class Project:
         >>> area.low < area.value < area.high
         True
         """
-        name, chosen = named_audit(self._workspace, survey, audit)
+        name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
         model_id = model.id if model else None
         if chosen and (zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
         if zones is not None or (model is not None and zone is None):
-            chosen = audit_of(self._workspace, name, model_id, as_zones(zones))
+            chosen = require_usable_audit(self._workspace, name, model_id, as_zones(zones))
         if zone is not None:
             return estimates.estimate_zone(self._workspace, name, zone, chosen, model_id)
         return estimates.estimate(self._workspace, name, chosen)
@@ -1909,7 +1917,7 @@ class Project:
         ReportData
             Its members are internal, and may change in any release.
         """
-        name, chosen = named_audit(self._workspace, survey, audit)
+        name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
         return gather_report_data(self._store, name, as_zones(zones), model, chosen, progress)
 
     @contextmanager

@@ -22,7 +22,7 @@ from egeria_al import CompactEnsembleClassifier, EgeriaWarning, Project, Tile
 from egeria_al.experiments.expert import Expert
 from egeria_al.features.tiling import Tiling
 from egeria_al.learning.dataset import FeatureStore
-from egeria_al.learning.fit import SELECTION_ROWS, member
+from egeria_al.learning.fit import SELECTION_ROWS, new_tree
 from egeria_al.store.workspace import Workspace
 
 SCORED_TILES = 20_000
@@ -81,7 +81,7 @@ def updated(task, scratch, seed):
     classes = [task.partition(":")[2]] if ":" in task else sorted(set(truth))
     scores = defaultdict(list)
     for pruner, bag in product(("drep", "lvfd", "random"), range(BAGS)):
-        nine = CompactEnsembleClassifier(member(), pruner=pruner, max_members=9, bootstrap=False, random_state=bag)
+        nine = CompactEnsembleClassifier(new_tree(), pruner=pruner, max_members=9, bootstrap=False, random_state=bag)
         nine.fit(X[:190], y[:190], X_select=pool.features[:, -SELECTION_ROWS:].T)
         for way, model in (
             ("refitted", deepcopy(nine).refit(X, y)),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.figures import WHOLE, show_areas, show_verdicts, show_workings
+from egeria_al.cli.figures import WHOLE, show_accuracy_and_strata, show_areas, show_verdicts
 from egeria_al.cli.output import (
     progress_bar,
     quoted,
@@ -150,7 +150,7 @@ def _check_destination(export: Path | None, overwrite: bool) -> None:
 
     if export:
         refuse_existing(export, overwrite)
-        check_format(export, waypoints.WRITTEN)
+        check_format(export, waypoints.WAYPOINT_FORMATS)
     elif not has_terminal():
         raise ArgumentError(
             "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
@@ -177,7 +177,7 @@ def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", p
     """Write the unanswered points to a file, and say how to fill it in. A file for a boat gets only the later date."""
     from egeria_al.monitoring import audit_files as waypoints
 
-    is_for_a_boat = path.suffix.lower() in waypoints.WRITTEN
+    is_for_a_boat = path.suffix.lower() in waypoints.WAYPOINT_FORMATS
     points = _flatten_points(pending, only_later=is_for_a_boat)
     project.export_points(points, path)
     if len(points) < len(_flatten_points(pending)):
@@ -314,7 +314,7 @@ def show_estimates(project: "Project", estimates: "Estimates", margin: float, js
         show_json(estimates.to_dict(margin / 100))
         return
     show_areas(estimates, project.units, project.target)
-    show_workings(estimates, margin)
+    show_accuracy_and_strata(estimates, margin)
     audit = project.find_audit(estimates.audit)
     if any(stratum.not_reached for stratum in estimates.strata):
         suggest(_resume_command(project, audit), project.folder)

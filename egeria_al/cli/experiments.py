@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Context, Option
 
 from egeria_al.cli import options as o
 from egeria_al.cli.figures import show_areas, show_change
-from egeria_al.cli.output import progress_bar, quoted, say, short, show, show_json, show_table, suggest
+from egeria_al.cli.output import progress_bar, quoted, say, short_path, show, show_json, show_table, suggest
 from egeria_al.core.errors import OutputExistsError
 from egeria_al.core.files import first_free_name
 
@@ -35,8 +35,8 @@ def demo(
 
     result = run_demo(folder, seed, say)
     show()
-    show(f"Image and map: {short(folder / 'image-and-map.png')}\nMaps for a GIS: {short(folder / 'maps')}")
-    show(f"Report: {short(folder / 'report.html')}\n")
+    show(f"Image and map: {short_path(folder / 'image-and-map.png')}\nMaps for a GIS: {short_path(folder / 'maps')}")
+    show(f"Report: {short_path(folder / 'report.html')}\n")
     show_areas(result.project.estimate(result.change.after), result.project.units, "egeria")
     truly = " and ".join(f"{share:.1%} of {survey}" for survey, share in result.true_shares.items())
     show(f"By the masks, egeria truly covers {truly}.\n")
@@ -93,10 +93,10 @@ def simulate(
         result = experiments.simulate(
             images,
             masks,
-            o.listed(classes),
+            o.split_commas(classes),
             values=values,
-            strategies=o.listed(strategies),
-            pruners=o.listed(pruners),
+            strategies=o.split_commas(strategies),
+            pruners=o.split_commas(pruners),
             labels=counts,
             trees=budgets,
             runs=runs,
@@ -106,7 +106,7 @@ def simulate(
             seed=seed,
             jobs=jobs,
             progress=progress,
-            **o.reading(context),
+            **o.reading_options(context),
         )
     if json:
         show_json(result)
@@ -123,9 +123,9 @@ def simulate(
 
 def _whole_numbers(text: str, option: str) -> list[int]:
     """Parse positive whole numbers separated by commas, or raise a usage error that names the option."""
-    if not all(part.isdecimal() and int(part) > 0 for part in o.listed(text) or [""]):
+    if not all(part.isdecimal() and int(part) > 0 for part in o.split_commas(text) or [""]):
         raise BadParameter("give whole numbers, as 25,50,100", param_hint=option)
-    return [int(part) for part in o.listed(text)]
+    return [int(part) for part in o.split_commas(text)]
 
 
 def _format_scores(curve: dict[str, Any]) -> list[str]:

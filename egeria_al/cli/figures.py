@@ -76,7 +76,7 @@ def show_areas(estimates: "Estimates", units: str, target: str) -> None:
         show_table((f"{target} in", "points", *headings), rows)
 
 
-def show_workings(estimates: "Estimates", margin: float) -> None:
+def show_accuracy_and_strata(estimates: "Estimates", margin: float) -> None:
     """Print an audit's accuracies, strata and notes, and the further points needed for `margin` percent."""
     from egeria_al.report.wording import percent_range
 
@@ -174,7 +174,7 @@ def show_verdicts(result: "Change", name: str, units: str) -> None:
 
 def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
     """Print the area of the class `name` at each site over time, if there are enough surveys."""
-    from egeria_al.report.summary import Visit, tabulate
+    from egeria_al.report.summary import Visit, course_table
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
@@ -186,7 +186,7 @@ def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
         figure = f"audited {text.range(area.audited)}" if area.audited else f"mapped {text(area.mapped)}"
         return f"{figure} ! {visit.caveat}" if visit.caveat else figure
 
-    if course := tabulate(areas):
+    if course := course_table(areas):
         show(f"\nThe course of {name}, in {units}:")
         show_table(("ground", *course.surveys), [(z or WHOLE, *map(cell, row)) for z, row in course.sites.items()])
 

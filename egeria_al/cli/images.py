@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import progress_bar, short, show, show_json, show_standings, show_table, suggest_next
+from egeria_al.cli.output import progress_bar, short_path, show, show_json, show_standings, show_table, suggest_next
 from egeria_al.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def show_images(images: "list[ImageInfo]") -> None:
         size = f"{image.width} x {image.height}"
         pixel_size = f"{image.pixel_size:.3g} m" if image.pixel_size else "unknown"
         surveyed = f"{image.valid_pixels / (image.width * image.height):.1%}"
-        name = short(image.path) + (f" and {len(image.files) - 1} more" if len(image.files) > 1 else "")
+        name = short_path(image.path) + (f" and {len(image.files) - 1} more" if len(image.files) > 1 else "")
         rows.append((name, image.survey, ",".join(image.bands), values, size, pixel_size, surveyed))
         stacked = [f"is stacked from {', '.join(file.name for file in image.files)}"] if len(image.files) > 1 else []
         for remark in (*stacked[: len(images) <= MOST_LISTED], *_band_role_remarks(image), *image.remarks):
@@ -94,7 +94,7 @@ def reread(
     """
     opened = o.open_project(project)
     with progress_bar("Describing tiles") as progress:
-        changed = opened.reread(jobs=jobs, progress=progress, **o.reading(context))
+        changed = opened.reread(jobs=jobs, progress=progress, **o.reading_options(context))
     show_images(opened.images)
     show(f"Now read in another way: {len(changed)} of {len(opened.images)} images. Labels: {len(opened.labels)}.")
     suggest_next(opened)
@@ -134,7 +134,7 @@ def relink(
     with warnings.catch_warnings(action="ignore"):  # that they are lost is known
         opened = o.open_project(project)
     for path in opened.relink(places):
-        show(f"Found {short(path)}")
+        show(f"Found {short_path(path)}")
     if lost := [image.path.name for image in opened.images if image.problem]:
         raise InputError(f"Still lost: {', '.join(lost)}. Try another folder, or use `egeria images remove`.")
     show("Every image is in its place.")
@@ -168,7 +168,7 @@ def add(
     """
     opened = o.open_project(project)
     with progress_bar("Describing tiles") as progress:
-        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading(context))
+        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading_options(context))
     surveys = [name for name, paths in opened.surveys.items() if set(paths) & set(added)]
     standings = {name: standing for name, standing in opened.standings.items() if name in surveys}
     if json:

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 
 from egeria_al.cli import options as o
 from egeria_al.cli.options import Image, LonLat, Pixel, pointed_tile
-from egeria_al.cli.output import quoted, short, show, show_json, show_standings, show_table, suggest, suggest_next
+from egeria_al.cli.output import quoted, short_path, show, show_json, show_standings, show_table, suggest, suggest_next
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import refuse_existing
 from egeria_al.terminal import has_terminal
@@ -160,7 +160,7 @@ def review(
 
         finish_session(opened, label_in_terminal(opened, review=count, graphics=graphics))
     doubtful = opened.review(count)
-    rows = [(short(label.tile.image), label.name, *label.tile.window.centre) for label in doubtful]
+    rows = [(short_path(label.tile.image), label.name, *label.tile.window.centre) for label in doubtful]
     if json:
         show_json({"labels": [dict(zip(("image", "class", "x", "y"), row, strict=True)) for row in rows]})
         return

@@ -15,7 +15,7 @@ from egeria_al.cli.output import (
     progress_bar,
     quoted,
     say,
-    short,
+    short_path,
     show,
     show_json,
     show_standings,
@@ -74,8 +74,8 @@ def map_survey(
         result = opened.map(
             output,
             survey,
-            patches=o.listed(patches or ""),
-            patch_classes=o.listed(patch_classes or ""),
+            patches=o.split_commas(patches or ""),
+            patch_classes=o.split_commas(patch_classes or ""),
             min_patch=min_patch,
             simplify=simplify,
             buffer=buffer,
@@ -167,7 +167,7 @@ def classify(
             confidence=confidence,
             overlay=overlay,
             patches=patches and patches.value,
-            patch_classes=o.listed(patch_classes or ""),
+            patch_classes=o.split_commas(patch_classes or ""),
             min_patch=min_patch,
             summary=summary,
             adapt=adapt,
@@ -177,7 +177,7 @@ def classify(
             overwrite=overwrite,
             progress=progress,
             on_image=lambda result: _show_image_remarks(result, remark_counts),
-            **o.reading(context),
+            **o.reading_options(context),
         )
     for remark, count in remark_counts.items():
         if count > REPEATS:
@@ -257,7 +257,7 @@ def _show_image_remarks(result: "ImageResult", remark_counts: Counter[str]) -> N
         remarks.append(f"shares its name with another image, so its map is {result.map.name}")
     remark_counts.update(remarks)
     if remarks := [remark for remark in remarks if remark_counts[remark] <= REPEATS]:
-        say(f"Note: {short(result.image)}: {'; '.join(remarks)}.")
+        say(f"Note: {short_path(result.image)}: {'; '.join(remarks)}.")
 
 
 def _show_standings(batch: "BatchResult") -> None:

@@ -113,13 +113,13 @@ Crs = Annotated[str | None, Option(help="The coordinate system of images that na
 PixelSize = Annotated[float | None, Option(help="Metres a pixel, for images without georeferencing.")]
 
 
-def reading(context: typer.Context) -> dict[str, Any]:
+def reading_options(context: typer.Context) -> dict[str, Any]:
     """Return the command's options for reading images, as keyword arguments for the Python API."""
     names = ("bands", "collar", "nodata", "scale", "offset", "white_level", "crs", "pixel_size")
     return {name: context.params[name] for name in names}
 
 
-def listed(text: str) -> list[str]:
+def split_commas(text: str) -> list[str]:
     """Split text at its commas, strip the parts, and drop the empty ones."""
     return [part.strip() for part in text.split(",") if part.strip()]
 

@@ -73,14 +73,14 @@ def show_standings(standings: dict[str, "Standing"]) -> None:
         show(f"{survey} is {standing}.")
 
 
-def short(path: Path) -> str:
+def short_path(path: Path) -> str:
     """Return a path relative to the working directory if it lies inside it, and otherwise unchanged."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def quoted(path: Path | str) -> str:
     """Quote a path or a name as one word for the shell. A path is shortened first."""
-    return shell_word(short(path) if isinstance(path, Path) else path)
+    return shell_word(short_path(path) if isinstance(path, Path) else path)
 
 
 def suggest(command: str, project: Path | None = None) -> None:

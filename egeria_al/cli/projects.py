@@ -12,7 +12,7 @@ from egeria_al.cli.images import show_images
 from egeria_al.cli.output import (
     progress_bar,
     quoted,
-    short,
+    short_path,
     show,
     show_json,
     show_standings,
@@ -74,7 +74,7 @@ def init(
         project = Project.create(
             folder,
             images,
-            o.listed(classes),
+            o.split_commas(classes),
             tile_size,
             seed,
             survey=survey,
@@ -85,7 +85,7 @@ def init(
             from_model=model,
             jobs=jobs,
             progress=progress,
-            **o.reading(context),
+            **o.reading_options(context),
         )
     show_images(project.images)
     metres = f" ({project.tile_metres:.3g} m)" if project.tile_metres else ""
@@ -146,7 +146,7 @@ def set_settings(
                 target=target,
                 colours={name: value for name, _, value in pairs},
                 units=units,
-                order=o.listed(order) if order else None,
+                order=o.split_commas(order) if order else None,
             )
         if area or no_area:
             with flags_with_prefix("area"):
@@ -166,7 +166,7 @@ def set_settings(
         show(f"Tiles are {opened.settings['tile_size']} pixels.")
     if order:
         show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
-    show_places(opened)
+    show_area_and_zones(opened)
     show_table(("class", "colour"), list(opened.colours.items()), text_columns=2)
     suggest_next(opened)
 
@@ -182,7 +182,7 @@ def work_settings(project: "Project") -> dict[str, Any]:
     }
 
 
-def show_places(project: "Project") -> None:
+def show_area_and_zones(project: "Project") -> None:
     """Say whether the project has an area of interest, and name its zones."""
     if project.area is not None:
         show("The work keeps to an area of interest.")
@@ -197,8 +197,6 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
     Example:
       egeria status
     """
-    from dataclasses import asdict
-
     opened = o.open_project(project)
     state = opened.status(survey)
     if json:
@@ -214,7 +212,7 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
         return
     show_table(("survey", "images"), [(name, len(images)) for name, images in opened.surveys.items()])
     show_standings(state.standings)
-    show_places(opened)
+    show_area_and_zones(opened)
     show()
     show_table(("class", "labels"), [*state.labels.items(), ("(can't tell)", state.skips)])
     if state.superseded_labels:
@@ -287,7 +285,6 @@ def train(
     trees: Annotated[int | None, Option(help="From now on: the most trees for a class, 2 to 100.")] = None,
     recipe: Annotated[str | None, Option(help="From now on: context or tile-only.")] = None,
     seed: Annotated[int | None, Option(min=0, help="From now on: this seed.")] = None,
-    jobs: o.Jobs = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
@@ -318,7 +315,7 @@ def train(
         ("class", "labels", "committee"),
         [(name, count, len(committees.get(name, []))) for name, count in labels.items()],
     )
-    show(f"Model {model.id}, with {model.n_trees} distinct trees, is in {short(path)}")
+    show(f"Model {model.id}, with {model.n_trees} distinct trees, is in {short_path(path)}")
     survey, images = list(opened.surveys.items())[-1]
     if all(image.is_georeferenced for image in opened.images if image.survey == survey):
         suggest("map", opened.folder)

@@ -22,6 +22,7 @@ PLAIN_ARGUMENTS = (
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in PLAIN_ARGUMENTS}
 FLAGS |= {"folder": "-o", "n": "--points", "name": "--class", "first_date": "--from", "last_date": "--until"}
+FLAGS["target"] = "--field"  # in messages, only the class column of an experiment's table
 
 COMMANDS = {
     "label_in_terminal": "label",

@@ -15,7 +15,7 @@ NO_DATA = 255
 CELLS = 4
 """A tile is split into CELLS x CELLS cells, whose colours place the borders of a map."""
 
-CLEARLY_SOME = 0.2
+SECOND_CLASS_SHARE = 0.2
 """The share of a tile that a second class must cover to be named in its label."""
 
 

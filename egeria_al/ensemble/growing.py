@@ -100,7 +100,7 @@ class GrowingForest:
             leaves = self._leaves[tree, : self.row_count]
             leaves[leaves >= step.nodes] = leaf
 
-    def swayed(self, columns: Array, among: Array) -> Array:
+    def affected_rows(self, columns: Array, among: Array) -> Array:
         """Return a mask of the rows whose votes the latest added row may have changed.
 
         Those are the rows that share its leaf in a tree that it changed. `columns` is shaped (features, rows), and only

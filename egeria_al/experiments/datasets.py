@@ -42,7 +42,7 @@ def load(path: Path, target: str | None = None) -> Dataset:
     wanted = (
         f"a class column ({target})"
         if target
-        else "a class column (class, label or target; else name it with `field=`)"
+        else "a class column (class, label or target; else name it with `target=`)"
     )
     table = read_table(
         path, lambda cells: len(cells) > 1 and bool({*map(normalise_heading, cells)} & {*headings}), wanted
@@ -104,7 +104,7 @@ def _build_dataset(path: Path, name: str, X: Array, labels: list[str]) -> Datase
         raise InputError(
             f"{path}: class {spelling[rarest]!r} has only {counts[rarest]} of the {FEWEST_PER_CLASS} rows "
             "that a class needs. "
-            "Correct or remove them, or name the class column with `field=`."
+            "Correct or remove them, or name the class column with `target=`."
         )
     if X.shape[1] == 0:
         raise InputError(f"{path}: no column but the class varies. Add columns of numbers or categories.")

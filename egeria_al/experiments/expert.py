@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from egeria_al import Model, Point, Project, Tile, Window
-from egeria_al.core.tiles import CLEARLY_SOME, NO_DATA, Array
+from egeria_al.core.tiles import NO_DATA, SECOND_CLASS_SHARE, Array
 
 BATCH = 10
 EXAMPLES, TILES_SEEN = 2, 40  # for each class: how many tiles are pointed at, and how many are looked at to find them
@@ -33,11 +33,11 @@ class Expert:
         return int(np.bincount(known).argmax()) if 2 * known.size >= pixels.size else None
 
     def _second_class(self, tile: Tile) -> int | None:
-        """Return the code of a tile's second largest class, or None if that covers less than `CLEARLY_SOME` of it."""
+        """Return the code of a tile's second largest class, or None if it covers under `SECOND_CLASS_SHARE`."""
         pixels = self._truth[tile.image][tile.window.slices]
         counts = np.bincount(pixels[pixels != NO_DATA], minlength=2)
         second = int(np.argsort(-counts, kind="stable")[1])
-        return second if counts[second] >= CLEARLY_SOME * counts.sum() else None
+        return second if counts[second] >= SECOND_CLASS_SHARE * counts.sum() else None
 
     def point_at_examples(self) -> None:
         """Label a few clear tiles of each class, as a person would at the start.

@@ -43,7 +43,7 @@ class Neighbours(Protocol):
     def fill(self, description: TileFeatures, tiles: TileWindow) -> TileFeatures:
         """Fill the unsurveyed tiles and cells of a window of this image from the other images. Return the result."""
 
-    def meeting(self, grid: Georeference, window: Window) -> tuple[list["FeatureCache"], int]:
+    def find_intersecting(self, grid: Georeference, window: Window) -> tuple[list["FeatureCache"], int]:
         """Return the images that overlap a window of any grid, in their order, and this image's index among them.
 
         This image is always included.
@@ -64,7 +64,7 @@ class FeatureCache:
     tiling: Tiling
     folder: Path | None = None
     source: FileVersion | None = None
-    surroundings: Neighbours | None = None
+    neighbours: Neighbours | None = None
     _memory: dict[TileWindow, Array] = field(default_factory=dict)
 
     def complete(self, workers: Workers, progress: ProgressStep, needed: list[TileWindow] | None = None) -> None:
@@ -109,13 +109,13 @@ class FeatureCache:
             _copy_tiles(stored, overlap.relative_to(chunk), out, overlap.relative_to(tiles))
         return out
 
-    def read_across_joins(
+    def read_with_neighbours(
         self, tiles: TileWindow, with_colours: bool = True, with_features: bool = True
     ) -> TileFeatures:
         """Read a window of tiles as `read` does, and fill its unsurveyed tiles from the survey's other images."""
-        if self.surroundings is None:
+        if self.neighbours is None:
             return self.read(tiles, with_colours, with_features)
-        return self.surroundings.fill(self.read(tiles, with_colours), tiles)
+        return self.neighbours.fill(self.read(tiles, with_colours), tiles)
 
     def features(self, tiles: TileWindow, adjust: Callable[[Array], Array] | None = None) -> Array:
         """Return all the recipe's features, with context, for a window of tiles, shaped (columns, rows, cols).
@@ -123,7 +123,7 @@ class FeatureCache:
         `adjust` changes the tiles' own features before the context is computed from them.
         """
         recipe = self.tiling.recipe
-        description = self.read_across_joins(tiles.grown(recipe.reach), with_colours=False)
+        description = self.read_with_neighbours(tiles.grown(recipe.reach), with_colours=False)
         if adjust and description.valid_fraction.any():
             # Around a small image most of the margin is empty, so adjust only the surveyed part.
             rows, cols = (np.flatnonzero(description.valid_fraction.any(axis=axis)) for axis in (1, 0))

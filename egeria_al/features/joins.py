@@ -36,7 +36,7 @@ def join_neighbours(caches: Sequence[FeatureCache]) -> list[FeatureCache]:
     survey = _Survey(placed, tile_grid(placed[0]))
     places = {id(cache): place for place, cache in enumerate(placed)}
     return [
-        replace(cache, surroundings=_SurveyNeighbours(survey, places[id(cache)]))
+        replace(cache, neighbours=_SurveyNeighbours(survey, places[id(cache)]))
         if id(cache) in places and len(survey.within_reach(places[id(cache)])) > 1
         else cache
         for cache in caches
@@ -50,7 +50,7 @@ def spatial_order(caches: Sequence[FeatureCache]) -> list[int]:
     """
 
     def piece(index: int) -> tuple[float, float]:
-        around = caches[index].surroundings
+        around = caches[index].neighbours
         if not isinstance(around, _SurveyNeighbours):
             return 0, 0
         image = caches[index].tiling.image
@@ -163,7 +163,7 @@ class _SurveyNeighbours:
             description.colours[:, np.kron(description.valid_fraction == 0, np.ones((CELLS, CELLS), bool))] = 0
         return description
 
-    def meeting(self, grid: Georeference, window: Window) -> tuple[list[FeatureCache], int]:
+    def find_intersecting(self, grid: Georeference, window: Window) -> tuple[list[FeatureCache], int]:
         survey = self.survey
 
         def meets(place: int) -> bool:
@@ -171,7 +171,7 @@ class _SurveyNeighbours:
             return math.prod(grid.around(image.georeference, image.bounds).clipped(window)[2:]) > 0
 
         places = sorted({self.place, *filter(meets, survey.footprints.near(grid.enclosing_sphere(window)))})
-        images = [replace(survey.caches[place], surroundings=_SurveyNeighbours(survey, place)) for place in places]
+        images = [replace(survey.caches[place], neighbours=_SurveyNeighbours(survey, place)) for place in places]
         return images, places.index(self.place)
 
     def kept(self, key: Hashable, make: Callable[[], Array]) -> Array:

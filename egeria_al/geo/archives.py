@@ -88,7 +88,7 @@ def _as_geodatabase(folder: PurePosixPath) -> PurePosixPath:
 
 
 @contextmanager
-def unpacked(archive: ZipFile, wanted: PurePosixPath) -> Iterator[Path]:
+def unpack_to_temporary(archive: ZipFile, wanted: PurePosixPath) -> Iterator[Path]:
     """Unpack one item of `contents`, with the files that belong to it, into a temporary folder. Yield its path."""
     suffix = wanted.suffix.lower()
     with TemporaryDirectory() as scratch:

@@ -32,7 +32,7 @@ class TableShapes(NamedTuple):
     is_sized: bool = False  # whether the shapes are boxes given by a corner, a width and a height
 
 
-def numbers(table: Table, column: int, axis: Axis | None = None) -> Array:
+def read_numbers(table: Table, column: int, axis: Axis | None = None) -> Array:
     """Read a column as numbers, with NaN for blank cells. Raise `InputError` for any other text.
 
     With `axis`, a cell may also hold an angle on that axis, such as 38°02'N.
@@ -48,17 +48,17 @@ def numbers(table: Table, column: int, axis: Axis | None = None) -> Array:
     return np.array(values, float)
 
 
-def coordinates(table: Table, names: Sequence[Sequence[str]]) -> list[Array] | None:
+def read_coordinates(table: Table, names: Sequence[Sequence[str]]) -> list[Array] | None:
     """Read coordinate columns, which alternate between x and y. Return None unless the table has them all.
 
     `names` holds the possible headings of each column.
     """
     if (columns := _find_columns(table, names)) is None:
         return None
-    return [numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns)]
+    return [read_numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns)]
 
 
-def degrees(table: Table) -> Pair | None:
+def read_lon_lat(table: Table) -> Pair | None:
     """Read a table's longitudes and latitudes, or return None if it has none.
 
     They may be in two columns, in separate columns for degrees, minutes and seconds, or together in one column.
@@ -88,7 +88,7 @@ def table_shapes(table: Table) -> TableShapes | None:
             return TableShapes(build(sides), LONLAT, columns)
     for names in (*headings.BOXES, headings.SIZED_BOX):
         if columns := _find_columns(table, names):
-            x, y, across, down = (numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns))
+            x, y, across, down = (read_numbers(table, column, AXES[place % 2]) for place, column in enumerate(columns))
             if names == headings.SIZED_BOX:
                 return TableShapes(_boxes([x, y, x + across, y + down]), None, columns, is_sized=True)
             return TableShapes(_boxes([x, y, across, down]), None, columns)
@@ -97,7 +97,7 @@ def table_shapes(table: Table) -> TableShapes | None:
 
 def _find_columns(table: Table, names: Sequence[Sequence[str]]) -> list[int] | None:
     """Return the index of a column for each group of possible headings, or None if any group has no column."""
-    present = set(table.tidy_headings)
+    present = set(table.normalised_headings)
     if not all(present.intersection(spellings) for spellings in names):
         return None
     return [column for spellings in names if (column := table.find(spellings)) is not None]

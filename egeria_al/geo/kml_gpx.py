@@ -186,7 +186,7 @@ def read_kml(path: Path, roots: Sequence[Element], layer: str | None) -> Layer:
     return as_layer(path, features)
 
 
-def plain_text(remark: str) -> str:
+def strip_html(remark: str) -> str:
     """Remove the HTML formatting that Google Earth adds to a description."""
     return html.unescape(HTML_TAG.sub(" ", remark)).strip()
 
@@ -215,7 +215,7 @@ def _kml_fields(mark: Element, folder: str) -> dict[str, str]:
     """Return a placemark's fields: its name, description, folder and timestamp, and its extended data."""
     own = {
         "name": text_of(mark, "name"),
-        "description": plain_text(text_of(mark, "description")),
+        "description": strip_html(text_of(mark, "description")),
         "folder": folder,
         "timestamp": text_of(mark, "timestamp/when"),
     }

@@ -16,7 +16,7 @@ from shapely.affinity import translate
 
 from egeria_al.core.digest import LENGTH
 from egeria_al.core.tiles import Array, Window
-from egeria_al.geo.antimeridian import TURNS, cut_at_antimeridian, unwrap_longitude
+from egeria_al.geo.antimeridian import LONGITUDE_SHIFTS, cut_at_antimeridian, unwrap_longitude
 from egeria_al.geo.georeference import LONLAT, Georeference, window_points
 from egeria_al.geo.layers import POLYGONS, parts_of
 
@@ -54,7 +54,7 @@ class Outlines:
             inside[part.relative_to(window).slices] |= mask
         return inside
 
-    def meeting(self, grid: Georeference, window: Window) -> list[int]:
+    def find_intersecting(self, grid: Georeference, window: Window) -> list[int]:
         """Return the indices of the outlines that intersect a window."""
         return [index for index, _, _ in self._in_pixels(grid, window)]
 
@@ -67,7 +67,7 @@ class Outlines:
         right, bottom = (parts[:, :2] + parts[:, 2:]).max(axis=0).tolist()
         return Window(left, top, right - left, bottom - top)
 
-    def hold(self, grid: Georeference, window: Window, x: Array, y: Array) -> Array:
+    def contains_points(self, grid: Georeference, window: Window, x: Array, y: Array) -> Array:
         """Tell for each pixel position (x, y) whether it is inside any outline. All must lie within `window`."""
         inside = np.zeros(len(x), bool)
         for _, outline, _ in self._in_pixels(grid, window):
@@ -101,7 +101,7 @@ class Outlines:
 
 
 def _boxes_around(grid: Georeference, window: Window) -> Array:
-    """Return a box in longitude and latitude around a window, with a margin, once for each shift in `TURNS`.
+    """Return a box in longitude and latitude around a window, with a margin, once for each shift in `LONGITUDE_SHIFTS`.
 
     If the window has no such box, as around a pole, return one box for the whole Earth.
     """
@@ -109,7 +109,9 @@ def _boxes_around(grid: Georeference, window: Window) -> Array:
     lon = unwrap_longitude(lon, lon.flat[0])
     if not (np.isfinite(lon).all() and np.isfinite(lat).all() and np.ptp(lon) < 180):
         return np.array([shapely.box(-360, -90, 360, 90)])
-    return np.array([shapely.box(lon.min() + turn, lat.min(), lon.max() + turn, lat.max()) for turn in TURNS])
+    return np.array(
+        [shapely.box(lon.min() + turn, lat.min(), lon.max() + turn, lat.max()) for turn in LONGITUDE_SHIFTS]
+    )
 
 
 def _clip_to_boxes(outline: Any, boxes: Array) -> Any:

@@ -19,7 +19,7 @@ from egeria_al.core.tiles import Array
 from egeria_al.geo import archives, datasets, headings, workbooks
 from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.archives import FORMATS
-from egeria_al.geo.coordinate_columns import coordinates, degrees, numbers, table_shapes
+from egeria_al.geo.coordinate_columns import read_coordinates, read_lon_lat, read_numbers, table_shapes
 from egeria_al.geo.georeference import LONLAT, WGS84, parse_crs, reproject, wrap_longitude
 from egeria_al.geo.kml_gpx import check_markup, check_members, parse_markup, read_gpx, read_kml
 from egeria_al.geo.layers import Layer, choose_layer, has_value
@@ -83,16 +83,16 @@ class Records:
     def numbers(self, names: Sequence[str]) -> Array | None:
         """Read the column with one of these headings as numbers, NaN where blank. Return None if there is none."""
         column = self.table.find(names)
-        return None if column is None else numbers(self.table, column)
+        return None if column is None else read_numbers(self.table, column)
 
     def pair(self, first: Sequence[str], second: Sequence[str]) -> tuple[Array, Array] | None:
         """Read an x and a y column, each given by its possible headings. Return None unless both exist."""
-        found = coordinates(self.table, (first, second))
+        found = read_coordinates(self.table, (first, second))
         return None if found is None else (found[0], found[1])
 
     def degrees(self) -> tuple[Array, Array] | None:
         """Read the table's longitudes and latitudes, or return None if it has none."""
-        return degrees(self.table)
+        return read_lon_lat(self.table)
 
     def texts(self, names: Sequence[str]) -> list[str] | None:
         """Return the cells of the column with one of these headings, or None if there is no such column."""
@@ -112,7 +112,7 @@ class Records:
             self.layer, shapes=unwrap_antimeridian(self.layer.shapes) if in_degrees else self.layer.shapes, crs=crs
         )
 
-    def layer_on_earth(self) -> Layer:
+    def layer_with_crs(self) -> Layer:
         """Return the layer in its own coordinate system.
 
         A table that names none is taken to be in longitude and latitude, if its numbers are within their range.
@@ -130,7 +130,7 @@ class Records:
         `crs` is the coordinate system of a table's columns. The position of a small shape is its centre.
         """
         if self.layer is not None:
-            layer = self.layer_on_earth()
+            layer = self.layer_with_crs()
             found = _plot_centres(unwrap_antimeridian(layer.in_crs(LONLAT).shapes)) if layer.crs else None
         elif pair := self.degrees():
             found = reproject(*pair, crs or LONLAT, LONLAT)
@@ -204,7 +204,7 @@ def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> 
     records = _override_crs(_read(path, _Request([headings.OUTLINES], OUTLINE_COLUMNS, layer, True)), crs)
     if records.layer is None:
         raise InputError(f"{path}: has no outlines. A table needs {OUTLINE_COLUMNS}.")
-    return records.layer_on_earth()
+    return records.layer_with_crs()
 
 
 def _override_crs(records: Records, crs: str | None) -> Records:
@@ -316,7 +316,7 @@ def _read_archive(path: Path, archive: ZipFile, request: _Request) -> Records:
     if member.suffix.lower() not in (*datasets.BINARY, *workbooks.SUFFIXES, KMZ, ".zip"):
         size = archives.members(archive)[member].file_size
         limits.check(f"{path} ({member})", "bytes unpacked", size, limits.TEXT_BYTES, limits.SPLIT)
-    with archives.unpacked(archive, member) as file:
+    with archives.unpack_to_temporary(archive, member) as file:
         try:
             records = _read_by_format(file, replace(request, layer=layer, depth=request.depth + 1))
         except EgeriaError as error:

@@ -96,7 +96,7 @@ class Table:
     unit: str = "line"
 
     @cached_property
-    def tidy_headings(self) -> list[str]:
+    def normalised_headings(self) -> list[str]:
         """The headings as `normalise_heading` returns them."""
         return [normalise_heading(heading) for heading in self.headings]
 
@@ -105,7 +105,7 @@ class Table:
 
         `names` must be normalised headings. Raise `InputError` if two columns have the heading.
         """
-        tidy = self.tidy_headings
+        tidy = self.normalised_headings
         for name in names:
             if tidy.count(name) > 1:
                 raise InputError(f"{self.path}: two columns are called {name!r}. Rename one.")

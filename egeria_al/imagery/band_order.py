@@ -16,7 +16,7 @@ from egeria_al.imagery.bands import (
     TRUE_COLOUR,
     Name,
     make_names_unique,
-    name_at,
+    name_at_wavelength,
     normalise_words,
     parse_name,
     satellite_names,
@@ -166,7 +166,7 @@ def _name_from_metadata(dataset: Any, number: int, text: str) -> Name:
     tags = {key.casefold(): value for key, value in dataset.tags(number).items()}
     stated = [dataset.tags(number, "IMAGERY").get("CENTRAL_WAVELENGTH_UM"), *map(tags.get, WAVELENGTH_TAGS)]
     nanometres = name.nanometres or next(filter(None, map(wavelength, filter(None, stated))), None)
-    return Name(name.word, nanometres) if name.word else name_at(nanometres)
+    return Name(name.word, nanometres) if name.word else name_at_wavelength(nanometres)
 
 
 def _custom_name(text: str) -> Name:

@@ -107,14 +107,14 @@ class Encoding:
     scale: float = 1.0
     offset: float = 0.0
     nodata: float | None = None  # this value in this band alone marks a pixel as missing
-    surroundings: LocalLevel | None = None  # the local level, which is subtracted from the true value
+    local_level: LocalLevel | None = None  # the local level, which is subtracted from the true value
 
     @property
     def is_scaled(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
     def to_json(self) -> dict[str, Any]:
-        around = self.surroundings and self.surroundings.to_json()
+        around = self.local_level and self.local_level.to_json()
         return {"part": self.part, "scale": self.scale, "offset": self.offset, "nodata": self.nodata, "around": around}
 
     @classmethod
@@ -138,7 +138,7 @@ class StoredBand(NamedTuple):
         return str(self.dataset.dtypes[self.number - 1])
 
 
-def storage_of(band: StoredBand) -> str:
+def storage_key(band: StoredBand) -> str:
     """Return a short text with a band's data type, scale and offset, by which files of one kind are recognised."""
     scale, offset, _ = _file_scale(band)
     return f"{band.dtype} {scale:g} {offset:g}"
@@ -174,7 +174,7 @@ def encodings_of(bands: Sequence[StoredBand], count: int, options: ReadOptions) 
     return encodings, remarks
 
 
-def in_kelvins(encoding: Encoding, typical: float) -> Encoding:
+def scale_to_kelvins(encoding: Encoding, typical: float) -> Encoding:
     """Return a thermal band's encoding, scaled to kelvins if its `typical` value shows it to be in centikelvins.
 
     Celsius is left as it is, because only differences in temperature are used.

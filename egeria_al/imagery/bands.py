@@ -145,7 +145,7 @@ def parse_name(text: str) -> Name:
         if re.search(pattern, words):
             ordinal = ORDINAL.search(words)
             return Name(word + ordinal[1] if ordinal and word in SPECTRUM else word, nanometres)
-    return name_at(nanometres) if WITH_UNIT.search(text.casefold().strip()) else Name()
+    return name_at_wavelength(nanometres) if WITH_UNIT.search(text.casefold().strip()) else Name()
 
 
 def wavelength(text: str) -> float | None:
@@ -155,7 +155,7 @@ def wavelength(text: str) -> float | None:
     return next((number for number in found if SHORTEST <= number <= SPECTRUM["thermal"][0]), None)
 
 
-def name_at(nanometres: float | None) -> Name:
+def name_at_wavelength(nanometres: float | None) -> Name:
     """Return the name of the band at this wavelength, or an empty name for None."""
     if nanometres is None:
         return Name()

@@ -84,17 +84,17 @@ def find_delivery(folder: Path, bands: Sequence[str] = ()) -> Delivery | None:
             continue
         band_files = _each_band_once(_first_match(folder, layout.bands))
         mosaics = _first_match(folder, layout.mosaics)
-        if imagery := (mosaics or band_files) if wants_colour(bands) or len(band_files) < 2 else band_files:
+        if imagery := (mosaics or band_files) if needs_only_colour(bands) or len(band_files) < 2 else band_files:
             return Delivery(layout.maker, imagery, _first_match(folder, layout.surfaces))
     return None
 
 
-def wants_colour(bands: Sequence[str]) -> bool:
+def needs_only_colour(bands: Sequence[str]) -> bool:
     """Tell whether the needed bands are known, and are all among red, green, blue and height."""
     return bool(bands) and set(bands) <= {"red", "green", "blue", "height"}
 
 
-def delivery_around(path: Path) -> Delivery | None:
+def delivery_containing(path: Path) -> Delivery | None:
     """Return the delivery whose finished imagery includes this file, or None. Its parent folders are searched."""
     for folder in path.parents[:DEEPEST]:
         for bands in ((), ("red",)):
@@ -103,7 +103,7 @@ def delivery_around(path: Path) -> Delivery | None:
     return None
 
 
-def is_atmospheric(path: Path) -> bool:
+def is_unused_satellite_band(path: Path) -> bool:
     """Tell whether a file's name shows it to be a satellite band that is of no use for mapping.
 
     These are the bands for haze and cloud, and the coastal, panchromatic and thermal bands.
@@ -128,6 +128,6 @@ def _each_band_once(paths: list[Path]) -> list[Path]:
     """Keep one file for each useful band: the one with the finest pixels, which comes first in the sorted `paths`."""
     finest: dict[str, Path] = {}
     for path in paths:
-        if band_in_name(path) and not is_atmospheric(path):
+        if band_in_name(path) and not is_unused_satellite_band(path):
             finest.setdefault(PIXEL_SIZE.sub("", path.stem), path)
     return list(finest.values())

@@ -10,7 +10,7 @@ from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery import grouping
-from egeria_al.imagery.deliveries import delivery_around, find_delivery, is_atmospheric, wants_colour
+from egeria_al.imagery.deliveries import delivery_containing, find_delivery, is_unused_satellite_band, needs_only_colour
 from egeria_al.imagery.file_names import by_product, is_named_as_heights, name_without_band, natural_order
 from egeria_al.imagery.grouping import Files, Kind
 from egeria_al.imagery.identity import source_files
@@ -42,7 +42,7 @@ def find_images(
     named = dict.fromkeys(place for place in places if not place.is_dir())
     expected = len(bands) if given in (None, AUTO) else len(str(given).split(","))
     if expected != 1 and len(found) > 1:
-        images = grouping.into_images(list(found.values()), named, expects_bands=expected > 1)
+        images = grouping.group_into_images(list(found.values()), named, expects_bands=expected > 1)
     else:
         images = {path: (path,) for path in found.values()}
     if len(bands) > 1:
@@ -114,7 +114,7 @@ def _keep_finished_imagery(paths: list[Path], kinds: dict[Path, Kind], bands: Se
     # needed.
     for files, mosaic in product(sets, [path for path in rest if kinds[path] == Kind.COLOUR]):
         if grouping.holds_colour(files) and grouping.have_same_extent(files[0], mosaic):
-            reasons |= dict.fromkeys(files if wants_colour(bands) else [mosaic], SAME_AGAIN)
+            reasons |= dict.fromkeys(files if needs_only_colour(bands) else [mosaic], SAME_AGAIN)
     rest = [path for path in rest if reasons[path] != SAME_AGAIN]
     has_colour = bool(stacked) or Kind.COLOUR in map(kinds.get, rest)
     left_out = defaultdict(list)
@@ -123,7 +123,7 @@ def _keep_finished_imagery(paths: list[Path], kinds: dict[Path, Kind], bands: Se
             left_out[reasons[path]].append(path)
         elif kinds[path] == Kind.MEASURE and has_colour and path not in stacked:
             left_out["elevation models or indices"].append(path)
-        elif path in stacked and is_atmospheric(path):
+        elif path in stacked and is_unused_satellite_band(path):
             left_out["bands that show little of the ground"].append(path)
     for reason, alike in left_out.items():
         warn(
@@ -141,9 +141,9 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
     completed = {}
     for path, files in images.items():
         if files == (path,) and path in named and path.is_file() and grouping.is_one_band(path):
-            delivery = delivery_around(path)
+            delivery = delivery_containing(path)
             beside = delivery.imagery if delivery else image_files(path.parent)
-            beside = [file for file in beside if not (by_product(file) or is_atmospheric(file))]
+            beside = [file for file in beside if not (by_product(file) or is_unused_satellite_band(file))]
             beside = [file for file in beside if name_without_band(file) == name_without_band(path)]
             files = next((files for files in grouping.band_sets(beside, ()) if path in files), files)
         completed[grouping.primary_file(files) if len(images[path]) == 1 else path] = files
@@ -152,7 +152,7 @@ def _with_other_bands(images: dict[Path, Files], named: Collection[Path]) -> dic
 
 def _surfaces_near(path: Path) -> list[Path]:
     """List the possible surface models of an image: those of its delivery, or files beside it named as heights."""
-    if delivery := delivery_around(path):
+    if delivery := delivery_containing(path):
         return delivery.surfaces
     beside = image_files(path.parent) if path.is_file() else []
     return sorted((file for file in beside if is_named_as_heights(file) and not by_product(file)), key=natural_order)

@@ -63,7 +63,7 @@ def is_one_band(path: Path) -> bool:
     return kind_of(path) in (Kind.GREY, Kind.MEASURE)
 
 
-def into_images(paths: list[Path], named: Collection[Path], expects_bands: bool) -> dict[Path, Files]:
+def group_into_images(paths: list[Path], named: Collection[Path], expects_bands: bool) -> dict[Path, Files]:
     """Group files into images. Return each image's main file with all its files, in the order of `paths`.
 
     `named` are the files that the user named one by one. With `expects_bands`, those can form one image whatever their

@@ -17,7 +17,7 @@ from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.band_order import BandFile, name_bands
-from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_of
+from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_key
 from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, band_sort_key, count_light
 from egeria_al.imagery.georeferencing import NOT_USED, read_georeference
 from egeria_al.imagery.identity import size_and_mtime
@@ -108,7 +108,7 @@ def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> I
     names = [band.name for band in bands]
     light = len(bands) if options.as_stored else count_light(names)
 
-    own_units = storage_of(bands[0])
+    own_units = storage_key(bands[0])
     if options.units_for not in (None, own_units):
         options = replace(options, scale=None, offset=None)
     encodings, scaling = encodings_of(bands, len(listed), options)

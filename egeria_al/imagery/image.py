@@ -128,12 +128,12 @@ class Image:
 
     def path_of(self, part: ExtraFile) -> Path:
         """Return the path of one of the image's further files."""
-        return files_named(self.path, [part.name])[0]
+        return paths_from_names(self.path, [part.name])[0]
 
     @property
     def files(self) -> tuple[Path, ...]:
         """The paths of all the image's files, in the order in which `bands=` names them."""
-        return files_named(self.path, self.file_names)
+        return paths_from_names(self.path, self.file_names)
 
     @property
     def file_names(self) -> tuple[str, ...]:
@@ -209,7 +209,7 @@ class Image:
         return cls(path, **fields)
 
 
-def files_named(path: Path, names: Sequence[str]) -> tuple[Path, ...]:
+def paths_from_names(path: Path, names: Sequence[str]) -> tuple[Path, ...]:
     """Convert `Image.file_names` back to paths, given the path of the image's main file."""
     return tuple(Path(os.path.normpath(path.parent / name)) if name else path for name in names or [""])
 

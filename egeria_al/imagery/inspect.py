@@ -9,12 +9,12 @@ import numpy as np
 
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
-from egeria_al.imagery.band_values import Encoding, in_kelvins, usual_range, white_level
+from egeria_al.imagery.band_values import Encoding, scale_to_kelvins, usual_range, white_level
 from egeria_al.imagery.bands import RELATIVE, Role, role_of
 from egeria_al.imagery.collar import Fill, cell_size, could_be_fill, find_fill
 from egeria_al.imagery.header import SAMPLE_SIDE, SAMPLES_ACROSS, read_header, sample_windows
 from egeria_al.imagery.image import Image
-from egeria_al.imagery.local_level import LocalLevel, find_surroundings, level_cell_size, reach_of
+from egeria_al.imagery.local_level import LocalLevel, compute_local_level, level_cell_size, local_level_radius
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.imagery.reader import Reader, open_image
 
@@ -158,8 +158,8 @@ def _inspect_other_bands(image: Image, samples: list[Array]) -> Image:
             ranges.append(usual_range(values[place]))
             continue
         if role == Role.THERMAL and values.size:
-            encodings[place] = in_kelvins(encodings[place], float(np.median(values[place])))
-        encodings[place] = replace(encodings[place], surroundings=_band_local_level(image, place, encodings[place]))
+            encodings[place] = scale_to_kelvins(encodings[place], float(np.median(values[place])))
+        encodings[place] = replace(encodings[place], local_level=_band_local_level(image, place, encodings[place]))
         remarks.append(f"{band} is read as {'metres' if role == Role.HEIGHT else 'degrees'} above its surroundings")
         if values.size and (missing := np.isnan(values[place]).mean()) >= NOTABLE_GAP:
             remarks.append(f"{band} is missing on {missing:.0%} of the ground, and taken as level there")
@@ -171,13 +171,13 @@ def _band_local_level(image: Image, place: int, encoding: Encoding) -> LocalLeve
 
     Raise `InputError` if the band has no value at any surveyed pixel.
     """
-    reach = reach_of(image.resolution)
+    reach = local_level_radius(image.resolution)
     with open_image(image) as reader:
         blocks = (
             (window, np.where(valid, pixels[place] * encoding.scale + encoding.offset, np.nan))
             for window, pixels, valid in _read_blocks(reader, level_cell_size(image.bounds, reach))
         )
-        found = find_surroundings(blocks, image.bounds, reach)
+        found = compute_local_level(blocks, image.bounds, reach)
     if found is None:
         path = image.path_of(image.parts[encoding.part - 1]) if encoding.part else image.path
         raise InputError(

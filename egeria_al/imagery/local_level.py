@@ -59,7 +59,7 @@ class LocalLevel:
         return before, np.minimum(before + 1, cells - 1), (places - before).astype(np.float32)
 
 
-def reach_of(resolution: float | None) -> float:
+def local_level_radius(resolution: float | None) -> float:
     """Return the radius in pixels over which the local level is found, for a pixel size in metres or None."""
     return UNKNOWN_REACH if resolution is None else max(REACH_METRES / resolution, LEAST_REACH)
 
@@ -69,7 +69,7 @@ def level_cell_size(bounds: Window, reach: float) -> int:
     return math.ceil(max(reach / CELLS_A_REACH, math.sqrt(bounds.width * bounds.height / MOST_CELLS)))
 
 
-def find_surroundings(blocks: Iterable[tuple[Window, Array]], bounds: Window, reach: float) -> LocalLevel | None:
+def compute_local_level(blocks: Iterable[tuple[Window, Array]], bounds: Window, reach: float) -> LocalLevel | None:
     """Compute a band's local level, or return None if the band has no values at all.
 
     Each of `blocks` is a window that is aligned with the cell grid, with its values and NaN for missing ones. A

@@ -63,11 +63,6 @@ class ReadOptions:
         """The options that a user can give, as the keyword arguments of the public calls."""
         return {name: getattr(self, name) for name in OVERRIDES}
 
-    @property
-    def is_upgraded(self) -> bool:
-        """Whether an upgrade has set any option."""
-        return self != self.without_upgrade()
-
     def without_upgrade(self) -> "ReadOptions":
         """Return the options without those that an upgrade set, so that the image is read as a new one would be."""
         return replace(self, band_names=None, as_stored=False, keep_holes=False)

@@ -334,8 +334,8 @@ def true_values(image: Image, stored: Array, window: Window) -> Array:
         if encoding.is_scaled:
             plane *= np.float32(encoding.scale)
             plane += np.float32(encoding.offset)
-        if encoding.surroundings:
-            plane -= encoding.surroundings.at(window)
+        if encoding.local_level:
+            plane -= encoding.local_level.at(window)
     values[np.isnan(values)] = 0
     return values
 

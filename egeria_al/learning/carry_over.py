@@ -13,11 +13,11 @@ from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import squared_distances, subsample
 from egeria_al.geo.georeference import Footprints
 from egeria_al.learning.dataset import TrainingSet
-from egeria_al.learning.pool import Pool, of_every_class, tile_key
+from egeria_al.learning.pool import Pool, sample_by_class, tile_key
 from egeria_al.mapping.light import FEWEST_TILES_TO_MATCH, Shift, shift_from_image, shift_from_pairs
 from egeria_al.model.survey_model import SurveyModel
 from egeria_al.store.catalog import ImageRecord
-from egeria_al.store.locate import is_inside
+from egeria_al.store.locate import pixels_are_inside
 from egeria_al.store.workspace import Workspace
 
 UNKNOWN = -1  # the class of a tile that the earlier map does not cover
@@ -25,9 +25,9 @@ PREDICTED_TILES = 20_000  # how many tiles the teacher predicts, and how many ar
 MATCHED_TILES = 5000  # how many tiles are used to measure the difference in light
 CONFIDENT_SCORE = 0.7  # a prediction with a score above this counts as confident
 PSEUDO_LABELS = 700  # about how many pseudo-labels a survey starts with
-CHECKED = 30  # how many labels a survey needs before its map is trusted
+LABELS_TO_CHECK = 30  # how many labels a survey needs before its map is trusted
 # The more labels a survey has, the fewer pseudo-labels it uses. With this many it uses none.
-SELF_SUFFICIENT = 200
+LABELS_TO_STAND_ALONE = 200
 # A class with fewer examples than this gets more from other surveys, so that it can still be found.
 FEWEST_EXAMPLES = 10
 SPARES_PER_CLASS = 20
@@ -57,7 +57,7 @@ class Rows:
         return Rows(self.X[chosen], self.y[chosen])
 
 
-def joined(*parts: Rows) -> Rows:
+def concatenate_rows(*parts: Rows) -> Rows:
     """Concatenate several sets of examples."""
     return Rows(np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts]))
 
@@ -88,41 +88,43 @@ class Teacher:
 
 
 @dataclass(frozen=True, eq=False)
-class Carried:
+class CarriedOver:
     """The training data that a survey gets from other surveys or from a model, in addition to its own labels."""
 
     spares: Rows  # other surveys' examples, for classes that would otherwise have too few
     teacher: Teacher | None = None
-    stand_ins: Rows | None = None  # the pseudo-labels
+    pseudo_labels: Rows | None = None  # the pseudo-labels
     # For each row of the survey's pool, the class that its ground had on the earlier map, or `UNKNOWN`.
     before: Array | None = None
 
     def rows(self, own: TrainingSet, pool: Pool) -> Rows:
         """Return the pseudo-labels and spare examples to train on in addition to the `own` labels."""
         kept = self.spares.where(np.zeros(0, int))
-        if self.teacher and self.stand_ins is not None:
-            chance = self._trust(self.teacher, self.stand_ins, own, pool) ** 2 * (1 - len(own) / SELF_SUFFICIENT)
+        if self.teacher and self.pseudo_labels is not None:
+            chance = self._trust(self.teacher, self.pseudo_labels, own, pool) ** 2 * (
+                1 - len(own) / LABELS_TO_STAND_ALONE
+            )
             # The random numbers are the same each time, so that one more label changes the selection only a little.
-            kept = self.stand_ins.where(np.random.default_rng(0).random(len(chance)) < chance)
+            kept = self.pseudo_labels.where(np.random.default_rng(0).random(len(chance)) < chance)
         codes, counts = np.unique(np.concatenate([own.y, kept.y]), return_counts=True)
         plentiful = codes[counts >= (FEWEST_EXAMPLES if self.teacher else 1)]
-        return joined(kept, self.spares.where(~np.isin(self.spares.y, plentiful)))
+        return concatenate_rows(kept, self.spares.where(~np.isin(self.spares.y, plentiful)))
 
     @staticmethod
-    def _trust(teacher: Teacher, stand_ins: Rows, own: TrainingSet, pool: Pool) -> Array:
+    def _trust(teacher: Teacher, pseudo_labels: Rows, own: TrainingSet, pool: Pool) -> Array:
         """Return the trust in each pseudo-label, from 0 to 1.
 
         It is the share of the own labels that agree with the teacher, among those for which the teacher predicts the
         pseudo-label's class. Labels that are nearer in feature space count more.
         """
         if len(own) == 0:
-            return np.ones(len(stand_ins))
+            return np.ones(len(pseudo_labels))
         guesses = teacher.guesses(own.X)
         is_right = (guesses == own.y).astype(float)
-        is_same_guess = stand_ins.y[:, None] == guesses
+        is_same_guess = pseudo_labels.y[:, None] == guesses
         of_class = (is_same_guess @ is_right + PRIOR_CONFIRMATIONS) / (is_same_guess.sum(axis=1) + PRIOR_CONFIRMATIONS)
         columns = pool.recipe.near_columns
-        here, answered = (pool.embedding.standardised(rows)[:, :columns] for rows in (stand_ins.X, own.X))
+        here, answered = (pool.embedding.standardised(rows)[:, :columns] for rows in (pseudo_labels.X, own.X))
         nearness = np.where(is_same_guess, np.exp(-squared_distances(here, answered) / columns / TRUST_REACH), 0)
         return np.asarray((nearness @ is_right + CLASS_WEIGHT * of_class) / (nearness.sum(axis=1) + CLASS_WEIGHT))
 
@@ -145,7 +147,7 @@ class EarlierMap:
 
 def carry_over(
     teacher: Teacher, pool: Pool, others: Rows, earlier: tuple[EarlierMap, Array] | None, seed: int
-) -> Carried:
+) -> CarriedOver:
     """Match the teacher to a survey's light, and choose pseudo-labels and spare examples for that survey.
 
     `others` are labels of classes that the teacher lacks. `earlier` holds the map of the teacher's survey, and the
@@ -162,7 +164,7 @@ def carry_over(
     sure = np.flatnonzero(was_sure)
     mixture = teacher.model.mixture
     if mixture and earlier and len(sure) >= FEWEST_TILES_TO_MATCH:
-        sure = sure[of_every_class(before[sure], MATCHED_TILES, seed)[0]]
+        sure = sure[sample_by_class(before[sure], MATCHED_TILES, seed)[0]]
         old, new = old_map.tiles.features[:, pairs[sure]].T, pool.features[:, sure].T
         shift = shift_from_pairs(mixture, old, new, before[sure])
     elif mixture:
@@ -176,10 +178,10 @@ def carry_over(
     # A less confident prediction also counts if the earlier map confidently gave that ground the same class.
     is_sure = (scores.max(axis=0) > CONFIDENT_SCORE) | (was_sure[rows] & (before[rows] == guesses))
     candidates = Rows(X, teacher.codes[guesses].astype(np.int64)).where(is_sure)
-    return Carried(
-        spares=spares(joined(teacher.examples(), others)),
+    return CarriedOver(
+        spares=spares(concatenate_rows(teacher.examples(), others)),
         teacher=teacher,
-        stand_ins=candidates.where(of_every_class(candidates.y, PSEUDO_LABELS, seed)[0]),
+        pseudo_labels=candidates.where(sample_by_class(candidates.y, PSEUDO_LABELS, seed)[0]),
         before=np.where(before == UNKNOWN, UNKNOWN, teacher.codes[before]) if was_sure.any() else None,
     )
 
@@ -213,7 +215,7 @@ def pair_tiles(workspace: Workspace, pool: Pool, earlier: Pool) -> Array:
         east, north = grid.to_map((pool.col[rows] + 0.5) * size, (pool.row[rows] + 0.5) * size)
         for old in (old_records[i] for i in footprints.near(_enclosing_sphere(record))):
             x, y = old.image.georeference.to_pixels(east, north, grid.crs)
-            is_unpaired = is_inside(old, x, y) & (pairs[rows] == NO_PAIR) & ~pool.is_extra[rows]
+            is_unpaired = pixels_are_inside(old, x, y) & (pairs[rows] == NO_PAIR) & ~pool.is_extra[rows]
             old_cols, old_rows = (side[is_unpaired].astype(np.int64) // workspace.tiling(old).size for side in (x, y))
             found = earlier.rows_of(tile_key(old.id, old_cols, old_rows))
             pairs[rows[is_unpaired]] = np.where(

@@ -101,8 +101,8 @@ class FeatureStore:
                 records = [record for record in self.workspace.records(survey) if record.id in self._caches]
                 images = [(record, self._caches[record.id]) for record in records]
                 pool = Pool.draw(images, self.workspace.spec.recipe, self.workspace.seed, self.workspace.area)
-                for surroundings in filter(None, (cache.surroundings for _, cache in images)):
-                    surroundings.forget()
+                for neighbours in filter(None, (cache.neighbours for _, cache in images)):
+                    neighbours.forget()
                 return_freed_memory()
             if len(pool) == 0:
                 raise ProjectError(f"{survey} has no imagery to work on. Use `Project.add` or `Project.relink`.")
@@ -125,7 +125,7 @@ class FeatureStore:
             self._caches = {}
         return_freed_memory()
 
-    def kept(self, slot: Hashable, basis: object, make: Callable[[], Kept]) -> Kept:
+    def cached(self, slot: Hashable, basis: object, make: Callable[[], Kept]) -> Kept:
         """Return the result cached under the key `slot`. Call `make` if there is none, or if `basis` has changed."""
         with self._lock:
             self._refresh()
@@ -221,7 +221,7 @@ def _features_ignoring_collar(cache: FeatureCache, tile: TileWindow) -> tuple[Ar
     reach = tiling.recipe.reach
     with open_image(replace(tiling.image, collars=())) as reader:
         own = compute_features(*reader.read(tiling.pixels_of(tile)), tiling.recipe, tiling.image.white, tiling.size)
-    around = cache.read_across_joins(tile.grown(reach), with_colours=False)
+    around = cache.read_with_neighbours(tile.grown(reach), with_colours=False)
     around.own[:, reach, reach] = own.own[:, 0, 0]
     around.valid_fraction[reach, reach] = own.valid_fraction[0, 0]
     return with_context(around, tiling.recipe)[:, 0, 0], own.colours.reshape(-1, CELLS**2)

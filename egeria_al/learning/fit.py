@@ -14,9 +14,9 @@ from egeria_al.core.errors import ArgumentError
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.pruners import PRUNERS
 from egeria_al.features.embedding import squared_distances, subsample
-from egeria_al.learning.carry_over import CHECKED, Carried
+from egeria_al.learning.carry_over import LABELS_TO_CHECK, CarriedOver
 from egeria_al.learning.dataset import TrainingSet
-from egeria_al.learning.pool import Pool, of_every_class
+from egeria_al.learning.pool import Pool, sample_by_class
 from egeria_al.mapping.colours import ColourTable
 from egeria_al.model.scorer import Examples, GatedScorer, Scorer
 from egeria_al.store.workspace import Workspace
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from egeria_al.ensemble.classifier import CompactEnsembleClassifier
 
 
-WHOLE_BAG = "none"  # the name of the pruner that keeps every tree
+NO_PRUNING = "none"  # the name of the pruner that keeps every tree
 FEATURES_PER_SPLIT = 0.3  # the share of the features that a tree tries at each split
 LINEAR_STRENGTH = 0.1  # the logistic regression's C
 # Scores are multiplied by each class's share of the examples, to the power of minus this.
@@ -53,7 +53,7 @@ KEPT_EXAMPLES = 600  # how many training examples are stored in the model, at mo
 
 NOISE = 0.1  # the regularisation of the kernel regression
 GROUP = 600  # the regression's cost is cubic, so more labels than this are split into groups
-# A label whose `lead` is this low is left out of training, provided that there are enough labels to judge it by.
+# A label whose `own_class_margin` is this low is left out of training, once there are enough labels to judge by.
 CONTRADICTED = -0.6
 ENOUGH_IN_ALL, ENOUGH_A_CLASS = 60, 10
 
@@ -66,8 +66,8 @@ class Pruning:
     trees: int | None = None
 
     def __post_init__(self) -> None:
-        if self.pruner not in (*PRUNERS, WHOLE_BAG):
-            raise ArgumentError(f"There is no pruner {self.pruner!r}. Choose from: {', '.join(PRUNERS)}, {WHOLE_BAG}.")
+        if self.pruner not in (*PRUNERS, NO_PRUNING):
+            raise ArgumentError(f"There is no pruner {self.pruner!r}. Choose from: {', '.join(PRUNERS)}, {NO_PRUNING}.")
         if self.trees is not None and self.trees not in limits.TREES:
             raise ArgumentError(f"`trees=` must be a whole number from {limits.TREES[0]} to {BAG}, not {self.trees!r}.")
 
@@ -93,7 +93,7 @@ def one_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
 
 
-def member() -> Any:
+def new_tree() -> Any:
     """Create an unfitted tree of the kind that the bag is made of."""
     from sklearn.tree import ExtraTreeClassifier
 
@@ -101,7 +101,7 @@ def member() -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Lesson:
+class _WeightedRows:
     """The rows that a model is fitted to.
 
     `weight` is None unless some rows are mixed labels or were carried over. `balance` is used as `BALANCE` describes.
@@ -113,7 +113,7 @@ class _Lesson:
     balance: float
 
     @classmethod
-    def of(cls, examples: TrainingSet, carried: Carried, pool: Pool) -> "_Lesson":
+    def of(cls, examples: TrainingSet, carried: CarriedOver, pool: Pool) -> "_WeightedRows":
         """Combine a survey's credible labels with the examples that were carried over, and weight them."""
         # Labels that are probably mistakes are left out. They stay in the project, and `review` offers them.
         own = examples.subset(examples.is_sure | is_credible(pool.embedding.standardised(examples.X), examples.y))
@@ -123,11 +123,13 @@ class _Lesson:
         is_mixed = np.isin(also, np.concatenate([own.y, more.y]))
         parts = np.concatenate([1 - SECOND_PART * is_mixed, np.full(is_mixed.sum(), SECOND_PART)])
         weight = np.concatenate([parts * (OWN_WEIGHT if len(more) else 1), np.ones(len(more))])
-        balance = np.interp(len(own), (0, CHECKED), (PSEUDO_LABEL_BALANCE, BALANCE)) if carried.teacher else BALANCE
+        balance = (
+            np.interp(len(own), (0, LABELS_TO_CHECK), (PSEUDO_LABEL_BALANCE, BALANCE)) if carried.teacher else BALANCE
+        )
         X, y = np.vstack([own.X, own.X[is_mixed], more.X]), np.concatenate([own.y, also[is_mixed], more.y])
         return cls(X, y, weight if len(y) > len(own) else None, float(balance))
 
-    def first_columns(self, columns: int) -> "_Lesson":
+    def first_columns(self, columns: int) -> "_WeightedRows":
         """Return the same rows with only their first `columns` features."""
         return replace(self, X=self.X[:, :columns])
 
@@ -139,12 +141,18 @@ class FittedModel:
     ensembles: list["CompactEnsembleClassifier"]  # the first uses all features; a second omits the wide context
     scorer: GatedScorer
     examples: TrainingSet  # the survey's own labels
-    carried: Carried
+    carried: CarriedOver
     pool: Pool
 
     @classmethod
     def grow(
-        cls, examples: TrainingSet, carried: Carried, pool: Pool, pruning: Pruning, seed: int, small_class: int | None
+        cls,
+        examples: TrainingSet,
+        carried: CarriedOver,
+        pool: Pool,
+        pruning: Pruning,
+        seed: int,
+        small_class: int | None,
     ) -> "FittedModel":
         """Grow a new bag of trees, prune it, and fit the linear model.
 
@@ -152,20 +160,20 @@ class FittedModel:
         """
         from egeria_al.ensemble.classifier import CompactEnsembleClassifier
 
-        lesson = _Lesson.of(examples, carried, pool)
+        lesson = _WeightedRows.of(examples, carried, pool)
         inputs = _scorer_inputs(pool)
         linear = [_fit_linear(lesson.first_columns(columns), pool) for columns, _ in inputs]
         scanned = pool.features[:, :SCANNED_ROWS]
         # The linear model is enough to find rows of each class, rare ones too.
         slopes, offsets = linear[0]
-        rows, _ = of_every_class((slopes @ scanned + offsets[:, None]).argmax(axis=0), SELECTION_ROWS, seed)
+        rows, _ = sample_by_class((slopes @ scanned + offsets[:, None]).argmax(axis=0), SELECTION_ROWS, seed)
         pruner = pruning.pruner
-        choice: Any = {WHOLE_BAG: None, "drep": partial(PRUNERS["drep"], rho=DREP_RHO)}.get(pruner, pruner)
+        choice: Any = {NO_PRUNING: None, "drep": partial(PRUNERS["drep"], rho=DREP_RHO)}.get(pruner, pruner)
         budget = pruning.trees or (USUAL_TREES if len(slopes) <= FEW_CLASSES else TREES_FOR_MANY_CLASSES)
         ensembles = []
         for columns, part in inputs:
             ensemble = CompactEnsembleClassifier(
-                member(),
+                new_tree(),
                 n_estimators=round(BAG * part),
                 pruner=choice,
                 max_members=round(budget * part),
@@ -197,14 +205,14 @@ class FittedModel:
         pool = self.pool
         examples = self.examples
         scores = self.scorer(pool.features[:, :SCANNED_ROWS])
-        rows, weight = of_every_class(scores.argmax(axis=0), COLOUR_TILES, 0)
+        rows, weight = sample_by_class(scores.argmax(axis=0), COLOUR_TILES, 0)
         known = examples.y == self.scorer.codes[:, None]
         weight = np.concatenate([weight / weight.mean(), np.ones(len(examples))])
         colours = np.concatenate([pool.colours[:, rows], examples.colours], axis=1)
         return ColourTable.fit(colours, np.hstack([scores[:, rows], known]), weight)
 
 
-def classes_taught(examples: TrainingSet, carried: Carried, pool: Pool) -> int:
+def count_training_classes(examples: TrainingSet, carried: CarriedOver, pool: Pool) -> int:
     """Count the classes that training would see, among the labels and the examples that are carried over."""
     return len(np.union1d(examples.y, carried.rows(examples, pool).y))
 
@@ -217,7 +225,7 @@ def _scorer_inputs(pool: Pool) -> list[tuple[int, float]]:
     return [(len(recipe.columns), 1 - NEAR_PART), (recipe.near_columns, NEAR_PART)]
 
 
-def _fit_linear(lesson: _Lesson, pool: Pool) -> tuple[Array, Array]:
+def _fit_linear(lesson: _WeightedRows, pool: Pool) -> tuple[Array, Array]:
     """Fit a logistic regression, and return its slopes and offsets for raw features, with one row for each class."""
     from sklearn.linear_model import LogisticRegression
 
@@ -236,7 +244,7 @@ def _fit_linear(lesson: _Lesson, pool: Pool) -> tuple[Array, Array]:
 def _build_scorer(
     ensembles: list["CompactEnsembleClassifier"],
     linear: list[tuple[Array, Array]],
-    lesson: _Lesson,
+    lesson: _WeightedRows,
     pool: Pool,
     small_class: int | None,
 ) -> GatedScorer:
@@ -258,7 +266,7 @@ def _build_scorer(
 def left_out_shares(standardised: Array, own: Array) -> Array:
     """Predict each row's share of each class, about 0 to 1, by kernel regression on all the other rows.
 
-    `own` marks each row's class, as `own_class` returns it. Leaving out each row in turn takes only one matrix inverse.
+    `own` marks each row's class, as `one_hot` returns it. Leaving out each row in turn takes only one matrix inverse.
     """
     groups, shares = -(-len(own) // GROUP), np.zeros(own.shape)
     for group in range(groups):
@@ -269,12 +277,12 @@ def left_out_shares(standardised: Array, own: Array) -> Array:
     return shares
 
 
-def own_class(y: Array) -> Array:
+def one_hot(y: Array) -> Array:
     """Encode class codes as a one-hot boolean array, with a column for each class that is present."""
     return np.asarray(y[:, None] == np.unique(y))
 
 
-def lead(shares: Array, own: Array) -> Array:
+def own_class_margin(shares: Array, own: Array) -> Array:
     """Return the share of each row's own class, minus the largest share of any other class."""
     return np.asarray(shares[own] - np.where(own, -np.inf, shares).max(axis=1))
 
@@ -287,6 +295,6 @@ def is_credible(standardised: Array, y: Array) -> Array:
     """
     if len(y) < ENOUGH_IN_ALL:
         return np.ones(len(y), bool)
-    own = own_class(y)
-    credible = lead(left_out_shares(standardised, own), own) > CONTRADICTED
+    own = one_hot(y)
+    credible = own_class_margin(left_out_shares(standardised, own), own) > CONTRADICTED
     return np.asarray(credible | (np.bincount(y, credible)[y] < ENOUGH_A_CLASS))

@@ -13,13 +13,13 @@ from affine import Affine
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.geo.georeference import Georeference
-from egeria_al.learning.carry_over import CHECKED
+from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.fit import FittedModel, one_thread
 from egeria_al.learning.online import OnlineModel, features_of
 from egeria_al.learning.pool import Pool
 from egeria_al.learning.queries import QuerySelector, resolve_strategy
-from egeria_al.learning.status import ENOUGH_IN_ALL, Status, doubtful, labelling_status
+from egeria_al.learning.status import ENOUGH_IN_ALL, Status, doubtful_labels, labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.tile_size import prepare_refinement
 from egeria_al.mapping import borders
@@ -137,7 +137,7 @@ class ThreadedLearner:
 
         def choose() -> list[Place]:
             self._trainer.learn(survey)
-            return [answer.place for answer in doubtful(self._store, count)]
+            return [answer.place for answer in doubtful_labels(self._store, count)]
 
         return self._tile_thread.submit(self._suggestions, choose, [])
 
@@ -164,9 +164,9 @@ class ThreadedLearner:
         surveys = Surveys(self._store)
         count = surveys.label_count(survey)
         with one_thread():
-            if model and surveys.can_train and count >= model.outgrown_at:
+            if model and surveys.can_train and count >= model.retrain_at:
                 self._regrown = OnlineModel(surveys.grow(survey))
-            is_early = count < (CHECKED if surveys.carried_from(survey) else ENOUGH_IN_ALL)
+            is_early = count < (LABELS_TO_CHECK if surveys.carried_from(survey) else ENOUGH_IN_ALL)
             was_early = self._status is None or self._status[1].changed_share is None
             if self._status is None or was_early or is_early or abs(count - self._status[0]) >= STATUS_EVERY:
                 self._status = (

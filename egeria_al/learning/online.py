@@ -10,7 +10,7 @@ import numpy as np
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
 from egeria_al.features.embedding import common_prefix_length
-from egeria_al.learning.carry_over import Rows, joined
+from egeria_al.learning.carry_over import Rows, concatenate_rows
 from egeria_al.learning.dataset import SKIP, FeatureStore, tile_keys
 from egeria_al.learning.fit import FittedModel
 from egeria_al.learning.pool import Pool
@@ -86,19 +86,19 @@ class Answered:
         return np.asarray(self.table[CODE][self.table[IS_OWN] > 0] == SKIP)
 
     @cached_property
-    def label_places(self) -> Array:
+    def label_indices(self) -> Array:
         """The indices of the own labels among all the answers."""
         return np.flatnonzero((self.table[IS_OWN] > 0) & (self.table[CODE] != SKIP))
 
     @cached_property
     def labels(self) -> Array:
         """A table with a row for each own label, in the form of `TrainingSet.listed`."""
-        return self.table[: IS_SURE + 1].take(self.label_places, axis=1).T
+        return self.table[: IS_SURE + 1].take(self.label_indices, axis=1).T
 
     @property
     def label_images(self) -> Array:
         """The image of each own label."""
-        return np.asarray(self.table[IMAGE, self.label_places])
+        return np.asarray(self.table[IMAGE, self.label_indices])
 
     @property
     def pool_rows(self) -> Array:
@@ -148,7 +148,7 @@ class OnlineModel:
         return len(self._labels)
 
     @property
-    def outgrown_at(self) -> int:
+    def retrain_at(self) -> int:
         """The number of labels at which a new bag of trees should be grown."""
         grown_on = len(self.base.examples)
         return grown_on + max(round(grown_on * GROWTH), min(grown_on, LEAST_GROWTH), FIRST_GROWTH)
@@ -169,7 +169,7 @@ class OnlineModel:
         gone, new = len(self._labels) - kept, len(labels) - kept
         if gone + new == 0:
             return
-        tiles = [store.workspace.tile_index(answered.answers[i].place) for i in answered.label_places[kept:]]
+        tiles = [store.workspace.tile_index(answered.answers[i].place) for i in answered.label_indices[kept:]]
         features = features_of(tiles, self.pool, store)
         if gone + new > MANY_LABELS:
             self._is_scored[:] = False
@@ -205,7 +205,7 @@ class OnlineModel:
         """Return the survey's own labels so far, together with the examples that were carried over."""
         base = self.base
         own = Rows(np.vstack([base.examples.X, *self._added]), self._labels[:, CODE])
-        return joined(own, base.carried.rows(base.examples, self.pool))
+        return concatenate_rows(own, base.carried.rows(base.examples, self.pool))
 
     def _learn(self, row: Array, class_index: int) -> None:
         """Add one label to the trees. `class_index` is the position of its class among the scorer's classes."""
@@ -224,7 +224,7 @@ class OnlineModel:
     def _invalidate_affected_scores(self) -> None:
         """Mark as out of date the cached scores that the latest label affects."""
         for forest in self._forests:
-            self._is_scored &= ~forest.swayed(self.pool.features, self._is_scored)
+            self._is_scored &= ~forest.affected_rows(self.pool.features, self._is_scored)
 
 
 def _with_trees(scorer: GatedScorer, forests: list[Forest]) -> GatedScorer:
@@ -305,4 +305,4 @@ class Trainer:
 
 def _needs_new_bag(model: OnlineModel, labels: int, may_regrow: bool) -> bool:
     """Tell whether there are too many new labels to learn one by one, or a new bag is both due and allowed."""
-    return labels - model.label_count > MOST_FOLLOWED or (may_regrow and labels >= model.outgrown_at)
+    return labels - model.label_count > MOST_FOLLOWED or (may_regrow and labels >= model.retrain_at)

@@ -148,7 +148,7 @@ class Pool:
         return keys[order], order
 
 
-def of_every_class(classes: Array, count: int, seed: int) -> tuple[Array, Array]:
+def sample_by_class(classes: Array, count: int, seed: int) -> tuple[Array, Array]:
     """Draw about `count` rows, from each class in proportion to the square root of its size.
 
     Return the rows, and how many rows each one represents.
@@ -192,7 +192,7 @@ def _sample_block(
         size, bounds = cache.tiling.size, cache.tiling.image.bounds
         starts = np.mgrid[block.slices].reshape(2, -1) * size
         y, x = (starts + np.minimum(starts + size, [[bounds.height], [bounds.width]])) / 2
-        held = area.hold(cache.tiling.image.georeference, cache.tiling.pixels_of(block), x, y)
+        held = area.contains_points(cache.tiling.image.georeference, cache.tiling.pixels_of(block), x, y)
         is_in_area = held.reshape(is_in_area.shape)
     draws = rng.random(is_in_area.shape)
     chances = np.where(is_in_area, rates[1], rates[0])

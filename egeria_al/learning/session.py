@@ -139,7 +139,7 @@ class Session:
         """The number of audit questions still to answer, including the current one."""
         return len(self.queue.fixed) + (0 if self.current is None else 1)
 
-    def worth_drawing(self) -> list[Question]:
+    def questions_to_draw_ahead(self) -> list[Question]:
         """Return the next questions whose pictures can be drawn in advance.
 
         While the learner is working, its old suggestions are left out, since they are about to be replaced.
@@ -337,7 +337,7 @@ class Session:
                 self._view.learned(self._resume_if_idle())
             await self._has_new_labels.wait()
 
-    async def keep_tending(self) -> None:
+    async def keep_retraining(self) -> None:
         """Refine the tile size, retrain and update the status when due, for as long as the session runs.
 
         This happens a short pause after each batch of suggestions.

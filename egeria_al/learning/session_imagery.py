@@ -166,7 +166,9 @@ class SurveyImagery:
         records = [
             record for record in self._workspace.records(survey) if record.valid_pixels and record.id not in lost
         ]
-        records = [r for r in records if area and area.meeting(r.image.georeference, r.image.bounds)] or records
+        records = [
+            r for r in records if area and area.find_intersecting(r.image.georeference, r.image.bounds)
+        ] or records
         colours, size = [np.zeros((0, 3), np.uint8)], (SAMPLED_SIDE, SAMPLED_SIDE)
         for record in (records[i] for i in subsample(np.arange(len(records)), SAMPLED_IMAGES)):
             grid = record.image.georeference

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.learning.carry_over import Carried, Rows, joined
+from egeria_al.learning.carry_over import CarriedOver, Rows, concatenate_rows
 from egeria_al.learning.dataset import FeatureStore, TrainingSet
 from egeria_al.learning.fit import (
-    WHOLE_BAG,
+    NO_PRUNING,
     FittedModel,
     Pruning,
-    classes_taught,
-    lead,
+    count_training_classes,
     left_out_shares,
-    member,
-    own_class,
+    new_tree,
+    one_hot,
+    own_class_margin,
 )
 from egeria_al.learning.pool import Pool
 from egeria_al.learning.strategies import doubt
@@ -121,7 +121,7 @@ def labelling_status(
         carried = surveys.carried(survey)
         pool = store.pool(survey)
         older = examples.subset(np.arange(len(examples) - RECENT))
-        if classes_taught(older, carried, pool) > 1:
+        if count_training_classes(older, carried, pool) > 1:
             changed, by_class = _measure_change(store.workspace, (older, examples), carried, pool)
             agreement = label_agreement(examples, carried, pool, store.workspace.seed) if with_agreement else None
     is_carried = survey in standings and surveys.carried_from(survey or "") is not None
@@ -149,7 +149,7 @@ def labelling_status(
 
 
 def _measure_change(
-    workspace: Workspace, stages: tuple[TrainingSet, TrainingSet], carried: Carried, pool: Pool
+    workspace: Workspace, stages: tuple[TrainingSet, TrainingSet], carried: CarriedOver, pool: Pool
 ) -> tuple[float, dict[str, float]]:
     """Train on the older and on the newer labels in `stages`, and measure how much the two maps differ.
 
@@ -158,7 +158,7 @@ def _measure_change(
     rows = np.flatnonzero(pool.is_in_area | ~pool.is_in_area.any())[:COMPARED_TILES]
     features = pool.features.take(rows, axis=1)
     weight = pool.weight[rows]
-    settings = Pruning(WHOLE_BAG), workspace.seed, workspace.small_class
+    settings = Pruning(NO_PRUNING), workspace.seed, workspace.small_class
     scorers = [FittedModel.grow(examples, carried, pool, *settings).scorer for examples in stages]
     scores = [scorer(features) for scorer in scorers]
     before, after = (scorer.codes[score.argmax(axis=0)] for scorer, score in zip(scorers, scores, strict=True))
@@ -189,13 +189,13 @@ def _verdict(
     return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
 
 
-def label_agreement(examples: TrainingSet, carried: Carried, pool: Pool, seed: int) -> float:
+def label_agreement(examples: TrainingSet, carried: CarriedOver, pool: Pool, seed: int) -> float:
     """Return the share of the labels that the out-of-bag trees, which did not train on them, agree with."""
     rows = _with_carried(examples, carried, pool)
-    return float(np.mean(lead(_out_of_bag_shares(rows, seed), own_class(rows.y))[: len(examples)] > 0))
+    return float(np.mean(own_class_margin(_out_of_bag_shares(rows, seed), one_hot(rows.y))[: len(examples)] > 0))
 
 
-def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
+def doubtful_labels(store: FeatureStore, count: int) -> list[TileAnswer]:
     """Return up to `count` labels to review.
 
     The labels on which people disagree come first. Then come those with the least support from the other labels, except
@@ -208,7 +208,7 @@ def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
         examples = surveys.examples(survey).labelled
         pool = store.pool(survey)
         rows = _with_carried(examples, surveys.carried(survey), pool)
-        own = own_class(rows.y)
+        own = one_hot(rows.y)
         shares = _out_of_bag_shares(rows, store.workspace.seed) + left_out_shares(
             pool.embedding.standardised(rows.X), own
         )
@@ -221,12 +221,12 @@ def doubtful(store: FeatureStore, count: int) -> list[TileAnswer]:
     ]
 
 
-def _with_carried(examples: TrainingSet, carried: Carried, pool: Pool) -> Rows:
+def _with_carried(examples: TrainingSet, carried: CarriedOver, pool: Pool) -> Rows:
     """Return the labels followed by the examples that were carried over.
 
     The few labels of a new survey are not enough to check each other.
     """
-    return joined(Rows(examples.X, examples.y), carried.rows(examples, pool))
+    return concatenate_rows(Rows(examples.X, examples.y), carried.rows(examples, pool))
 
 
 def _out_of_bag_shares(rows: Rows, seed: int) -> Array:
@@ -235,4 +235,4 @@ def _out_of_bag_shares(rows: Rows, seed: int) -> Array:
 
     codes, y = np.unique(rows.y, return_inverse=True)
     seeds = np.random.default_rng(seed).integers(2**31, size=TREES)
-    return out_of_bag_shares(member(), rows.X, y, len(codes), seeds)
+    return out_of_bag_shares(new_tree(), rows.X, y, len(codes), seeds)

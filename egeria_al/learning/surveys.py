@@ -10,10 +10,10 @@ from egeria_al.core.digest import digest
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
 from egeria_al.learning.carry_over import (
-    CHECKED,
+    LABELS_TO_CHECK,
+    LABELS_TO_STAND_ALONE,
     MATCHED_TILES,
-    SELF_SUFFICIENT,
-    Carried,
+    CarriedOver,
     EarlierMap,
     Rows,
     Teacher,
@@ -27,7 +27,7 @@ from egeria_al.learning.fit import FittedModel, Pruning, one_thread
 from egeria_al.learning.pool import Pool
 from egeria_al.mapping.light import Mixture
 from egeria_al.mapping.summary import Standing
-from egeria_al.model.adapt import nearest_in_light
+from egeria_al.model.adapt import most_similar_survey
 from egeria_al.model.survey_model import SurveyModel
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.labels import LabelSet, TileAnswer
@@ -83,7 +83,7 @@ class Surveys:
 
     def source(self, survey: str) -> str | None:
         """Return the survey that this one is carried over from, or None if there is none."""
-        if self.label_count(survey) >= SELF_SUFFICIENT or not self.can_train:
+        if self.label_count(survey) >= LABELS_TO_STAND_ALONE or not self.can_train:
             return None
         sources = self._possible_sources
         if sources and (candidates := sources[: sources.index(survey)] if survey in sources else sources):
@@ -98,12 +98,12 @@ class Surveys:
         Return None if it is not carried over.
         """
         inherited = self._workspace.inherited
-        is_inheriting = inherited and self.label_count(survey) < SELF_SUFFICIENT
+        is_inheriting = inherited and self.label_count(survey) < LABELS_TO_STAND_ALONE
         return self.source(survey) or (f"model {inherited.model.id}" if inherited and is_inheriting else None)
 
-    def carried(self, survey: str) -> Carried:
+    def carried(self, survey: str) -> CarriedOver:
         """Return the training data that the survey gets in addition to its own labels. The result is cached."""
-        return self._store.kept(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
+        return self._store.cached(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
 
     def grow(self, survey: str) -> FittedModel:
         """Fit a new model to the survey's labels and to what is carried over."""
@@ -120,7 +120,7 @@ class Surveys:
             fitted = self.grow(survey)
             return self.as_model(survey, fitted), fitted.committees
 
-        return self._store.kept(("trained", survey), self.basis(survey), train)
+        return self._store.cached(("trained", survey), self.basis(survey), train)
 
     def as_model(self, survey: str, fitted: FittedModel, with_mixture: bool = True) -> SurveyModel:
         """Complete a fitted model for mapping, with a colour table and a novelty detector.
@@ -193,9 +193,9 @@ class Surveys:
         return max(self._needed_label_count(records) - sum(a.image in numbers for a in self._own[survey].values()), 0)
 
     def _needed_label_count(self, records: list[ImageRecord]) -> int:
-        """Return how many labels it takes to check these images: `CHECKED`, or a fifth of their tiles if fewer."""
+        """Count the labels that check these images: `LABELS_TO_CHECK`, or a fifth of their tiles if fewer."""
         tiles = sum(record.valid_pixels / self._workspace.tiling(record).size ** 2 for record in records)
-        return min(CHECKED, math.ceil(tiles / 5))
+        return min(LABELS_TO_CHECK, math.ceil(tiles / 5))
 
     @property
     def standings(self) -> dict[str, Standing]:
@@ -243,9 +243,9 @@ class Surveys:
         """
         order = {tile: place for place, tile in enumerate(self.labels.trainable)}
         reached = {
-            name: order[list(own)[CHECKED - 1]]
+            name: order[list(own)[LABELS_TO_CHECK - 1]]
             for name in self.names
-            if len(own := self._own[name]) >= CHECKED and len({answer.code for answer in own.values()}) > 1
+            if len(own := self._own[name]) >= LABELS_TO_CHECK and len({answer.code for answer in own.values()}) > 1
         }
         return sorted(reached, key=reached.__getitem__)
 
@@ -271,7 +271,7 @@ class Surveys:
         own = {answer.code for answer in self._own[survey].values()}
         return {tile: a for tile, a in self.labels.trainable.items() if a.code is not None and a.code not in own}
 
-    def _carry(self, survey: str) -> Carried:
+    def _carry(self, survey: str) -> CarriedOver:
         """Compute what `carried` returns, from the source survey, the inherited model or just spare examples."""
         workspace = self._workspace
         lacking = self._store.training_set(self._labels_of_missing_classes(survey))
@@ -285,10 +285,12 @@ class Surveys:
             return carry_over(teacher, pool, others, (old_map, pairs), workspace.seed)
         if workspace.inherited and self.carried_from(survey):
             pool = self._store.pool(survey)
-            model = nearest_in_light(workspace.inherited.model.surveys, pool.features[:, pool.sample(MATCHED_TILES)].T)
+            model = most_similar_survey(
+                workspace.inherited.model.surveys, pool.features[:, pool.sample(MATCHED_TILES)].T
+            )
             codes = np.array(workspace.classes.targets)[np.array(workspace.inherited.codes)[model.scorer.codes]]
             return carry_over(Teacher(model, codes), pool, others, None, workspace.seed)
-        return Carried(spares(others))
+        return CarriedOver(spares(others))
 
     def _labels_on_target(self, survey: str) -> int:
         """Count the survey's labels that are of the target class, or lie where it was or seems to be.
@@ -312,7 +314,7 @@ class Surveys:
         is_on_target = (own.y == target) | (carried.teacher.guesses(own.X) == target)
         if carried.before is None or not (carried.before == target).any():
             # If the target was never here and does not seem to be now, the user cannot be asked to label it.
-            seems_present = carried.stand_ins is not None and (carried.stand_ins.y == target).any()
+            seems_present = carried.pseudo_labels is not None and (carried.pseudo_labels.y == target).any()
             return int(is_on_target.sum()) if seems_present else len(own)
         rows = self._store.pool(survey).rows_of(own.keys)
         return int(np.sum(is_on_target | ((rows >= 0) & (carried.before[rows] == target))))

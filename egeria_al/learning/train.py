@@ -140,7 +140,7 @@ def _knows_the_images(workspace: Workspace, model: Model, surveys: list[str]) ->
     A file that was edited counts as another image.
     """
     for record in (record for survey in surveys for record in workspace.records(survey)):
-        known = model.known(record.header_hash, record.fingerprint)
+        known = model.find_known_image(record.header_hash, record.fingerprint)
         options = known.options if known else model.options
         is_same = (
             options.overrides == record.options.overrides if model.needs_explicit_options else options == record.options

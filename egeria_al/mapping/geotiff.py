@@ -57,6 +57,15 @@ Tiles = dict[tuple[int, int, int], bytes]  # compressed TIFF tiles by level, row
 Level = dict[tuple[int, int], tuple[int, int]]  # by a tile's row and column: its offset in the spool, and its size
 
 
+class _Tag(NamedTuple):
+    """One entry of a TIFF directory: the tag's code, its data type, the number of values, and their bytes."""
+
+    code: int
+    kind: int
+    values: int
+    data: bytes
+
+
 def compress_block(values: Array, window: Window, block: int, bounds: Window) -> Tiles:
     """Compress one block of a raster into TIFF tiles, with every overview level at which it still fills whole tiles.
 
@@ -198,7 +207,7 @@ def sidecar_of(raster: Path) -> Path:
     return Path(f"{raster}.aux.xml")
 
 
-def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]) -> tuple[list[Any], bool]:
+def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]) -> tuple[list[_Tag], bool]:
     """Return the TIFF tags that GDAL writes for this georeference and metadata, and whether they preserve the CRS."""
     place = {
         "transform": georeference.affine if georeference.transform else None,
@@ -211,33 +220,21 @@ def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]
         with memory.open() as template:
             keeps_crs = georeference.crs is None or template.crs == place["crs"]
         with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
-            return [_tag_tuple(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+            return [_copy_tag(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
 
 
-def _tag_tuple(tag: Any) -> tuple[Any, ...]:
-    """Convert a tifffile tag to a tuple: its code, type, count, value and a flag. Text loses its final NUL."""
-    code, kind, count, value, _ = tag.astuple()
-    # `_level_tags` adds the NUL again, and counts the text's length.
-    return (
-        (code, kind, 0, value.rstrip(b"\0"), True)
-        if kind == tifffile.DATATYPE.ASCII
-        else (code, kind, count, value, True)
-    )
+def _copy_tag(tag: Any) -> _Tag:
+    """Convert one of tifffile's tags to ours."""
+    code, kind, count, data, _ = tag.astuple()
+    if kind == ASCII:
+        data = data.rstrip(b"\0") + b"\0"
+    return _Tag(code, kind, len(data) if kind == ASCII else count, data)
 
 
 @lru_cache(maxsize=16)
 def _gdal_crs(text: str) -> Any:
     """Parse WKT as a rasterio CRS."""
     return rasterio.crs.CRS.from_wkt(text)
-
-
-class _Tag(NamedTuple):
-    """One entry of a TIFF directory: the tag's code, its data type, the number of values, and their bytes."""
-
-    code: int
-    kind: int
-    values: int
-    data: bytes
 
 
 def _spool_levels(blocks: Iterable[Tiles], bounds: Window, spool: IO[bytes]) -> list[Level]:
@@ -275,7 +272,7 @@ def _halved_level(spool: IO[bytes], level: Level, side: int) -> Level:
 
 
 def _write(
-    file: IO[bytes], raster: Raster, geo_tags: list[Any], side: int, levels: list[Level], spool: IO[bytes]
+    file: IO[bytes], raster: Raster, geo_tags: list[_Tag], side: int, levels: list[Level], spool: IO[bytes]
 ) -> None:
     """Write the TIFF file: the header, the directories of all levels, and then the tiles from the spool."""
     is_big = spool.seek(0, 2) > LARGEST_CLASSIC
@@ -310,7 +307,7 @@ def _write(
             file.writelines([struct.pack("<I", len(data)), data, data[-TRAILER:]])
 
 
-def _level_tags(raster: Raster, geo_tags: list[Any], side: int, level: int) -> list[_Tag]:
+def _level_tags(raster: Raster, geo_tags: list[_Tag], side: int, level: int) -> list[_Tag]:
     """Return the tags that describe one resolution level, except for the offsets and sizes of its tiles."""
     size = raster.bounds.covering(1 << level)
     longs = {SUBFILE: min(level, 1), WIDTH: size.width, HEIGHT: size.height, TILE_WIDTH: side, TILE_HEIGHT: side}
@@ -322,12 +319,7 @@ def _level_tags(raster: Raster, geo_tags: list[Any], side: int, level: int) -> l
     ]
     if raster.legend.names:
         tags.append(_numeric_tag(COLOURS, SHORT, raster.colour_table()))
-    for code, kind, count, data, _ in geo_tags:
-        if level == 0 or code == GDAL_NODATA:
-            tags.append(
-                _Tag(code, kind, len(data) + 1, data + b"\0") if kind == ASCII else _Tag(code, kind, count, data)
-            )
-    return tags
+    return tags + [tag for tag in geo_tags if level == 0 or tag.code == GDAL_NODATA]
 
 
 def _numeric_tag(code: int, kind: int, values: Any) -> _Tag:

@@ -98,7 +98,7 @@ class MapJob:
         for pixels in (workers if self.folder else Workers()).run(self._paint_part, missing):
             progress(pixels)
         image = self.cache.tiling.image
-        totals, (tested, unfamiliar) = self.summed("totals"), self.summed("novelty").tolist()
+        totals, (tested, unfamiliar) = self.sum_over_parts("totals"), self.sum_over_parts("novelty").tolist()
         return Summary(
             width=image.width,
             height=image.height,
@@ -110,7 +110,7 @@ class MapJob:
             adaptation=self.painter.adaptation,
         )
 
-    def summed(self, name: str) -> Array:
+    def sum_over_parts(self, name: str) -> Array:
         """Add up one array over all parts: "totals" from `count_values`, or "novelty" (tiles tested, unfamiliar)."""
         return np.asarray(np.sum([self._read_part(window, "", name)[0] for window in self._windows], axis=0))
 

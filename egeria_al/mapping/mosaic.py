@@ -148,7 +148,7 @@ class Mosaic:
         """The zones that the mosaic is limited to, or None if all its ground counts."""
         return self.zones if self.keeps_to_zones else None
 
-    def earlier(self, index: int) -> list[ImageMap]:
+    def earlier_overlapping(self, index: int) -> list[ImageMap]:
         """Return the image maps that come before the one at `index` and may overlap it."""
         image_map = self.image_maps[index]
         near = self._footprints.near(self._footprints.spheres[index])
@@ -161,7 +161,7 @@ class Mosaic:
     @property
     def overlaps(self) -> bool:
         """Whether any two of the image maps may overlap."""
-        return any(map(self.earlier, range(len(self.image_maps))))
+        return any(map(self.earlier_overlapping, range(len(self.image_maps))))
 
     def blocks(self) -> Iterator[tuple[int, Window]]:
         """Yield every block of every image map, as the image map's index and a window."""
@@ -238,7 +238,7 @@ class Mosaic:
         zones = {name: np.zeros((2, NO_DATA)) for name in self.zone_names}
         is_plain = self.edits is None and self.zones is None
         stored_totals = [
-            image_map.totals() if is_plain and not self.earlier(i) else None
+            image_map.totals() if is_plain and not self.earlier_overlapping(i) else None
             for i, image_map in enumerate(self.image_maps)
         ]
         whole += sum(totals for totals in stored_totals if totals is not None)
@@ -257,10 +257,10 @@ class Mosaic:
             for name, part, mask in self.zone_masks(index, window):
                 zones[name] += count_values(masked(codes[part.relative_to(window).slices], mask), part, georeference)
         if not whole[0].any():
-            raise self.nothing_counted()
+            raise self.no_ground_error()
         return AreaCounts(whole, zones, edited, float(removed[1].sum()))
 
-    def nothing_counted(self) -> NoGroundError:
+    def no_ground_error(self) -> NoGroundError:
         """Return the error to raise when the mosaic has no surveyed pixel that counts."""
         if self.bounding_zones:
             return NoGroundError(
@@ -280,7 +280,7 @@ class Mosaic:
             if not inside.any():
                 return _empty_planes(window, confidence)
         planes = image_map.read(window, confidence)
-        if overlapping := self.earlier(index):
+        if overlapping := self.earlier_overlapping(index):
             planes[0, _merge_first_wins(overlapping, image_map.georeference, window, False)[0] != NO_DATA] = NO_DATA
         if inside is not None:
             planes[0, ~inside] = NO_DATA

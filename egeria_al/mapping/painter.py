@@ -64,7 +64,7 @@ class Painter:
         tiling = cache.tiling
         tiles = tiling.tiles_of(window).grown(borders.MARGIN)
         features = cache.features(tiles, self.shift)
-        description = cache.read_across_joins(tiles, with_features=False)
+        description = cache.read_with_neighbours(tiles, with_features=False)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
         sample = features[:, _novelty_sample_mask(cache, window, tiles) & (description.valid_fraction > HALF_VALID)]
         del features  # frees memory, which the smaller planes can then reuse
@@ -86,7 +86,7 @@ class Painter:
         tiles = TileWindow(*cells.covering(CELLS)).grown(borders.MARGIN)
         features = cache.features(tiles, self.shift)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
-        colours = cache.read_across_joins(tiles, with_features=False).colours
+        colours = cache.read_with_neighbours(tiles, with_features=False).colours
         sharpened = borders.cell_scores(scores, colours, self.colours, self.border_weights)
         return sharpened[:, *cells.relative_to(tiles.scaled(CELLS).grown(-1)).slices]
 
@@ -113,10 +113,10 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
 
     Nothing changes if the tiles of all those images line up. `scores_of` computes another image's cell scores.
     """
-    if cache.surroundings is None or cache.surroundings.is_aligned:
+    if cache.neighbours is None or cache.neighbours.is_aligned:
         return
     grid = tile_grid(cache, CELLS)
-    images, own_place = cache.surroundings.meeting(grid, cells.grown(FEATHER))
+    images, own_place = cache.neighbours.find_intersecting(grid, cells.grown(FEATHER))
     is_aligned = [tile_grid(other).alignment == tile_grid(cache).alignment for other in images]
     if all(is_aligned):
         return
@@ -151,9 +151,9 @@ def _compute_planes(planes_of: CellScores, cache: FeatureCache, cells: Window) -
     neighbours use them.
     """
     whole = cache.tiling.grid.scaled(CELLS).grown(2 * FEATHER)
-    if cache.surroundings is None or max(cache.tiling.grid[2:]) > SMALL_FRAME or cells.clipped(whole) != cells:
+    if cache.neighbours is None or max(cache.tiling.grid[2:]) > SMALL_FRAME or cells.clipped(whole) != cells:
         return planes_of(cache, cells)
-    planes = cache.surroundings.kept(planes_of, lambda: np.ascontiguousarray(planes_of(cache, whole)))
+    planes = cache.neighbours.kept(planes_of, lambda: np.ascontiguousarray(planes_of(cache, whole)))
     return planes[:, *cells.relative_to(whole).slices]
 
 

@@ -111,7 +111,7 @@ def _trace_block(
         ("left", col + width, row): codes_and_ids[right],
     }
     runs = pieces.runs.spans + np.array([row, col, col], np.int32)
-    outlines = tracing.polygons(runs, pieces.bounds)
+    outlines = tracing.trace_polygons(runs, pieces.bounds)
     kept_runs: list[bytes | None] = [None] * len(ids)  # only pieces at an edge can be joined to others
     for piece in np.setdiff1d(np.concatenate(lines), -1):
         kept_runs[piece] = runs[pieces.bounds[piece] : pieces.bounds[piece + 1]].tobytes()
@@ -151,7 +151,7 @@ def _pairs_across_edge(own: Array, other: Array) -> Array:
 def _join_pieces(pieces: sqlite3.Connection, pairs: Array) -> None:
     """Give all pieces that are linked through `pairs` the same patch id in the table: the lowest of their ids."""
     ids, ends = np.unique(pairs, return_inverse=True)
-    leaders = ids[tracing.connected(len(ids), ends.reshape(-1, 2))]
+    leaders = ids[tracing.connected_groups(len(ids), ends.reshape(-1, 2))]
     pieces.executemany("UPDATE pieces SET patch = ? WHERE id = ?", zip(leaders.tolist(), ids.tolist(), strict=True))
 
 

@@ -45,13 +45,13 @@ class Pieces(NamedTuple):
 def find_pieces(runs: Runs, codes: tuple[int, ...]) -> Pieces:
     """Find the connected regions of these classes."""
     runs = runs.where(np.isin(runs.codes, codes) & (runs.codes != NO_DATA))
-    firsts = connected(len(runs.codes), _touching_pairs(runs))
+    firsts = connected_groups(len(runs.codes), _touching_pairs(runs))
     order = np.argsort(firsts, kind="stable")
     starts = np.flatnonzero(firsts[order] == order)
     return Pieces(runs.where(order), np.append(starts, len(order)))
 
 
-def polygons(spans: Array, bounds: Array) -> Array:
+def trace_polygons(spans: Array, bounds: Array) -> Array:
     """Trace one polygon for each piece, in pixel coordinates. `spans` and `bounds` are as in `Pieces`.
 
     Where a piece touches itself at a corner, two rings meet, as the OGC's rules require. Run r has the vertical sides
@@ -79,10 +79,10 @@ def joined_polygon(spans: Array) -> object:
     continues = (spans[1:, ROW] == spans[:-1, ROW]) & (spans[1:, START] == spans[:-1, STOP])
     merged = spans[np.append(True, ~continues)]
     merged[:, STOP] = spans[np.append(~continues, True), STOP]
-    return polygons(merged, np.array([0, len(merged)]))[0]
+    return trace_polygons(merged, np.array([0, len(merged)]))[0]
 
 
-def connected(count: int, pairs: Array) -> Array:
+def connected_groups(count: int, pairs: Array) -> Array:
     """Group `count` items by the links in `pairs` (links, 2). Return, for each item, the first item of its group."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     _, groups = connected_components(links, directed=False)

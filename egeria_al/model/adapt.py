@@ -41,7 +41,7 @@ def painter_for(
     if not any(survey.mixture for survey in model.surveys):
         return _unchecked_painter(model, unmatched, "as it is")
     rows, colours = _sample_tiles(caches)
-    survey = nearest_in_light(model.surveys, rows)
+    survey = most_similar_survey(model.surveys, rows)
     shift = shift_from_image(survey.mixture, rows) if survey.mixture else None
     if shift is None:
         return _unchecked_painter(model, survey, "as it is")
@@ -70,7 +70,7 @@ def survey_painter(survey: SurveyModel, border_weights: BorderWeights) -> Painte
     )
 
 
-def nearest_in_light(surveys: tuple[SurveyModel, ...], rows: Array) -> SurveyModel:
+def most_similar_survey(surveys: tuple[SurveyModel, ...], rows: Array) -> SurveyModel:
     """Return the survey whose tiles are most like these rows of features.
 
     Unchecked surveys and those without a mixture are not considered. If none is left, the first is returned.

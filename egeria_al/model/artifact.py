@@ -133,7 +133,7 @@ class ModelArtifact:
                     return known
         return None
 
-    def known(self, image_header_hash: str, fingerprint: str) -> KnownImage | None:
+    def find_known_image(self, image_header_hash: str, fingerprint: str) -> KnownImage | None:
         """Return the known image with this header hash and fingerprint, or None. No file is read."""
         return self._by_identity.get((image_header_hash, fingerprint)) or self._by_identity.get(
             (image_header_hash, None)

@@ -384,7 +384,7 @@ def collect_results(batch: Batch, zones: "Zones | None") -> BatchResult:
 def _total(batch: Batch, maps: Mosaic) -> dict[str, Cover] | None:
     """Add up each class over all images. If images overlap, warn and return None instead."""
     for index, image_map in enumerate(maps.image_maps):
-        if overlapping := maps.earlier(index):
+        if overlapping := maps.earlier_overlapping(index):
             counted = " In zones, the first image counts." if maps.zones else ""
             warn(
                 f"{overlapping[0].image.name} and {image_map.image.name} overlap, so the figures are per image: "

@@ -12,7 +12,7 @@ from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import BLOCK, Tiling
 from egeria_al.imagery.header import read_header
 from egeria_al.imagery.identity import size_and_mtime
-from egeria_al.imagery.image import Image, files_named
+from egeria_al.imagery.image import Image, paths_from_names
 from egeria_al.imagery.inspect import inspect_image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions
@@ -81,7 +81,7 @@ class ImageRequest:
         """Create a request. The reading `options` override those that the model has stored for this image."""
         known = model.recognise(image)
         stored = known.options if known else model.options
-        if known and known.files and all(map(Path.is_file, own := files_named(image, known.files))):
+        if known and known.files and all(map(Path.is_file, own := paths_from_names(image, known.files))):
             files = own
         reading = model.read_options(stored.overridden(**options), image, files)
         return cls(model, image, reading, known=known, adapt=adapt, files=files)

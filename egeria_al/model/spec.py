@@ -87,13 +87,13 @@ class InputSpec:
             f"{image.path}: has {_list_bands(image.bands)}, but the {owner} expects {_list_bands(wanted)}. {fix}."
         )
 
-    def shares_range(self, image: Image, options: ReadOptions) -> bool:
+    def has_same_unit(self, image: Image, options: ReadOptions) -> bool:
         """Tell whether an image's values are in the expected unit, so that the expected white level applies to it."""
         if image.value_type.startswith("float") and self.dtype.startswith("float") and not options.as_stored:
             return 1 / OTHER_UNIT < image.white / self.white < OTHER_UNIT
         return image.value_type == self.dtype
 
-    def knows_range(self, image: Image) -> bool:
+    def has_certain_white(self, image: Image) -> bool:
         """Tell whether the white level is certain, both for an image and for the expected imagery.
 
         That is so for 8-bit or float values whose white level is that of bytes or of reflectance.
@@ -105,7 +105,7 @@ class InputSpec:
         """Return the image with the expected band order and white level, and a remark for each difference."""
         self.check_bands(image, owner)
         is_given = options.white_level == image.white
-        is_same_unit = self.shares_range(image, options)
+        is_same_unit = self.has_same_unit(image, options)
         # All images share one white level. Otherwise a dark frame would be stretched until its water looked like land.
         white = self.white if is_same_unit and not is_given else image.white
         if options.white_level == self.white > BYTE and image.dtype == "uint8":

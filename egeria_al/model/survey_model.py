@@ -103,7 +103,7 @@ class SurveyModel:
             raise ValueError("its parts do not fit together")
         return model
 
-    def maps_like(self, other: "SurveyModel") -> bool:
+    def makes_same_maps(self, other: "SurveyModel") -> bool:
         """Tell whether another survey's model has exactly the same arrays, and so makes the same maps."""
         ours, theirs = self.arrays(), other.arrays()
         return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)

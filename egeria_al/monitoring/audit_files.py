@@ -10,20 +10,27 @@ from egeria_al.core.errors import InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Point
 from egeria_al.geo.georeference import LONLAT, WGS84
-from egeria_al.geo.kml_gpx import plain_text
+from egeria_al.geo.kml_gpx import strip_html
 from egeria_al.geo.readers import GPX, KML, Records, read_records
 from egeria_al.geo.writers import Placemark, check_format, gpx_writer, kml_writer
 from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.store.audit_log import PointRecord
-from egeria_al.store.label_files import POSITION, position, write_rows
+from egeria_al.store.label_files import POSITION, position_columns, write_rows
 from egeria_al.store.workspace import Workspace
 
-CANNOT_TELL = ("?", "can't tell", "can\N{RIGHT SINGLE QUOTATION MARK}t tell", "cant tell", "cannot tell", "unknown")
+CANNOT_TELL_WORDS = (
+    "?",
+    "can't tell",
+    "can\N{RIGHT SINGLE QUOTATION MARK}t tell",
+    "cant tell",
+    "cannot tell",
+    "unknown",
+)
 ANSWER = ("answer", "class", "label")
 # A row may lie this many metres from its point, because a spreadsheet rounds degrees and a boat does not stop exactly.
 MOST_METRES_OFF = 25
 
-WRITTEN = (GPX, KML)  # the formats in which points are written as waypoints, not as a table
+WAYPOINT_FORMATS = (GPX, KML)  # the formats in which points are written as waypoints, not as a table
 REMARKS = ("answer", "cmt", "desc", "description")
 NUMBERED_NAME = re.compile(r"(\d{1,15})(?:[\s:,;=_-]+(.*))?", re.DOTALL)
 
@@ -63,10 +70,12 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
 
     The mapped class is left out, so that it cannot influence the answers.
     """
-    check_format(path, WRITTEN)
+    check_format(path, WAYPOINT_FORMATS)
     with_records = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
-    if path.suffix.lower() not in WRITTEN:
-        rows = [{"point": p.id, **position(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in with_records]
+    if path.suffix.lower() not in WAYPOINT_FORMATS:
+        rows = [
+            {"point": p.id, **position_columns(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in with_records
+        ]
         write_rows(path, "audit", ["point", *POSITION, "answer", "survey"], rows)
         return
     marks = []
@@ -156,7 +165,7 @@ def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, Point
 
 def _is_answer(workspace: Workspace, text: str) -> bool:
     """Tell whether a text is the name of a class or a way to write "can't tell"."""
-    return workspace.classes.find(text) is not None or name_key(text) in CANNOT_TELL
+    return workspace.classes.find(text) is not None or name_key(text) in CANNOT_TELL_WORDS
 
 
 def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float) -> float:
@@ -175,6 +184,6 @@ def numbers_and_remarks(rows: Records) -> list[tuple[int | None, list[str]]]:
     for row, name in enumerate(rows.texts(["name"]) or [""] * len(rows.table.rows)):
         match = NUMBERED_NAME.fullmatch(name)
         remarks = [match[2] or "" if match else "", *(column[row] for column in columns)]
-        plain = (plain_text(remark) for remark in remarks)
+        plain = (strip_html(remark) for remark in remarks)
         found.append((int(match[1]) if match else None, list(filter(None, plain))))
     return found

@@ -25,7 +25,7 @@ from egeria_al.store.workspace import AUDITED_MODELS, MODEL, Workspace
 # The places with a class on every date that an audit, and a zone, need before they have estimates.
 FEWEST_ANSWERS, FEWEST_IN_A_ZONE = 20, 5
 MANY_UNKNOWN = 0.1  # A note is added if "can't tell" answers are more than this share of the others.
-CANNOT_TELL, BLANK = -1, -2  # used in place of a class code
+CANNOT_TELL_CODE, BLANK = -1, -2  # used in place of a class code
 NO, YES, MISSING = range(3)
 
 
@@ -36,7 +36,7 @@ class Validity(NamedTuple):
     square_metres: float | None  # the sampled area, if it is known
 
 
-def readings(workspace: Workspace, images: list[int]) -> list[Reading]:
+def current_readings(workspace: Workspace, images: list[int]) -> list[Reading]:
     """Return hashes of how each image is read and georeferenced now, as `SampledMap.readings` stores them."""
     found = []
     for image in (workspace.record(number).image for number in images):
@@ -50,7 +50,7 @@ def validity(workspace: Workspace, design: SamplingDesign) -> Validity:
 
     A new pixel size that scales all images by the same factor keeps the audit valid, and only changes its area.
     """
-    now = [reading for sampled in design.maps for reading in readings(workspace, sampled.images)]
+    now = [reading for sampled in design.maps for reading in current_readings(workspace, sampled.images)]
     then = [reading for sampled in design.maps for reading in sampled.readings or ()]
     area = sum(design.areas) if design.in_metres else None
     if not then or then == now:
@@ -72,17 +72,17 @@ def validity(workspace: Workspace, design: SamplingDesign) -> Validity:
     return Validity(True, sum(design.areas) * scales[0] ** 2)
 
 
-def is_of_map(workspace: Workspace, audit: AuditRecord, model: Model) -> bool:
+def maps_like_audited_model(workspace: Workspace, audit: AuditRecord, model: Model) -> bool:
     """Tell whether a model maps the audit's survey exactly as the audited model did.
 
     Comparing ids is not enough: labels on a later flight change a model's id, but not its map of this survey.
     """
     if model.id == audit.model:
         return True
-    kept = kept_model(workspace, audit)
+    kept = try_load_audited_model(workspace, audit)
     then = kept and kept.survey_named(audit.survey)
     now = model.survey_named(audit.survey)
-    return bool(then and now and then.maps_like(now))
+    return bool(then and now and then.makes_same_maps(now))
 
 
 def _digest_json(values: object) -> str:
@@ -95,7 +95,7 @@ def audited_model_path(workspace: Workspace, model: str) -> Path:
     return workspace.folder / AUDITED_MODELS / f"{model}.model"
 
 
-def kept_model(workspace: Workspace, audit: AuditRecord) -> Model | None:
+def try_load_audited_model(workspace: Workspace, audit: AuditRecord) -> Model | None:
     """Load an audit's model from its own copy, or from the project's model file if that is the same model.
 
     Return None if it is in neither. The audit's estimates do not need the model.
@@ -109,7 +109,7 @@ def kept_model(workspace: Workspace, audit: AuditRecord) -> Model | None:
 
 def audited_model(workspace: Workspace, audit: AuditRecord) -> Model:
     """Load an audit's model. Raise `ProjectError` if it is lost or damaged."""
-    if model := kept_model(workspace, audit):
+    if model := try_load_audited_model(workspace, audit):
         return model
     raise ProjectError(
         f"{audited_model_path(workspace, audit.model)}: is lost or damaged, so the map of audit {audit.id} cannot be "
@@ -139,14 +139,16 @@ class AuditResults:
         self.design = audit.design
         points = workspace.audits.points(audit.id)
         targets = workspace.classes.targets
-        codes = [BLANK if not p.is_answered else CANNOT_TELL if p.code is None else targets[p.code] for p in points]
-        self._codes = np.array(codes, int).reshape(-1, audit.answers_a_place)
-        self._strata = np.array([point.stratum for point in points[:: audit.answers_a_place]], int)
+        codes = [
+            BLANK if not p.is_answered else CANNOT_TELL_CODE if p.code is None else targets[p.code] for p in points
+        ]
+        self._codes = np.array(codes, int).reshape(-1, audit.points_per_place)
+        self._strata = np.array([point.stratum for point in points[:: audit.points_per_place]], int)
         self._areas = np.array(self.design.areas)
         is_done = (self._codes != BLANK).all(axis=1)
         self._is_reached = np.arange(len(is_done)) <= np.flatnonzero(is_done).max(initial=-1)
         self.answered = self._count_by_stratum(self._codes.min(axis=1) >= 0)
-        self.cannot_tell = self._count_by_stratum(is_done & (self._codes == CANNOT_TELL).any(axis=1))
+        self.cannot_tell = self._count_by_stratum(is_done & (self._codes == CANNOT_TELL_CODE).any(axis=1))
         self.passed_over = self._count_by_stratum(~is_done & self._is_reached)
         self.not_reached = self._count_by_stratum(~self._is_reached)
         self.whole = np.flatnonzero(self._areas)
@@ -301,7 +303,7 @@ def latest_usable(
     return None
 
 
-def named_audit(
+def resolve_survey_and_audit(
     workspace: Workspace, survey: str | None, number: int | None, may_be_of_change: bool = False
 ) -> tuple[str, AuditRecord | None]:
     """Resolve a caller's survey name and audit number. Return the survey, and the audit or None without a number.
@@ -321,7 +323,7 @@ def named_audit(
     return audit.survey, audit
 
 
-def audit_of(workspace: Workspace, survey: str, model: str | None, zones: Zones | None) -> AuditRecord:
+def require_usable_audit(workspace: Workspace, survey: str, model: str | None, zones: Zones | None) -> AuditRecord:
     """Return the `latest_usable` audit for this model and these zones. Raise `ProjectError` if there is none."""
     if audit := latest_usable(workspace, survey, model, zones):
         return audit

@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
     def area(self, code: int, factor: float = 1) -> Interval:
         """Estimate a class's hectares from an audit of areas, as if it had `factor` times as many answers."""
         index = list(self.results.workspace.classes.active).index(code)
-        return self.in_hectares(self.results.sample(self.strata).grown(factor).share(index))
+        return self.in_hectares(self.results.sample(self.strata).extrapolated(factor).share(index))
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class AuditedAreas:
         """Yield notes on the audits that `change` has used so far, and on the latest audit of change if unused."""
         used = list(self._used.values())
         if used:
-            names = (f"audit {r.audit.id} ({r.answered.sum() * r.audit.answers_a_place} answers)" for r in used)
+            names = (f"audit {r.audit.id} ({r.answered.sum() * r.audit.points_per_place} answers)" for r in used)
             yield f"Audited figures have 95% intervals, and come from {' and '.join(names)}."
         for results in used:
             yield from (f"Audit {results.audit.id}: {note}" for note in results.notes(results.whole))
@@ -174,7 +174,7 @@ def _change_from_pairs(evidence: Evidence, code: int) -> AuditedChange:
     sample = evidence.results.paired_sample(code, evidence.strata)
 
     def net_with(factor: float) -> Interval:
-        return evidence.in_hectares(sample.grown(factor).mean(samples.NET), least=-1)
+        return evidence.in_hectares(sample.extrapolated(factor).mean(samples.NET), least=-1)
 
     outcomes = samples.BEFORE, samples.AFTER, samples.GAIN, samples.LOSS
     before, after, gain, loss = (evidence.in_hectares(sample.mean(each)) for each in outcomes)

@@ -14,7 +14,13 @@ from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.train import current_model, is_up_to_date
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audit_results import FEWEST_ANSWERS, audited_model_path, kept_model, validity, zone_strata
+from egeria_al.monitoring.audit_results import (
+    FEWEST_ANSWERS,
+    audited_model_path,
+    try_load_audited_model,
+    validity,
+    zone_strata,
+)
 from egeria_al.monitoring.intervals import stratified_mean
 from egeria_al.monitoring.map_pair import check_comparable
 from egeria_al.monitoring.offset import measure_offset
@@ -24,9 +30,9 @@ from egeria_al.monitoring.sampling import (
     design_for_points,
     frame_present_maps,
     frame_stored_audit,
-    own_zones,
     points_for_zones,
     strata_of,
+    usable_project_zones,
 )
 from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
@@ -128,7 +134,7 @@ class AuditRequest:
         return [self.before, self.survey] if self.before else [self.survey]
 
 
-def summarise(workspace: Workspace, audit: AuditRecord) -> Audit:
+def summarise_audit(workspace: Workspace, audit: AuditRecord) -> Audit:
     """Convert a stored audit to a public `Audit`, with its counts of points and answers."""
     points = workspace.audits.points(audit.id)
     zones = None if audit.design.zones is None else list(audit.design.zones)
@@ -229,12 +235,12 @@ def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest)
     workspace, design = store.workspace, audit.design
     if any(MapInputs.sampled(design, each) != MapInputs.present(workspace, each.survey) for each in design.maps):
         return True
-    zones = None if design.keeps_to_zones else own_zones(workspace, audit.survey)
+    zones = None if design.keeps_to_zones else usable_project_zones(workspace, audit.survey)
     if zones and zones_to_wkt(zones) != design.outlines:
         return True
     if request.model is not None or design.is_foreign:
         return False
-    model = kept_model(workspace, audit)
+    model = try_load_audited_model(workspace, audit)
     return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
 
 
@@ -293,7 +299,7 @@ def _scope(design: SamplingDesign) -> str:
 
 def _places_per_stratum(workspace: Workspace, audit: AuditRecord) -> Array:
     """Count the places that an audit has in each stratum."""
-    places = workspace.audits.points(audit.id)[:: audit.answers_a_place]
+    places = workspace.audits.points(audit.id)[:: audit.points_per_place]
     return np.bincount(np.array([point.stratum for point in places], int), minlength=len(audit.design.strata))
 
 

@@ -31,7 +31,7 @@ from egeria_al.monitoring.map_pair import (
     MapPair,
     check_comparable,
     kinds_of_change,
-    no_shared_ground,
+    no_shared_ground_error,
 )
 from egeria_al.monitoring.offset import Offset, measure_offset
 from egeria_al.monitoring.samples import CANNOT_TELL, DOUBTFUL_MEANS, verdict_of
@@ -247,7 +247,7 @@ def compare_surveys(
     pair = MapPair(first, second, workspace.classes)
     totals = pair.totals(progress_stage(progress, 0.8, 1))
     if (shared := float(totals[None][0].sum())) == 0:
-        raise no_shared_ground(before, after, zones is not None)
+        raise no_shared_ground_error(before, after, zones is not None)
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
     doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from egeria_al.core.errors import ProjectError
+from egeria_al.core.errors import ArgumentError, ProjectError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array
 from egeria_al.geo.zones import MOST_ZONES_NAMED, to_wkt
@@ -15,8 +15,8 @@ from egeria_al.monitoring.audit_results import (
     FEWEST_IN_A_ZONE,
     AuditResults,
     Validity,
-    is_of_map,
     latest_usable,
+    maps_like_audited_model,
     zone_strata,
 )
 from egeria_al.monitoring.intervals import Interval
@@ -174,7 +174,10 @@ class Estimates(Mapping[str, Estimate]):
         int or None
             The number of further points, or None if no number would be enough.
         """
-        return self._sample.more_points([name_key(known) for known in self.classes].index(name_key(name)), margin)
+        keys = [name_key(known) for known in self.classes]
+        if name_key(name) not in keys:
+            raise ArgumentError(f"There is no class {name!r}. Choose from: {', '.join(self.classes)}.")
+        return self._sample.more_points(keys.index(name_key(name)), margin)
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
         """Return the figures as plain values that can be written as JSON.
@@ -321,7 +324,7 @@ def _notes_on_the_map(workspace: Workspace, audit: AuditRecord, now: Validity) -
     """Yield a note for each way in which the map has changed since the audit, and one if hectares are unknown."""
     survey = audit.survey
     present = stored_model(workspace)  # a project that only audits has none
-    if present and not is_of_map(workspace, audit, present):
+    if present and not maps_like_audited_model(workspace, audit, present):
         yield f"These figures are about map {audit.model}, which was audited, not the present map {present.id}."
     if audit.design.map.images != [record.id for record in workspace.records(survey)]:
         yield (

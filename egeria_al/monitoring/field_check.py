@@ -27,8 +27,8 @@ from egeria_al.geo.readers import Records, read_records
 from egeria_al.geo.writers import write_points
 from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.monitoring.survey_map import SurveyMap
-from egeria_al.store.class_columns import CLASS, NO_CLASS, NO_POSITION, class_column, parse_values, translated
-from egeria_al.store.labels import names_a_class
+from egeria_al.store.class_columns import CLASS, NO_CLASS, NO_POSITION, class_column, parse_values, translate_class_name
+from egeria_al.store.labels import is_class_name
 from egeria_al.store.workspace import Workspace
 
 DATE = ("date", "sampledate", "surveydate", "datetime", "time", "timestamp", "when")
@@ -226,9 +226,9 @@ def select_points(
     """
     values = parse_values(options.values, list(workspace.classes.names)) if options.values else {}
     codes, left_out, unknown = {}, defaultdict(list), []
-    texts = source.classes(partial(names_a_class, workspace, values))
+    texts = source.classes(partial(is_class_name, workspace, values))
     for row, (origin, text) in enumerate(zip(source.origins, texts, strict=True)):
-        name = translated(values, text)
+        name = translate_class_name(values, text)
         if not name:
             left_out[NO_CLASS].append(origin)
         elif not np.isfinite(source.lon[row] + source.lat[row]):

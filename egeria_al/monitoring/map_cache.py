@@ -36,7 +36,7 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import AUDITED_MODELS, CACHE, Workspace
 
 LEASE_PREFIX = ".in-use-"  # the prefix of the lock files that mark a model's maps as in use
-SEAL = ".checksum"
+CHECKSUM_SUFFIX = ".checksum"
 # An image with fewer pixels spends most of its time in Python code, so threads would only wait for each other.
 TINY_IMAGE_PIXELS = 200_000
 
@@ -68,7 +68,7 @@ class _ImageMapJob:
                 job.write_confidence(image_map.confidence)
                 _write_checksum(image_map.confidence)
             if not _has_valid_checksum(image_map.classes):  # never rewrite an intact map: others may be reading it
-                tags = summary_tags(summary) | {TOTALS_TAG: json.dumps(job.summed("totals").tolist())}
+                tags = summary_tags(summary) | {TOTALS_TAG: json.dumps(job.sum_over_parts("totals").tolist())}
                 raster = Raster(job.bounds, job.georeference, self.legend, "class", tags)
                 raster.write(image_map.classes, job.class_tiles(workers, no_progress))
                 _write_checksum(image_map.classes)
@@ -146,7 +146,7 @@ def _make_painters(model: Model, records: list[ImageRecord], caches: list[Featur
 
     All images that the model does not know are adapted to its light together, so that their maps meet without a seam.
     """
-    known = [model.known(record.header_hash, record.fingerprint) for record in records]
+    known = [model.find_known_image(record.header_hash, record.fingerprint) for record in records]
     unknown_caches = [cache for cache, image in zip(caches, known, strict=True) if image is None]
     by_survey = {image and image.survey: image for image in known}
     painters = {survey: painter_for(model, image, unknown_caches) for survey, image in by_survey.items()}
@@ -155,13 +155,13 @@ def _make_painters(model: Model, records: list[ImageRecord], caches: list[Featur
 
 def _write_checksum(path: Path) -> None:
     """Write a file's checksum beside it, which marks the file as complete."""
-    with atomic_write(path.with_suffix(SEAL), durable=False) as draft:
+    with atomic_write(path.with_suffix(CHECKSUM_SUFFIX), durable=False) as draft:
         draft.write_bytes(fingerprint(path).encode())
 
 
 def _has_valid_checksum(path: Path) -> bool:
     """Tell whether a file exists and matches the checksum beside it."""
-    checksum = path.with_suffix(SEAL)
+    checksum = path.with_suffix(CHECKSUM_SUFFIX)
     return path.exists() and checksum.exists() and checksum.read_bytes() == fingerprint(path).encode()
 
 
@@ -233,7 +233,7 @@ def _image_for_model(workspace: Workspace, model: Model, record: ImageRecord) ->
     A later `reread` may have changed how the project reads those values. The georeference stays the project's.
     """
     image = record.image
-    known = model.known(record.header_hash, record.fingerprint)
+    known = model.find_known_image(record.header_hash, record.fingerprint)
     options = known.options if known else model.options if model.version == 1 else record.options.without_upgrade()
     is_upgrade_alike = not model.needs_explicit_options and options.as_stored == record.options.as_stored
     has_bands = set(model.spec.recipe.bands) <= set(image.bands)

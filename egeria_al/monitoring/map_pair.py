@@ -39,9 +39,9 @@ class MapPair:
     def read(self, index: int, window: Window) -> tuple[Array, Array, Array]:
         """Read the class codes before and after, and the lower confidence, in a window of a later image map.
 
-        This is `on_shared_ground`, with the maps' values converted to the project's codes.
+        This is `read_shared_ground`, with the maps' values converted to the project's codes.
         """
-        before, after, confidence = on_shared_ground(self.first.mosaic, self.later, index, window)
+        before, after, confidence = read_shared_ground(self.first.mosaic, self.later, index, window)
         return self.first.recode[before], self.second.recode[after], confidence
 
     def layers(self, index: int, window: Window) -> tuple[Array, ...]:
@@ -73,7 +73,7 @@ class MapPair:
         return totals
 
 
-def on_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window) -> tuple[Array, Array, Array]:
+def read_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window) -> tuple[Array, Array, Array]:
     """Read the values of two maps, and the lower of their confidences, in a window of the later image map `index`.
 
     Return (before, after, confidence). Both values are `NO_DATA` wherever either map has no data.
@@ -105,7 +105,7 @@ def check_comparable(workspace: Workspace, before: str, after: str) -> None:
             )
 
 
-def no_shared_ground(before: str, after: str, has_zones: bool) -> NoGroundError:
+def no_shared_ground_error(before: str, after: str, has_zones: bool) -> NoGroundError:
     """Build the error for two surveys that have no surveyed ground in common."""
     where = " inside the zones" if has_zones else ""
     return NoGroundError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")

@@ -160,8 +160,10 @@ def _inputs_hash(store: FeatureStore, kind: str, survey: str) -> str:
 
 def _answers_hash(workspace: Workspace, survey: str) -> str:
     """Return a hash of the answers in a survey's audits of areas and in its audits of change since other surveys."""
-    befores = [None, *workspace.catalog.now.surveys]
-    audits = [audit for before in befores for audit in workspace.audits.of_survey(survey, before)]
+    surveys = workspace.catalog.now.surveys
+    earlier = surveys[: surveys.index(survey)] if survey in surveys else ()
+    audits = [audit for before in (None, *surveys) for audit in workspace.audits.of_survey(survey, before)]
+    audits += [audit for other in earlier for audit in workspace.audits.of_survey(other, survey)]  # made backwards
     return digest(
         [(point.id, point.code) for a in audits for point in workspace.audits.points(a.id) if point.is_answered]
     )

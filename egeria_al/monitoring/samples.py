@@ -48,7 +48,7 @@ class Sample:
         weights = self.weights[strata]
         return type(self)(weights / weights.sum(), self.mapped[strata], self.counts[strata], self.unknown[strata])
 
-    def grown(self, factor: float) -> Self:
+    def extrapolated(self, factor: float) -> Self:
         """Return the sample with `factor` times as many points, answered in the same proportions."""
         return replace(self, counts=self.counts * factor, unknown=self.unknown * factor)
 
@@ -90,7 +90,7 @@ class Sample:
         wanted = 2 * margin * self.share(code).value
 
         def suffices(more: int) -> bool:
-            share = self.grown(1 + more / self.size).share(code)
+            share = self.extrapolated(1 + more / self.size).share(code)
             return share.high - share.low <= wanted
 
         return smallest_sufficient(suffices, MOST_POINTS) if self.size else None
@@ -119,7 +119,7 @@ class PairedSample:
         """The number of places, each of which has two points."""
         return round(float(self.counts.sum()))
 
-    def grown(self, factor: float) -> Self:
+    def extrapolated(self, factor: float) -> Self:
         """Return the sample with `factor` times as many places, answered in the same proportions."""
         return replace(self, counts=self.counts * factor)
 

@@ -14,9 +14,9 @@ from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.mapping.mosaic import Mosaic
 from egeria_al.mapping.summary import equal_area_squares
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audit_results import audited_model, readings
+from egeria_al.monitoring.audit_results import audited_model, current_readings
 from egeria_al.monitoring.map_cache import RunOptions
-from egeria_al.monitoring.map_pair import no_shared_ground, on_shared_ground
+from egeria_al.monitoring.map_pair import no_shared_ground_error, read_shared_ground
 from egeria_al.monitoring.samples import NET, pair_index
 from egeria_al.monitoring.strata import ERROR_RATES, LEVELS, Strata, doubt_levels, near_border
 from egeria_al.monitoring.survey_map import MapInputs, edited_mosaic, project_codes
@@ -71,7 +71,7 @@ class PixelStratifier:
             if self.cuts is not None:
                 return values, np.searchsorted(self.cuts, np.arange(256), side="right").astype(np.uint8)[confidence]
             return values, doubt_levels(near_border(self.is_target[0][values], self.reach), confidence)
-        before, after, confidence = on_shared_ground(self.maps[0], self.maps[1], index, window)
+        before, after, confidence = read_shared_ground(self.maps[0], self.maps[1], index, window)
         was, is_now = self.is_target[0][before], self.is_target[1][after]
         values = pair_index(was.view(np.uint8), is_now.view(np.uint8))
         values[after == NO_DATA] = NO_DATA
@@ -240,9 +240,9 @@ def frame_present_maps(
         run_options = RunOptions(_mapping_stage(progress, index, len(surveys)))
         mosaic, codes = edited_mosaic(workspace, model, project_codes(workspace, model), inputs, run_options)
         images = inputs.images
-        sampled.append(SampledMap(survey, model.id, images, codes, readings(workspace, images), inputs.edits))
+        sampled.append(SampledMap(survey, model.id, images, codes, current_readings(workspace, images), inputs.edits))
         maps.append(mosaic)
-    outlines = zones or own_zones(workspace, surveys[-1])
+    outlines = zones or usable_project_zones(workspace, surveys[-1])
     design = SamplingDesign(
         map=sampled[-1],
         earlier=sampled[0] if len(sampled) > 1 else None,
@@ -261,9 +261,9 @@ def frame_present_maps(
     framed = _build_frame(workspace, design, maps, progress)
     cells = framed.frame.areas
     if not cells and design.earlier:
-        raise no_shared_ground(surveys[0], surveys[1], zones is not None)
+        raise no_shared_ground_error(surveys[0], surveys[1], zones is not None)
     if not cells:
-        raise framed.maps[0].nothing_counted()
+        raise framed.maps[0].no_ground_error()
     finest = replace(
         design,
         strata=[StratumKey(*cell, cell.level) for cell in cells],
@@ -285,7 +285,7 @@ def frame_stored_audit(workspace: Workspace, audit: AuditRecord, progress: Progr
     return _build_frame(workspace, design, maps, progress)
 
 
-def own_zones(workspace: Workspace, survey: str) -> Zones | None:
+def usable_project_zones(workspace: Workspace, survey: str) -> Zones | None:
     """Return the project's zones, or None if it has none or an image of the survey is not georeferenced."""
     is_georeferenced = all(record.image.georeference.on_earth for record in workspace.records(survey))
     return workspace.zones if is_georeferenced else None

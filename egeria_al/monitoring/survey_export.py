@@ -26,7 +26,7 @@ from egeria_al.mapping.styles import style_of, write_cover_style
 from egeria_al.mapping.summary import Cover, Standing
 from egeria_al.model.adapt import NO_ADAPTATION
 from egeria_al.model.model import Model
-from egeria_al.monitoring.map_cache import SEAL, RunOptions, maps_folder
+from egeria_al.monitoring.map_cache import CHECKSUM_SUFFIX, RunOptions, maps_folder
 from egeria_al.monitoring.survey_map import MapInputs, SurveyMap, mapped_figures, survey_map
 from egeria_al.store.workspace import Workspace
 
@@ -253,7 +253,7 @@ def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
     image_maps = [
         path for image_map in chosen.mosaic.image_maps for path in (image_map.classes, image_map.confidence) if path
     ]
-    seals = [path.with_suffix(SEAL) for path in image_maps]
+    seals = [path.with_suffix(CHECKSUM_SUFFIX) for path in image_maps]
     with suppress(OSError):  # a read-only project is still mapped
         remove_drafts(folder, [*image_maps, *seals, *map(sidecar_of, image_maps), *folder.glob("*.json")])
 

@@ -15,7 +15,7 @@ from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, area_from_wkt, zones_from_wkt
-from egeria_al.learning.carry_over import CHECKED
+from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.train import current_model, is_up_to_date, stored_model
@@ -24,7 +24,7 @@ from egeria_al.mapping.mosaic import AreaCounts, Mosaic
 from egeria_al.mapping.summary import Cover, Standing, class_covers, parse_summary
 from egeria_al.model.model import Model
 from egeria_al.model.request import unfamiliar_remark
-from egeria_al.monitoring.audit_results import audited_model, kept_model, latest_usable, readings
+from egeria_al.monitoring.audit_results import audited_model, current_readings, latest_usable, try_load_audited_model
 from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic, maps_folder
 from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign
 from egeria_al.store.catalog import ImageRecord
@@ -77,7 +77,7 @@ class MapInputs(NamedTuple):
 
     def identity(self, workspace: Workspace) -> str:
         """Return a hash of these inputs and of how the images are read and georeferenced now."""
-        return digest(*self, [tuple(reading) for reading in readings(workspace, self.images)])
+        return digest(*self, [tuple(reading) for reading in current_readings(workspace, self.images)])
 
 
 def survey_map(
@@ -112,7 +112,11 @@ def survey_map(
         zones = zones or zones_from_wkt(audit.design.zones)
         # The audit's model does not know the images that were added after the audit.
         has_other_images = inputs.images != audit.design.map.images and not audit.design.is_foreign
-        if model is None and can_train and (has_other_images or not (as_sampled or kept_model(workspace, audit))):
+        if (
+            model is None
+            and can_train
+            and (has_other_images or not (as_sampled or try_load_audited_model(workspace, audit)))
+        ):
             audit = None
     elif not (model or can_train):
         audit = latest_usable(workspace, survey)  # a project that only audits has no other model
@@ -185,7 +189,7 @@ def _assess_standing(store: FeatureStore, survey: str, model: Model, records: li
 
     The model may be older than the survey's labels, or come from another project.
     """
-    known = [model.known(record.header_hash, record.fingerprint) for record in records]
+    known = [model.find_known_image(record.header_hash, record.fingerprint) for record in records]
     surveys = Surveys(store)
     present = surveys.standing(survey) if surveys.can_train and survey in surveys.names else None
     if model.version > 1 and all(known):
@@ -195,14 +199,14 @@ def _assess_standing(store: FeatureStore, survey: str, model: Model, records: li
             return replace(standing, next_step="it has been labelled since, so use or audit its present map")
         # If the model treated several of this project's surveys as one, its standing does not apply to each of them.
         others = (r for r in store.workspace.records() if r.survey != survey)
-        elsewhere = {image.survey for r in others if (image := model.known(r.header_hash, r.fingerprint))}
+        elsewhere = {image.survey for r in others if (image := model.find_known_image(r.header_hash, r.fingerprint))}
         if not elsewhere & {image.survey for image in known if image}:
             return standing
     if model.version == 1 and present and is_up_to_date(store, model, survey):
         if present.next_step:
             return present
         return Standing("own labels", present.labels, f"mapped from its own {present.labels} labels and any others")
-    step = f"label about {CHECKED} tiles of {survey}, and map it with the project's own model"
+    step = f"label about {LABELS_TO_CHECK} tiles of {survey}, and map it with the project's own model"
     return Standing("unchecked", 0, f"carried over from model {model.id} and unchecked", step)
 
 

@@ -25,7 +25,7 @@ from egeria_al.monitoring.map_pair import CHANGE_COLOURS, GAINED, LOST, UNCHANGE
 from egeria_al.monitoring.report_data import ReportData, SiteArea
 from egeria_al.report import summary, wording
 from egeria_al.report.panels import Panel, change_panels, panels
-from egeria_al.report.summary import tabulate
+from egeria_al.report.summary import course_table
 from egeria_al.report.wording import AreaText, percent, percent_range
 from egeria_al.store.workspace import Workspace
 
@@ -78,7 +78,7 @@ def write_html(workspace: Workspace, contents: Contents, margin: float, path: Pa
         has_new_site_figures=_has_new_site_figures(contents),
         change=change,
         about_change=change and _change_context(workspace, change, contents, area),
-        course=tabulate(contents.course),
+        course=course_table(contents.course),
         field=contents.field,
         field_statement=summary.field_statement(headline, contents.field),
         audit=figures.estimates,

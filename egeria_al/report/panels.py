@@ -93,7 +93,7 @@ def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict
     if _north_up_grid(all_maps)[3] < SPARSE:
         first = Outlines([zones.outlines[next(iter(numbered))]] if zones and numbered else [])
         image_maps = [
-            image_map for image_map in all_maps if first.meeting(image_map.georeference, image_map.bounds)
+            image_map for image_map in all_maps if first.find_intersecting(image_map.georeference, image_map.bounds)
         ] or all_maps[:1]
     georeference, width, height, _ = _north_up_grid(image_maps)
     whole = Window(0, 0, width, height)

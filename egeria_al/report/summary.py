@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from egeria_al.geo.zones import Zones
 from egeria_al.monitoring.change import Change, ClassChange
@@ -10,10 +10,6 @@ from egeria_al.monitoring.field_check import FieldCheck
 from egeria_al.monitoring.report_data import SiteArea
 from egeria_al.monitoring.samples import CANNOT_TELL, FELL, GREW
 from egeria_al.report.wording import AreaText
-
-if TYPE_CHECKING:
-    from egeria_al import SiteArea
-
 
 SITES_ON_THE_PAGE = 5
 BY_URGENCY = (GREW, CANNOT_TELL, FELL)  # the verdicts, most urgent first
@@ -122,7 +118,7 @@ def field_statement(name: str, field: FieldCheck | None) -> str:
 class Visit(NamedTuple):
     """A site's area in one survey. `caveat` is a short warning about it, or empty."""
 
-    area: "SiteArea"
+    area: SiteArea
     caveat: str
 
 
@@ -133,7 +129,7 @@ class Course(NamedTuple):
     sites: dict[str | None, list[Visit | None]]  # one entry for each survey; None where it misses the site
 
 
-def tabulate(areas: "list[SiteArea]") -> Course | None:
+def course_table(areas: "list[SiteArea]") -> Course | None:
     """Arrange areas as a table of sites by surveys.
 
     Return None for fewer than `FEWEST_SURVEYS` surveys, since the table would show no more than the change does.
@@ -151,7 +147,7 @@ def tabulate(areas: "list[SiteArea]") -> Course | None:
     return Course(surveys, sites)
 
 
-def _caveat(area: "SiteArea", largest: float) -> str:
+def _caveat(area: SiteArea, largest: float) -> str:
     """Return a warning if the survey covers only part of the site, or is neither checked nor audited; otherwise "".
 
     `largest` is the most hectares of the site that any survey covers.

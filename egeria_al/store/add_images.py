@@ -32,7 +32,7 @@ from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
 from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
 from egeria_al.store.database import Database
-from egeria_al.store.locate import is_inside
+from egeria_al.store.locate import pixels_are_inside
 from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
 
 FIRST_SURVEY = "survey-1"
@@ -88,7 +88,7 @@ class NewImages:
         bands = inherited.spec.recipe.bands if inherited else self.common_bands()
         records = self.inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0, bands)
         spec = inherited.spec if inherited else common_spec(records, tile_size, recipe)
-        usual = defaults_from(self.options, records[0].image)
+        usual = project_default_options(self.options, records[0].image)
         for header in self._headers:
             spec.check_bands(header, "model" if inherited else "project")
         settings = settings | {AUTO_SETTING: is_auto(tile_size) and not inherited}
@@ -273,7 +273,7 @@ def common_spec(records: list[ImageRecord], tile_size: int | str, recipe: str) -
     )
 
 
-def defaults_from(options: ReadOptions, first: Image) -> ReadOptions:
+def project_default_options(options: ReadOptions, first: Image) -> ReadOptions:
     """Return `options` as a project's defaults, noting the kind of file that band and unit options were given for."""
     has_units = any(getattr(options, name) is not None for name in UNITS)
     bands_for = first.own_bands if options.bands or options.band_names else None
@@ -287,7 +287,7 @@ def _conform_to_spec(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -
     """
     image = record.image
     spec.check_bands(image, "project")
-    is_range_known = spec.shares_range(image, record.options) or spec.knows_range(image)
+    is_range_known = spec.has_same_unit(image, record.options) or spec.has_certain_white(image)
     if not is_range_known and record.options.white_level == usual.white_level:
         raise InputError(
             f"{image.path}: holds {image.value_type} values up to {image.white:g}, but the project holds {spec.dtype} "
@@ -364,7 +364,7 @@ def warn_of_repeated_ground(workspace: Workspace, records: list[ImageRecord]) ->
         near = overlapping_spheres(spheres, image.georeference.enclosing_sphere(image.bounds))
         lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
         earlier = [georeferenced[i] for i in near if georeferenced[i].survey == record.survey]
-        inside = [is_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
+        inside = [pixels_are_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
         if np.any(inside, axis=0).mean() > REPEATED_SHARE:
             warn(
                 f"{image.path}: covers ground that {record.survey} has already, where the earlier image counts. "

@@ -15,7 +15,7 @@ from egeria_al.store.workspace import Workspace
 NOTABLE_SHARE = 0.01  # Warn if at least this share of a zone lies outside the area of interest.
 
 
-def area_of(workspace: Workspace) -> Any:
+def area_geometry(workspace: Workspace) -> Any:
     """Return the area of interest as a shapely geometry in longitude and latitude, or None if there is none."""
     return None if workspace.area_wkt is None else shapely.from_wkt(workspace.area_wkt)
 
@@ -50,7 +50,7 @@ def set_zones(workspace: Workspace, zones: Zones | None) -> None:
 
 def _warn_of_zones_outside_area(workspace: Workspace) -> None:
     """Warn about the zones that lie partly or wholly outside the area of interest."""
-    area, zones = area_of(workspace), workspace.zones
+    area, zones = area_geometry(workspace), workspace.zones
     if area is None or zones is None:
         return
     outside = {name: outline.difference(area).area / outline.area for name, outline in zones.outlines.items()}
@@ -62,6 +62,6 @@ def _intersecting_surveys(workspace: Workspace, outlines: Outlines) -> set[str]:
     """Return the names of the surveys that have an image which intersects the outlines."""
     surveys = set()
     for record in workspace.records():
-        if record.survey not in surveys and outlines.meeting(record.image.georeference, record.image.bounds):
+        if record.survey not in surveys and outlines.find_intersecting(record.image.georeference, record.image.bounds):
             surveys.add(record.survey)
     return surveys

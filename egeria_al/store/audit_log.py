@@ -138,7 +138,7 @@ class AuditRecord(NamedTuple):
         return self.design.earlier.survey if self.design.earlier else None
 
     @property
-    def answers_a_place(self) -> int:
+    def points_per_place(self) -> int:
         """The number of points at each sampled place: 1, or 2 for an audit of change.
 
         The two points of a place are stored one after the other, the earlier date's first.

@@ -81,7 +81,7 @@ def parse_values(text: str, classes: list[str]) -> dict[str, str]:
     return {name_key(value): name.strip() for value, _, name in pairs}
 
 
-def translated(values: dict[str, str], text: str) -> str:
+def translate_class_name(values: dict[str, str], text: str) -> str:
     """Return the class name that `values` gives for a text, or else the text itself. Empty means unlabelled."""
     name = values.get(name_key(text), text)
     return "" if name_key(text) in values and name_key(name) in UNLABELLED else name

@@ -198,7 +198,7 @@ def warn_if_unsafe(folder: Path) -> None:
     The warning is given once for each machine and path. An empty file in the folder records that it was given.
     """
     folder = folder.resolve()
-    hazard = hazard_of(folder)
+    hazard = storage_hazard(folder)
     if hazard is None:
         return
     try:
@@ -211,7 +211,7 @@ def warn_if_unsafe(folder: Path) -> None:
     )
 
 
-def hazard_of(folder: PurePath) -> str | None:
+def storage_hazard(folder: PurePath) -> str | None:
     """Return a phrase that says why a folder is unsafe for a database, or None if it is safe."""
     for service, pattern in SYNCED_FOLDERS.items():
         if any(re.fullmatch(pattern, part) for part in folder.parts):

@@ -27,7 +27,7 @@ from egeria_al.mapping.mosaic import EditOverlay, require_georeference
 from egeria_al.store.class_columns import layer_classes
 from egeria_al.store.edit_log import EditRecord
 from egeria_al.store.label_log import Answer, Place
-from egeria_al.store.labels import LabelSet, names_a_class
+from egeria_al.store.labels import LabelSet, is_class_name
 from egeria_al.store.workspace import Workspace
 
 NOT_SURVEYED = "not surveyed"
@@ -191,7 +191,7 @@ def _read_class_names(workspace: Workspace, path: Path, source: Layer, field: st
     """Read the class name of each polygon from the fields of its layer."""
     if not source.fields:
         raise InputError(f"{path}: its polygons have no fields. Give their class with `name=`.")
-    return layer_classes(path, source, field, lambda text: _is_unsurveyed(text) or names_a_class(workspace, {}, text))
+    return layer_classes(path, source, field, lambda text: _is_unsurveyed(text) or is_class_name(workspace, {}, text))
 
 
 def _is_unsurveyed(name: str) -> bool:
@@ -213,7 +213,7 @@ def _outlines_on_imagery(workspace: Workspace, survey: str, outlines: Outlines) 
     indexes = set()
     for image in (record.image for record in workspace.records(survey)):
         require_georeference(image.path, image.georeference, "hand edits")
-        indexes |= set(outlines.meeting(image.georeference, image.bounds))
+        indexes |= set(outlines.find_intersecting(image.georeference, image.bounds))
     return indexes
 
 

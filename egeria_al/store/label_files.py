@@ -18,9 +18,9 @@ from egeria_al.geo.readers import Records, read_records
 from egeria_al.geo.writers import write_points
 from egeria_al.imagery.discover import SUFFIXES
 from egeria_al.store.catalog import ImageRecord, checked_name
-from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translated
+from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translate_class_name
 from egeria_al.store.label_log import Answer, Place
-from egeria_al.store.labels import as_label, names_a_class, resolve_labels
+from egeria_al.store.labels import as_label, is_class_name, resolve_labels
 from egeria_al.store.locate import Locator, find_record
 from egeria_al.store.masks import find_masks, sample_mask
 from egeria_al.store.placement import Placement
@@ -240,14 +240,17 @@ def _read_row_labels(
 
     blank = [""] * len(places)
     names = list(
-        map(partial(translated, values), class_column(rows, options.field, partial(names_a_class, workspace, values)))
+        map(
+            partial(translate_class_name, values),
+            class_column(rows, options.field, partial(is_class_name, workspace, values)),
+        )
     )
-    seconds = list(map(partial(translated, values), rows.texts(["also"]) or blank))
+    seconds = list(map(partial(translate_class_name, values), rows.texts(["also"]) or blank))
     origins = rows.origins
     pointed, confirmed, brushed, spare = (
         _read_flags(rows, flag) for flag in ("pointed", "confirmed", "brushed", "spare")
     )
-    borders = mixed_tiles(placement.drawing, names) if placement.drawing else {}
+    borders = mixed_tiles(placement.label_shapes, names) if placement.label_shapes else {}
     for row, labeller in enumerate(rows.texts(["labeller"]) or blank):
         who = checked_name(labeller, "labeller") if labeller else None
         answer = Answer(None, pointed[row], confirmed[row], None, brushed[row], spare[row], who)
@@ -268,7 +271,7 @@ def _read_flags(rows: Records, heading: str) -> list[bool]:
     return [name_key(text) in YES for text in texts or [""] * len(rows.table.rows)]
 
 
-def position(record: ImageRecord, x: int, y: int) -> dict[str, object]:
+def position_columns(record: ImageRecord, x: int, y: int) -> dict[str, object]:
     """Return the `POSITION` columns for a pixel. Longitude and latitude are None without georeferencing."""
     lon = lat = None
     if record.image.georeference.on_earth:
@@ -292,7 +295,7 @@ def export_labels(workspace: Workspace, path: Path) -> None:
         row = {
             "class": label.name,
             "survey": record.survey,
-            **position(record, *answer.window.centre),
+            **position_columns(record, *answer.window.centre),
             **answer.window._asdict(),
             "fingerprint": record.fingerprint,
             "pointed": int(answer.is_pointed),

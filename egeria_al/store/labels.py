@@ -240,6 +240,6 @@ def _reason_to_keep_class(workspace: Workspace, code: int) -> str | None:
     return None
 
 
-def names_a_class(workspace: Workspace, values: dict[str, str], text: str) -> bool:
+def is_class_name(workspace: Workspace, values: dict[str, str], text: str) -> bool:
     """Tell whether a text is a class of the project, or a key of `values`, which maps a file's words to classes."""
     return name_key(text) in values or workspace.classes.find(text) is not None

@@ -95,17 +95,17 @@ def place_of(workspace: Workspace, tile: Tile) -> Place:
     """Convert a public `Tile` to an image id and a window. Raise if it does not lie in an image of the project."""
     record = find_record(workspace, tile.image)
     window = Window(*map(int, tile.window))
-    if not is_within(window, record):
+    if not window_is_inside(window, record):
         raise ArgumentError(f"{tile.image}: {window} lies outside it. Take tiles from `query` or `tile_at`.")
     return record.id, window
 
 
-def is_within(window: Window, record: ImageRecord) -> bool:
+def window_is_inside(window: Window, record: ImageRecord) -> bool:
     """Tell whether a window is not empty and lies wholly inside an image."""
     return window.clipped(record.image.bounds) == window and window.width * window.height > 0
 
 
-def is_inside(record: ImageRecord, x: Array, y: Array) -> Array:
+def pixels_are_inside(record: ImageRecord, x: Array, y: Array) -> Array:
     """Tell, for each position in pixels, whether it lies inside an image's bounds."""
     return np.asarray((x >= 0) & (x < record.image.width) & (y >= 0) & (y < record.image.height))
 
@@ -121,7 +121,7 @@ class Locator:
         """Return the tile at each pixel position of an image, or the reason why there is none."""
         x, y = np.asarray(x, float), np.asarray(y, float)
         found: list[Place | str] = [OUTSIDE] * len(x)
-        for i in np.flatnonzero(is_inside(record, x, y)).tolist():
+        for i in np.flatnonzero(pixels_are_inside(record, x, y)).tolist():
             col, row = int(x[i]), int(y[i])
             valid = self.workspace.cache(record).valid(Window(col, row, 1, 1))
             is_surveyed = valid is None or valid.all()
@@ -138,7 +138,7 @@ class Locator:
         """
         east, north = np.asarray(east, float), np.asarray(north, float)
         found: list[Place | str] = [OUTSIDE] * len(east)
-        for record in self.placed(crs, only):
+        for record in self.images_for_crs(crs, only):
             rows = np.flatnonzero([isinstance(place, str) for place in found])
             pixels = record.image.georeference.to_pixels(east[rows], north[rows], crs)
             for row, place in zip(rows.tolist(), self.in_pixels(record, *pixels), strict=True):
@@ -146,7 +146,7 @@ class Locator:
                     found[row] = place
         return found
 
-    def placed(self, crs: str | None, only: ImageRecord | None = None) -> list[ImageRecord]:
+    def images_for_crs(self, crs: str | None, only: ImageRecord | None = None) -> list[ImageRecord]:
         """Return the images on which coordinates in `crs` can be located. None means each image's own system."""
         records = [only] if only else self.records
         if crs is None:

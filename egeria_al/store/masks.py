@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 
 from egeria_al.core.errors import ArgumentError, InputError, warn
 from egeria_al.core.names import name_key
-from egeria_al.core.tiles import CLEARLY_SOME, NO_DATA, Array, TileWindow, Window
+from egeria_al.core.tiles import NO_DATA, SECOND_CLASS_SHARE, Array, TileWindow, Window
 from egeria_al.features.describe import HALF_VALID
 from egeria_al.imagery.discover import image_files
 from egeria_al.imagery.georeferencing import read_georeference
@@ -296,7 +296,7 @@ def mixed_classes(shares: Array) -> tuple[Array, Array]:
     """
     order = np.argsort(-shares, axis=0, kind="stable")[:2]
     most, second = np.take_along_axis(shares, order, axis=0)
-    return order[0], np.where((second >= CLEARLY_SOME) & (most + second >= LEAST_MIXED_COVER), order[1], NO_DATA)
+    return order[0], np.where((second >= SECOND_CLASS_SHARE) & (most + second >= LEAST_MIXED_COVER), order[1], NO_DATA)
 
 
 def _format_value(value: Array) -> str:

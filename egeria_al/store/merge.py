@@ -169,7 +169,7 @@ class Transfer:
                     *(audit.model, json.dumps(asdict(design)), audit.time, design.map.survey),
                 )
                 added += 1
-            points |= self._copy_points(audit.id, number, audit.answers_a_place)
+            points |= self._copy_points(audit.id, number, audit.points_per_place)
         return added, *self._copy_answers(points)
 
     def _copy_points(self, their_audit: int, our_audit: int, points_per_place: int) -> dict[int, int]:

@@ -12,14 +12,14 @@ import shapely
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo import headings
-from egeria_al.geo.antimeridian import JUMP, TURN, join_across_antimeridian
+from egeria_al.geo.antimeridian import ANTIMERIDIAN_JUMP, FULL_CIRCLE, join_across_antimeridian
 from egeria_al.geo.georeference import LONLAT, parse_crs
 from egeria_al.geo.layers import require_crs
 from egeria_al.geo.readers import Records
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.class_columns import IMAGE, NO_POSITION, WINDOW
 from egeria_al.store.label_log import Place
-from egeria_al.store.locate import OUTSIDE, UNSURVEYED, Locator, is_within, records_named, records_of_file
+from egeria_al.store.locate import OUTSIDE, UNSURVEYED, Locator, records_named, records_of_file, window_is_inside
 from egeria_al.store.shapes import MAP, NO_SHAPE, PIXEL, LabelShapes, Placed
 
 NO_IMAGE, OTHER_IMAGE = "on an image that is not in the project", "made on another image (its fingerprint differs)"
@@ -46,8 +46,8 @@ class Placement:
     def places(self) -> list[Placed]:
         """Return, for each row, a list of its tiles or of the reason why it has none."""
         exact = self._exported_windows()
-        if self.drawing is not None:
-            return self._place_shapes(self.drawing, exact)
+        if self.label_shapes is not None:
+            return self._place_shapes(self.label_shapes, exact)
         if None not in exact:
             return [[place] for place in exact if place]
         return [[known or place] for known, place in zip(exact, self._place_points(), strict=True)]
@@ -70,7 +70,7 @@ class Placement:
                 found.append(record if record == OTHER_IMAGE else None)
                 continue
             window = Window(*map(int, sides))
-            found.append((record.id, window) if is_within(window, record) else OUTSIDE)
+            found.append((record.id, window) if window_is_inside(window, record) else OUTSIDE)
         return found
 
     def _image_finders(self) -> list[Callable[[], ImageRecord | str | None]]:
@@ -166,7 +166,7 @@ class Placement:
         return places
 
     @cached_property
-    def drawing(self) -> LabelShapes | None:
+    def label_shapes(self) -> LabelShapes | None:
         """The file's shapes with their coordinate system, or None for a table that has only coordinate columns."""
         layer, path = self.source.layer, self.source.table.path
         if layer is None:
@@ -187,7 +187,7 @@ class Placement:
         west, south, east, north = shapely.bounds(shapes).T
         if self.source.is_sized:  # the sizes may be in other units
             return west, south
-        crosses = (west < 0) & (east > west + JUMP) & (east <= 180)
+        crosses = (west < 0) & (east > west + ANTIMERIDIAN_JUMP) & (east <= 180)
         return np.where(crosses, east, west / 2 + east / 2), south / 2 + north / 2
 
     def _guess_system_from_size(self, shapes: Array) -> str:
@@ -196,7 +196,11 @@ class Placement:
         This decides for shapes that reach onto the imagery but have their anchor points outside it.
         """
         bounds = np.nan_to_num(shapely.bounds(shapes))
-        if not self.source.is_sized and (bounds[:, 2:] - bounds[:, :2] < 1).all() and (abs(bounds) <= TURN).all():
+        if (
+            not self.source.is_sized
+            and (bounds[:, 2:] - bounds[:, :2] < 1).all()
+            and (abs(bounds) <= FULL_CIRCLE).all()
+        ):
             return LONLAT
         longest = max((max(record.image.bounds) for record in self.locator.records), default=0)
         return MAP if abs(bounds).max() > 2 * longest else PIXEL
@@ -205,53 +209,53 @@ class Placement:
         """Return the image that pixel coordinates refer to: the named one, the survey's only one, or a reason."""
         return named or (self.locator.records[0] if len(self.locator.records) == 1 else WHICH_IMAGE)
 
-    def _place_shapes(self, drawing: LabelShapes, exact: list[Place | str | None]) -> list[Placed]:
+    def _place_shapes(self, label_shapes: LabelShapes, exact: list[Place | str | None]) -> list[Placed]:
         """Return the tiles of each shape, using the `exact` place where a row has one.
 
         Raise if the shapes fit the imagery only with x and y swapped.
         """
         path = self.source.table.path
         if None in exact:
-            require_crs(path, drawing.system)
-            self._require_images(drawing)
+            require_crs(path, label_shapes.system)
+            self._require_images(label_shapes)
         tiles_by_row = [
-            [self._follow_moved_point(drawing, known, row)] if known else drawing.places(row)
+            [self._follow_moved_point(label_shapes, known, row)] if known else label_shapes.places(row)
             for row, known in enumerate(exact)
         ]
         if None in exact and all(OUTSIDE in places or NO_SHAPE in places for places in tiles_by_row):
-            shapes = shapely.transform(drawing.shapes[:SWAPS_TRIED], lambda xy: xy[:, ::-1])
-            swapped = replace(drawing, shapes=shapes)
+            shapes = shapely.transform(label_shapes.shapes[:SWAPS_TRIED], lambda xy: xy[:, ::-1])
+            swapped = replace(label_shapes, shapes=shapes)
             if any(_count_hits(swapped.places(row)) for row in range(len(shapes))):
                 raise InputError(
                     f"{path}: fits the imagery only with its coordinates swapped. Longitude must come first."
                 )
         return tiles_by_row
 
-    def _require_images(self, drawing: LabelShapes) -> None:
+    def _require_images(self, label_shapes: LabelShapes) -> None:
         """Raise if the shapes' coordinate system cannot be transformed to that of any image in the survey."""
-        if drawing.system == PIXEL or self.locator.placed(drawing.crs, self.image):
+        if label_shapes.system == PIXEL or self.locator.images_for_crs(label_shapes.crs, self.image):
             return
-        path, gridded = self.source.table.path, self.locator.placed(None, self.image)
+        path, gridded = self.source.table.path, self.locator.images_for_crs(None, self.image)
         if not gridded:
             raise InputError(f"{path}: no image of the survey is georeferenced. Use a CSV of pixels, or a mask.")
-        systems = (drawing.crs, gridded[0].image.georeference.crs)
+        systems = (label_shapes.crs, gridded[0].image.georeference.crs)
         theirs, own = (repr(parse_crs(crs).name) if crs else "none" for crs in systems)
         raise InputError(
             f"{path}: no way is known from its coordinate system ({theirs}) to the imagery's ({own}). "
             "If its numbers are the imagery's own, give `crs='map'`."
         )
 
-    def _follow_moved_point(self, drawing: LabelShapes, known: Place | str, row: int) -> Place | str:
+    def _follow_moved_point(self, label_shapes: LabelShapes, known: Place | str, row: int) -> Place | str:
         """Return the exported place of a row, or its new tile if the point was moved off that place in a GIS."""
-        shape = drawing.shapes[row]
+        shape = label_shapes.shapes[row]
         if isinstance(known, str) or shape is None or shape.geom_type != "Point" or shape.is_empty:
             return known
         record, window = self.locator.workspace.record(known[0]), known[1]
-        if not (drawing.crs and record.image.georeference.on_earth):
+        if not (label_shapes.crs and record.image.georeference.on_earth):
             return known
-        x, y = record.image.georeference.to_pixels(shape.x, shape.y, drawing.crs)
+        x, y = record.image.georeference.to_pixels(shape.x, shape.y, label_shapes.crs)
         is_inside = 0 <= x - window.col_off <= window.width and 0 <= y - window.row_off <= window.height
-        return known if is_inside else drawing.places(row)[0]
+        return known if is_inside else label_shapes.places(row)[0]
 
 
 def _count_hits(places: Placed) -> int:

@@ -10,7 +10,7 @@ from egeria_al.core.errors import warn
 from egeria_al.core.parallel import ProgressCallback, Workers
 from egeria_al.imagery.band_values import GLINT_FACTOR
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.store.add_images import NewImages, common_spec, defaults_from
+from egeria_al.store.add_images import NewImages, common_spec, project_default_options
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import Workspace
 
@@ -42,7 +42,7 @@ def reread_images(
     at_old_white = [replace(r, image=replace(r.image, white=workspace.spec.white)) for r in records]
     if _reads_alike(old, at_old_white, given) and not was_too_dark:
         spec = workspace.spec
-    usual = defaults_from(usual, records[0].image)
+    usual = project_default_options(usual, records[0].image)
     records = images.describe(
         workspace.folder, records, spec, replace(usual, white_level=workspace.options.white_level)
     )

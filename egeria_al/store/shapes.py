@@ -112,7 +112,7 @@ class LabelShapes:
 
     def _candidate_images(self, only: ImageRecord | None) -> list[ImageRecord]:
         """Return the images on which the shapes' coordinates can be located. With `only`, consider just that one."""
-        return [only] if only and self.system == PIXEL else self.locator.placed(self.crs, only)
+        return [only] if only and self.system == PIXEL else self.locator.images_for_crs(self.crs, only)
 
     def _tiles_along_line(self, record: ImageRecord, line: Any) -> Placed:
         """Return the tiles at regular steps along a line that is given in an image's pixels."""
@@ -165,21 +165,21 @@ def _image_box(record: ImageRecord) -> Any:
     return shapely.box(0, 0, record.image.width, record.image.height)
 
 
-def mixed_tiles(drawing: LabelShapes, names: list[str]) -> dict[Place, tuple[int, int]]:
+def mixed_tiles(label_shapes: LabelShapes, names: list[str]) -> dict[Place, tuple[int, int]]:
     """Find some mixed tiles along each border between polygons of different classes.
 
     `names` holds the class of each row. Return, for each tile, the row of a polygon of its main class and the row of a
     polygon of its second class.
     """
     found: dict[Place, tuple[int, int]] = {}
-    for record, rows in drawing.polygons_by_image():
+    for record, rows in label_shapes.polygons_by_image():
         rows = [row for row in rows if names[row]]
         frame = shapely.box(0, 0, record.image.width, record.image.height)
-        moved = drawing.in_pixels(record, drawing.shapes[rows])
+        moved = label_shapes.in_pixels(record, label_shapes.shapes[rows])
         near = np.flatnonzero(shapely.intersects(shapely.envelope(moved), frame)).tolist()
         outlines = {rows[i]: outline for i in near if (outline := valid_polygon(moved[i])) is not None}
         within = np.array(list(outlines.values()), object) & frame
-        found |= _mixed_tiles_on_image(drawing.locator, record, list(outlines), within, names)
+        found |= _mixed_tiles_on_image(label_shapes.locator, record, list(outlines), within, names)
     return found
 
 

@@ -46,7 +46,7 @@ class LabelApp(MapKeys):
             self.action_review()
         if self.session.mode is not Mode.AUDIT:
             self.run_worker(self.session.keep_learning())
-            self.run_worker(self.session.keep_tending())
+            self.run_worker(self.session.keep_retraining())
         self.say(self.graphics.warning or self.greeting, is_warning=bool(self.graphics.warning))
         self._show()
 
@@ -205,7 +205,7 @@ class LabelApp(MapKeys):
             codes = self._map_codes[2] if self.map and self.map.tinted and self._map_codes else None
             try:
                 save = partial(open_as_png, self.session, view, self._zoom, self._look, subject, codes)
-                self.say(await self.frames.aside(save))
+                self.say(await self.frames.run_in_thread(save))
             except EgeriaError as error:
                 self.say(str(error), is_warning=True)
 
@@ -218,7 +218,7 @@ class LabelApp(MapKeys):
         self._picture.display, self._texts["help"].display = self._texts["help"].display, self._picture.display
         if self.graphics.protocol == "kitty":
             self._send(FORGET_KITTY_IMAGE)
-        self.guard.cover()
+        self.guard.picture_pending()
         self.call_after_refresh(self._show)
 
     def action_guess(self) -> None:

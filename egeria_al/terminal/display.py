@@ -23,8 +23,8 @@ from egeria_al.learning.session_imagery import Question
 from egeria_al.terminal import texts
 from egeria_al.terminal.contrast import chosen_contrast
 from egeria_al.terminal.detect import cell_size
-from egeria_al.terminal.drawing import Look, View
-from egeria_al.terminal.frames import Frame, Frames, Setting
+from egeria_al.terminal.drawing import DisplayOptions, View
+from egeria_al.terminal.frames import Frame, Frames, FrameSettings
 from egeria_al.terminal.graphics import Graphics
 from egeria_al.terminal.guard import NO_REPLY, KeyGuard
 from egeria_al.terminal.map_view import MapView
@@ -108,7 +108,7 @@ class Display(App[None]):
         self.map: MapView | None = None
         self.frame: Frame | None = None
         self._frame_subject: Question | None = None  # the question that `frame` shows
-        self._zoom, self._look = 0, Look(chosen_contrast(session.folder, session.labeller))
+        self._zoom, self._look = 0, DisplayOptions(chosen_contrast(session.folder, session.labeller))
         # Until this time, what looks like a key may be part of a late reply to the questions about graphics.
         self._ignore_keys_until = time.monotonic() + NO_REPLY if graphics.is_reply_due else 0.0
         # The latest live map: its view, the suggestions at the time it was made, and its class codes.
@@ -153,9 +153,9 @@ class Display(App[None]):
         return self.map.cursor if self.map else self.session.current
 
     @property
-    def setting(self) -> Setting:
+    def setting(self) -> FrameSettings:
         """The current sizes and options with which a frame is drawn."""
-        return Setting(self._picture.size, self._overview.size, self._zoom, self._look, self.graphics)
+        return FrameSettings(self._picture.size, self._overview.size, self._zoom, self._look, self.graphics)
 
     def say(self, message: str, is_warning: bool = False) -> None:
         """Show a message on the message line, in red if it is a warning."""
@@ -205,12 +205,12 @@ class Display(App[None]):
         With `is_new`, no answer is accepted until the picture has reached the terminal.
         """
         if is_new:
-            self.guard.cover()
+            self.guard.picture_pending()
         self._update_side()
         subject, setting = self.subject, self.setting
         if not all(setting.size):
             return
-        ahead = self.frames.of_question(subject, setting) if subject and not self.map else None
+        ahead = self.frames.question_frame(subject, setting) if subject and not self.map else None
         if subject and ahead and ahead.done() and not ahead.exception():
             self.workers.cancel_group(self, "paint")
             self._show_frame(ahead.result(), subject, setting)
@@ -227,17 +227,17 @@ class Display(App[None]):
             if self.map:
                 await self._paint_map(self.map, setting)
             else:
-                self._show_frame(await asyncio.shield(self.frames.of_question(subject, setting)), subject, setting)
+                self._show_frame(await asyncio.shield(self.frames.question_frame(subject, setting)), subject, setting)
         except (EgeriaError, OSError) as error:
             self._picture.show(None)
             self.say(str(error), is_warning=True)
 
-    async def _paint_map(self, map_view: MapView, setting: Setting) -> None:
+    async def _paint_map(self, map_view: MapView, setting: FrameSettings) -> None:
         """Show the map view with the class colours at hand, and then with new ones if those are out of date."""
         view, batch, marked = map_view.view(setting.pixels), self.session.suggestions, map_view.marked
         cached = self._map_codes if self._map_codes and self._map_codes[0] == view else (view, None, None)
         self._show_frame(
-            await self.frames.of_map(view, cached[2] if map_view.tinted else None, marked, setting),
+            await self.frames.map_frame(view, cached[2] if map_view.tinted else None, marked, setting),
             map_view.cursor,
             setting,
         )
@@ -245,9 +245,9 @@ class Display(App[None]):
             await asyncio.sleep(0.1)  # wait, so that a quick series of keys asks for only one map
             codes = await self.session.paint(view.image, view.window, view.width, view.height)
             self._map_codes = view, batch, codes
-            self._show_frame(await self.frames.of_map(view, codes, marked, setting), map_view.cursor, setting)
+            self._show_frame(await self.frames.map_frame(view, codes, marked, setting), map_view.cursor, setting)
 
-    def _show_frame(self, frame: Frame, subject: Question, setting: Setting) -> None:
+    def _show_frame(self, frame: Frame, subject: Question, setting: FrameSettings) -> None:
         """Put a finished frame on the screen."""
         self.frame, self._frame_subject = frame, subject
         self._picture.show(frame.lines, setting.size)
@@ -263,8 +263,8 @@ class Display(App[None]):
 
     def _draw_ahead(self) -> None:
         """Start drawing the pictures of the next questions."""
-        for question in self.session.worth_drawing()[:AHEAD] if all(self._picture.size) else ():
-            self.frames.of_question(question, self.setting)
+        for question in self.session.questions_to_draw_ahead()[:AHEAD] if all(self._picture.size) else ():
+            self.frames.question_frame(question, self.setting)
 
     def on_cursor_position(self, event: events.CursorPosition) -> None:
         """Note the terminal's reply, which shows that it has received everything sent before the question."""

@@ -36,7 +36,7 @@ DETAIL_PART = 0.55  # the detail panel's share of the width, or of the height wh
 
 
 @dataclass(frozen=True)
-class Look:
+class DisplayOptions:
     """The user's display options."""
 
     contrast: str = NONE
@@ -72,7 +72,7 @@ class View:
         return math.floor(window.col_off + across * window.width), math.floor(window.row_off + down * window.height)
 
 
-def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
+def backdrop(imagery: SurveyImagery, view: View, look: DisplayOptions) -> Array:
     """Draw the imagery of a view as RGBA. A view from far away is drawn from the cached cell colours."""
     window = view.window
     inside = window.clipped(imagery.image(view.image).bounds)
@@ -89,7 +89,7 @@ def backdrop(imagery: SurveyImagery, view: View, look: Look) -> Array:
 
 
 def question_picture(
-    imagery: SurveyImagery, view: View, look: Look, window: Window, is_point: bool, colour: Colour = MARK
+    imagery: SurveyImagery, view: View, look: DisplayOptions, window: Window, is_point: bool, colour: Colour = MARK
 ) -> Array:
     """Draw a view as RGB, with an outline around the tile at `window`, or a crosshair if it is a point."""
     picture, pen = _picture_and_pen(backdrop(imagery, view, look))
@@ -226,7 +226,9 @@ class Montage(NamedTuple):
     dates: list[int]  # the images, from left to right
 
 
-def question_sheet(imagery: SurveyImagery, question: Question, size: Size, zoom: int, look: Look) -> Montage:
+def question_montage(
+    imagery: SurveyImagery, question: Question, size: Size, zoom: int, look: DisplayOptions
+) -> Montage:
     """Draw a question as two panels: the detail and its surroundings.
 
     With one date, the panels are side by side, unless the picture is taller than it is wide. With two dates, each gets
@@ -259,7 +261,7 @@ def question_sheet(imagery: SurveyImagery, question: Question, size: Size, zoom:
     return Montage(rgb, view, bars, [image for image, _ in places])
 
 
-def _places_to_show(imagery: SurveyImagery, question: Question, look: Look) -> list[Place]:
+def _places_to_show(imagery: SurveyImagery, question: Question, look: DisplayOptions) -> list[Place]:
     """Return the places to show for a question, from left to right: one, or the same ground on two dates."""
     if question.dates:
         return list(question.dates)

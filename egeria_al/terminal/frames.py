@@ -19,7 +19,7 @@ from egeria_al.learning.session import Session
 from egeria_al.learning.session_imagery import Question
 from egeria_al.mapping.pictures import OVERLAY_TINT, write_png
 from egeria_al.terminal import drawing
-from egeria_al.terminal.drawing import Look, Montage, Size, View, question_sheet
+from egeria_al.terminal.drawing import DisplayOptions, Montage, Size, View, question_montage
 from egeria_al.terminal.graphics import Graphics, half_blocks
 
 Result = TypeVar("Result")
@@ -33,13 +33,13 @@ WIDTH, HEIGHT = 1200, 800  # the size of a saved PNG
 
 
 @dataclass(frozen=True)
-class Setting:
+class FrameSettings:
     """Everything that affects a frame besides its subject. Sizes are in characters."""
 
     size: Size
     overview_size: Size
     zoom: int
-    look: Look
+    look: DisplayOptions
     graphics: Graphics
 
     @property
@@ -66,25 +66,25 @@ class Frames:
         self._session = session
         self._imagery = session.imagery
         self._threads = ThreadPoolExecutor(2)
-        self._kept: dict[tuple[Question, Setting], asyncio.Future[Frame]] = {}
+        self._kept: dict[tuple[Question, FrameSettings], asyncio.Future[Frame]] = {}
         self._backdrop = lru_cache(maxsize=16)(self._read_backdrop)
 
     def close(self) -> None:
         """Cancel the drawing that has not begun, without waiting for the rest."""
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def aside(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
+    def run_in_thread(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
         """Run `work` in a drawing thread, and return a future for its result."""
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    def of_question(self, question: Question, setting: Setting) -> asyncio.Future[Frame]:
+    def question_frame(self, question: Question, setting: FrameSettings) -> asyncio.Future[Frame]:
         """Return a future for a question's frame.
 
         Drawing starts at once and the future is cached, so an early call makes the frame ready for a later one.
         """
         future = self._kept.pop((question, setting), None)
         if future is None or future.cancelled() or (future.done() and future.exception()):
-            future = self.aside(lambda: self._question_frame(question, setting))
+            future = self.run_in_thread(lambda: self._question_frame(question, setting))
             # Reading the error keeps asyncio from logging it. It is reported when the frame is shown.
             future.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._kept[question, setting] = future
@@ -92,8 +92,8 @@ class Frames:
             del self._kept[next(iter(self._kept))]
         return future
 
-    def of_map(
-        self, view: View, codes: Array | None, marked: Sequence[Window], setting: Setting
+    def map_frame(
+        self, view: View, codes: Array | None, marked: Sequence[Window], setting: FrameSettings
     ) -> asyncio.Future[Frame]:
         """Return a future for a frame of the map view, tinted by `codes` if they are given."""
 
@@ -107,14 +107,14 @@ class Frames:
             rgb, bar = drawing.with_scale_bar(rgb, view, self._imagery.pixel_metres(view.image))
             return self._encode_frame(Montage(rgb, view, [bar], [view.image]), view.window, setting)
 
-        return self.aside(draw)
+        return self.run_in_thread(draw)
 
-    def _question_frame(self, question: Question, setting: Setting) -> Frame:
+    def _question_frame(self, question: Question, setting: FrameSettings) -> Frame:
         """Draw and encode a question's frame."""
-        montage = question_sheet(self._imagery, question, setting.pixels, setting.zoom, setting.look)
+        montage = question_montage(self._imagery, question, setting.pixels, setting.zoom, setting.look)
         return self._encode_frame(montage, question.window, setting)
 
-    def _encode_frame(self, montage: Montage, marked: Window, setting: Setting) -> Frame:
+    def _encode_frame(self, montage: Montage, marked: Window, setting: FrameSettings) -> Frame:
         """Encode a picture for the terminal, and add an overview of its image with `marked` outlined."""
         view, graphics = montage.view, setting.graphics
         columns, rows = setting.overview_size
@@ -126,7 +126,7 @@ class Frames:
             )
         return Frame(view, graphics.lines(montage.rgb, *setting.size), overview, montage.bars, montage.dates)
 
-    def _read_backdrop(self, view: View, look: Look | None) -> Array:
+    def _read_backdrop(self, view: View, look: DisplayOptions | None) -> Array:
         """Draw the imagery of a view as RGBA. If `look` is None, draw a smoothed overview at the original contrast."""
         if look is None:
             finer = self._imagery.overview(view.image, view.window, 4 * view.width, 4 * view.height)
@@ -134,7 +134,9 @@ class Frames:
         return drawing.backdrop(self._imagery, view, look)
 
 
-def open_as_png(session: Session, view: View, zoom: int, look: Look, subject: Question, codes: Array | None) -> str:
+def open_as_png(
+    session: Session, view: View, zoom: int, look: DisplayOptions, subject: Question, codes: Array | None
+) -> str:
     """Save the view as view.png in the project's folder, try to open it, and return a message for the user.
 
     With `codes` it shows the map, and otherwise the question's panels.
@@ -142,7 +144,7 @@ def open_as_png(session: Session, view: View, zoom: int, look: Look, subject: Qu
     large = replace(view, width=WIDTH, height=max(WIDTH * view.window.height // view.window.width, 1))
     imagery = session.imagery
     if codes is None:
-        rgb = question_sheet(imagery, subject, (WIDTH, HEIGHT), zoom, look).rgb
+        rgb = question_montage(imagery, subject, (WIDTH, HEIGHT), zoom, look).rgb
     else:
         codes = np.asarray(Picture.fromarray(codes).resize((large.width, large.height), Picture.Resampling.NEAREST))
         rgb = drawing.map_picture(

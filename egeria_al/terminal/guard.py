@@ -56,7 +56,7 @@ class KeyGuard:
         self._presses: list[_Press] = []  # the latest presses of that key, with no gap longer than FIRST_REPEAT
         self._held_gap: float | None = None
 
-    def cover(self) -> None:
+    def picture_pending(self) -> None:
         """Note that the subject has changed, and that its picture is not on the screen yet."""
         self._sent_at = self._painted_at = math.inf
 

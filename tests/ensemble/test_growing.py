@@ -74,7 +74,7 @@ def test_the_swayed_rows_are_those_that_share_a_changed_leaf(seed, missing):
         changed = np.flatnonzero(before[:, row] != y[row])
         leaves = {tree: plain_path(after, tree, X[row])[1] for tree in changed}
         plain = [i for i in among if any(plain_path(after, tree, X[i])[1] == leaves[tree] for tree in changed)]
-        is_swayed = forest.swayed(np.ascontiguousarray(X.T), np.isin(np.arange(300), among))
+        is_swayed = forest.affected_rows(np.ascontiguousarray(X.T), np.isin(np.arange(300), among))
         assert np.flatnonzero(is_swayed).tolist() == plain
         assert among[(after.votes(X) != before).any(axis=0)[among]].tolist() == plain
 

@@ -148,7 +148,7 @@ def test_the_session_says_when_tiles_go_finer_and_asks_about_those(project, imag
     session, view = start()
 
     async def until_finer():
-        work = asyncio.gather(session.keep_learning(), session.keep_tending())
+        work = asyncio.gather(session.keep_learning(), session.keep_retraining())
         while not (session.queue.suggested and session.queue.suggested[0].window.width == 8):
             view.has_learned.clear()
             await asyncio.wait_for(view.has_learned.wait(), 120)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from egeria_al.learning.fit import NOISE, is_credible, left_out_shares, own_class
+from egeria_al.learning.fit import NOISE, is_credible, left_out_shares, one_hot
 from egeria_al.learning.skips import REACH, SkipPriority
 from egeria_al.learning.strategies import (
     STRATEGIES,
@@ -86,7 +86,7 @@ def test_slips_are_not_credible_but_a_rare_class_is():
 
 
 def test_one_inverse_equals_leaving_each_row_out():
-    points, own = RNG.normal(size=(12, 4)), own_class(np.arange(12) % 3)
+    points, own = RNG.normal(size=(12, 4)), one_hot(np.arange(12) % 3)
     alike = np.exp(-0.5 * np.linalg.norm(points[:, None] - points, axis=2) / 2)
     for row, shares in enumerate(left_out_shares(points, own)):
         rest = np.arange(12) != row

@@ -58,8 +58,8 @@ def test_points_without_an_answer_widen_the_interval_both_ways():
 def test_more_points_reach_the_wanted_precision():
     counts = np.array([[90, 10], [20, 80]])
     more = sample([0.8, 0.2], counts).more_points(1, 0.1)
-    grown = sample([0.8, 0.2], counts * (1 + more / 200)).share(1)
-    assert (grown.high - grown.low) / 2 / grown.value == pytest.approx(0.1, rel=0.03)
+    extrapolated = sample([0.8, 0.2], counts * (1 + more / 200)).share(1)
+    assert (extrapolated.high - extrapolated.low) / 2 / extrapolated.value == pytest.approx(0.1, rel=0.03)
     assert sample([0.8, 0.2], counts).more_points(1, 0.9) == 0
     assert sample([0.8, 0.2], counts, unknown=30).more_points(1, 0.1) is None
 
@@ -132,7 +132,10 @@ def test_a_date_without_an_answer_may_have_been_anything():
 
 def test_the_answers_that_would_settle_a_site():
     found = paired([1.0], [{(0, 1): 4, (1, 0): 1, (0, 0): 45}])
-    more = answers_to_settle(lambda factor: found.grown(factor).mean(NET), 100)
-    assert [verdict_of(found.grown(1 + n / 100).mean(NET)) for n in (0.9 * more, more)] == ["cannot tell yet", "grew"]
+    more = answers_to_settle(lambda factor: found.extrapolated(factor).mean(NET), 100)
+    assert [verdict_of(found.extrapolated(1 + n / 100).mean(NET)) for n in (0.9 * more, more)] == [
+        "cannot tell yet",
+        "grew",
+    ]
     still = paired([1.0], [{(0, 0): 50}])
-    assert answers_to_settle(lambda factor: still.grown(factor).mean(NET), 100) is None
+    assert answers_to_settle(lambda factor: still.extrapolated(factor).mean(NET), 100) is None

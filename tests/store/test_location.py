@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from egeria_al import EgeriaWarning, Project
-from egeria_al.store.database import hazard_of
+from egeria_al.store.database import storage_hazard
 from scenes import CLASSES
 
 MOUNTS = [
@@ -41,7 +41,7 @@ MOUNTS = [
 def test_unsafe_places_are_known(monkeypatch, folder, hazard):
     mounts = [SimpleNamespace(mountpoint=place, fstype=kind, opts=options) for place, kind, options in MOUNTS]
     monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
-    found = hazard_of(PureWindowsPath(folder) if "\\" in folder else PurePosixPath(folder))
+    found = storage_hazard(PureWindowsPath(folder) if "\\" in folder else PurePosixPath(folder))
     assert hazard in found if hazard else found is None
 
 

@@ -145,3 +145,12 @@ def test_a_copy_can_move_together_with_the_images(tmp_path, copy):
     original.close()
     (tmp_path / "home").rename(tmp_path / "elsewhere")
     assert is_whole(Project.open(tmp_path / "elsewhere" / "trials" / "first"))
+
+
+def test_damage_to_a_cached_maps_figures_is_not_believed(project, tmp_path):
+    before = project.map(tmp_path / "first").classes
+    (cached,) = (project.folder / "cache" / "maps").glob("*/*.tif")
+    data = cached.read_bytes()
+    digit = data.index(b"[[", data.index(b"EGERIA_TOTALS")) + 2
+    cached.write_bytes(data[:digit] + (b"1" if data[digit : digit + 1] != b"1" else b"2") + data[digit + 1 :])
+    assert project.map(tmp_path / "second").classes == before

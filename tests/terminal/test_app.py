@@ -17,7 +17,7 @@ from egeria_al.learning.session import Mode, Session
 from egeria_al.terminal import drawing
 from egeria_al.terminal.app import LabelApp
 from egeria_al.terminal.display import WHERE_IS_THE_CURSOR
-from egeria_al.terminal.drawing import question_sheet
+from egeria_al.terminal.drawing import question_montage
 from egeria_al.terminal.graphics import Graphics, half_blocks
 from scenes import COLOURS, expecting, scene, taught, write
 from seasons import two_flights
@@ -195,7 +195,7 @@ def test_the_tile_is_outlined_not_covered(project, image):
     session = Session(project._workspace, None)
     question = session.question_of(project.tile_at(image, 70, 40))
     view = drawing.View.around(question.image, question.window.centre, 1, (48, 48))
-    picture = drawing.question_picture(session.imagery, view, drawing.Look(), question.window, is_point=False)
+    picture = drawing.question_picture(session.imagery, view, drawing.DisplayOptions(), question.window, is_point=False)
     assert np.array_equal(picture[16:32, 16:32], scene()[:, 32:48, 64:80].transpose(1, 2, 0))
     assert (picture[15, 15:33] == drawing.MARK).all()
 
@@ -216,7 +216,7 @@ def test_an_audit_of_change_shows_both_dates_and_asks_about_each_in_turn(tmp_pat
     project.answer(half_done.before, "land")
 
     def halves(app):
-        picture = question_sheet(app.session.imagery, app.subject, (80, 80), -2, drawing.Look()).rgb
+        picture = question_montage(app.session.imagery, app.subject, (80, 80), -2, drawing.DisplayOptions()).rgb
         return picture[:, :39], picture[:, 41:]
 
     async def story(person, app):

@@ -22,7 +22,7 @@ def test_on_a_slow_link_a_tile_shows_only_when_the_terminal_says_so():
 def test_the_reply_to_an_earlier_picture_does_not_count():
     guard = answering_terminal()
     guard.sent(1)
-    guard.cover()
+    guard.picture_pending()
     guard.sent(1.5)
     guard.replied(2)
     assert guard.judge("1", 2.1).verdict is Verdict.UNSEEN

@@ -7,7 +7,7 @@ from rich.color import Color, ColorSystem
 from egeria_al.learning.session import Session
 from egeria_al.mapping.legend import class_colour
 from egeria_al.terminal.contrast import STRONG, USUAL, Contrast
-from egeria_al.terminal.drawing import HALO, MARK, Look, question_sheet
+from egeria_al.terminal.drawing import HALO, MARK, DisplayOptions, question_montage
 from egeria_al.terminal.graphics import half_blocks, with_palette
 from scenes import scene, taught, write
 from seasons import sites_file
@@ -47,7 +47,9 @@ def test_contrast_comes_from_the_area_of_interest(tmp_path, project):
 def test_the_mark_shows_on_glint(tmp_path, size):
     project = taught(tmp_path / "p", write(tmp_path / "a.tif", scene() // 20 + np.uint8(235)), collar="none")
     session = Session(project._workspace, None)
-    rgb = question_sheet(session.imagery, session.question_of(project.tile_at("a.tif", 70, 40)), size, 0, Look()).rgb
+    rgb = question_montage(
+        session.imagery, session.question_of(project.tile_at("a.tif", 70, 40)), size, 0, DisplayOptions()
+    ).rgb
     assert rgb.shape == (size[1], size[0], 3)
     above_the_bars = np.asarray(with_palette(rgb).convert("RGB"))[: size[1] * 2 // 3]
     assert all((above_the_bars == colour).all(axis=2).any() for colour in (MARK, HALO)) or size == (2, 2)
