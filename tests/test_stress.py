@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -52,5 +53,6 @@ def test_a_map_stopped_as_a_file_appears_knows_it_again_unless_it_was_changed(tm
     assert all(path.exists() for path in run().patches)
     stopped_run()
     last.write_text("changed in a GIS")
-    with pytest.raises(EgeriaError, match="overwrite=True"):
-        run()
+    with nullcontext() if last.suffix == ".qml" else pytest.raises(EgeriaError, match="overwrite=True"):
+        run()  # a changed style is no obstacle
+    assert last.read_text() == "changed in a GIS"

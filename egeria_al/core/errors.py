@@ -10,6 +10,9 @@ import warnings
 class EgeriaError(Exception):
     """The base of all errors that the package raises. The message names the cause and the fix."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
 
 class InputError(EgeriaError):
     """A file is missing, damaged, too large or in an unknown form, or does not fit the project or the model."""

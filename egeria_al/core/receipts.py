@@ -24,6 +24,11 @@ def is_current(path: Path, source_hash: str) -> bool:
     return path.exists() and _receipt_line(path, source_hash) in _read_receipt(path)
 
 
+def is_unchanged(path: Path) -> bool:
+    """Tell whether a file is as some run of ours left it, whatever it was made from."""
+    return path.exists() and any(line.endswith(_receipt_line(path, "")) for line in _read_receipt(path))
+
+
 def is_made_from(path: Path, hash_start: str) -> bool:
     """Tell whether a file's receipt lists a source hash that begins with `hash_start`."""
     return any(line.startswith(hash_start) for line in _read_receipt(path))

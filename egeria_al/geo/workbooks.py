@@ -43,7 +43,13 @@ def read_workbook(
     """
     try:
         lines = _read_sheets(path, archive, layer)
-    except (CalamineError, ValueError, OverflowError) as error:
+    except BaseException as error:
+        # A panic in calamine's Rust code arrives as an exception whose class cannot be imported.
+        if (
+            not isinstance(error, CalamineError | ValueError | OverflowError)
+            and type(error).__name__ != "PanicException"
+        ):
+            raise
         raise InputError(
             f"{path}: not a readable workbook; it may be damaged or locked with a password. "
             "Save it again as .xlsx or CSV."
@@ -110,6 +116,7 @@ def _copy_without_gaps(path: Path, archive: ZipFile, target: IO[bytes]) -> list[
     entries = [entry for entry in archive.infolist() if not entry.filename.lower().endswith(MEDIA)]
     check_members(path, archive, entries)
     used: set[int] = set()
+    extents = []  # for each sheet: its last filled column and row
     for entry in entries:
         xml = archive.read(entry)
         references = [match.groups()[1:] for match in REFERENCE.finditer(xml)]
@@ -119,12 +126,15 @@ def _copy_without_gaps(path: Path, archive: ZipFile, target: IO[bytes]) -> list[
             used |= set(range(1, max(used, default=0) + unnumbered + 1))
         filled = [(column, number) for column, number, is_empty in references if column and not is_empty]
         width = max(map(_column_number, {column for column, _ in filled}), default=0)
-        limits.check(path, "cells", width * len(used) if filled else 0, limits.CELLS, SMALLER)
-    places = {number: b"%d" % place for place, number in enumerate(sorted(used), 1)}
+        extents += [(width, max(int(number) for _, number in filled))] if filled else []
+    places = {number: place for place, number in enumerate(sorted(used), 1)}
+    for width, last_row in extents:
+        limits.check(path, "cells", width * places[last_row], limits.CELLS, SMALLER)
     with ZipFile(target, "w") as copy:
         for entry in entries:
             copy.writestr(
-                entry.filename, REFERENCE.sub(lambda match: match[1] + places[int(match[3])], archive.read(entry))
+                entry.filename,
+                REFERENCE.sub(lambda match: b"%s%d" % (match[1], places[int(match[3])]), archive.read(entry)),
             )
     target.seek(0)
     return sorted(used)

@@ -95,21 +95,22 @@ class MapExport:
 
     @property
     def source_hashes(self) -> dict[Path, str]:
-        """Each file, styles included, with a hash of what it is made from. Every hash begins with the map's."""
+        """Each file but the styles, with a hash of what it is made from. Every hash begins with the map's."""
         options = self.patch_options
         of_patches = self.map_hash + digest(options.codes, options.smallest, self.patch_settings)
         hashes = {self.class_map: self.map_hash} | dict.fromkeys(self.patches, of_patches)
-        if not self.is_standalone:
-            hashes |= {style_of(path): source_hash for path, source_hash in hashes.items()}
         return hashes | {path: self.map_hash + digest(values) for path, values in self.extras.items()}
 
     @property
     def paths(self) -> list[Path]:
-        return list(self.source_hashes)
+        """All the files to write, with the class map's sidecar and the styles."""
+        styles = [] if self.is_standalone else map(style_of, [self.class_map, *self.patches[:1]])
+        return [*self.source_hashes, sidecar_of(self.class_map), *styles]
 
     def is_finished(self) -> bool:
         """Tell whether an earlier run has written all these files from the same source."""
-        return all(receipts.is_current(path, source_hash) for path, source_hash in self.source_hashes.items())
+        is_current = all(receipts.is_current(path, source_hash) for path, source_hash in self.source_hashes.items())
+        return is_current and all(map(Path.exists, self.paths))
 
     def refuse_other_files(self) -> None:
         """Raise if a file is in the way that was not made from the same source, or was changed since."""
@@ -169,7 +170,7 @@ class MapExport:
 def remove_export_drafts(folder: Path, exports: Iterable[MapExport]) -> None:
     """Delete the temporary files that a killed run left for these exports, their sidecar files and their receipts."""
     paths = [path for export in exports for path in export.paths]
-    companions = [sidecar_of(path) for path in paths if path.suffix == ".tif"]
+    companions = [name(path) for path in paths if path.suffix == ".tif" for name in (sidecar_of, style_of)]
     companions += [path.with_suffix(part) for path in paths if path.suffix == ".shp" for part in SHAPEFILE_PARTS]
     remove_drafts(folder, paths + companions)
-    remove_drafts(folder / receipts.FOLDER, paths)
+    remove_drafts(folder / receipts.FOLDER, paths + companions)

@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from egeria_al.core import receipts
 from egeria_al.core.files import atomic_write
 from egeria_al.mapping.legend import Colour, Legend, hex_colour
 
@@ -62,6 +63,8 @@ def write_cover_style(path: Path, name: str, colour: Colour) -> None:
 
 
 def _write(path: Path, root: Element) -> None:
-    """Write an XML tree to a file, atomically."""
-    with atomic_write(path, durable=False) as draft:
+    """Write a style, unless the file that is there holds the user's own work, as after saving a style in QGIS."""
+    if path.exists() and not receipts.is_unchanged(path):
+        return
+    with receipts.writing_receipts({path: "style"}), atomic_write(path, durable=False) as draft:
         draft.write_bytes(ElementTree.tostring(root, "utf-8"))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from egeria_al.core import receipts
 from egeria_al.core.cluster import workers_for
 from egeria_al.core.errors import ArgumentError, ClusterError, EgeriaError, NoGroundError, OutputExistsError, warn
 from egeria_al.core.files import (
@@ -163,7 +164,7 @@ def classify_all(
     extras = Extras(confidence, overlay, patches, patch_classes, min_patch)
     batch = Batch(model, found, folder, extras, request_for, overwrite)
     refuse_unused_options(list(batch.headers.values()), options)
-    if summary and not is_summary_of(folder / SUMMARY_FILE, batch):
+    if summary and not (receipts.is_unchanged(folder / SUMMARY_FILE) and is_summary_of(folder / SUMMARY_FILE, batch)):
         refuse_existing(folder / SUMMARY_FILE, overwrite)
     if zones is project.zones and not all(header.georeference.on_earth for header in batch.headers.values()):
         zones = None  # the caller did not ask for the project's zones, so they are no reason to refuse an image
@@ -180,7 +181,8 @@ def classify_all(
             report_image(result)
     batch_result = collect_results(batch, zones)
     if summary:
-        write_summary(folder / SUMMARY_FILE, batch_result)
+        with receipts.writing_receipts({folder / SUMMARY_FILE: model.id}):
+            write_summary(folder / SUMMARY_FILE, batch_result)
     return batch_result
 
 

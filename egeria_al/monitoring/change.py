@@ -133,7 +133,7 @@ class Change:
     warnings: list[str]
     offset_metres: float | None
     zone_hectares: dict[str, float]
-    zones_overlap: bool
+    zones_overlap: bool = field(kw_only=True)
     _pair: MapPair = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -196,7 +196,7 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
 def _plan_export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
     """Describe the files to write, with the hash and the settings that show whether existing files are current."""
     inputs_hash = MapInputs.present(workspace, request.survey).identity(workspace)
-    cover_files = [request.cover_path, style_of(request.cover_path)] if request.cover_path else []
+    cover_files = [request.cover_path] if request.cover_path else []
     zones = workspace.catalog.now.settings.get("zones")
     return MapExport(
         request.path(".tif"),

@@ -4,13 +4,11 @@ import json
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from egeria_al.core.errors import EgeriaError, warn
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery.bands import ALPHA, IGNORED
-from egeria_al.imagery.header import read_header
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
@@ -26,12 +24,8 @@ def _append_only_triggers(table: str) -> list[str]:
 
 
 def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None:
-    """Replace the version number of each image's reading rules with options that read it in the same way.
-
-    The project's default options are converted too.
-    """
+    """Replace the version number of each image's reading rules with options that read it in the same way."""
     rows = connection.execute("SELECT id, path, relative_path, reading, options FROM images ORDER BY removed, id")
-    upgraded: list[tuple[Image, ReadOptions]] = []
     misread = []
     for number, path, relative_path, reading, text in rows.fetchall():
         options, is_format_1 = parse_old_options(json.loads(text))
@@ -39,20 +33,12 @@ def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None
             moved = folder / relative_path
             image = Image.from_json(moved if moved.is_file() else Path(path), json.loads(reading))
             options, differs = explicit_options(options, image.path, image.files, _band_names(image, options))
-            upgraded.append((image, options))
             misread += [image.path.name] if differs else []
         connection.execute("UPDATE images SET options = ? WHERE id = ?", (json.dumps(options.to_json()), number))
 
     for (text,) in connection.execute("SELECT json FROM settings").fetchall():  # a new database has none yet
         settings = json.loads(text)
-        usual, is_format_1 = parse_old_options(settings["options"])
-        # Later flights of the same kind must give the values that the labelled images gave.
-        for image, options in upgraded if is_format_1 else ():
-            if options.as_stored and options.overrides == usual.overrides:
-                usual = replace(usual, band_names=options.band_names, as_stored=True)
-                with suppress(EgeriaError):
-                    usual = replace(usual, bands_for=read_header(image.path, options, image.files).own_bands)
-                break
+        usual, _ = parse_old_options(settings["options"])
         connection.execute("UPDATE settings SET json = ?", (json.dumps(settings | {"options": usual.to_json()}),))
     if misread:
         warn(

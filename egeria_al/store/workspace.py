@@ -20,12 +20,14 @@ from egeria_al.features.tiling import Tiling
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.units import HECTARES, AreaUnit, area_unit
 from egeria_al.geo.zones import Zones, area_from_wkt, zones_from_wkt
+from egeria_al.imagery.header import read_header
 from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.imagery.image import ExtraFile
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.legend import Colour, class_colour, parse_colour
 from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
+from egeria_al.model.upgrade import explicit_options
 from egeria_al.store.audit_log import AuditLog
 from egeria_al.store.catalog import Catalog, Classes, ImageRecord, checked_name
 from egeria_al.store.database import Database
@@ -114,7 +116,21 @@ class Workspace:
     @property
     def options(self) -> ReadOptions:
         """The project's default options for reading images."""
-        return ReadOptions.from_json(self.catalog.now.settings["options"])
+        return self.memo.get("options", self._default_options, self.catalog.now)
+
+    def _default_options(self) -> ReadOptions:
+        """Return the stored defaults, with any old way of reading that the upgrade kept for the project's images."""
+        usual = ReadOptions.from_json(self.catalog.now.settings["options"])
+        for record in self.records():
+            image, own = record.image, record.options
+            if own.as_stored and own.overrides == usual.overrides and not usual.as_stored and not self.problem(record):
+                # The upgrade could not check an image that was missing at the time, so its file is asked here.
+                needed, _ = explicit_options(own.without_upgrade(), image.path, image.files, own.band_names)
+                if not needed.as_stored:
+                    return usual
+                own_bands = read_header(image.path, own, image.files).own_bands
+                return replace(usual, band_names=own.band_names, as_stored=True, bands_for=own_bands)
+        return usual
 
     @property
     def spec(self) -> InputSpec:

@@ -1,4 +1,7 @@
-"""Encoding pictures for a terminal: as kitty graphics, sixels or half blocks."""
+"""Encoding pictures for a terminal: as kitty graphics, sixels or half blocks.
+
+The encoders are our own, because those of the libraries are too slow to keep up with the keys.
+"""
 
 import base64
 import struct

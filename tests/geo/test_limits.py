@@ -140,3 +140,8 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_does_no_harm(tmp_path):
     rows = '<row r="2"><c r="B2"><v>1</v></c></row><row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'
     with_rows(tmp_path / "a.xlsx", rows)
     assert read_under_a_cap(tmp_path / "a.xlsx") == "1 rows\n"
+
+
+def test_a_wide_sheet_beside_a_long_one_is_within_the_limit(tmp_path):
+    sheets = {"June": [("class", "lon", "lat"), ("weed", 1, 2)], "Log": [(1,)] * 40_000, "Days": [tuple(range(365))]}
+    assert read_under_a_cap(workbook(tmp_path / "a.xlsx", **sheets)) == "1 rows\n"

@@ -16,7 +16,7 @@ from affine import Affine
 from hypothesis import given, settings, strategies as st
 from scipy import ndimage
 
-from egeria_al import EgeriaError, EgeriaWarning
+from egeria_al import EgeriaError, EgeriaWarning, OutputExistsError
 from egeria_al.core.parallel import Workers
 from egeria_al.core.tiles import NO_DATA, Window
 from egeria_al.geo.georeference import Georeference, parse_crs
@@ -208,3 +208,17 @@ def test_a_journal_left_by_qgis_does_not_corrupt_the_next_geopackage(tmp_path, i
     assert not journal.exists()
     with warnings.catch_warnings(action="error"):
         assert features(path)[1]["class"].tolist() == ["egeria"]
+
+
+def test_a_rerun_restores_what_is_missing_and_keeps_what_the_user_changed(tmp_path, model, image):
+    folder = tmp_path / "maps"
+    model.classify_all(image, folder, summary=True)
+    (folder / "a.qml").write_text("saved in QGIS")
+    assert model.classify_all(image, folder, summary=True).images[0].was_kept
+    (folder / "a.tif.aux.xml").unlink()
+    model.classify_all(image, folder)
+    assert (folder / "a.tif.aux.xml").exists()
+    assert (folder / "a.qml").read_text() == "saved in QGIS"
+    (folder / "summary.csv").write_text((folder / "summary.csv").read_text("utf-8").replace("land", "levee"), "utf-8")
+    with pytest.raises(OutputExistsError, match="summary"):
+        model.classify_all(image, folder, summary=True)

@@ -112,3 +112,19 @@ def test_rereading_corrects_the_reading_and_keeps_the_labels(kind, tmp_path):
                 by_old = read(project.map(tmp_path / "by the old model", model=old).map)
             is_same = (by_old == read(folder / "map.tif"))[by_old != 255]
             assert is_same.mean() > (0.9 if kind == "holes" else 0.999)  # ground beside a hole has other context now
+
+
+@quietly
+@pytest.mark.parametrize("kind", ["holes", "order"])
+def test_an_upgrade_without_the_images_reads_later_flights_as_one_with_them_does(kind, tmp_path):
+    with rasterio.open(stored(kind, tmp_path / "source") / "a.tif", "r+") as later:
+        if kind == "holes":  # an ordinary project, and a flight that says its bands are in another order
+            later.descriptions = ["blue", "green", "red"]
+        later.update_tags(FLIGHT="2")
+    folder = stored(kind, tmp_path)
+    shutil.move(folder / "a.tif", tmp_path / "away.tif")
+    Project.open(folder).close()
+    shutil.move(tmp_path / "away.tif", folder / "a.tif")
+    with Project.open(folder) as project:
+        project.add(later.name, "later")
+        assert project._workspace.records()[-1].image.indexes == {"holes": (3, 2, 1), "order": (1, 2, 3, 4)}[kind]
