@@ -78,6 +78,12 @@ class Teacher:
         """Predict this project's class code for each row of features."""
         return np.asarray(self.codes[self.scores(rows).argmax(axis=0)])
 
+    def factors(self, codes: Array) -> Array:
+        """Return the factor that the model gives to each of these classes of the project; 1 if it lacks the class."""
+        factors = self.model.scorer.factors
+        by_code = {} if factors is None else dict(zip(self.codes.tolist(), factors.tolist(), strict=True))
+        return np.array([by_code.get(code, 1) for code in codes.tolist()], np.float32)
+
     def examples(self) -> Rows:
         """Return the training examples stored in the model, as they would look in this survey's light."""
         examples = self.model.scorer.examples

@@ -33,9 +33,6 @@ BALANCE = 0.1
 # Rare classes are more common among the pseudo-labels than on the ground. Without this correction they would be mapped
 # too large until labels fix their borders.
 PSEUDO_LABEL_BALANCE = -0.2
-# A class of small patches loses the tiles that it shares with another class, and loses more by smoothing. Its scores
-# are multiplied by this, or it would be mapped too small.
-SMALL_CLASS_LIFT = 1.5
 SELECTION_ROWS = 3000  # about how many unlabelled tiles the pruner sees
 COLOUR_TILES = 12_000  # about how many tiles the colour table is fitted to
 SCANNED_ROWS = 60_000  # both of those samples come from this many first rows of the pool
@@ -152,7 +149,7 @@ class FittedModel:
         pool: Pool,
         pruning: Pruning,
         seed: int,
-        small_class: int | None,
+        bag: int = BAG,
     ) -> "FittedModel":
         """Grow a new bag of trees, prune it, and fit the linear model.
 
@@ -174,7 +171,7 @@ class FittedModel:
         for columns, part in inputs:
             ensemble = CompactEnsembleClassifier(
                 new_tree(),
-                n_estimators=round(BAG * part),
+                n_estimators=round(bag * part),
                 pruner=choice,
                 max_members=round(budget * part),
                 bootstrap=False,
@@ -184,7 +181,7 @@ class FittedModel:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 ensemble.fit(lesson.X[:, :columns], lesson.y, lesson.weight, X_select=scanned[:columns, rows].T)
             ensembles.append(ensemble)
-        return cls(ensembles, _build_scorer(ensembles, linear, lesson, pool, small_class), examples, carried, pool)
+        return cls(ensembles, _build_scorer(ensembles, linear, lesson, pool), examples, carried, pool)
 
     @property
     def committees(self) -> dict[int, list[int]]:
@@ -199,6 +196,10 @@ class FittedModel:
                 trees += sorted((first + committee).tolist())
             first += len(ensemble.estimators_)
         return by_class
+
+    def with_factors(self, factors: Array) -> "FittedModel":
+        """Return the same model, with each class's score multiplied by its factor."""
+        return replace(self, scorer=replace(self.scorer, factors=None if (factors == 1).all() else factors))
 
     def colours(self) -> ColourTable:
         """Fit the table from cell colours to classes, on a scored sample of the pool and on the labelled tiles."""
@@ -246,13 +247,11 @@ def _build_scorer(
     linear: list[tuple[Array, Array]],
     lesson: _WeightedRows,
     pool: Pool,
-    small_class: int | None,
 ) -> GatedScorer:
     """Combine the ensembles and linear models into one scorer, with class weights and a sample of the examples."""
     codes, classes = np.unique(lesson.y, return_inverse=True)
     counts = np.bincount(classes, lesson.weight)
     balance = ((counts / counts.sum()) ** -lesson.balance).astype(np.float32)
-    balance[codes == small_class] *= SMALL_CLASS_LIFT
     wide, *near = (
         Scorer(ensemble.to_forest(), slopes, offsets, balance, codes.astype(np.uint8))
         for ensemble, (slopes, offsets) in zip(ensembles, linear, strict=True)

@@ -158,7 +158,7 @@ def _measure_change(
     rows = np.flatnonzero(pool.is_in_area | ~pool.is_in_area.any())[:COMPARED_TILES]
     features = pool.features.take(rows, axis=1)
     weight = pool.weight[rows]
-    settings = Pruning(NO_PRUNING), workspace.seed, workspace.small_class
+    settings = Pruning(NO_PRUNING), workspace.seed
     scorers = [FittedModel.grow(examples, carried, pool, *settings).scorer for examples in stages]
     scores = [scorer(features) for scorer in scorers]
     before, after = (scorer.codes[score.argmax(axis=0)] for scorer, score in zip(scorers, scores, strict=True))

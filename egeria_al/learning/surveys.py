@@ -9,6 +9,7 @@ import numpy as np
 from egeria_al.core.digest import digest
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
+from egeria_al.learning.calibration import score_factors
 from egeria_al.learning.carry_over import (
     LABELS_TO_CHECK,
     LABELS_TO_STAND_ALONE,
@@ -110,7 +111,7 @@ class Surveys:
         own = self.examples(survey).labelled
         workspace, carried = self._workspace, self.carried(survey)
         pool = self._store.pool(survey)
-        return FittedModel.grow(own, carried, pool, self.pruning, workspace.seed, workspace.small_class)
+        return FittedModel.grow(own, carried, pool, self.pruning, workspace.seed)
 
     def trained(self, survey: str) -> tuple[SurveyModel, dict[int, list[int]]]:
         """Return the survey's model and its committees. It is trained again only if its `basis` has changed."""
@@ -118,6 +119,7 @@ class Surveys:
         def train() -> tuple[SurveyModel, dict[int, list[int]]]:
             return_freed_memory()
             fitted = self.grow(survey)
+            fitted = fitted.with_factors(score_factors(fitted, self._workspace.seed))
             return self.as_model(survey, fitted), fitted.committees
 
         return self._store.cached(("trained", survey), self.basis(survey), train)
@@ -219,7 +221,7 @@ class Surveys:
         return digest(
             survey,
             workspace.seed,
-            workspace.small_class,
+            None,  # this place is part of the stored format
             workspace.classes.identity,
             workspace.spec.identity,
             (self.pruning.pruner, self.pruning.trees),

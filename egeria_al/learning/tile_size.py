@@ -33,7 +33,7 @@ class Refinement:
         with workspace.catalog.changing():
             if workspace.spec != self.old or not workspace.catalog.now.settings.get(AUTO_SETTING):
                 return None
-            workspace.catalog.configure(expected=self.new.to_json(), small_class=workspace.target)
+            workspace.catalog.configure(expected=self.new.to_json())
         workspace.drop_stale_cache()
         return f"Tiles are now {self.new.recipe.tile_size} pixels, and every label is kept: {self.reason}."
 

@@ -129,6 +129,7 @@ class GatedScorer:
     examples: Examples | None = None
     near_share: float = NEAR_SHARE
     support: tuple[float, float] = SUPPORT
+    factors: Array | None = None  # float32 (classes): they weigh the blended scores, so that scarce classes are mapped
 
     def __post_init__(self) -> None:
         columns = self.wide.forest.n_features
@@ -140,9 +141,12 @@ class GatedScorer:
             and np.array_equal(self.near.codes, self.codes)
             and self.near.forest.n_features <= columns
         )
-        if not (
-            examples_fit and near_fits and 0 <= self.near_share <= 1 and 0 <= self.support[0] < self.support[1] < 1e6
-        ):
+        factors_fit = self.factors is None or (
+            (self.factors.dtype, self.factors.shape) == (np.float32, self.codes.shape)
+            and ((self.factors > 1e-3) & (self.factors < 1e3)).all()
+        )
+        shares_fit = 0 <= self.near_share <= 1 and 0 <= self.support[0] < self.support[1] < 1e6
+        if not (examples_fit and near_fits and factors_fit and shares_fit):
             raise ValueError("the two scorers do not fit together")
 
     @property
@@ -155,6 +159,14 @@ class GatedScorer:
 
     def __call__(self, features: Array) -> Array:
         """Return scores (classes, tiles) for features (columns, tiles). Each tile's scores add up to 1."""
+        scores = self.blended(features)
+        if self.factors is None:
+            return scores
+        scores *= self.factors[:, None]
+        return np.asarray(scores / sum(scores))
+
+    def blended(self, features: Array) -> Array:
+        """Return the scores without `factors`. The highest is then the class most likely to cover most of the tile."""
         features = np.ascontiguousarray(features, np.float32)
         wide = self.wide(features)
         if self.near is None or self.examples is None:

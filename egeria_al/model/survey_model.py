@@ -65,6 +65,8 @@ class SurveyModel:
             arrays |= _scorer_arrays(scorer.near, "near/")
         if scorer.examples:
             arrays |= _prefixed_attributes(scorer.examples, EXAMPLES, "examples/")
+        if scorer.factors is not None:
+            arrays["factors"] = scorer.factors
         if self.mixture:
             arrays |= _prefixed_attributes(self.mixture, MIXTURE, "mixture/")
         return arrays
@@ -88,7 +90,7 @@ class SurveyModel:
             standing=Standing(*document["standing"]) if "standing" in document else None,
             matched_to=document["matched_to"],
             basis=document["basis"],
-            scorer=GatedScorer(wide, near, examples, document["near_share"], (low, high)),
+            scorer=GatedScorer(wide, near, examples, document["near_share"], (low, high), arrays.get("factors")),
             colours=ColourTable(arrays["bins"], arrays["shares"], arrays.get("colour_axes")),
             novelty=NoveltyDetector(embedding, arrays["labelled"], float(document["familiar_reach"])),
             mixture=mixture,
