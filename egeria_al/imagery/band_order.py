@@ -22,6 +22,7 @@ from egeria_al.imagery.bands import (
     satellite_names,
     wavelength,
 )
+from egeria_al.imagery.cloud_codes import mask_bands
 from egeria_al.imagery.file_names import band_in_name
 from egeria_al.imagery.options import AUTO, ReadOptions
 
@@ -135,6 +136,8 @@ def _names_from_files(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
         # A satellite's band number wins over a colour tag, which may be only the writing program's default.
         names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
         remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
+    for number in mask_bands(texts):
+        names[number - 1] = Name(IGNORED)
     return make_names_unique(names), remarks
 
 

@@ -2,14 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import product
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import product, starmap
 from pathlib import Path
 
 from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery import grouping
+from egeria_al.imagery.cloud_files import is_mask_file, own_mask
 from egeria_al.imagery.deliveries import delivery_containing, find_delivery, is_unused_satellite_band, needs_only_colour
 from egeria_al.imagery.file_names import by_product, is_named_as_heights, name_without_band, natural_order
 from egeria_al.imagery.grouping import Files, Kind
@@ -24,21 +26,34 @@ MOST_NAMED = 5  # in one message
 
 
 def find_images(
-    places: PathLike | Iterable[PathLike], bands: Sequence[str] = (), given: str | None = None
+    places: PathLike | Iterable[PathLike], bands: Sequence[str] = (), given: str | None = None, clouds: object = None
 ) -> dict[Path, Files]:
     """Find the images in some files and folders. Return each image's main file, with all the files of that image.
 
     A named file that does not exist is returned too, so that the reader reports it. `bands` are the bands that a
-    project or a model needs, and decide whether a surface model is looked for. `given` is the user's `bands=` option.
+    project or a model needs, and decide whether a surface model is looked for. `given` and `clouds` are the user's
+    `bands=` and `clouds=` options. A cloud mask is never an image or a band.
     """
     places = as_paths(places)
     found: dict[Path, Path] = {}
     surfaces: list[Path] = []
+    named_mask = Path(clouds).resolve() if isinstance(clouds, str | os.PathLike) else None
+
+    def is_mask(path: Path) -> bool:
+        return is_mask_file(path) or (named_mask is not None and path.resolve() == named_mask)
+
+    masks: list[Path] = []
     for place in places:
-        paths, beside = _scan_folder(place, bands) if place.is_dir() else ([place], [])
+        paths, beside = _scan_folder(place, bands, is_mask) if place.is_dir() else ([place], [])
         surfaces += beside
+        masks += filter(is_mask, image_files(place)) if place.is_dir() else ()
         for path in paths:
-            found.setdefault(path.resolve(), path)
+            if path.exists() and is_mask(path):
+                masks.append(path)
+            else:
+                found.setdefault(path.resolve(), path)
+    if masks and not found:
+        raise InputError(f"{masks[0]}: is taken for a cloud mask. Name its scene, or rename it if it is imagery.")
     named = dict.fromkeys(place for place in places if not place.is_dir())
     expected = len(bands) if given in (None, AUTO) else len(str(given).split(","))
     if expected != 1 and len(found) > 1:
@@ -47,6 +62,8 @@ def find_images(
         images = {path: (path,) for path in found.values()}
     if len(bands) > 1:
         images = _with_other_bands(images, named)
+    if masks and clouds in (None, AUTO):
+        _warn_of_stray_masks(masks, images)
     if "height" in bands:
         surfaces += [surface for path in named for surface in _surfaces_near(path)]
         return grouping.with_surfaces(images, list(dict.fromkeys(surfaces)), are_named=False)
@@ -70,7 +87,18 @@ def is_image_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def _scan_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[Path]]:
+def _warn_of_stray_masks(masks: list[Path], images: dict[Path, Files]) -> None:
+    """Warn of the cloud masks that belong to no image, if there is an image that has no mask."""
+    with suppress(InputError):  # the error is reported later, when the image is read
+        used = {mask and mask.resolve() for mask in starmap(own_mask, images.items())}
+        if None in used and (stray := [mask.name for mask in masks if mask.resolve() not in used]):
+            warn(
+                f"{_name_list(stray)}: no image in its folder has the same name, so this cloud mask is not applied. "
+                "Add its image with `clouds=FILE`."
+            )
+
+
+def _scan_folder(folder: Path, bands: Sequence[str], is_mask: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
     """Return the imagery files and the surface models in a folder, and warn of what is left out.
 
     Raise `InputError` if the folder cannot be listed or holds no images.
@@ -78,11 +106,11 @@ def _scan_folder(folder: Path, bands: Sequence[str]) -> tuple[list[Path], list[P
     try:
         if delivery := find_delivery(folder, bands):
             names = _name_list([path.relative_to(folder) for path in delivery.imagery])
-            others = [path.name for path in image_files(folder) if path not in delivery.imagery]
+            others = [path.name for path in image_files(folder) if path not in delivery.imagery and not is_mask(path)]
             rest = f"{_name_list(others)} and any other" if others else "the rest"
             warn(f"{folder}: is output of {delivery.maker}. Took {names}, and left out {rest}.")
             return delivery.imagery, delivery.surfaces
-        paths = image_files(folder)
+        paths = [path for path in image_files(folder) if not is_mask(path)]
         inner = [p.name for p in sorted(folder.iterdir()) if p.name[0] != "." and p.is_dir() and _holds_images(p)]
     except OSError as error:
         raise InputError(f"{folder}: cannot be listed ({error.strerror}). Check its permissions.") from error

@@ -7,6 +7,7 @@ import numpy as np
 from affine import Affine
 
 from egeria_al.core.errors import EgeriaError, InputError
+from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import LONLAT, Georeference, parse_crs, reproject
 from egeria_al.geo.tables import read_text
 
@@ -14,6 +15,8 @@ from egeria_al.geo.tables import read_text
 PLACEHOLDER_REACH = 20_000
 DEGREE = 111_000  # metres
 SAME_SIZE = 0.02  # pixel sizes that differ by less than this fraction count as equal
+LEAST_COVERED = 0.5  # the fraction of an image that a further file must cover to belong to it
+SAME_SHAPE = 0.01  # how far two files without georeferencing may differ in their ratio of width to height
 NOT_USED = "is not used, since"
 
 
@@ -33,6 +36,14 @@ def read_georeference(
     if pixel_size and size and abs(size / pixel_size - 1) > SAME_SIZE:
         remarks.append(f"`pixel_size=` {NOT_USED} its georeferencing gives {size:.3g} m")
     return georeference, remarks
+
+
+def covered_share(grid: Georeference, bounds: Window, other: Georeference, other_bounds: Window) -> float:
+    """Return the fraction of the window `bounds` of one grid that the bounding box of another grid's window covers."""
+    if grid.on_earth != other.on_earth:
+        return 0
+    shared = grid.around(other, other_bounds).clipped(bounds)
+    return shared.width * shared.height / (bounds.width * bounds.height)
 
 
 def _build_georeference(

@@ -24,8 +24,7 @@ from egeria_al.imagery.file_names import (
     name_without_band,
     natural_order,
 )
-from egeria_al.imagery.georeferencing import read_georeference
-from egeria_al.imagery.header import LEAST_COVERED, covered_share
+from egeria_al.imagery.georeferencing import LEAST_COVERED, covered_share, read_georeference
 from egeria_al.imagery.reader import MAP_TAG, open_raster
 
 Files = tuple[Path, ...]  # in the order in which `bands=` names them

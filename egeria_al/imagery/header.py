@@ -19,7 +19,8 @@ from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.band_order import BandFile, name_bands
 from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_key
 from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, band_sort_key, count_light
-from egeria_al.imagery.georeferencing import NOT_USED, read_georeference
+from egeria_al.imagery.cloud_masks import refuse_stray_polygons
+from egeria_al.imagery.georeferencing import LEAST_COVERED, NOT_USED, SAME_SHAPE, covered_share, read_georeference
 from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.imagery.image import ExtraFile, Image, relative_name
 from egeria_al.imagery.options import ReadOptions
@@ -29,8 +30,6 @@ SAMPLE_SIDE = 128
 SAMPLES_ACROSS = 8
 ORIENTATION_TAG = 274
 SEQUENTIAL = ("JPEG", "PNG", "GIF", "WEBP")
-LEAST_COVERED = 0.5  # the fraction of an image that a further file must cover to belong to it
-SAME_SHAPE = 0.01  # how far two files without georeferencing may differ in their ratio of width to height
 UNALIGNED = "its files have no place, and are taken to line up. A camera's raw bands do not: make a mosaic first"
 
 
@@ -73,7 +72,8 @@ def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) ->
 
 
 def refuse_unused_options(headers: Sequence[Image], given: Mapping[str, Any]) -> None:
-    """Raise `ArgumentError` if the user gave `crs=` or `pixel_size=` and it applies to none of the images."""
+    """Raise if the user gave `crs=`, `pixel_size=` or polygons as `clouds=`, and that applies to none of the images."""
+    refuse_stray_polygons(headers, ReadOptions().overridden(clouds=given.get("clouds")).clouds)
     for name in ("crs", "pixel_size"):
         start = f"`{name}=` {NOT_USED}"
         causes = [next((remark for remark in header.remarks if remark.startswith(start)), None) for header in headers]
@@ -183,14 +183,6 @@ def _extra_file(image: Image, place: int, file: BandFile, alpha: int | None, opt
     return ExtraFile(
         relative_name(file.path, image.path), place, own, alpha, has_mask(dataset), size_and_mtime(file.path)
     )
-
-
-def covered_share(grid: Georeference, bounds: Window, other: Georeference, other_bounds: Window) -> float:
-    """Return the fraction of the window `bounds` of one grid that the bounding box of another grid's window covers."""
-    if grid.on_earth != other.on_earth:
-        return 0
-    shared = grid.around(other, other_bounds).clipped(bounds)
-    return shared.width * shared.height / (bounds.width * bounds.height)
 
 
 def _nodata_remarks(dataset: Any, used: list[float | None], options: ReadOptions) -> list[str]:

@@ -10,6 +10,7 @@ from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.band_values import Encoding
 from egeria_al.imagery.bands import FALSE_COLOUR, PICTURE_BANDS, TRUE_COLOUR, Range, count_light
+from egeria_al.imagery.clouds import Clouds
 from egeria_al.imagery.collar import Collar
 
 # An image this small is mapped in memory, in under a second.
@@ -73,6 +74,7 @@ class Image:
     encodings: tuple[Encoding, ...] = ()
     parts: tuple[ExtraFile, ...] = ()
     by_role: bool = False  # whether the bands that are not light are treated differently from those that are
+    clouds: Clouds | None = None
     # These are found during inspection, for use with a project's first images. They are not stored.
     # The usual range of each band of unknown meaning, in true values.
     ranges: tuple[Range, ...] = field(default=(), compare=False)
@@ -163,6 +165,7 @@ class Image:
     def reading(self) -> dict[str, Any]:
         """Everything that decides which values are read and which pixels are valid. Stored hashes depend on it."""
         reading = self._common_fields() | {"collars": tuple(collar.to_json() for collar in self.collars)}
+        reading |= {"clouds": self.clouds.identity} if self.clouds else {}
         return reading | ({"parts": [part.reading for part in self.parts]} if self.parts else {})
 
     def to_json(self) -> dict[str, Any]:
@@ -172,6 +175,7 @@ class Image:
             "collars": self.reading["collars"],
             "remarks": self.remarks,
         }
+        stored |= {"clouds": self.clouds.blocks} if self.clouds else {}
         return stored | ({"parts": [part.to_json() for part in self.parts]} if self.parts else {})
 
     def _common_fields(self) -> dict[str, Any]:
@@ -206,6 +210,7 @@ class Image:
         fields["georeference"] = Georeference.from_json(fields.pop("ground"))
         fields["encodings"] = tuple(map(Encoding.from_json, stored.get("encodings", ())))
         fields["parts"] = tuple(map(ExtraFile.from_json, stored.get("parts", ())))
+        fields["clouds"] = Clouds.from_json(stored["clouds"]) if "clouds" in stored else None
         return cls(path, **fields)
 
 

@@ -11,6 +11,7 @@ from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.imagery.band_values import Encoding, scale_to_kelvins, usual_range, white_level
 from egeria_al.imagery.bands import RELATIVE, Role, role_of
+from egeria_al.imagery.cloud_masks import find_clouds
 from egeria_al.imagery.collar import Fill, cell_size, could_be_fill, find_fill
 from egeria_al.imagery.header import SAMPLE_SIDE, SAMPLES_ACROSS, read_header, sample_windows
 from egeria_al.imagery.image import Image
@@ -29,7 +30,7 @@ HOLES_KEPT = "holes count as ground, as they did when it was labelled (`Project.
 
 
 def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), bands: Sequence[str] = ()) -> Image:
-    """Work out how to read an image: its bands, white level, georeferencing, collar and holes.
+    """Work out how to read an image: its bands, white level, georeferencing, collar, holes and clouds.
 
     Raise an error that says why, if the image cannot be used. If the image has all of `bands`, its other bands are left
     out.
@@ -40,18 +41,26 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
         image = replace(image.with_bands(bands), remarks=(*image.remarks, f"not needed, and left out: {unused}"))
     given = options.white_level if options.units_for in (None, image.own_units) else None
     with open_image(image) as reader:
-        samples = [] if image.dtype == "uint8" and not image.encodings else _read_samples(reader)
+        samples = _read_samples(reader)
         light = [sample[: image.light] for sample in samples]
         stored_white = white_level(light, image.dtype.startswith("float"))
         is_scaled = any(encoding.is_scaled for encoding in image.encodings[: image.light])
         fills = _find_fills(reader, options, stored_white if is_scaled else given or stored_white)
-    white = stored_white
+    collars = [fill.collar for fill in fills if fill.collar]
+    # A cloud can pass for a white hole, so holes count as ground here.
+    clouds, cloud_remarks = find_clouds(replace(image, collars=tuple(collars)), options)
+    if clouds:  # the levels are those of the ground, and not of the clouds
+        image = replace(image, clouds=clouds)
+        with open_image(image) as reader:
+            clear = _read_samples(reader)
+        samples = clear if any(sample.size for sample in clear) else samples
+        light = [sample[: image.light] for sample in samples]
+    white = white_level(light, image.dtype.startswith("float")) if clouds else stored_white
     if is_scaled:
         white = white_level([_apply_scales(image, sample) for sample in light], is_float=True)
         if given and given > STORED_LEVEL * white:  # the user gave it in stored values, so scale it
             given = round(float(_apply_scales(image, np.array([[given]]))[0, 0]), 6)
 
-    collars = [fill.collar for fill in fills if fill.collar]
     holes = [fill.holes for fill in fills if fill.holes]
     remarks = [f"a {collar.colour} collar is left out (`collar=` overrides)" for collar in collars]
     if options.keep_holes:
@@ -59,14 +68,19 @@ def inspect_image(path: Path, options: ReadOptions, files: Sequence[Path] = (), 
     else:
         remarks += [f"{hole.colour} holes are left out (`collar='none'` keeps them)" for hole in holes]
         collars += holes
-    remarks += _gap_remarks(image, light)
+    remarks += _gap_remarks(image, light) + cloud_remarks
     image = replace(image, white=given or white, collars=tuple(collars), remarks=(*image.remarks, *remarks))
     return _inspect_other_bands(image, samples) if image.by_role else image
 
 
 def _read_samples(reader: Reader) -> list[Array]:
-    """Read the stored values of surveyed pixels from all over the image, as arrays shaped (bands, pixels)."""
+    """Read the stored values of surveyed pixels from all over the image, as arrays shaped (bands, pixels).
+
+    None are read from a plain 8-bit image, whose levels are known.
+    """
     image = reader.image
+    if image.dtype == "uint8" and not image.encodings:
+        return []
     windows = [image.bounds] if image.pixels <= READ_PIXELS else sample_windows(image.bounds)
     return [pixels[:, valid] for pixels, valid in map(reader.read_stored, windows)]
 

@@ -1,6 +1,7 @@
 """The options with which a user overrides what would otherwise be guessed about an image."""
 
 import math
+import os
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 from egeria_al.core.errors import ArgumentError
 
 COLLARS = ("auto", "none", "black", "white")
-AUTO = "auto"
+AUTO, NONE = "auto", "none"
 OVERRIDES = ("bands", "collar", "nodata", "white_level", "crs", "pixel_size", "scale", "offset")
-STORED = (*OVERRIDES, "bands_for", "units_for", "band_names", "as_stored", "keep_holes")
+STORED = (*OVERRIDES, "bands_for", "units_for", "band_names", "as_stored", "keep_holes", "clouds", "cloud_files")
 UNITS = ("scale", "offset", "white_level")
 
 
@@ -34,6 +35,11 @@ class ReadOptions:
     band_names: tuple[str, ...] | None = None  # for each band of the file, used exactly as written
     as_stored: bool = False  # all bands are unscaled light; a pixel is missing only if all have no data
     keep_holes: bool = False  # black or white holes count as ground
+    # A cloud mask belongs to one scene, so these two are never defaults. `with_masks_found` turns the first into the
+    # second. With neither, no mask is applied, which is how an image that was stored without one stays as it is.
+    clouds: str | None = None  # "auto", "none" or an absolute path
+    # Each mask's path from the image's folder, and its fingerprint. The image's own files need none.
+    cloud_files: tuple[tuple[str, str], ...] | None = None
 
     def __post_init__(self) -> None:
         if not all(isinstance(text, str | None) for text in (self.bands, self.collar, self.nodata, self.crs)):
@@ -51,8 +57,9 @@ class ReadOptions:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ReadOptions":
-        names = stored.get("band_names")
-        return replace(cls(**stored), band_names=names and tuple(map(str, names)))
+        names, masks = stored.get("band_names"), stored.get("cloud_files")
+        masks = masks and tuple((str(name), str(content)) for name, content in masks)
+        return replace(cls(**stored), band_names=names and tuple(map(str, names)), cloud_files=masks)
 
     def to_json(self) -> dict[str, Any]:
         """Return only the options that are set, so that adding a new option later changes no stored hash."""
@@ -60,19 +67,23 @@ class ReadOptions:
 
     @property
     def overrides(self) -> dict[str, Any]:
-        """The options that a user can give, as the keyword arguments of the public calls."""
+        """The options that can be a project's defaults, as the keyword arguments of the public calls."""
         return {name: getattr(self, name) for name in OVERRIDES}
 
     def without_upgrade(self) -> "ReadOptions":
         """Return the options without those that an upgrade set, so that the image is read as a new one would be."""
         return replace(self, band_names=None, as_stored=False, keep_holes=False)
 
+    def seeking_clouds(self) -> "ReadOptions":
+        """Return the options with a search for the maker's cloud mask, unless a mask is chosen or turned off."""
+        return self if self.clouds or self.cloud_files else replace(self, clouds=AUTO)
+
     def overridden(self, **given: Any) -> "ReadOptions":
         """Return a copy with the given options replaced. An option that is given as None keeps its value.
 
         Numbers, lists and CRS objects are converted to the text that is stored.
         """
-        if unknown := given.keys() - set(OVERRIDES):
+        if unknown := given.keys() - {*OVERRIDES, "clouds"}:
             raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
         given = {name: value for name, value in given.items() if value is not None}
         for name in given.keys() & {"bands", "nodata", "scale", "offset"}:
@@ -80,6 +91,12 @@ class ReadOptions:
                 given[name] = ",".join(map(str, [given[name]] if isinstance(given[name], Real) else given[name]))
         if hasattr(given.get("crs"), "to_wkt"):  # a CRS object of rasterio or pyproj
             given["crs"] = given["crs"].to_wkt()
+        if "clouds" in given:
+            if not (isinstance(given["clouds"], str | os.PathLike) and given["clouds"]):
+                raise ArgumentError(f"`clouds=` must be a file's path, 'auto' or 'none', not {given['clouds']!r}.")
+            given["cloud_files"] = None
+            if given["clouds"] not in (AUTO, NONE):
+                given["clouds"] = os.path.abspath(given["clouds"])  # noqa: PTH100 - a link keeps its own name
         if "bands" in given:
             given["bands_for"] = None
             if self.band_names and given["bands"] != AUTO:

@@ -19,6 +19,7 @@ from rasterio.warp import Resampling, reproject
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.imagery.bands import Role, role_of
+from egeria_al.imagery.clouds import ANY_SYSTEM
 from egeria_al.imagery.image import ExtraFile, Image
 
 MAP_TAG = "EGERIA_MODEL"  # marks a raster as a map that this package wrote
@@ -42,7 +43,6 @@ BARE = {"GDAL_GEOREF_SOURCES": "NONE", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DI
 LOWEST, HIGHEST = -9999, 1e30
 IMPOSSIBLE = -0.5  # no real reflectance is this low
 MARGIN = 2  # pixels that interpolation looks beyond a window
-ANY_SYSTEM = "EPSG:3857"  # GDAL needs a CRS to resample, even between grids that share one
 
 # Photographs without georeferencing are ordinary input here. A filter around each call would not be thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -99,6 +99,8 @@ class Reader:
         for collar in image.collars:
             if (fill := collar.covers(pixels[: image.light], window)) is not None:
                 valid = valid & ~fill
+        if image.clouds:
+            valid = valid & ~image.clouds.covers(window)
         return pixels, valid
 
     def _read_oriented(self, window: Window) -> tuple[Array, Array]:

@@ -210,7 +210,7 @@ def test_a_makers_folder(tmp_path, maker):
     "names",
     [
         "odm_orthophoto.tif odm_orthophoto.original.tif odm_orthophoto_cut.tif odm_orthophoto.png",
-        "composite.tif composite_udm2.tif",
+        "composite.tif composite_mask.tif",
         "lake.tif lake_preview.jpg lake.files/0/0/orthomosaic/tile-0-0.tif",
     ],
 )
@@ -227,7 +227,8 @@ def test_landsat(tmp_path, satellite, numbers):
     stored = counts(PIXELS[[0, 1, 2, 4]], 2.75e-5, -0.2)
     stored[3, :6] = 0
     band_files(tmp_path, [f"{product}_SR_B{number}.TIF" for number in numbers], stored)
-    band_files(tmp_path, [f"{product}_{name}.TIF" for name in ("QA_PIXEL", "ST_B10", "SR_QA_AEROSOL")], stored[:3])
+    band_files(tmp_path, [f"{product}_{name}.TIF" for name in ("ST_B10", "SR_QA_AEROSOL")], stored[:2])
+    write(tmp_path / f"{product}_QA_PIXEL.TIF", np.full_like(stored[:1], 21824))  # clear land
     write(tmp_path / f"{product}_thumb_large.jpg", RGB)
     project = Project.create(tmp_path / "p", tmp_path, CLASSES)
     assert project.images[0].valid_pixels == 90 * 144
@@ -249,8 +250,9 @@ def test_sentinel_2(tmp_path, added):
     for band, plane in zip(("B02", "B03", "B04", "B05", "B08"), stored, strict=True):
         for size in {"B05": [20], "B08": [10]}.get(band, [10, 20]):
             put(band, size, plane)
-    for band in ("TCI", "SCL", "AOT", "B01"):
+    for band in ("TCI", "AOT", "B01"):
         put(band, 20, stored[0])
+    put("SCL", 20, np.full_like(stored[0], 6))  # water
     offsets = "".join(f'<BOA_ADD_OFFSET band_id="{band}">{added}</BOA_ADD_OFFSET>' for band in range(13 * bool(added)))
     scale = '<BOA_QUANTIFICATION_VALUE unit="none">10000</BOA_QUANTIFICATION_VALUE>'
     (safe / "MTD_MSIL2A.xml").write_text(f'<n1:Product xmlns:n1="urn:x"><Info>{scale}{offsets}</Info></n1:Product>')
