@@ -156,7 +156,8 @@ class Project:
             Called as `progress(done, total)`, in pixels.
         **options
             The reading overrides `bands`, `collar`, `nodata`, `scale`, `offset`, `white_level`, `crs` and
-            `pixel_size`. They replace what would be guessed, and stay with the project and its models.
+            `pixel_size`. They replace what would be guessed, and stay with the project and its models. `clouds`
+            is the cloud mask of these images only: a raster or polygons, "none", or by default "auto", their maker's.
 
         Returns
         -------
@@ -191,7 +192,7 @@ class Project:
             classes = _inherit_classes(inherited, classes, tile_size, recipe)
         with start_workers(jobs) as workers:
             usual = ReadOptions().overridden(**options)
-            found = find_images(images, inherited.spec.recipe.bands if inherited else (), usual.bands)
+            found = find_images(images, inherited.spec.recipe.bands if inherited else (), usual.bands, usual.clouds)
             if inherited and found:
                 usual = inherited.read_options(usual, *next(iter(found.items())))
                 kept = inherited.options
@@ -543,7 +544,7 @@ class Project:
         """
         workspace = self._workspace
         surveys = workspace.catalog.now.surveys
-        paths = find_images(images, workspace.spec.recipe.bands)
+        paths = find_images(images, workspace.spec.recipe.bands, clouds=options.get("clouds"))
         earlier = {record.image.path.resolve(): record.options for record in workspace.records()}
         revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
         with start_workers(jobs) as workers:

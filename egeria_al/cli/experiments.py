@@ -68,6 +68,7 @@ def simulate(
     output: o.Plot = None,
     bands: o.Bands = None,
     collar: o.Collar = None,
+    clouds: o.Clouds = None,
     nodata: o.NoData = None,
     scale: o.Scale = None,
     offset: o.Offset = None,

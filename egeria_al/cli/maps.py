@@ -133,6 +133,7 @@ def classify(
     zone_layer: o.ZoneLayer = None,
     bands: o.Bands = None,
     collar: o.Collar = None,
+    clouds: o.Clouds = None,
     nodata: o.NoData = None,
     scale: o.Scale = None,
     offset: o.Offset = None,

@@ -105,6 +105,10 @@ Bands = Annotated[
     Option(help="Name each band in the file's order, as blue,green,red,rededge,nir,thermal; 'skip' drops one."),
 ]
 Collar = Annotated[str | None, Option(help="Undeclared fill around and in the imagery: auto, none, black or white.")]
+Clouds = Annotated[
+    str | None,
+    Option(metavar="FILE", help="These images' cloud mask, as a raster or polygons; or none. Default: their maker's."),
+]
 NoData = Annotated[str | None, Option(help="The value of unsurveyed pixels, or one for each band; or none, or auto.")]
 Scale = Annotated[str | None, Option(help="What stored values are multiplied by, as 0.0001; or one for each band.")]
 Offset = Annotated[str | None, Option(help="What is then added to them, as -0.1; or one for each band.")]
@@ -115,7 +119,7 @@ PixelSize = Annotated[float | None, Option(help="Metres a pixel, for images with
 
 def reading_options(context: typer.Context) -> dict[str, Any]:
     """Return the command's options for reading images, as keyword arguments for the Python API."""
-    names = ("bands", "collar", "nodata", "scale", "offset", "white_level", "crs", "pixel_size")
+    names = ("bands", "collar", "nodata", "scale", "offset", "white_level", "crs", "pixel_size", "clouds")
     return {name: context.params[name] for name in names}
 
 

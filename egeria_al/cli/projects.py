@@ -52,6 +52,7 @@ def init(
     recipe: Annotated[str, Option(help="The features: context or tile-only.")] = "context",
     bands: o.Bands = None,
     collar: o.Collar = None,
+    clouds: o.Clouds = None,
     nodata: o.NoData = None,
     scale: o.Scale = None,
     offset: o.Offset = None,

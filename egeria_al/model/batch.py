@@ -155,7 +155,7 @@ def classify_all(
         area = intersect_outlines(area, zone_outlines(zones) if zones else None)
         area_name = "the zones"
 
-    found = find_images(paths, model.spec.recipe.bands)
+    found = find_images(paths, model.spec.recipe.bands, clouds=options.get("clouds"))
 
     def request_for(image: Path) -> ImageRequest:
         request = ImageRequest.of(model, image, adapt, options, found[image])

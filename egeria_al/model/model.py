@@ -12,6 +12,7 @@ from egeria_al.core.errors import ArgumentError, warn
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.parallel import ProgressCallback, no_progress
 from egeria_al.imagery.arrays import TemporaryImage, from_array, from_dataset
+from egeria_al.imagery.cloud_files import for_copy
 from egeria_al.imagery.discover import find_images
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.artifact import ModelArtifact
@@ -80,7 +81,8 @@ class Model(ModelArtifact):
             matched, and the image is mapped with the best-labelled survey's trees.
         **options
             The reading overrides `bands`, `collar`, `nodata`, `scale`, `offset`, `white_level`, `crs` and
-            `pixel_size`, in place of those stored with the model.
+            `pixel_size`, in place of those stored with the model. `clouds` is the image's cloud mask, as for
+            `Project.create`.
 
         Returns
         -------
@@ -107,7 +109,7 @@ class Model(ModelArtifact):
         """
         source = self._as_file(image, transform)
         if not isinstance(source, TemporaryImage):
-            found = find_images(source, self.spec.recipe.bands)
+            found = find_images(source, self.spec.recipe.bands, clouds=options.get("clouds"))
             if len(found) != 1:
                 raise ArgumentError(
                     f"{next(iter(as_paths(source)), 'The list')}: holds {len(found)} images. Use `classify_all`."
@@ -121,7 +123,8 @@ class Model(ModelArtifact):
                 f"{source.name}: is read with the model's usual overrides. Some images of its project have their "
                 "own, and are known only as files. If this is one of them, give its path."
             )
-        return ClassMap(replace(request, image=source.path), source, options)
+        reading = for_copy(request.options, request.image, source.path)
+        return ClassMap(replace(request, image=source.path, options=reading), source, options)
 
     def classify_all(
         self,

@@ -1,5 +1,6 @@
 """Map one image with one model, and write the files of that map."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from egeria_al.core.errors import InputError
 from egeria_al.core.parallel import ProgressStep, Workers
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import BLOCK, Tiling
+from egeria_al.imagery.cloud_files import with_masks_found
 from egeria_al.imagery.header import read_header
 from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.imagery.image import Image, paths_from_names
@@ -80,10 +82,12 @@ class ImageRequest:
     ) -> "ImageRequest":
         """Create a request. The reading `options` override those that the model has stored for this image."""
         known = model.recognise(image)
-        stored = known.options if known else model.options
+        stored = known.options if known else model.options.seeking_clouds()
         if known and known.files and all(map(Path.is_file, own := paths_from_names(image, known.files))):
             files = own
         reading = model.read_options(stored.overridden(**options), image, files)
+        with suppress(InputError):  # the error is reported later, when the image is inspected
+            reading = with_masks_found(reading, image, files)
         return cls(model, image, reading, known=known, adapt=adapt, files=files)
 
     def painter(self, cache: FeatureCache) -> Painter:

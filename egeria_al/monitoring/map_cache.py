@@ -230,7 +230,7 @@ def _tiling_for_model(workspace: Workspace, model: Model, record: ImageRecord) -
 def _image_for_model(workspace: Workspace, model: Model, record: ImageRecord) -> tuple[Image, ReadOptions]:
     """Return the image, and its read options, with the values that the model learned from.
 
-    A later `reread` may have changed how the project reads those values. The georeference stays the project's.
+    A later `reread` may have changed how the project reads those values. The place and the clouds stay its own.
     """
     image = record.image
     known = model.find_known_image(record.header_hash, record.fingerprint)
@@ -244,5 +244,5 @@ def _image_for_model(workspace: Workspace, model: Model, record: ImageRecord) ->
     header = read_header(image.path, options, image.files)
     if (header.bands, header.indexes, header.encodings) == (image.bands, image.indexes, image.encodings):
         return image, options
-    inspected = inspect_image(image.path, options, image.files, model.spec.recipe.bands)
-    return replace(inspected, georeference=image.georeference), options
+    inspected = inspect_image(image.path, options.overridden(clouds="none"), image.files, model.spec.recipe.bands)
+    return replace(inspected, georeference=image.georeference, clouds=image.clouds), options

@@ -22,6 +22,7 @@ from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
 from egeria_al.geo.georeference import LONLAT, overlapping_spheres
 from egeria_al.imagery.band_order import is_unnamed
+from egeria_al.imagery.cloud_files import own_mask, with_masks_found
 from egeria_al.imagery.grouping import Files
 from egeria_al.imagery.header import read_header, refuse_unused_options
 from egeria_al.imagery.identity import fingerprint, header_hash, size_and_mtime
@@ -124,6 +125,8 @@ class NewImages:
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
         wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
         records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        if self.given.get("clouds") is None and (renewed := self._with_own_clouds(workspace, records)):
+            return replace(self, revised={**self.revised, **renewed}).add_to(workspace)
         if self.survey is None:
             warn_of_repeated_ground(workspace, records)
         added = record_images(workspace, records, self.workers)
@@ -131,9 +134,24 @@ class NewImages:
             workspace.catalog.configure(least_model_format=2)
         return added
 
+    def _with_own_clouds(self, workspace: Workspace, records: list[ImageRecord]) -> dict[Path, ReadOptions]:
+        """Return new options for each scene that replaces another at its path, and took over that one's cloud mask."""
+        at_path = {old.image.path: old for old in workspace.records()}
+        inspected = {record.image.path.resolve(): record for record in records}
+        return {
+            path: options.overridden(clouds=AUTO)
+            for path, options in self.revised.items()
+            if options.clouds != AUTO
+            and (new := inspected.get(path.resolve()))
+            and (old := at_path.get(new.image.path))
+            and new.fingerprint != old.fingerprint
+            and (options.cloud_files or own_mask(path, self.images[path]))
+            and not _has_same_pixels(workspace, new, old, self.workers)
+        }
+
     def _options(self, path: Path) -> ReadOptions:
         """Return the read options for one image."""
-        return self.revised.get(path, self.options)
+        return self.revised.get(path, self.options.seeking_clouds())
 
     @cached_property
     def _headers(self) -> list[Image]:
@@ -164,7 +182,7 @@ class NewImages:
     ) -> tuple[Path, ImageRecord]:
         """Hash and inspect one image, and return its path and record. `wanted` is the path and the bands."""
         path, bands = wanted
-        options = self._options(path)
+        options = with_masks_found(self._options(path), path, self.images[path])
         absolute = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would replace a link by its target
         try:
             str(absolute).encode()
@@ -277,7 +295,7 @@ def project_default_options(options: ReadOptions, first: Image) -> ReadOptions:
     """Return `options` as a project's defaults, noting the kind of file that band and unit options were given for."""
     has_units = any(getattr(options, name) is not None for name in UNITS)
     bands_for = first.own_bands if options.bands or options.band_names else None
-    return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None)
+    return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None, clouds=None)
 
 
 def _conform_to_spec(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> ImageRecord:

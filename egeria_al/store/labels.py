@@ -123,7 +123,9 @@ def _add_answers(workspace: Workspace, start: LabelSet, answers: Iterable[tuple[
             opinions=tuple((who, merged_into[old]) for who, old in answer.opinions if merged_into[old] not in removed),
             is_settled=answer.is_settled,
         )
-        if not (answer.is_spare or image in start.lost_images):
+        clouds = workspace.record(image).image.clouds
+        is_hidden = clouds is not None and clouds.covers(window).mean() > 0.5
+        if not (answer.is_spare or is_hidden or image in start.lost_images):
             trainable[tile] = resolved[tile]
             counts[code] += 1
     return LabelSet(resolved, trainable, +counts, superseded, start.lost_images, set_aside)

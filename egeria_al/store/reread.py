@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from egeria_al.core.errors import warn
+from egeria_al.core.errors import ArgumentError, warn
 from egeria_al.core.parallel import ProgressCallback, Workers
 from egeria_al.imagery.band_values import GLINT_FACTOR
-from egeria_al.imagery.options import ReadOptions
+from egeria_al.imagery.options import AUTO, NONE, ReadOptions
 from egeria_al.store.add_images import NewImages, common_spec, project_default_options
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import Workspace
@@ -31,7 +31,12 @@ def reread_images(
         return options.without_upgrade().overridden(**given)
 
     usual = renewed(workspace.options)
-    revised = {record.image.path: renewed(record.options) for record in old}
+    if usual.clouds not in (None, AUTO, NONE) and len(workspace.catalog.now.surveys) > 1:
+        raise ArgumentError(
+            f"{usual.clouds}: a cloud mask is of one date, but the project has several surveys. "
+            "Give it to its own images with `Project.add(IMAGE, clouds=FILE)`."
+        )
+    revised = {record.image.path: renewed(record.options).seeking_clouds() for record in old}
     images = NewImages({r.image.path: r.image.files for r in old}, usual, None, workers, progress, revised, given)
     inspected = images.inspect("", 0, images.common_bands())
     records = [replace(was, image=now.image, options=now.options) for was, now in zip(old, inspected, strict=True)]
