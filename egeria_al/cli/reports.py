@@ -100,8 +100,18 @@ def change(
         return
     show(f"The maps of the change in {name} are in {output}")
     show_change(result, name, opened.units)
+    _show_hidden(result, opened.units)
     show_course(course, name, opened.units)
     suggest(next_after_change(opened, result, name, zones), opened.folder)
+
+
+def _show_hidden(result: "Change", units: str) -> None:
+    """Print the area that clouds hide at each site that has any."""
+    from egeria_al.report.wording import AreaText, hidden_by_site
+
+    if sites := hidden_by_site(result, AreaText.in_units(units)):
+        show()
+        show_table(("ground", "hidden by clouds"), list(sites.items()))
 
 
 def next_after_change(project: "Project", result: "Change", name: str, zones: Path | None) -> str:
@@ -189,6 +199,7 @@ def report(
     if change := figures.change:
         show()
         show_verdicts(change, subject, opened.units)
+        _show_hidden(change, opened.units)
     for path in filter(None, (output, csv, *(sites or ()))):
         show(f"Wrote {path}")
     if change:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from egeria_al.core.errors import NoGroundError
 from egeria_al.core.files import PathLike
 from egeria_al.core.parallel import ProgressCallback, Workers, progress_stage
 from egeria_al.core.tiles import Array, Window
@@ -19,6 +20,7 @@ from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import output_stems
 from egeria_al.model.model import Model
 from egeria_al.monitoring.audited_areas import AuditedAreas, AuditedChange, Site, audits_between
+from egeria_al.monitoring.hidden_ground import hidden_hectares
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import (
@@ -120,6 +122,10 @@ class Change:
         The area that both surveys cover in each zone.
     zones_overlap : bool
         Whether some ground lies in two zones, so that their figures add up to more than the whole.
+    hidden_hectares : float
+        The area that both surveys cover, but that a cloud mask hides on either date. It is in no other figure.
+    zone_hidden_hectares : dict of str to float
+        The same for each zone.
     """
 
     before: str
@@ -134,6 +140,8 @@ class Change:
     offset_metres: float | None
     zone_hectares: dict[str, float]
     zones_overlap: bool = field(kw_only=True)
+    hidden_hectares: float = field(default=0.0, kw_only=True)
+    zone_hidden_hectares: dict[str, float] = field(default_factory=dict, kw_only=True)
     _pair: MapPair = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -160,6 +168,8 @@ class Change:
             "warnings": self.warnings,
             "offset_metres": self.offset_metres,
             "zone_hectares": self.zone_hectares,
+            "hidden_hectares": self.hidden_hectares,
+            "zone_hidden_hectares": self.zone_hidden_hectares,
         }
 
     def map_paths(self, name: str, folder: PathLike) -> list[Path]:
@@ -246,7 +256,13 @@ def compare_surveys(
         second = replace(second, mosaic=replace(second.mosaic, zones=sites, keeps_to_zones=False))
     pair = MapPair(first, second, workspace.classes)
     totals = pair.totals(progress_stage(progress, 0.8, 1))
+    hidden = hidden_hectares(second, workspace.area, first)
     if (shared := float(totals[None][0].sum())) == 0:
+        if hidden[None]:
+            raise NoGroundError(
+                f"Clouds hide all the ground that {before} and {after} share, on one date or the other, so there is "
+                "no change to give. Use a scene of another day."
+            )
         raise no_shared_ground_error(before, after, zones is not None)
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
@@ -276,7 +292,7 @@ def compare_surveys(
             MAPPED_NOTE,
             *audited.notes(before, after),
             *doubt_notes(target, whole, by_zone),
-            *missing_figure_notes(target, whole, by_zone),
+            *missing_figure_notes(target, whole, by_zone, hidden),
             *([] if offset_message else [offset_note(offset)]),
             *edit_notes(workspace, before, after),
         ],
@@ -285,6 +301,8 @@ def compare_surveys(
         offset_metres=offset.metres if offset else None,
         zone_hectares={zone: float(totals[zone][0].sum()) for zone in outlines},
         zones_overlap=bool(pair.later.zones and pair.later.zones.overlap),
+        hidden_hectares=hidden[None],
+        zone_hidden_hectares={zone: hidden[zone] for zone in outlines},
         _pair=pair,
     )
     return change, pair
@@ -392,7 +410,10 @@ def edit_notes(workspace: Workspace, *surveys: str) -> Iterator[str]:
 
 
 def missing_figure_notes(
-    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
+    target: str,
+    whole: dict[str, "ClassChange"],
+    zones: dict[str, dict[str, "ClassChange"] | None],
+    hidden: dict[str | None, float],
 ) -> Iterator[str]:
     """Yield notes on ground that has no audited figures, and on zones that the surveys do not both cover."""
     lacking = sum(classes[target].audited_net is None for classes in (whole, *zones.values()) if classes)
@@ -400,7 +421,7 @@ def missing_figure_notes(
         yield "No interval backs them, so there is no verdict. Audit the change to get one."
     elif lacking:
         yield "Ground that no audit sampled by itself has no verdict. A new audit of the change samples it all."
-    missed = [name for name, figures in zones.items() if figures is None]
+    missed = [name for name, figures in zones.items() if figures is None and not hidden[name]]
     yield from (f"Site {name} has no ground that both surveys cover." for name in missed[:MOST_ZONES_NAMED])
     if len(missed) > MOST_ZONES_NAMED:
         yield f"Nor have {len(missed) - MOST_ZONES_NAMED} more sites."

@@ -16,6 +16,7 @@ from egeria_al.monitoring.audit_results import latest_usable
 from egeria_al.monitoring.audited_areas import AuditedAreas, Site
 from egeria_al.monitoring.change import Change, compare_surveys
 from egeria_al.monitoring.estimates import Estimates, estimate
+from egeria_al.monitoring.hidden_ground import hidden_notes
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import MapPair
@@ -115,6 +116,7 @@ def gather_report_data(
             "The audit did not sample just these sites, so no interval backs their areas. Audit these sites to get one."
         )
     notes += figures.notes("audited" if is_named else "surveyed")
+    notes += hidden_notes(workspace, chosen)
     return_freed_memory()
     with one_thread():
         status = labelling_status(store, survey, with_agreement=False)

@@ -114,6 +114,7 @@ def _change_context(workspace: Workspace, change: Change, contents: Contents, ar
     return {
         "sentence": wording.answer_sentence(change, name, area),
         "sites": sites,
+        "hidden": wording.hidden_by_site(change, area),
         "leading": leading,
         "whole": whole,
         "why_sites_differ": summary.why_sites_differ(change, area, f"“{whole}”"),

@@ -91,7 +91,9 @@ def unchecked_in_change(change: Change, name: str, field: FieldCheck | None) -> 
     sites = [site.change for site in changed_sites(change, name)]
     if lacking := sum(site.audited_net is None for site in sites):
         yield f"{lacking} of the {len(sites)} sites are not audited. Their mapped figures include both maps' errors."
-    if missed := len(change.zones) - len(sites):
+    if hidden := sum(not change.zones[zone] for zone, area in change.zone_hidden_hectares.items() if area):
+        yield f"Clouds hide {hidden} of the sites wholly, so they have no figures."
+    if missed := len(change.zones) - len(sites) - hidden:
         yield f"{missed} sites were not surveyed on both dates, and are left out."
     if len(sites) - lacking > 1:
         yield "Of sites where nothing changed, up to 1 in 20 is still called fell or grew, by the luck of the sample."

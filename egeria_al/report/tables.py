@@ -25,6 +25,7 @@ from egeria_al.report.wording import what_it_takes
 AUDITED = ("net", "gain", "loss", "before", "after")
 TOTAL, ZONE = "total", "zone"
 NO_GROUND = "no surveyed ground"
+HIDDEN = "hidden by clouds"
 
 Row = dict[str, Any]
 
@@ -57,9 +58,13 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
             "mapped_warning": figures.warning or "",
         }
 
-    yield row(None, change.classes[name], change.shared_hectares)
+    yield row(None, change.classes[name], change.shared_hectares) | {"hidden_ha": change.hidden_hectares}
     for zone, classes in change.zones.items():
-        yield row(zone, classes[name], change.zone_hectares[zone]) if classes else _unsurveyed_row(zone, name)
+        hidden = change.zone_hidden_hectares.get(zone, 0.0)
+        if classes:
+            yield row(zone, classes[name], change.zone_hectares[zone]) | {"hidden_ha": hidden}
+        else:
+            yield _unsurveyed_row(zone, name) | ({"remark": HIDDEN, "hidden_ha": hidden} if hidden else {})
 
 
 def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator[Row]:

@@ -117,8 +117,24 @@ def answer_sentence(change: "Change", name: str, text: AreaText) -> str:
     by_site = _site_counts_clause(sites)
     overall = whole.audited_net and _overall_clause(whole.verdict, whole.audited_net, "it" if by_site else name, text)
     if by_site:
-        return f"{period}, {name} {by_site}{f'; over all the ground, {overall}' if overall else ''}."
-    return f"{period}, {overall or f'we cannot tell yet whether {name} fell or grew: the change has not been audited'}."
+        answer = f"{name} {by_site}{f'; over all the ground, {overall}' if overall else ''}"
+    else:
+        answer = overall or f"we cannot tell yet whether {name} fell or grew: the change has not been audited"
+    if change.hidden_hectares:
+        hidden = hidden_amount(change.hidden_hectares, change.shared_hectares, text)
+        return f"{period}, {answer}. This leaves out {hidden} that clouds hide on either date."
+    return f"{period}, {answer}."
+
+
+def hidden_amount(hidden: float, seen: float, text: AreaText) -> str:
+    """Format the hidden hectares of some ground, with their share of all of it, such as "1.25 ha (4.0%)"."""
+    return f"{text.with_symbol(hidden)} ({percent(hidden / (hidden + seen))})"
+
+
+def hidden_by_site(change: "Change", text: AreaText) -> dict[str, str]:
+    """Return the `hidden_amount` of each site that has hidden ground."""
+    sites = change.zone_hidden_hectares.items()
+    return {zone: hidden_amount(hidden, change.zone_hectares[zone], text) for zone, hidden in sites if hidden}
 
 
 def _overall_clause(verdict: str, net: Interval, subject: str, text: AreaText) -> str:
