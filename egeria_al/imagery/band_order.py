@@ -81,6 +81,9 @@ def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
         if len(files) > 1 and sorted(names) == sorted(own):
             return BandNames(own, ",".join(said), remarks)  # the files' own names decide their order
         return BandNames(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
+    if options.clouds or options.cloud_files:  # an image that was stored without these keeps the bands that it had
+        for number in mask_bands([text for file in files for text in file.dataset.descriptions]):
+            own[number - 1] = IGNORED
     names, guesses = _fill_missing_names(own, may_guess=len(files) == 1)
     return BandNames(names, ",".join(said), remarks + guesses)
 
@@ -136,8 +139,6 @@ def _names_from_files(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
         # A satellite's band number wins over a colour tag, which may be only the writing program's default.
         names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
         remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
-    for number in mask_bands(texts):
-        names[number - 1] = Name(IGNORED)
     return make_names_unique(names), remarks
 
 

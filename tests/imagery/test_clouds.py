@@ -125,6 +125,17 @@ def test_each_scene_in_a_folder_gets_only_its_own_mask(tmp_path, name, word, cod
     assert np.array_equal([unseen(image) for image in images], [CLOUD, CLOUD & False, OTHER])
 
 
+def test_a_mask_among_the_bands_is_no_feature_unless_the_image_was_stored_so(tmp_path):
+    pixels = np.vstack([STORED, np.where(CLOUD, 66, 96)[None], CLOUD[None] * 90]).astype("uint16")
+    image = stack(tmp_path / "lake.tif", pixels, (*BANDS, "Fmask", "MSK_CLDPRB"))
+    project = taught(tmp_path / "p", image)
+    assert set(project.images[0].bands) == set(BANDS)
+    assert np.array_equal(project.train().classify(image).to_pixels() == 255, CLOUD)
+    stored = inspect_image(image, ReadOptions())
+    assert "fmask" in stored.bands
+    assert stored.own_bands == inspected(image)[0].own_bands  # or a project's `bands=` would not reach later scenes
+
+
 def test_a_mask_of_another_name_is_not_applied(tmp_path):
     write(tmp_path / "lake_september.tif", scene())
     mask(tmp_path / "lake_SCL.tif", CLOUD, 9, 6)
