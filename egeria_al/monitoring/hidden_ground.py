@@ -5,10 +5,11 @@ from itertools import chain
 
 import numpy as np
 
+from egeria_al.core.names import abbreviate_list
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Footprints, Georeference
 from egeria_al.geo.outlines import Outlines
-from egeria_al.geo.zones import zone_outlines
+from egeria_al.geo.zones import MOST_ZONES_NAMED, zone_outlines
 from egeria_al.imagery.clouds import mask_on_grid
 from egeria_al.mapping.mosaic import masked
 from egeria_al.mapping.summary import count_values
@@ -78,8 +79,11 @@ def hidden_hectares(
 
 
 def hidden_notes(workspace: Workspace, survey: SurveyMap) -> Iterator[str]:
-    """Yield a note on how much of a survey's ground clouds hide, if they hide any that has a known area."""
-    if (hidden := hidden_hectares(survey, workspace.area)[None]) > 0:
+    """Yield notes on how much of a survey's ground clouds hide and in which zones, if its area is known."""
+    by_zone = hidden_hectares(survey, workspace.area)
+    if (hidden := by_zone.pop(None)) > 0:
         unit = workspace.unit
         amount = np.format_float_positional(hidden / unit.hectares, 3, fractional=False, trim="-")
         yield f"Clouds hide about {amount} {unit.symbol} of {survey.records[0].survey}. The areas leave that out."
+        if zones := [zone for zone, area in by_zone.items() if area]:
+            yield f"Clouds hide some or all of {abbreviate_list(zones, MOST_ZONES_NAMED)}."

@@ -94,6 +94,7 @@ def test_the_report_and_the_command_say_how_much(project, tmp_path, egeria):
         assert "0.00721 ha (10.0%)" in text
         assert "0.00400 ha (100.0%)" in text
     assert "Clouds hide about 0.0144 ha of later" in page
+    assert "Clouds hide some or all of east." in page
     report.write_sites(tmp_path / "sites.csv")
     with (tmp_path / "sites.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
