@@ -22,6 +22,7 @@ from egeria_al.imagery.bands import (
     satellite_names,
     wavelength,
 )
+from egeria_al.imagery.cloud_codes import mask_bands
 from egeria_al.imagery.file_names import band_in_name
 from egeria_al.imagery.options import AUTO, ReadOptions
 
@@ -80,6 +81,9 @@ def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
         if len(files) > 1 and sorted(names) == sorted(own):
             return BandNames(own, ",".join(said), remarks)  # the files' own names decide their order
         return BandNames(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
+    if options.clouds or options.cloud_files:  # an image that was stored without these keeps the bands that it had
+        for number in mask_bands([text for file in files for text in file.dataset.descriptions]):
+            own[number - 1] = IGNORED
     names, guesses = _fill_missing_names(own, may_guess=len(files) == 1)
     return BandNames(names, ",".join(said), remarks + guesses)
 
