@@ -22,6 +22,7 @@ from egeria_al.learning import train
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.fit import Pruning, one_thread
 from egeria_al.learning.queries import QuerySelector, resolve_strategy
+from egeria_al.learning.standing import standings
 from egeria_al.learning.status import Status, doubtful_labels, labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.tile_size import refine
@@ -1130,7 +1131,7 @@ class Project:
     @property
     def standings(self) -> dict[str, Standing]:
         """How well each survey's map is supported by its own labels. Empty until `can_train` is true."""
-        return Surveys(self._store).standings
+        return standings(Surveys(self._store))
 
     @property
     def model_path(self) -> Path:

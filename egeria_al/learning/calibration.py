@@ -9,6 +9,7 @@ Narayanaswamy, 2014).
 import numpy as np
 
 from egeria_al.core.tiles import Array
+from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import SKIP
 from egeria_al.learning.fit import ENOUGH_A_CLASS, NO_PRUNING, FittedModel, Pruning
 
@@ -32,11 +33,11 @@ def score_factors(fitted: FittedModel, seed: int) -> Array:
     """Return the factor by which to multiply each class's score, in the order of the scorer's classes.
 
     A survey that is carried over has few labels, and its map is compared with the earlier one. So it takes the earlier
-    map's factors.
+    map's factors. They come in with its labels, since pseudo-labels alone leave a scarce class room enough.
     """
     codes, examples, pool = fitted.scorer.codes, fitted.examples, fitted.pool
     if teacher := fitted.carried.teacher:
-        return teacher.factors(codes)
+        return np.asarray(teacher.factors(codes) ** min(len(examples) / LABELS_TO_CHECK, 1))
     factors = np.ones(len(codes), np.float32)
     rows = pool.sample(COMPARED_TILES)
     scores, weight = fitted.scorer(pool.features.take(rows, axis=1)), pool.weight[rows]
@@ -46,10 +47,10 @@ def score_factors(fitted: FittedModel, seed: int) -> Array:
         return factors
     labels, held_out = held_out_scores(fitted, seed)
     main, second = examples.y[labels], examples.also[labels]
-    for index in np.flatnonzero(is_scarce & is_known):
+    for index in np.flatnonzero(is_scarce & is_known).tolist():
         cover = (main == codes[index]) * (1 - SECOND_COVER * (second != SKIP)) + (second == codes[index]) * SECOND_COVER
-        shares = _share_against_rival(scores, index)
-        expected = cautious_probabilities(_share_against_rival(held_out, index), cover, shares)
+        shares = share_against_rival(scores, index)
+        expected = cautious_probabilities(share_against_rival(held_out, index), cover, shares)
         factors[index] = factor_for_best_f1(shares, expected, weight)
     return factors
 
@@ -101,6 +102,6 @@ def factor_for_best_f1(shares: Array, expected: Array, weight: Array) -> float:
     return max(float((1 - threshold) / threshold), 1)
 
 
-def _share_against_rival(scores: Array, index: int) -> Array:
+def share_against_rival(scores: Array, index: int) -> Array:
     """Return a class's score as a share of its own and the best other score. Above one half, the class is mapped."""
     return np.asarray(scores[index] / (scores[index] + np.delete(scores, index, axis=0).max(axis=0)))

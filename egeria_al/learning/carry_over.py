@@ -6,6 +6,7 @@ contradict them.
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from egeria_al.features.embedding import squared_distances, subsample
 from egeria_al.geo.georeference import Footprints
 from egeria_al.learning.dataset import TrainingSet
 from egeria_al.learning.pool import Pool, sample_by_class, tile_key
-from egeria_al.mapping.light import FEWEST_TILES_TO_MATCH, Shift, shift_from_image, shift_from_pairs
+from egeria_al.mapping.light import FEWEST_TILES_TO_MATCH, LEAST_SPREAD, Shift, shift_from_image, shift_from_pairs
 from egeria_al.model.survey_model import SurveyModel
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.locate import pixels_are_inside
@@ -23,9 +24,12 @@ from egeria_al.store.workspace import Workspace
 UNKNOWN = -1  # the class of a tile that the earlier map does not cover
 PREDICTED_TILES = 20_000  # how many tiles the teacher predicts, and how many are scored at a time
 MATCHED_TILES = 5000  # how many tiles are used to measure the difference in light
-CONFIDENT_SCORE = 0.7  # a prediction with a score above this counts as confident
+CONFIDENT_SCORE = 0.6  # a prediction counts as confident only with a score above this
+# The tiles nearest to the border between two classes are not confident either. These say how many on each side, as a
+# share of the other class's tiles: on the earlier map when the light is measured, and among the pseudo-labels.
+MATCHING_BORDER, PSEUDO_LABEL_BORDER = 0.5, 1.0
 PSEUDO_LABELS = 700  # about how many pseudo-labels a survey starts with
-LABELS_TO_CHECK = 30  # how many labels a survey needs before its map is trusted
+LABELS_TO_CHECK = 30  # the fewest labels from which a map is judged
 # The more labels a survey has, the fewer pseudo-labels it uses. With this many it uses none.
 LABELS_TO_STAND_ALONE = 200
 # A class with fewer examples than this gets more from other surveys, so that it can still be found.
@@ -38,6 +42,8 @@ PRIOR_CONFIRMATIONS = 2
 TRUST_REACH = 0.15
 # The weight of the trust in the whole class. A label with the same features as the pseudo-label has a weight of 1.
 CLASS_WEIGHT = 0.05
+
+CHANGED_SHARE = 0.1  # this share of the paired tiles counts as the ground whose look changed most
 
 NO_PAIR = -1  # marks a tile that has no partner in the earlier pool
 
@@ -71,8 +77,8 @@ class Teacher:
     shift: Shift | None = None
 
     def scores(self, rows: Array) -> Array:
-        """Score rows of features. The result is shaped (the model's classes, rows)."""
-        return self.model.scorer((self.shift.to_labelled_light(rows) if self.shift else rows).T)
+        """Score rows of features, without the classes' factors. The result is shaped (the model's classes, rows)."""
+        return self.model.scorer.blended((self.shift.to_labelled_light(rows) if self.shift else rows).T)
 
     def guesses(self, rows: Array) -> Array:
         """Predict this project's class code for each row of features."""
@@ -94,45 +100,62 @@ class Teacher:
 
 
 @dataclass(frozen=True, eq=False)
+class PseudoLabels:
+    """A teacher's most confident predictions on a survey."""
+
+    rows: Rows
+    is_change: Array  # for each, whether the earlier map gave its ground another class
+    least_scores: Array  # for each, the lowest score of any pseudo-label of its class
+
+    def trust(self, teacher: Teacher, own: TrainingSet, before: Array, pool: Pool) -> Array:
+        """Return the trust in each pseudo-label, from 0 to 1. `before` holds the earlier class at each own label.
+
+        It is the share of the own labels that agree with the teacher, among those of the same kind: the teacher gives
+        them the same class, and that class is likewise a change or not. So false gains do not count against old beds.
+        Labels that are nearer in feature space count more. Most labels are asked for because they are hard, so only
+        those of which the teacher was as sure as of the pseudo-labels count against their whole kind.
+        """
+        if len(own) == 0:
+            return np.ones(len(self.rows))
+        scores = teacher.scores(own.X)
+        guesses = teacher.codes[scores.argmax(axis=0)]
+        is_right = (guesses == own.y).astype(float)
+        is_same_kind = self.rows.y[:, None] == guesses
+        is_same_kind &= (self.is_change[:, None] == (before != guesses)) | (before == UNKNOWN)
+        was_sure = is_same_kind & (scores.max(axis=0) >= self.least_scores[:, None])
+        of_kind = (was_sure @ is_right + PRIOR_CONFIRMATIONS) / (was_sure.sum(axis=1) + PRIOR_CONFIRMATIONS)
+        columns = pool.recipe.near_columns
+        here, answered = (pool.embedding.standardised(rows)[:, :columns] for rows in (self.rows.X, own.X))
+        nearness = np.where(is_same_kind, np.exp(-squared_distances(here, answered) / columns / TRUST_REACH), 0)
+        return np.asarray((nearness @ is_right + CLASS_WEIGHT * of_kind) / (nearness.sum(axis=1) + CLASS_WEIGHT))
+
+
+@dataclass(frozen=True, eq=False)
 class CarriedOver:
     """The training data that a survey gets from other surveys or from a model, in addition to its own labels."""
 
     spares: Rows  # other surveys' examples, for classes that would otherwise have too few
     teacher: Teacher | None = None
-    pseudo_labels: Rows | None = None  # the pseudo-labels
-    # For each row of the survey's pool, the class that its ground had on the earlier map, or `UNKNOWN`.
+    pseudo_labels: PseudoLabels | None = None
+    # For each row of the survey's pool: the class that its ground had on the earlier map, and the class that the
+    # teacher gives it now. Either may be `UNKNOWN`.
     before: Array | None = None
+    unlabelled: Array | None = None
+    most_changed: Array | None = None  # the rows of the pool whose look changed most
 
     def rows(self, own: TrainingSet, pool: Pool) -> Rows:
         """Return the pseudo-labels and spare examples to train on in addition to the `own` labels."""
         kept = self.spares.where(np.zeros(0, int))
-        if self.teacher and self.pseudo_labels is not None:
-            chance = self._trust(self.teacher, self.pseudo_labels, own, pool) ** 2 * (
-                1 - len(own) / LABELS_TO_STAND_ALONE
-            )
+        if self.teacher and self.pseudo_labels:
+            rows = pool.rows_of(own.keys)
+            before = np.where(rows >= 0, UNKNOWN if self.before is None else self.before[rows], UNKNOWN)
+            trust = self.pseudo_labels.trust(self.teacher, own, before, pool)
+            chance = trust**2 * (1 - len(own) / LABELS_TO_STAND_ALONE)
             # The random numbers are the same each time, so that one more label changes the selection only a little.
-            kept = self.pseudo_labels.where(np.random.default_rng(0).random(len(chance)) < chance)
+            kept = self.pseudo_labels.rows.where(np.random.default_rng(0).random(len(chance)) < chance)
         codes, counts = np.unique(np.concatenate([own.y, kept.y]), return_counts=True)
         plentiful = codes[counts >= (FEWEST_EXAMPLES if self.teacher else 1)]
         return concatenate_rows(kept, self.spares.where(~np.isin(self.spares.y, plentiful)))
-
-    @staticmethod
-    def _trust(teacher: Teacher, pseudo_labels: Rows, own: TrainingSet, pool: Pool) -> Array:
-        """Return the trust in each pseudo-label, from 0 to 1.
-
-        It is the share of the own labels that agree with the teacher, among those for which the teacher predicts the
-        pseudo-label's class. Labels that are nearer in feature space count more.
-        """
-        if len(own) == 0:
-            return np.ones(len(pseudo_labels))
-        guesses = teacher.guesses(own.X)
-        is_right = (guesses == own.y).astype(float)
-        is_same_guess = pseudo_labels.y[:, None] == guesses
-        of_class = (is_same_guess @ is_right + PRIOR_CONFIRMATIONS) / (is_same_guess.sum(axis=1) + PRIOR_CONFIRMATIONS)
-        columns = pool.recipe.near_columns
-        here, answered = (pool.embedding.standardised(rows)[:, :columns] for rows in (pseudo_labels.X, own.X))
-        nearness = np.where(is_same_guess, np.exp(-squared_distances(here, answered) / columns / TRUST_REACH), 0)
-        return np.asarray((nearness @ is_right + CLASS_WEIGHT * of_class) / (nearness.sum(axis=1) + CLASS_WEIGHT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +171,24 @@ class EarlierMap:
         """Classify every tile of a pool with the survey's model."""
         starts = range(0, len(pool), PREDICTED_TILES)
         scores = np.hstack([model.scorer(pool.features[:, start : start + PREDICTED_TILES]) for start in starts])
-        return cls(pool.without_context(), scores.argmax(axis=0), scores.max(axis=0) > CONFIDENT_SCORE)
+        return cls(pool.without_context(), scores.argmax(axis=0), is_confident(scores, MATCHING_BORDER))
+
+
+def is_confident(scores: Array, border: float) -> Array:
+    """Tell for each tile whether its best score is high, and the tile is not near the border with another class.
+
+    Between any two classes, each loses its tiles that are most like the other: `border` times as many as the other
+    has, and at most half of its own. A fixed score would not do, since a model that is sure of itself in the wrong
+    light puts the border in the wrong place. With both sides left out, the new flight's own tiles place it.
+    """
+    classes = scores.argmax(axis=0)
+    sizes = np.bincount(classes)
+    confident = scores.max(axis=0) > CONFIDENT_SCORE
+    for code, other in permutations(np.flatnonzero(sizes), 2):
+        own = np.flatnonzero(classes == code)
+        nearest = np.argsort(scores[code, own] - scores[other, own], kind="stable")
+        confident[own[nearest[: int(min(border * sizes[other], len(own) / 2))]]] = False
+    return np.asarray(confident)
 
 
 def carry_over(
@@ -157,39 +197,57 @@ def carry_over(
     """Match the teacher to a survey's light, and choose pseudo-labels and spare examples for that survey.
 
     `others` are labels of classes that the teacher lacks. `earlier` holds the map of the teacher's survey, and the
-    result of `pair_tiles` for that map's tiles.
+    result of `pair_tiles` for that map's tiles. That map helps to measure the light, but it never chooses a
+    pseudo-label, since that would teach the new survey that nothing has changed.
     """
-    before = np.full(len(pool), UNKNOWN)  # indices into the teacher's classes
-    was_sure = np.zeros(len(pool), bool)
-    shift = None
-    if earlier:
-        old_map, pairs = earlier
-        paired = np.flatnonzero((pairs != NO_PAIR) & pool.is_mostly_valid)
-        before[paired] = old_map.classes[pairs[paired]]
-        was_sure[paired] = old_map.is_sure[pairs[paired]]
-    sure = np.flatnonzero(was_sure)
     mixture = teacher.model.mixture
-    if mixture and earlier and len(sure) >= FEWEST_TILES_TO_MATCH:
-        sure = sure[sample_by_class(before[sure], MATCHED_TILES, seed)[0]]
-        old, new = old_map.tiles.features[:, pairs[sure]].T, pool.features[:, sure].T
-        shift = shift_from_pairs(mixture, old, new, before[sure])
-    elif mixture:
+    before = np.full(len(pool), UNKNOWN)
+    shift = most_changed = None
+    if earlier and len(paired := np.flatnonzero((earlier[1] != NO_PAIR) & pool.is_mostly_valid)):
+        old_map, partners = earlier[0], earlier[1][paired]
+        classes = old_map.classes[partners]
+        before[paired] = teacher.codes[classes]
+        old = old_map.tiles.features[:, partners].T
+        new = pool.features[: old.shape[1], paired].T
+        most_changed = paired[_most_changed(old, new)]
+        sure = np.flatnonzero(old_map.is_sure[partners])
+        if mixture and len(sure) >= FEWEST_TILES_TO_MATCH:
+            sure = sure[sample_by_class(classes[sure], MATCHED_TILES, seed)[0]]
+            shift = shift_from_pairs(mixture, old[sure], new[sure], classes[sure])
+    if mixture and shift is None:
         shift = shift_from_image(mixture, pool.features[:, pool.sample(MATCHED_TILES)].T)
     teacher = Teacher(teacher.model, teacher.codes, shift)
 
     rows = pool.sample(PREDICTED_TILES)
-    X = pool.features[:, rows].T
-    scores = teacher.scores(X)
-    guesses = scores.argmax(axis=0)
-    # A less confident prediction also counts if the earlier map confidently gave that ground the same class.
-    is_sure = (scores.max(axis=0) > CONFIDENT_SCORE) | (was_sure[rows] & (before[rows] == guesses))
-    candidates = Rows(X, teacher.codes[guesses].astype(np.int64)).where(is_sure)
+    scores = teacher.scores(pool.features[:, rows].T)
+    unlabelled = np.full(len(pool), UNKNOWN)
+    unlabelled[rows] = teacher.codes[(scores * teacher.factors(teacher.codes)[:, None]).argmax(axis=0)]
+    guesses, best = teacher.codes[scores.argmax(axis=0)].astype(np.int64), scores.max(axis=0)
+    chosen = np.flatnonzero(is_confident(scores, PSEUDO_LABEL_BORDER))
+    chosen = chosen[sample_by_class(guesses[chosen], PSEUDO_LABELS, seed)[0]]
+    rows, guesses, best = rows[chosen], guesses[chosen], best[chosen]
     return CarriedOver(
         spares=spares(concatenate_rows(teacher.examples(), others)),
         teacher=teacher,
-        pseudo_labels=candidates.where(sample_by_class(candidates.y, PSEUDO_LABELS, seed)[0]),
-        before=np.where(before == UNKNOWN, UNKNOWN, teacher.codes[before]) if was_sure.any() else None,
+        pseudo_labels=PseudoLabels(
+            Rows(pool.features[:, rows].T, guesses),
+            is_change=(before[rows] != UNKNOWN) & (before[rows] != guesses),
+            least_scores=np.where(guesses[:, None] == guesses, best, 1).min(axis=1, initial=1),
+        ),
+        before=None if most_changed is None else before,
+        unlabelled=unlabelled,
+        most_changed=most_changed,
     )
+
+
+def _most_changed(old: Array, new: Array) -> Array:
+    """Return the indices of the pairs of tiles whose features moved least like the others', in their order.
+
+    The matched light is not used, since it takes a change to all tiles of one look for light.
+    """
+    moves = (new - old) / (old.std(axis=0) + LEAST_SPREAD)
+    distances = ((moves - np.median(moves, axis=0)) ** 2).sum(axis=1)
+    return np.flatnonzero(distances > np.quantile(distances, 1 - CHANGED_SHARE))
 
 
 def spares(examples: Rows) -> Rows:

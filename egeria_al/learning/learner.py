@@ -13,7 +13,6 @@ from affine import Affine
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.geo.georeference import Georeference
-from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.fit import FittedModel, one_thread
 from egeria_al.learning.online import OnlineModel, features_of
@@ -165,8 +164,11 @@ class ThreadedLearner:
         count = surveys.label_count(survey)
         with one_thread():
             if model and surveys.can_train and count >= model.retrain_at:
-                self._regrown = OnlineModel(surveys.grow(survey))
-            is_early = count < (LABELS_TO_CHECK if surveys.carried_from(survey) else ENOUGH_IN_ALL)
+                regrown = OnlineModel(surveys.grow(survey), self._workspace.seed)
+                regrown.factors  # noqa: B018 - computed in this thread, so that the next tiles do not wait for it
+                self._regrown = regrown
+            # The verdict on a survey that was carried over is its standing, which every label can change.
+            is_early = count < ENOUGH_IN_ALL or surveys.carried_from(survey) is not None
             was_early = self._status is None or self._status[1].changed_share is None
             if self._status is None or was_early or is_early or abs(count - self._status[0]) >= STATUS_EVERY:
                 self._status = (
@@ -189,7 +191,9 @@ class ThreadedLearner:
             return None
         fitted = online.snapshot()
         if self._painter is None or self._painter[0] is not fitted:
-            model = Surveys(self._store).as_model(record.survey, fitted, with_mixture=False)
+            model = Surveys(self._store).as_model(
+                record.survey, fitted.with_factors(online.factors), with_mixture=False
+            )
             self._painter = fitted, survey_painter(model, USUAL_BORDERS)
         codes = view_codes(self._painter[1], self._store.cache(image), fitted.pool, image, window, size)
         if edits := as_overlay(self._workspace.edits.present(record.survey), list(range(NO_DATA))):
@@ -228,7 +232,7 @@ def _class_shares(model: OnlineModel) -> Array:
     """Estimate each class's share of the area of interest, from a sample of the pool."""
     pool = model.pool
     rows = np.flatnonzero(pool.is_in_area)[:SHARE_TILES]
-    winners = model.scores(rows).argmax(axis=0)
+    winners = (model.scores(rows) * model.factors[:, None]).argmax(axis=0)
     areas = np.bincount(winners, pool.weight[rows] * pool.valid_fraction[rows], len(model.scorer.codes))
     return np.asarray(areas / max(areas.sum(), 1))
 

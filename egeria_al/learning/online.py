@@ -10,6 +10,7 @@ import numpy as np
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
 from egeria_al.features.embedding import common_prefix_length
+from egeria_al.learning.calibration import score_factors
 from egeria_al.learning.carry_over import Rows, concatenate_rows
 from egeria_al.learning.dataset import SKIP, FeatureStore, tile_keys
 from egeria_al.learning.fit import FittedModel
@@ -129,10 +130,11 @@ class OnlineModel:
     Only one thread may use it, but any other thread may ask for a `snapshot`.
     """
 
-    def __init__(self, base: FittedModel) -> None:
+    def __init__(self, base: FittedModel, seed: int) -> None:
         from egeria_al.ensemble.classifier import growing_forest
 
         self.base = base
+        self._seed = seed
         self.pool = base.pool
         self.scorer = base.scorer
         self._forests = [growing_forest(ensemble) for ensemble in base.ensembles]
@@ -146,6 +148,11 @@ class OnlineModel:
     @property
     def label_count(self) -> int:
         return len(self._labels)
+
+    @cached_property
+    def factors(self) -> Array:
+        """The factor of each class's score on the map. Queries about the borders between classes do not use it."""
+        return score_factors(self.base, self._seed)
 
     @property
     def retrain_at(self) -> int:
@@ -279,7 +286,7 @@ class Trainer:
             if not (surveys.can_train and survey in surveys.names):
                 self.model = self._checked = None
                 return None
-            self.adopt(OnlineModel(surveys.grow(survey)))
+            self.adopt(OnlineModel(surveys.grow(survey), self._store.workspace.seed))
         model, answered = self._models[-1], self.answered(survey)
         if model.can_follow(answered):  # unless another process has just changed the labels
             model.follow(answered, self._store)

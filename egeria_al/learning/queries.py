@@ -1,9 +1,10 @@
 """Choosing the next tiles to ask about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import MOST_REFERENCES, nearest_distances, subsample
 from egeria_al.learning.carry_over import UNKNOWN
+from egeria_al.learning.checks import CONFIRMATIONS, TargetMap, ground_rows, site_rows
 from egeria_al.learning.dataset import FeatureStore, tile_keys
 from egeria_al.learning.online import Answered, OnlineModel, Trainer, features_of
 from egeria_al.learning.pool import Pool
@@ -41,6 +43,7 @@ NEW_IMAGE_EXPLORING = 3  # on new images, one tile in this many is chosen to exp
 # While a class has no example, every tile is chosen to explore. After this many answers, only one in `SLOW_SEARCH` is.
 EAGER_SEARCH = 40
 SLOW_SEARCH = 4
+LAST_SEARCH = 160  # after this many answers, the class is taken to be absent
 # A named labeller gets one of this many parts of the tiles, if each part would have at least `FEWEST_A_PART`.
 LABELLER_PARTS, FEWEST_A_PART = 4, 500
 REPRESENTED = 400  # how many tiles of one `Aim` are searched for the most typical ones
@@ -54,14 +57,18 @@ class Aim(Enum):
     OLD_BED = auto()  # the target was there, and seems to be still
     LOSS = auto()  # the target was there, and seems to have gone
     GAIN = auto()  # the target was not there, and seems to be now
+    NEW_LOOK = auto()  # the look of the ground changed most, and it could be the target now
+    UNCONFIRMED = auto()  # part of a large gain or loss, at a site or on the whole, that no answers bear out yet
 
 
-# The first questions on a survey that was carried over cycle through these aims. They show the target in its new light,
-# and test the changes that the user is about to report.
+# The questions on a survey that was carried over cycle through these aims. They show the target in its new light, and
+# test the changes that the user is about to report. An aim that has no tiles gives its turn to a doubtful one.
 FIRST_AIMS = (
-    *(Aim.OLD_BED, Aim.LOSS, Aim.GAIN, Aim.UNLIKE),
-    *[Aim.DOUBTFUL] * 6,
+    *(Aim.OLD_BED, Aim.LOSS, Aim.GAIN, Aim.NEW_LOOK, Aim.UNLIKE),
+    *[Aim.UNCONFIRMED] * 3,
+    *[Aim.DOUBTFUL] * 2,
 )
+LATER_AIMS = (Aim.NEW_LOOK, *[Aim.UNCONFIRMED] * 6, *[Aim.DOUBTFUL] * 3)
 
 
 def resolve_strategy(choice: StrategyChoice) -> StrategyChoice:
@@ -131,11 +138,12 @@ class QuerySelector:
         if labeller and len(rows) >= LABELLER_PARTS * max(FEWEST_A_PART, count):
             parts = np.random.default_rng(list(name_key(labeller).encode())).integers(LABELLER_PARTS, size=len(pool))
             rows = rows[parts[rows] == 0]
-        rows = self._candidates(rows, model, count)
         if model and set(aims) - {Aim.UNLIKE, Aim.DOUBTFUL}:
-            for aim, group in _rows_by_target_change(model, rows, self._workspace.target).items():
-                chosen[aim] = chooser.represent(group, aims.count(aim)).tolist()
-                rows = np.setdiff1d(rows, chosen[aim], assume_unique=True)
+            for aim, group, wanted in self._groups(survey, model, answered, waiting, aims):
+                picked = chooser.represent(np.intersect1d(group, rows, assume_unique=True), wanted)
+                chosen.setdefault(aim, []).extend(picked.tolist())
+                rows = np.setdiff1d(rows, picked, assume_unique=True)
+        rows = self._candidates(rows, model, count)
         chosen[Aim.DOUBTFUL] = chooser.exploit(rows, count - sum(map(len, chosen.values())), strategy).tolist()
         return self._places(pool, _order_by_aim(aims, chosen))
 
@@ -155,6 +163,34 @@ class QuerySelector:
         is_first[np.unique(squares, axis=1, return_index=True)[1]] = True
         return self._places(pool, ranked[np.argsort(~is_first, kind="stable")[:count]].tolist())
 
+    def _groups(
+        self, survey: str, model: OnlineModel, answered: Answered, waiting: list[TileIndex], aims: list[Aim]
+    ) -> Iterator[tuple[Aim, Array, int]]:
+        """Yield the groups of pool rows to ask about on a survey that was carried over: aim, rows, and how many."""
+        pool, carried, target = model.pool, model.base.carried, self._workspace.target
+        scores = model.scores(np.arange(len(pool))) * model.factors[:, None]
+        now = TargetMap.of(pool, target, scores, model.scorer.codes, answered.labels, carried)
+        is_now = now.shares > 0.5
+        groups = {Aim.OLD_BED: np.flatnonzero(is_now)}
+        if carried.before is not None and carried.most_changed is not None:
+            was = carried.before == target
+            missed = carried.most_changed[~is_now[carried.most_changed]]
+            groups = {
+                Aim.OLD_BED: np.flatnonzero(was & is_now),
+                Aim.LOSS: np.flatnonzero(was & ~is_now),
+                Aim.GAIN: np.flatnonzero(~was & is_now & (carried.before != UNKNOWN)),
+                Aim.NEW_LOOK: np.sort(missed[np.argsort(now.shares[missed], kind="stable")[len(missed) // 2 :]]),
+            }
+        yield from ((aim, rows, aims.count(aim)) for aim, rows in groups.items())
+
+        places = [*site_rows(self._store, survey, self._workspace.zones).values(), ground_rows(pool)]
+        changes = sorted((rows for place in places for rows in now.unconfirmed(place)), key=len, reverse=True)
+        asked = pool.rows_of(tile_keys(waiting))
+        turns = [rows for rows in changes for _ in range(CONFIRMATIONS - int(np.isin(asked, rows).sum()))]
+        for _, same in groupby(turns[: aims.count(Aim.UNCONFIRMED)], key=id):
+            repeated = list(same)
+            yield Aim.UNCONFIRMED, repeated[0], len(repeated)
+
     def _candidates(self, rows: Array, model: OnlineModel | None, count: int) -> Array:
         """Return a random slice of the rows. It stays in place until a new bag is grown, so its scores stay cached."""
         size = max(CANDIDATES, count)
@@ -171,10 +207,11 @@ class QuerySelector:
         turns = range(answers, answers + count)
         if model is None:
             return [Aim.UNLIKE] * count
-        if model.base.carried.teacher and model.label_count < NEW_IMAGE_ANSWERS:
-            return [FIRST_AIMS[turn % len(FIRST_AIMS)] for turn in turns]
+        if model.base.carried.teacher:
+            cycle = FIRST_AIMS if model.label_count < NEW_IMAGE_ANSWERS else LATER_AIMS
+            return [cycle[turn % len(cycle)] for turn in turns]
         if len(model.scorer.codes) < len(self._workspace.classes.active):
-            is_exploring = [turn < EAGER_SEARCH or turn % SLOW_SEARCH == 0 for turn in turns]
+            is_exploring = [turn < EAGER_SEARCH or (turn < LAST_SEARCH and turn % SLOW_SEARCH == 0) for turn in turns]
         else:  # the model can be confident, and wrong, about images that it has never seen
             is_exploring = [are_new and turn % NEW_IMAGE_EXPLORING == 0 for turn in turns]
         return [Aim.UNLIKE if explores else Aim.DOUBTFUL for explores in is_exploring]
@@ -222,23 +259,6 @@ def _new_images(records: list[ImageRecord], answered: Answered) -> list[int]:
     latest = max((record.added_after for record in records), default=0)
     new = [record.id for record in records if record.added_after == latest > 0]
     return new if new and np.isin(answered.label_images, new).sum() < NEW_IMAGE_ANSWERS else []
-
-
-def _rows_by_target_change(model: OnlineModel, rows: Array, target: int) -> dict[Aim, Array]:
-    """Split out the rows where the target class seems to have stayed, gone and appeared.
-
-    Without an earlier map of the same ground, every row that is predicted as the target counts as an old bed.
-    """
-    is_now = model.scorer.codes[model.scores(rows).argmax(axis=0)] == target
-    if model.base.carried.before is None:
-        return {Aim.OLD_BED: rows[is_now]}
-    before = model.base.carried.before[rows]
-    was = before == target
-    return {
-        Aim.OLD_BED: rows[was & is_now],
-        Aim.LOSS: rows[was & ~is_now],
-        Aim.GAIN: rows[~was & is_now & (before != UNKNOWN)],
-    }
 
 
 def _order_by_aim(aims: list[Aim], chosen: dict[Aim, list[int]]) -> list[int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from egeria_al.core.names import abbreviate_list
 from egeria_al.core.tiles import Array
 from egeria_al.learning.carry_over import CarriedOver, Rows, concatenate_rows
 from egeria_al.learning.dataset import FeatureStore, TrainingSet
@@ -19,6 +20,7 @@ from egeria_al.learning.fit import (
     own_class_margin,
 )
 from egeria_al.learning.pool import Pool
+from egeria_al.learning.standing import standings
 from egeria_al.learning.strategies import doubt
 from egeria_al.learning.surveys import Surveys
 from egeria_al.mapping.summary import Cover, Standing
@@ -32,6 +34,8 @@ SETTLED = 0.02  # labelling can stop when those labels change at most this share
 # have at least this much `doubt` about it.
 NEAR_TIE = 0.9
 COMPARED_TILES = 30_000
+
+MOST_SITES_NAMED = 3  # the verdict must fit beside the tile on the screen
 
 TREES = 200  # the size of the bag whose out-of-bag votes check the labels
 
@@ -113,10 +117,10 @@ def labelling_status(
     surveys = Surveys(store)
     labels = surveys.labels
     survey = survey or next(reversed(surveys.names), None)
-    standings = surveys.standings
+    by_survey = standings(surveys)
     counts = {name: labels.counts[code] for code, name in store.workspace.classes.active.items()}
     changed = by_class = agreement = None
-    if survey and survey in standings and with_change and surveys.label_count(survey) > RECENT:
+    if survey and survey in by_survey and with_change and surveys.label_count(survey) > RECENT:
         examples = surveys.examples(survey).labelled
         carried = surveys.carried(survey)
         pool = store.pool(survey)
@@ -124,8 +128,8 @@ def labelling_status(
         if count_training_classes(older, carried, pool) > 1:
             changed, by_class = _measure_change(store.workspace, (older, examples), carried, pool)
             agreement = label_agreement(examples, carried, pool, store.workspace.seed) if with_agreement else None
-    is_carried = survey in standings and surveys.carried_from(survey or "") is not None
-    is_settled, verdict = _verdict(counts, standings.get(survey or ""), is_carried, by_class)
+    is_carried = survey in by_survey and surveys.carried_from(survey or "") is not None
+    is_settled, verdict = _verdict(counts, by_survey.get(survey or ""), is_carried, by_class)
     opinions = [dict(label.opinions) for label in labels.labels if len(label.opinions) > 1]
     return Status(
         labels=counts,
@@ -138,7 +142,7 @@ def labelling_status(
         superseded_labels=labels.superseded,
         waiting_labels=labels.waiting,
         survey=survey,
-        standings=standings,
+        standings=by_survey,
         spare_labels=sum(label.is_spare for label in labels.labels),
         set_aside_labels=labels.set_aside,
         labellers=dict(Counter(label.labeller for label in labels.labels if label.labeller)),
@@ -174,19 +178,27 @@ def _verdict(
     counts: dict[str, int], standing: Standing | None, is_carried: bool, change: dict[str, float] | None
 ) -> tuple[bool, str]:
     """Return whether labelling can stop, and a sentence that says why. `change` is the changed share of each class."""
-    if not is_carried:
-        if missing := [name for name, count in counts.items() if count == 0]:
-            return False, f"Keep going: no example yet of {', '.join(missing)}."
+    missing = ", ".join(name for name, count in counts.items() if count == 0)
+    # A class that this many labels have not turned up may not be in the area at all.
+    if not is_carried and (standing is None or standing.labels < ENOUGH_IN_ALL):
+        if missing:
+            return False, f"Keep going: no example yet of {missing}."
         if few := [name for name, count in counts.items() if count < ENOUGH_A_CLASS]:
             return False, f"Keep going: fewer than {ENOUGH_A_CLASS} examples of {', '.join(few)}."
     if standing and standing.next_step:
         return False, f"Keep going: {standing.next_step}."
-    if change is None or standing is None or (not is_carried and standing.labels < ENOUGH_IN_ALL):
+    sites = abbreviate_list(standing.unchecked_sites, MOST_SITES_NAMED) if standing else ""
+    if is_carried:
+        return (False, f"Keep going: unchecked at {sites}.") if sites else (True, "You can stop: the map is checked.")
+    if change is None or standing is None or standing.labels < ENOUGH_IN_ALL:
         return False, f"Keep going: too early to tell before {ENOUGH_IN_ALL} labels."
     name = max(change, key=change.__getitem__)
     if change[name] > SETTLED:
         return False, f"Keep going: the last {RECENT} labels moved {change[name]:.0%} of {name}."
-    return True, f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."
+    remarks = [f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."]
+    remarks += [f"The map is unchecked at {sites}, so audit there."] if sites else []
+    remarks += [f"No example of {missing} turned up, so the map shows none."] if missing else []
+    return True, " ".join(remarks)
 
 
 def label_agreement(examples: TrainingSet, carried: CarriedOver, pool: Pool, seed: int) -> float:

@@ -1,7 +1,7 @@
-"""Deciding what each survey learns from, and how far its map rests on its own labels."""
+"""Deciding what each survey learns from, and training it."""
 
-import math
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -23,20 +23,16 @@ from egeria_al.learning.carry_over import (
     pair_tiles,
     spares,
 )
+from egeria_al.learning.checks import ON_TARGET
 from egeria_al.learning.dataset import FeatureStore, TrainingSet, return_freed_memory, tile_keys
-from egeria_al.learning.fit import FittedModel, Pruning, one_thread
+from egeria_al.learning.fit import FittedModel, Pruning
 from egeria_al.learning.pool import Pool
 from egeria_al.mapping.light import Mixture
-from egeria_al.mapping.summary import Standing
 from egeria_al.model.adapt import most_similar_survey
 from egeria_al.model.survey_model import SurveyModel
-from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.labels import LabelSet, TileAnswer
 from egeria_al.store.workspace import TileIndex
 
-# At least this many of the labels that check a survey must be of the target class, or lie where it was or seems to be.
-# Labels of dry land check nothing.
-ON_TARGET = 3
 FEWEST_SEEN, MOST_SEEN = 10, 10_000  # limits on the number of tiles that represent a survey's appearance
 BASIS_VERSION = 2
 
@@ -50,7 +46,7 @@ class Surveys:
     """
 
     def __init__(self, store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning | None = None) -> None:
-        self._store = store
+        self.store = store
         self._workspace = workspace = store.workspace
         self.labels = labels or store.labels
         self.pruning = pruning or Pruning.of(workspace)
@@ -78,9 +74,13 @@ class Surveys:
         """Count the survey's own labels that can train, without the skips."""
         return len(self._own[survey])
 
+    def own_labels(self, survey: str) -> Collection[TileAnswer]:
+        """Return the survey's own labels that can train, without the skips."""
+        return self._own[survey].values()
+
     def examples(self, survey: str) -> TrainingSet:
         """Return the survey's own labels and skips as a training set."""
-        return self._store.training_set(self._answers[survey])
+        return self.store.training_set(self._answers[survey])
 
     def source(self, survey: str) -> str | None:
         """Return the survey that this one is carried over from, or None if there is none."""
@@ -104,13 +104,13 @@ class Surveys:
 
     def carried(self, survey: str) -> CarriedOver:
         """Return the training data that the survey gets in addition to its own labels. The result is cached."""
-        return self._store.cached(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
+        return self.store.cached(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
 
     def grow(self, survey: str) -> FittedModel:
         """Fit a new model to the survey's labels and to what is carried over."""
         own = self.examples(survey).labelled
         workspace, carried = self._workspace, self.carried(survey)
-        pool = self._store.pool(survey)
+        pool = self.store.pool(survey)
         return FittedModel.grow(own, carried, pool, self.pruning, workspace.seed)
 
     def trained(self, survey: str) -> tuple[SurveyModel, dict[int, list[int]]]:
@@ -122,10 +122,10 @@ class Surveys:
             fitted = fitted.with_factors(score_factors(fitted, self._workspace.seed))
             return self.as_model(survey, fitted), fitted.committees
 
-        return self._store.cached(("trained", survey), self.basis(survey), train)
+        return self.store.cached(("trained", survey), self.basis(survey), train)
 
     def as_model(self, survey: str, fitted: FittedModel, with_mixture: bool = True) -> SurveyModel:
-        """Complete a fitted model for mapping, with a colour table and a novelty detector.
+        """Complete a fitted model for mapping, with a colour table and a novelty detector. It has no standing yet.
 
         `with_mixture` also adds the mixture with which images in other light are matched to this survey.
         """
@@ -138,7 +138,7 @@ class Surveys:
         own_columns = len(pool.recipe.tile_columns)
         return SurveyModel(
             name=survey,
-            standing=self.standing(survey),
+            standing=None,
             matched_to=self.carried_from(survey) if fitted.carried.teacher and fitted.carried.teacher.shift else None,
             basis=self.basis(survey),
             scorer=fitted.scorer,
@@ -146,63 +146,6 @@ class Surveys:
             novelty=fit_novelty(pool, is_known, taught),
             mixture=Mixture.of(seen[:own_columns].T, fitted.scorer(seen).T) if with_mixture else None,
         )
-
-    def standing(self, survey: str) -> Standing:
-        """Return how far the survey's map rests on its own labels: "own labels", "checked" or "unchecked"."""
-        count = self.label_count(survey)
-        origin = self.carried_from(survey)
-        own = f"mapped from its own {count} labels"
-        step = self._next_step(survey)
-        if step is None and origin is None:
-            return Standing("own labels", count, own)
-        if step is None:
-            return Standing("checked", count, f"carried over from {origin} and checked by {count} labels")
-        if origin and not self._late_images(survey):
-            return Standing("unchecked", count, f"carried over from {origin} and unchecked", step)
-        state = f"carried over from {origin}" if origin else own
-        if late := len(self._late_images(survey)):
-            return Standing(
-                "unchecked", count, f"{state}, but unchecked on the last {counted(late, 'image')} added", step
-            )
-        return Standing("unchecked", count, f"{state}, which are too few, so it is unchecked", step)
-
-    def _next_step(self, survey: str) -> str | None:
-        """Return advice on what to label before the survey's map can be trusted, or None if nothing is missing."""
-        records = self._late_images(survey) or self._workspace.records(survey)
-        if lacking := self._missing_label_count(survey, records):
-            are_first = lacking == self._needed_label_count(records)
-            return f"label about {counted(lacking, 'tile' if are_first else 'more tile')} of {survey}"
-        if self._labels_on_target(survey) < min(ON_TARGET, self._needed_label_count(records)):
-            target = self._workspace.classes.names[self._workspace.target]
-            return f"label some tiles of {survey} where {target} is or was"
-        return None
-
-    def _late_images(self, survey: str) -> list[ImageRecord]:
-        """Return the images of the latest `add`, if the survey's other images have labels and these have too few.
-
-        They may be in other light, or come from another flight that was added without naming its survey.
-        """
-        records = self._workspace.records(survey)
-        latest = max(record.added_after for record in records)
-        late = [record for record in records if record.added_after == latest]
-        numbers = {record.id for record in late}
-        had_labels = any(answer.image not in numbers for answer in self._own[survey].values())
-        return late if had_labels and self._missing_label_count(survey, late) else []
-
-    def _missing_label_count(self, survey: str, records: list[ImageRecord]) -> int:
-        """Count the labels that these images still need before they are checked."""
-        numbers = {record.id for record in records}
-        return max(self._needed_label_count(records) - sum(a.image in numbers for a in self._own[survey].values()), 0)
-
-    def _needed_label_count(self, records: list[ImageRecord]) -> int:
-        """Count the labels that check these images: `LABELS_TO_CHECK`, or a fifth of their tiles if fewer."""
-        tiles = sum(record.valid_pixels / self._workspace.tiling(record).size ** 2 for record in records)
-        return min(LABELS_TO_CHECK, math.ceil(tiles / 5))
-
-    @property
-    def standings(self) -> dict[str, Standing]:
-        """The standing of each survey, by name. It is empty until a model can be trained."""
-        return {name: self.standing(name) for name in self.names} if self.can_train else {}
 
     def basis(self, survey: str) -> str:
         """Return a digest that changes whenever training again would give this survey another map.
@@ -276,55 +219,23 @@ class Surveys:
     def _carry(self, survey: str) -> CarriedOver:
         """Compute what `carried` returns, from the source survey, the inherited model or just spare examples."""
         workspace = self._workspace
-        lacking = self._store.training_set(self._labels_of_missing_classes(survey))
+        lacking = self.store.training_set(self._labels_of_missing_classes(survey))
         others = Rows(lacking.X, lacking.y)
         if source := self.source(survey):
             model, _ = self.trained(source)
-            old_map = EarlierMap.of(self._store.pool(source), model)
-            pool = self._store.pool(survey)
+            old_map = EarlierMap.of(self.store.pool(source), model)
+            pool = self.store.pool(survey)
             teacher = Teacher(model, model.scorer.codes.astype(np.int64))
             pairs = pair_tiles(workspace, pool, old_map.tiles)
             return carry_over(teacher, pool, others, (old_map, pairs), workspace.seed)
         if workspace.inherited and self.carried_from(survey):
-            pool = self._store.pool(survey)
+            pool = self.store.pool(survey)
             model = most_similar_survey(
                 workspace.inherited.model.surveys, pool.features[:, pool.sample(MATCHED_TILES)].T
             )
             codes = np.array(workspace.classes.targets)[np.array(workspace.inherited.codes)[model.scorer.codes]]
             return carry_over(Teacher(model, codes), pool, others, None, workspace.seed)
         return CarriedOver(spares(others))
-
-    def _labels_on_target(self, survey: str) -> int:
-        """Count the survey's labels that are of the target class, or lie where it was or seems to be.
-
-        The result is only for comparing with `ON_TARGET`. Where no such labels can be asked for, it counts all labels
-        or is `ON_TARGET` itself.
-        """
-        target = self._workspace.target
-        labelled = self._target_label_count(survey)
-        if labelled >= ON_TARGET:
-            return labelled
-        if self.carried_from(survey) is None:
-            # With one class only, the labels say nothing of where the target is not.
-            return ON_TARGET if len({answer.code for answer in self._own[survey].values()}) > 1 else labelled
-        own = self.examples(survey).labelled
-        with one_thread():  # only entered here, since it loads scikit-learn, which takes most of a second
-            carried = self.carried(survey)
-        assert carried.teacher is not None
-        if target not in carried.teacher.codes:
-            return len(own)
-        is_on_target = (own.y == target) | (carried.teacher.guesses(own.X) == target)
-        if carried.before is None or not (carried.before == target).any():
-            # If the target was never here and does not seem to be now, the user cannot be asked to label it.
-            seems_present = carried.pseudo_labels is not None and (carried.pseudo_labels.y == target).any()
-            return int(is_on_target.sum()) if seems_present else len(own)
-        rows = self._store.pool(survey).rows_of(own.keys)
-        return int(np.sum(is_on_target | ((rows >= 0) & (carried.before[rows] == target))))
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun in the singular or plural, such as "3 images"."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def fit_novelty(pool: Pool, is_known: Array, taught: Array) -> NoveltyDetector:

@@ -1,16 +1,20 @@
 """Training a project's model, storing it, and telling when it is out of date."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from egeria_al.core.digest import NamedValues, digest
 from egeria_al.core.errors import EgeriaError, ProjectError, warn
 from egeria_al.learning.dataset import FeatureStore, TrainingSet
 from egeria_al.learning.fit import Pruning, one_thread
+from egeria_al.learning.standing import standing_of
 from egeria_al.learning.surveys import Surveys, fit_novelty
 from egeria_al.mapping.borders import USUAL_BORDERS
 from egeria_al.model.artifact import KnownImage, Training
 from egeria_al.model.model import Model
 from egeria_al.model.request import unfamiliar_remark
+from egeria_al.model.survey_model import SurveyModel
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.labels import LabelSet
 from egeria_al.store.workspace import MODEL, Workspace
@@ -34,7 +38,7 @@ def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning 
         raise _too_few_classes_error([name for name, count in counts.items() if count], surveys.labels)
     names = sorted(surveys.names, key=lambda name: name != surveys.best_labelled)
     with one_thread():
-        models, committees = zip(*map(surveys.trained, names), strict=True)
+        models, committees = zip(*(_trained_with_standing(surveys, name) for name in names), strict=True)
     if unseen := [name for code, name in classes.active.items() if code not in committees[0]]:
         warn(f"No label yet for {', '.join(unseen)}, so the map will show none.")
     trees_by_class = {classes.names[code]: trees for code, trees in committees[0].items()}
@@ -62,6 +66,13 @@ def train(store: FeatureStore, labels: LabelSet | None = None, pruning: Pruning 
         surveys=models,
         border_weights=USUAL_BORDERS,
     )
+
+
+def _trained_with_standing(surveys: Surveys, survey: str) -> tuple[SurveyModel, dict[int, list[int]]]:
+    """Return a survey's model with its standing, and its committees. A model file does not name the project's sites."""
+    model, committees = surveys.trained(survey)
+    standing = standing_of(surveys, survey, surveys.store.workspace.zones)
+    return replace(model, standing=replace(standing, unchecked_sites=())), committees
 
 
 def current_model(store: FeatureStore) -> Model:

@@ -49,6 +49,9 @@ LEAST_GAIN = 0.42
 
 # For `shift_from_pairs`.
 PAIRED_EVIDENCE = 1000  # as IMAGE_EVIDENCE, for pairs of tiles
+# Change mostly happens at the borders between classes, so tiles there are no measure of the light. The components there
+# get their offsets from a part of the prior that each class shares, which has this variance.
+CLASS_VARIANCE = 0.25
 ROBUST_ROUNDS = 3
 OTHER_CLASS = np.log(1e-3)  # a component's log probability for a tile that the earlier map gave another class
 # The covariance of the offsets is shrunk towards its diagonal by this share, to allow for directions in which no
@@ -333,7 +336,7 @@ def shift_from_pairs(mixture: Mixture, before: Array, after: Array, classes: Arr
             by_others = _robust_offsets(mixture, shares[~is_own] * is_unchanged[~is_own, None], moves[~is_own])
             is_unchanged[is_own] = _probability_of_class(mixture, by_others, new[is_own], code)
     shares *= is_unchanged[:, None]
-    offsets = _posterior_offsets(mixture, shares.sum(axis=0), shares.T @ moves, PAIRED_EVIDENCE, NOISE)
+    offsets = _posterior_offsets(mixture, shares.sum(axis=0), shares.T @ moves, PAIRED_EVIDENCE, NOISE, CLASS_VARIANCE)
     return Shift(mixture, offsets, mixture.weights)
 
 
@@ -369,13 +372,16 @@ def _robust_offsets(mixture: Mixture, shares: Array, moves: Array) -> Array:
     return offsets
 
 
-def _posterior_offsets(mixture: Mixture, masses: Array, pulls: Array, evidence: float, blur: float) -> Array:
+def _posterior_offsets(
+    mixture: Mixture, masses: Array, pulls: Array, evidence: float, blur: float, by_class: float = 0
+) -> Array:
     """Return the posterior mean of the components' offsets.
 
     For each component, `masses` is the total weight of its tiles, and `pulls` is the weighted sum of their
-    displacements. The sample counts as `evidence` tiles against the prior.
+    displacements. The sample counts as `evidence` tiles against the prior. `by_class` is the variance of a further
+    part of the prior, which components share as far as they have the same class.
     """
-    prior = 1 + LOCAL_VARIANCE * mixture.similarity
+    prior = 1 + LOCAL_VARIANCE * mixture.similarity + by_class * mixture.scores @ mixture.scores.T
     scale = evidence / max(masses.sum(), 1e-9)
     noise = blur + np.trace(mixture.covariance) / mixture.columns
     return np.asarray(

@@ -9,8 +9,10 @@ from typing import Literal
 import numpy as np
 
 from egeria_al.core.compiled import kernel
+from egeria_al.core.names import abbreviate_list
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
+from egeria_al.geo.zones import MOST_ZONES_NAMED
 
 Kind = Literal["own labels", "checked", "unchecked"]
 
@@ -27,26 +29,48 @@ class Standing:
     ----------
     kind : {"own labels", "checked", "unchecked"}
         "own labels": the map was made from the flight's own labels. "checked": it was carried over from another flight,
-        and checked with some labels of its own. "unchecked": it was carried over without that check, so a change of
-        light can look like a loss or a gain.
+        and labels of its own bear it out. "unchecked": they do not yet, so a change of light can look like a loss or
+        a gain.
     labels : int
         The number of labels on the flight itself.
     text : str
         The standing in plain words.
     next_step : str or None
         What would make the map more trustworthy, if it is unchecked.
+    unchecked_sites : tuple of str
+        The sites at which the labels do not yet bear the map out, though they do on the whole.
     """
 
     kind: Kind
     labels: int
     text: str
     next_step: str | None = None
+    unchecked_sites: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in ("own labels", "checked", "unchecked") or not isinstance(self.text, str):
             raise ValueError("a standing is unknown")
+        object.__setattr__(self, "unchecked_sites", tuple(self.unchecked_sites))  # JSON gives a list
+
+    def is_checked(self, site: str | None = None) -> bool:
+        """Tell whether the flight's own labels bear the map out.
+
+        Parameters
+        ----------
+        site : str, optional
+            The name of a site. By default the map is judged as a whole.
+
+        Returns
+        -------
+        bool
+            False if the map is unchecked, as a whole or at that site.
+        """
+        return self.kind != "unchecked" and site not in self.unchecked_sites
 
     def __str__(self) -> str:
+        if self.unchecked_sites:
+            sites = abbreviate_list(self.unchecked_sites, MOST_ZONES_NAMED)
+            return f"{self.text}, but unchecked at {sites}; label more tiles, or audit there"
         return f"{self.text}; {self.next_step}" if self.next_step else self.text
 
 

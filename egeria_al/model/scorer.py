@@ -142,7 +142,7 @@ class GatedScorer:
             and self.near.forest.n_features <= columns
         )
         factors_fit = self.factors is None or (
-            (self.factors.dtype, self.factors.shape) == (np.float32, self.codes.shape)
+            (self.factors.dtype.name, self.factors.shape) == ("float32", self.codes.shape)
             and ((self.factors > 1e-3) & (self.factors < 1e3)).all()
         )
         shares_fit = 0 <= self.near_share <= 1 and 0 <= self.support[0] < self.support[1] < 1e6

@@ -30,7 +30,7 @@ class SurveyModel:
     """
 
     name: str
-    standing: Standing | None  # None in a model of format 1
+    standing: Standing | None  # None in a model of format 1, and until training has ended
     matched_to: str | None  # the survey or model whose light it was matched to
     basis: str  # a hash of everything that it was trained from
     scorer: GatedScorer

@@ -12,6 +12,7 @@ from egeria_al.core.errors import EgeriaError
 from egeria_al.core.files import atomic_write
 from egeria_al.imagery.bands import Role, role_of
 from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.standing import standing_of
 from egeria_al.learning.status import labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.monitoring.audit_results import validity
@@ -138,11 +139,14 @@ def _current_audit(workspace: Workspace, survey: str, before: str | None) -> Aud
 def _needs_labels(store: FeatureStore, survey: str, was_mapped: bool, is_settled: bool | None) -> bool:
     """Tell whether a survey needs more labels before it is mapped or audited."""
     surveys = Surveys(store)
-    if not surveys.can_train or survey not in surveys.names or surveys.standing(survey).next_step:
+    if not surveys.can_train or survey not in surveys.names:
         return True
-    # A user who asked for a map thought that there were enough labels. A later flight only needs to be checked.
-    if was_mapped or surveys.carried_from(survey) is not None:
-        return False
+    standing = standing_of(surveys, survey, store.workspace.zones)
+    # A user who asked for a map thought that there were enough labels.
+    if was_mapped or not standing.is_checked():
+        return not standing.is_checked()
+    if standing.kind == "checked":  # a later flight only needs to be checked
+        return bool(standing.unchecked_sites)
     if is_settled is None:
         is_settled = labelling_status(store, survey, with_agreement=False).is_settled
     return not is_settled

@@ -185,7 +185,7 @@ class SiteArea:
     audited : Interval or None
         The estimate of its true area, if an audit sampled exactly this ground.
     is_checked : bool
-        False if the survey's map is carried over and unchecked.
+        False if the survey's map is unchecked, as a whole or at this site.
     """
 
     zone: str | None
@@ -240,7 +240,7 @@ def site_areas(
         site = Site(bounds, sum(cover.hectares or 0 for cover in covers.values()))
         interval = audited.area(survey, site, code)
         return SiteArea(
-            zone, survey, site.hectares, covers[name].hectares or 0, interval, chosen.standing.kind != "unchecked"
+            zone, survey, site.hectares, covers[name].hectares or 0, interval, chosen.standing.is_checked(zone)
         )
 
     total = area_of(None, whole, whole_ground(chosen, whole).outlines)

@@ -17,6 +17,7 @@ from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, area_from_wkt, zones_from_wkt
 from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import FeatureStore
+from egeria_al.learning.standing import standing_of
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.train import current_model, is_up_to_date, stored_model
 from egeria_al.mapping.job import SUMMARY_TAG
@@ -135,7 +136,7 @@ def survey_map(
     recode = np.full(256, NO_DATA, np.uint8)
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
     records = [workspace.record(image_map.number) for image_map in maps.image_maps]
-    standing = _assess_standing(store, survey, model, records)
+    standing = _assess_standing(store, survey, model, records, maps.zones)
     return SurveyMap(model, records, maps, recode, standing, inputs.identity(workspace))
 
 
@@ -184,15 +185,19 @@ def _figures_file(workspace: Workspace, model: Model, identity: str) -> Path:
     return maps_folder(workspace, model) / f"{digest(identity, workspace.classes.identity)}.json"
 
 
-def _assess_standing(store: FeatureStore, survey: str, model: Model, records: list[ImageRecord]) -> Standing:
+def _assess_standing(
+    store: FeatureStore, survey: str, model: Model, records: list[ImageRecord], zones: Zones | None
+) -> Standing:
     """Judge how far a model's map of a survey is based on that survey's own labels.
 
     The model may be older than the survey's labels, or come from another project.
     """
     known = [model.find_known_image(record.header_hash, record.fingerprint) for record in records]
     surveys = Surveys(store)
-    present = surveys.standing(survey) if surveys.can_train and survey in surveys.names else None
+    present = standing_of(surveys, survey, zones) if surveys.can_train and survey in surveys.names else None
     if model.version > 1 and all(known):
+        if present and is_up_to_date(store, model, survey):
+            return present
         standings = [model.surveys[image.survey].standing for image in known if image]
         standing = min(filter(None, standings), key=lambda standing: standing.kind != "unchecked")
         if standing.next_step and present and present.next_step is None:

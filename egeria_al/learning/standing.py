@@ -1,0 +1,155 @@
+"""Saying how far a survey's map rests on its own labels. Every command and the screen take it from here."""
+
+import json
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from egeria_al.core.digest import digest
+from egeria_al.core.errors import EgeriaError
+from egeria_al.core.files import atomic_write
+from egeria_al.geo.zones import Zones, zones_to_wkt
+from egeria_al.learning.carry_over import LABELS_TO_CHECK
+from egeria_al.learning.checks import (
+    CONFIRMATIONS,
+    LATEST,
+    TargetMap,
+    count_surprises,
+    ground_rows,
+    site_rows,
+    target_shares,
+)
+from egeria_al.learning.fit import FittedModel, count_training_classes, one_thread
+from egeria_al.learning.surveys import Surveys
+from egeria_al.mapping.summary import Standing
+from egeria_al.store.catalog import ImageRecord
+from egeria_al.store.workspace import CACHE
+
+CHECKS = "checks"  # the folder in the project's cache that keeps each survey's latest `Evidence`
+TILES_A_LABEL = 5  # small images need only one label for this many tiles
+
+
+class Evidence(NamedTuple):
+    """What a survey's labels show about its map."""
+
+    objection: str | None  # why the map as a whole is not yet borne out
+    unchecked_sites: list[str]
+
+
+def standings(surveys: Surveys) -> dict[str, Standing]:
+    """Return the standing of each survey at the project's sites, by name. There is none until a model can train."""
+    zones = surveys.store.workspace.zones
+    return {name: standing_of(surveys, name, zones) for name in surveys.names} if surveys.can_train else {}
+
+
+def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
+    """Return how far a survey's map rests on its own labels, as a whole and at each of the sites `zones`."""
+    count, origin = surveys.label_count(survey), surveys.carried_from(survey)
+    state = f"carried over from {origin}" if origin else f"mapped from its own {count} labels"
+    late = _late_images(surveys, survey)
+    records = late or surveys.store.workspace.records(survey)
+    if lacking := _missing_label_count(surveys, survey, records):
+        are_first = lacking == _needed_label_count(surveys, records)
+        step = f"label about {counted(lacking, 'tile' if are_first else 'more tile')} of {survey}"
+        if late:
+            text = f"{state}, but unchecked on the last {counted(len(late), 'image')} added"
+        else:
+            text = f"{state} and unchecked" if origin else f"{state}, which are too few, so it is unchecked"
+        return Standing("unchecked", count, text, step)
+    if origin is None and len({answer.code for answer in surveys.own_labels(survey)}) < 2:
+        step = f"label some tiles of {survey} of another class"
+        return Standing("unchecked", count, f"{state}, which are all of one class, so it is unchecked", step)
+    if origin is None and zones is None:
+        return Standing("own labels", count, state)
+    objection, sites = _stored_evidence(surveys, survey, zones)
+    if origin is None:
+        return Standing("own labels", count, state, unchecked_sites=tuple(sites))
+    if objection:
+        step = f"label about {LATEST} more tiles of {survey}"
+        return Standing("unchecked", count, f"{state} and unchecked, since {objection}", step)
+    return Standing("checked", count, f"{state} and checked by {count} labels", unchecked_sites=tuple(sites))
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun in the singular or plural, such as "3 images"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:
+    """Return the evidence on a survey's map. It takes two trainings, so it is kept until its inputs change."""
+    workspace = surveys.store.workspace
+    pruning = surveys.pruning
+    inputs = digest(surveys.basis(survey), workspace.area_wkt, zones and zones_to_wkt(zones), workspace.classes.names)
+    path = workspace.folder / CACHE / CHECKS / f"{digest(survey, pruning.pruner, pruning.trees)}.json"
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        return Evidence(*json.loads(path.read_text("utf-8"))[inputs])
+    with one_thread():
+        evidence = surveys.store.cached(("evidence", survey), inputs, lambda: _weigh_evidence(surveys, survey, zones))
+    if not workspace.is_read_only:
+        with suppress(EgeriaError), atomic_write(path, durable=False) as draft:
+            draft.write_text(json.dumps({inputs: evidence}), "utf-8")
+    return evidence
+
+
+def _weigh_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:
+    """Compare a survey's map with its answers, and with the map that it had before the latest of them."""
+    store = surveys.store
+    workspace, target = store.workspace, store.workspace.target
+    scorer = surveys.trained(survey)[0].scorer
+    examples, carried, pool = surveys.examples(survey).labelled, surveys.carried(survey), store.pool(survey)
+    now = TargetMap.of(pool, target, scorer(pool.features), scorer.codes, examples.listed, carried)
+    is_latest = np.arange(len(examples)) >= len(examples) - min(LATEST, math.ceil(len(examples) / 3))
+    earlier, latest = examples.subset(~is_latest), examples.subset(is_latest)
+    older, foretold = np.zeros(len(pool)), np.zeros(len(latest))
+    if count_training_classes(earlier, carried, pool) > 1:
+        plain = FittedModel.grow(earlier, carried, pool, surveys.pruning, workspace.seed).scorer
+        same_classes = np.array_equal(plain.codes, scorer.codes)
+        weighed = replace(plain, factors=scorer.factors if same_classes else None)
+        older = target_shares(weighed(pool.features), plain.codes, target)
+        foretold = target_shares(plain(latest.X.T), plain.codes, target)
+
+    name, ground = workspace.classes.names[target], ground_rows(pool)
+    surprises = count_surprises(foretold, latest.y == target)
+    objections = {
+        f"too few labels lie where {name} is or was": now.lacks_answers_on_target(ground, np.sum(examples.y == target)),
+        f"{surprises} of the latest labels contradict it where it was sure": surprises >= CONFIRMATIONS,
+        f"the latest labels moved much of its {name}": now.has_moved(ground, older),
+        f"too few labels bear out its large change in {name}": any(map(len, now.unconfirmed(ground))),
+        f"it is unsure of much of its {name}": now.is_unsure(ground),
+    }
+    sites = [
+        site
+        for site, rows in site_rows(store, survey, zones).items()
+        if now.has_moved(rows, older) or now.is_unsure(rows) or any(map(len, now.unconfirmed(rows)))
+    ]
+    return Evidence(next((text for text, holds in objections.items() if holds), None), sites)
+
+
+def _late_images(surveys: Surveys, survey: str) -> list[ImageRecord]:
+    """Return the images of the latest `add`, if the survey's other images have labels and these have too few.
+
+    They may be in other light than the rest.
+    """
+    records = surveys.store.workspace.records(survey)
+    latest = max(record.added_after for record in records)
+    late = [record for record in records if record.added_after == latest]
+    numbers = {record.id for record in late}
+    had_labels = any(answer.image not in numbers for answer in surveys.own_labels(survey))
+    return late if had_labels and _missing_label_count(surveys, survey, late) else []
+
+
+def _missing_label_count(surveys: Surveys, survey: str, records: list[ImageRecord]) -> int:
+    """Count the labels that these images still need before there is enough evidence to weigh."""
+    numbers = {record.id for record in records}
+    given = sum(answer.image in numbers for answer in surveys.own_labels(survey))
+    return max(_needed_label_count(surveys, records) - given, 0)
+
+
+def _needed_label_count(surveys: Surveys, records: list[ImageRecord]) -> int:
+    """Return the fewest labels from which the map of these images is judged."""
+    tiling = surveys.store.workspace.tiling
+    tiles = sum(record.valid_pixels / tiling(record).size ** 2 for record in records)
+    return min(LABELS_TO_CHECK, math.ceil(tiles / TILES_A_LABEL))
