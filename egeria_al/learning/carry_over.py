@@ -6,7 +6,6 @@ contradict them.
 """
 
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 
@@ -24,9 +23,9 @@ from egeria_al.store.workspace import Workspace
 UNKNOWN = -1  # the class of a tile that the earlier map does not cover
 PREDICTED_TILES = 20_000  # how many tiles the teacher predicts, and how many are scored at a time
 MATCHED_TILES = 5000  # how many tiles are used to measure the difference in light
-CONFIDENT_SCORE = 0.6  # a prediction counts as confident only with a score above this
-# The tiles nearest to the border between two classes are not confident either. These say how many on each side, as a
-# share of the other class's tiles: on the earlier map when the light is measured, and among the pseudo-labels.
+CONFIDENT_SCORE = 0.7  # a prediction with a score above this counts as confident
+# Beds grow and shrink at their borders. So the tiles `near_border` do not measure the light, and are no pseudo-labels.
+# The new flight's own tiles then place the border. These are the widths for the two uses.
 MATCHING_BORDER, PSEUDO_LABEL_BORDER = 0.5, 1.0
 PSEUDO_LABELS = 700  # about how many pseudo-labels a survey starts with
 LABELS_TO_CHECK = 30  # the fewest labels from which a map is judged
@@ -167,38 +166,38 @@ class EarlierMap:
     is_sure: Array
 
     @classmethod
-    def of(cls, pool: Pool, model: SurveyModel) -> "EarlierMap":
+    def of(cls, pool: Pool, model: SurveyModel, target: int) -> "EarlierMap":
         """Classify every tile of a pool with the survey's model."""
         starts = range(0, len(pool), PREDICTED_TILES)
         scores = np.hstack([model.scorer(pool.features[:, start : start + PREDICTED_TILES]) for start in starts])
-        return cls(pool.without_context(), scores.argmax(axis=0), is_confident(scores, MATCHING_BORDER))
+        is_near = near_border(scores, model.scorer.codes == target, MATCHING_BORDER)
+        return cls(pool.without_context(), scores.argmax(axis=0), (scores.max(axis=0) > CONFIDENT_SCORE) & ~is_near)
 
 
-def is_confident(scores: Array, border: float) -> Array:
-    """Tell for each tile whether its best score is high, and the tile is not near the border with another class.
+def near_border(scores: Array, is_target: Array, width: float) -> Array:
+    """Mark the tiles that lie nearest to the border between the target and another class, on either side of it.
 
-    Between any two classes, each loses its tiles that are most like the other: `border` times as many as the other
-    has, and at most half of its own. A fixed score would not do, since a model that is sure of itself in the wrong
-    light puts the border in the wrong place. With both sides left out, the new flight's own tiles place it.
+    `is_target` marks the rows of `scores` that stand for the target. Each side has `width` times as many such tiles as
+    the other side has confident ones, and at most half as many as it has itself. A fixed score would not do, since a
+    model in the wrong light is sure of itself and still puts the border in the wrong place.
     """
-    classes = scores.argmax(axis=0)
-    sizes = np.bincount(classes)
-    confident = scores.max(axis=0) > CONFIDENT_SCORE
-    for code, other in permutations(np.flatnonzero(sizes), 2):
-        own = np.flatnonzero(classes == code)
-        nearest = np.argsort(scores[code, own] - scores[other, own], kind="stable")
-        confident[own[nearest[: int(min(border * sizes[other], len(own) / 2))]]] = False
-    return np.asarray(confident)
+    second, best = np.argsort(scores, axis=0, kind="stable")[-2:]
+    sizes = np.bincount(best[scores.max(axis=0) > CONFIDENT_SCORE], minlength=len(scores))
+    is_near = np.zeros(len(best), bool)
+    for code, rival in zip(*np.nonzero(is_target[:, None] != is_target), strict=True):
+        tiles = np.flatnonzero((best == code) & (second == rival))
+        order = np.argsort(scores[code, tiles] - scores[rival, tiles], kind="stable")
+        is_near[tiles[order[: int(min(width * sizes[rival], sizes[code] / 2))]]] = True
+    return is_near
 
 
 def carry_over(
-    teacher: Teacher, pool: Pool, others: Rows, earlier: tuple[EarlierMap, Array] | None, seed: int
+    teacher: Teacher, pool: Pool, others: Rows, earlier: tuple[EarlierMap, Array] | None, target: int, seed: int
 ) -> CarriedOver:
     """Match the teacher to a survey's light, and choose pseudo-labels and spare examples for that survey.
 
     `others` are labels of classes that the teacher lacks. `earlier` holds the map of the teacher's survey, and the
-    result of `pair_tiles` for that map's tiles. That map helps to measure the light, but it never chooses a
-    pseudo-label, since that would teach the new survey that nothing has changed.
+    result of `pair_tiles` for that map's tiles.
     """
     mixture = teacher.model.mixture
     before = np.full(len(pool), UNKNOWN)
@@ -223,7 +222,9 @@ def carry_over(
     unlabelled = np.full(len(pool), UNKNOWN)
     unlabelled[rows] = teacher.codes[(scores * teacher.factors(teacher.codes)[:, None]).argmax(axis=0)]
     guesses, best = teacher.codes[scores.argmax(axis=0)].astype(np.int64), scores.max(axis=0)
-    chosen = np.flatnonzero(is_confident(scores, PSEUDO_LABEL_BORDER))
+    # A less confident prediction also counts if the earlier map agrees. Otherwise a look could go without examples.
+    is_sure = (best > CONFIDENT_SCORE) | (before[rows] == guesses)
+    chosen = np.flatnonzero(is_sure & ~near_border(scores, teacher.codes == target, PSEUDO_LABEL_BORDER))
     chosen = chosen[sample_by_class(guesses[chosen], PSEUDO_LABELS, seed)[0]]
     rows, guesses, best = rows[chosen], guesses[chosen], best[chosen]
     return CarriedOver(

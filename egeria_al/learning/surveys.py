@@ -104,7 +104,8 @@ class Surveys:
 
     def carried(self, survey: str) -> CarriedOver:
         """Return the training data that the survey gets in addition to its own labels. The result is cached."""
-        return self.store.cached(("carried", survey), self._carried_basis(survey), lambda: self._carry(survey))
+        basis = self._carried_basis(survey), self._workspace.target
+        return self.store.cached(("carried", survey), basis, lambda: self._carry(survey))
 
     def grow(self, survey: str) -> FittedModel:
         """Fit a new model to the survey's labels and to what is carried over."""
@@ -223,18 +224,18 @@ class Surveys:
         others = Rows(lacking.X, lacking.y)
         if source := self.source(survey):
             model, _ = self.trained(source)
-            old_map = EarlierMap.of(self.store.pool(source), model)
+            old_map = EarlierMap.of(self.store.pool(source), model, workspace.target)
             pool = self.store.pool(survey)
             teacher = Teacher(model, model.scorer.codes.astype(np.int64))
             pairs = pair_tiles(workspace, pool, old_map.tiles)
-            return carry_over(teacher, pool, others, (old_map, pairs), workspace.seed)
+            return carry_over(teacher, pool, others, (old_map, pairs), workspace.target, workspace.seed)
         if workspace.inherited and self.carried_from(survey):
             pool = self.store.pool(survey)
             model = most_similar_survey(
                 workspace.inherited.model.surveys, pool.features[:, pool.sample(MATCHED_TILES)].T
             )
             codes = np.array(workspace.classes.targets)[np.array(workspace.inherited.codes)[model.scorer.codes]]
-            return carry_over(Teacher(model, codes), pool, others, None, workspace.seed)
+            return carry_over(Teacher(model, codes), pool, others, None, workspace.target, workspace.seed)
         return CarriedOver(spares(others))
 
 
