@@ -3,7 +3,7 @@
 A class that is both scarce and hard to recognise seldom gets the highest score, even where it is. So the plain map has
 too little of it. Whether that is so, and by how much, is read from how well the labels are predicted by trees that did
 not see them. The class is then mapped down to the score that gives it the best expected F1 score (Lipton, Elkan and
-Narayanaswamy, 2014).
+Narayanaswamy, 2014), but not beyond the area that mixed answers show it to have.
 """
 
 import numpy as np
@@ -20,8 +20,9 @@ COMPARED_TILES = 30_000
 SECOND_COVER = 0.3  # about how much of a mixed tile its second class covers
 
 # Labels are asked for near the borders between classes, so they say little about tiles with a low score. Where a class
-# has less than this share against its strongest rival, it is taken to be absent. That also limits its factor, to 2.3.
+# has less than this share against its strongest rival, it is not mapped. That also limits its factor, to 2.3.
 LEAST_SHARE = 0.3
+LEAST_COUNTED = 0.15  # tiles with this share still count towards the area, though they are never mapped
 # Before any label, the log odds of a class are taken to be twice those of its score, since the vote of random trees is
 # less sure than it could be. The slope and the intercept each have a normal prior, with a variance of 1.
 PRIOR = np.array([2.0, 0.0])
@@ -51,7 +52,11 @@ def score_factors(fitted: FittedModel, seed: int) -> Array:
         cover = (main == codes[index]) * (1 - SECOND_COVER * (second != SKIP)) + (second == codes[index]) * SECOND_COVER
         shares = share_against_rival(scores, index)
         expected = cautious_probabilities(share_against_rival(held_out, index), cover, shares)
-        factors[index] = factor_for_best_f1(shares, expected, weight)
+        threshold = threshold_for_best_f1(shares, expected, weight)
+        # Only mixed answers say how much of the class lies in tiles that are mainly another, and so give its area.
+        if np.count_nonzero(second == codes[index]) >= ENOUGH_A_CLASS:
+            threshold = max(threshold, threshold_for_area(shares, expected, weight))
+        factors[index] = max((1 - threshold) / threshold, 1)
     return factors
 
 
@@ -92,14 +97,20 @@ def cautious_probabilities(labelled: Array, cover: Array, shares: Array) -> Arra
     return np.asarray(expit(wanted @ line - error))
 
 
-def factor_for_best_f1(shares: Array, expected: Array, weight: Array) -> float:
-    """Return the factor, 1 or more, that gives a class the best F1 score if its cover in each tile is `expected`."""
+def threshold_for_best_f1(shares: Array, expected: Array, weight: Array) -> float:
+    """Return the least share to map for the best F1 score, if the class's cover in each tile is `expected`."""
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > LEAST_SHARE)]
     if len(order) == 0:
-        return 1
+        return 0.5
     found = np.cumsum((expected * weight)[order])
-    threshold = shares[order[np.argmax(found / (np.cumsum(weight[order]) + found[-1]))]]
-    return max(float((1 - threshold) / threshold), 1)
+    return float(shares[order[np.argmax(found / (np.cumsum(weight[order]) + found[-1]))]])
+
+
+def threshold_for_area(shares: Array, expected: Array, weight: Array) -> float:
+    """Return the least share to map for the class to get the area that its `expected` cover adds up to."""
+    order = np.argsort(-shares, kind="stable")
+    area = (expected * weight)[shares > LEAST_COUNTED].sum()
+    return float(shares[order[min(np.searchsorted(np.cumsum(weight[order]), area), len(order) - 1)]])
 
 
 def share_against_rival(scores: Array, index: int) -> Array:

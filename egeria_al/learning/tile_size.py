@@ -1,5 +1,6 @@
 """Switching to smaller tiles when the answers show that the target's patches are smaller than a tile."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,8 +12,16 @@ from egeria_al.store.add_images import AUTO_SETTING, cache_features_for
 from egeria_al.store.labels import LabelSet
 from egeria_al.store.workspace import Workspace
 
-ENOUGH_ANSWERS = 12  # how many answers must name the target at the current tile size
-ENOUGH_IF_NEVER_MAIN = 3  # enough if the target is never the main class, since it then cannot be learned at all
+# Of the answers that name the target, the share in which it is the lesser class: where its patches are so large that
+# smaller tiles would not help, and where they would. Queries favour borders, so even large patches give some.
+FITS, TOO_SMALL = 0.3, 0.6
+# Tiles of 4 pixels have little texture, and borders are already drawn to 2 pixels without them. So they only help with
+# patches that hardly ever fill a tile of 8.
+LAST_FITS, LAST_TOO_SMALL = 0.6, 0.9
+# The answers must be this many times likelier under the second share than under the first. Then, however often they
+# are looked at, patches that fit lead to a step at most once in this many projects (Wald's sequential test).
+LIKELIHOOD_RATIO = 20
+ENOUGH_IF_NEVER_MAIN = 3  # enough if no label has the target as its main class, since it then cannot be learned at all
 LATEST_ANSWERS = 500  # older answers are not read, so that a key press does not get slower
 MOST_TILES = 20_000_000  # the cache of this many tiles takes 2 GB
 
@@ -55,7 +64,7 @@ def refine(workspace: Workspace, labels: LabelSet) -> None:
 def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None = None) -> Refinement | None:
     """Cache the features of tiles with half the side, if the answers call for them; otherwise return None.
 
-    They do if the tile size is "auto", and the target is only the second class in most of the tiles that have it.
+    They do if the tile size is "auto", and the answers at this size show that the target's patches seldom fill a tile.
     """
     if workspace.is_read_only or not workspace.catalog.now.settings.get(AUTO_SETTING):
         return None
@@ -63,10 +72,11 @@ def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None 
     latest = islice(reversed(labels.answers.values()), LATEST_ANSWERS)
     relevant = [a for a in latest if target in (a.code, a.also) and max(a.window[2:]) <= sizes.get(a.image, 0)]
     lesser = sum(answer.also == target for answer in relevant)
-    enough = ENOUGH_IF_NEVER_MAIN if lesser == len(relevant) else ENOUGH_ANSWERS
-    if len(relevant) < enough or 2 * lesser <= len(relevant) or not _may_go_finer(workspace, labels):
-        return None
     old = workspace.spec
+    is_never_main = lesser >= ENOUGH_IF_NEVER_MAIN and not labels.counts[target]
+    is_too_small = is_never_main or shows_small_patches(lesser, len(relevant) - lesser, old.recipe.tile_size)
+    if not (is_too_small and _may_go_finer(workspace, labels)):
+        return None
     new = replace(old, recipe=replace(old.recipe, tile_size=old.recipe.tile_size // 2))
     try:
         with start_workers(jobs) as workers:
@@ -81,6 +91,13 @@ def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None 
         f"{workspace.classes.names[target]} was the lesser class in {lesser} of the {len(relevant)} tiles that had it"
     )
     return Refinement(old, new, reason)
+
+
+def shows_small_patches(lesser: int, main: int, size: int) -> bool:
+    """Tell whether so many answers with the target as the lesser and as the main class call for smaller tiles."""
+    fits, too_small = (FITS, TOO_SMALL) if size // 4 >= limits.SMALLEST_TILE else (LAST_FITS, LAST_TOO_SMALL)
+    evidence = lesser * math.log(too_small / fits) + main * math.log((1 - too_small) / (1 - fits))
+    return evidence >= math.log(LIKELIHOOD_RATIO)
 
 
 def _may_go_finer(workspace: Workspace, labels: LabelSet) -> bool:
