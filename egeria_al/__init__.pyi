@@ -11,6 +11,7 @@ from .core.errors import (
     OutputExistsError as OutputExistsError,
     ProjectError as ProjectError,
     ProjectLockedError as ProjectLockedError,
+    UnclearOrderError as UnclearOrderError,
 )
 from .core.tiles import Label as Label, Point as Point, PointPair as PointPair, Tile as Tile, Window as Window
 from .ensemble.classifier import CompactEnsembleClassifier as CompactEnsembleClassifier
@@ -39,6 +40,7 @@ from .store.edits import Edit as Edit
 from .store.image_info import ImageInfo as ImageInfo
 from .store.label_files import Imported as Imported
 from .store.merge import Merged as Merged
+from .store.surveys import SurveyInfo as SurveyInfo
 from .terminal.launch import (
     SessionResult as SessionResult,
     audit_in_terminal as audit_in_terminal,

@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from egeria_al.core.dates import checked_date
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.names import name_key
@@ -55,10 +56,8 @@ from egeria_al.store.add_images import (
     USUAL_TILE_SIZE,
     NewImages,
     cache_features_for,
-    checked_order,
     is_auto,
     tile_pixels,
-    warn_of_order,
 )
 from egeria_al.store.area_and_zones import area_geometry, set_area, set_zones
 from egeria_al.store.edits import Edit, edit_places, record_stroke
@@ -68,6 +67,8 @@ from egeria_al.store.label_log import SKIPPED
 from egeria_al.store.labels import as_answer, as_label, remove_class, resolve_labels
 from egeria_al.store.locate import Locator, find_record, find_records, place_of
 from egeria_al.store.merge import Merged, merge_projects
+from egeria_al.store.survey_order import checked_order
+from egeria_al.store.surveys import SurveyInfo, rename_survey, set_survey_date, survey_info
 from egeria_al.store.workspace import MODEL, Workspace
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ class Project:
         seed: int = 0,
         *,
         survey: str | None = None,
+        date: date | str | None = None,
         pruner: str = "drep",
         trees: int | None = None,
         strategy: str = "disagreement",
@@ -137,6 +139,8 @@ class Project:
             The same seed and labels give the same queries and models.
         survey : str, optional
             A name for this flight or season; by default "survey-1".
+        date : date or str, optional
+            When it was flown, as "2027-06-14", "2027-06" or "2027". By default the date in its name or its files.
         pruner : str, default="drep"
             How committees are chosen: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
         trees : int, optional
@@ -186,6 +190,7 @@ class Project:
             "strategy": strategy,
             **_pruning_settings(Pruning(pruner, trees)),
         }
+        flown = None if date is None else checked_date(date)
         inherited = from_model if from_model is None or isinstance(from_model, Model) else Model.load(from_model)
         if inherited:
             classes = _inherit_classes(inherited, classes, tile_size, recipe)
@@ -201,7 +206,7 @@ class Project:
                     as_stored=usual.as_stored or kept.as_stored,
                     keep_holes=False,
                 )
-            new = NewImages(found, usual, survey, workers, progress, given=options)
+            new = NewImages(found, usual, survey, workers, progress, given=options, date=flown)
             new.create_project(Path(folder).resolve(), list(classes), tile_size, recipe, settings, inherited)
         return cls.open(folder)
 
@@ -357,7 +362,7 @@ class Project:
         units : {"hectares", "acres"}, optional
             The unit of area in everything that a person reads. Python results and JSON always use hectares.
         order : list of str, optional
-            All the surveys, oldest first. Use this if they were added in another order.
+            All the surveys, oldest first. Use this if their dates do not give the order.
         jobs : int, optional
             The cores that compute the features of new tiles; by default all.
 
@@ -387,7 +392,7 @@ class Project:
         if units is not None:
             changes["units"] = area_unit(units).name
         if order is not None:
-            changes["survey_order"] = checked_order(workspace, order)
+            changes["survey_order"] = checked_order(workspace.catalog.now.surveys, order)
         if colours:
             chosen = {str(workspace.classes.code(name)): hex_colour(parse_colour(c)) for name, c in colours.items()}
             changes["colours"] = workspace.catalog.now.settings.get("colours", {}) | chosen
@@ -479,6 +484,52 @@ class Project:
         """A description of each image in use and of how it is read, in the order in which the images were added."""
         return [image_info(self._workspace, record) for record in self._workspace.records()]
 
+    @property
+    def survey_info(self) -> list[SurveyInfo]:
+        """A description of each survey, with its date and its offset, oldest first."""
+        return [survey_info(self._workspace, name) for name in self._workspace.catalog.now.surveys]
+
+    def rename_survey(self, old: str, new: str) -> None:
+        """Rename a survey. Its labels, audits and hand edits stay with it.
+
+        A date in the new name counts, unless `date_survey` gave one, and so can change the order of the surveys.
+
+        Parameters
+        ----------
+        old, new : str
+            The present name, and the new one.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no survey `old`, or the name `new` is taken.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> project.rename_survey("june", "2027-june")
+        >>> project.survey_info[0].date, project.audits[0].survey
+        ('2027-06', '2027-june')
+        """
+        rename_survey(self._workspace, old, new)
+
+    def date_survey(self, survey: str, date: date | str | None) -> None:
+        """Say when a survey was flown, and put the surveys in the order of their dates.
+
+        Parameters
+        ----------
+        survey : str
+            The survey.
+        date : date, str or None
+            As "2027-06-14", "2027-06" or "2027". None goes back to the date in its name or its files.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no such survey, or the date has no year or can be read in two ways.
+        """
+        set_survey_date(self._workspace, survey, date)
+
     def find_survey(self, name: str | None = None) -> str:
         """Return a survey's name as it is stored. Every `survey` argument is matched in this way.
 
@@ -504,6 +555,8 @@ class Project:
         images: Images,
         survey: str | None = None,
         *,
+        date: date | str | None = None,
+        order: Sequence[str] | None = None,
         jobs: int | None = None,
         progress: ProgressCallback = no_progress,
         **options: Any,
@@ -517,6 +570,10 @@ class Project:
         survey : str, optional
             The survey that gets the images; by default the newest. A new name starts a new survey. Give each flight its
             own survey.
+        date : date or str, optional
+            When the survey was flown, as for `create`. A new survey takes its place among the others by its date.
+        order : list of str, optional
+            All the surveys with the new one, oldest first. Give this if the dates leave the order in doubt.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
@@ -532,7 +589,10 @@ class Project:
         Raises
         ------
         InputError
-            If an image cannot be read, or its bands or number type differ from the project's.
+            If an image cannot be read, or its bands or number type differ from the project's. Also if no `survey` is
+            named and an image seems to be of another flight over the newest survey's ground.
+        UnclearOrderError
+            If the new survey may be earlier than another, and the dates do not settle it.
 
         Examples
         --------
@@ -542,15 +602,13 @@ class Project:
         ['june', 'september']
         """
         workspace = self._workspace
-        surveys = workspace.catalog.now.surveys
+        flown = None if date is None else checked_date(date)
         paths = find_images(images, workspace.spec.recipe.bands)
         earlier = {record.image.path.resolve(): record.options for record in workspace.records()}
         revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
         with start_workers(jobs) as workers:
-            new = NewImages(paths, workspace.options.overridden(**options), survey, workers, progress, revised, options)
-            added = new.add_to(workspace)
-        if added and added[0].survey not in surveys:
-            warn_of_order(workspace, added[0].survey)
+            usual = workspace.options.overridden(**options)
+            added = NewImages(paths, usual, survey, workers, progress, revised, options, flown).add_to(workspace, order)
         warn_of_unfamiliar(self._store, added)
         return [record.image.path for record in added]
 

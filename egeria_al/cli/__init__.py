@@ -12,7 +12,7 @@ import warnings
 import typer
 
 from egeria_al import __version__
-from egeria_al.cli import audit, classes, edits, images, labels
+from egeria_al.cli import audit, classes, edits, images, labels, surveys
 from egeria_al.cli.experiments import compare, demo, simulate, sizes
 from egeria_al.cli.help import InOrderOfWork
 from egeria_al.cli.images import add
@@ -45,7 +45,7 @@ for command in (
 ):
     # `set_settings` and `map_survey` have longer names only because `set` and `map` are Python built-ins.
     app.command(command.__name__.partition("_")[0])(command)
-for group in (labels.app, edits.app, classes.app, images.app):
+for group in (labels.app, edits.app, classes.app, images.app, surveys.app):
     app.add_typer(group)
 
 

@@ -8,7 +8,7 @@ SECTIONS = {
     "Begin": ("demo", "init", "set", "status"),
     "Teach it": ("label", "labels", "classes", "merge"),
     "Map": ("map", "edits"),
-    "The next flight": ("add", "images"),
+    "The next flight": ("add", "surveys", "images"),
     "Audit and report": ("audit", "field", "change", "report"),
     "Models and batches": ("train", "classify"),
     "Experiments": ("simulate", "compare", "sizes"),

@@ -9,7 +9,8 @@ from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
 from egeria_al.cli.output import progress_bar, short_path, show, show_json, show_standings, show_table, suggest_next
-from egeria_al.core.errors import InputError
+from egeria_al.cli.surveys import Date, ask_order, can_ask
+from egeria_al.core.errors import InputError, UnclearOrderError
 
 if TYPE_CHECKING:
     from egeria_al import ImageInfo
@@ -145,6 +146,10 @@ def add(
     context: Context,
     images: o.Images,
     survey: Annotated[str | None, Option(help="A new name starts a new survey. Default: the newest.")] = None,
+    date: Date = None,
+    order: Annotated[
+        str | None, Option(metavar="SURVEYS", help="All the surveys, oldest first, if their dates do not say.")
+    ] = None,
     project: o.Folder = None,
     bands: o.Bands = None,
     collar: o.Collar = None,
@@ -160,15 +165,25 @@ def add(
     """Add images to a project.
 
     Give each flight or season its own survey, so that two years over the same ground are never added
-    together. Adding an image again with other options changes how it is read.
+    together. Surveys are ordered by date. Adding an image again with other options changes how it is read.
 
     \b
     Example:
       egeria add flights/september --survey 2027-september
     """
     opened = o.open_project(project)
-    with progress_bar("Describing tiles") as progress:
-        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading_options(context))
+
+    def add_in(order: list[str] | None) -> list[Path]:
+        with progress_bar("Describing tiles") as progress:
+            options = o.reading_options(context)
+            return opened.add(images, survey, date=date, order=order, jobs=jobs, progress=progress, **options)
+
+    try:
+        added = add_in(o.split_commas(order) if order else None)
+    except UnclearOrderError as doubt:
+        if not can_ask():
+            raise
+        added = add_in(ask_order(opened, doubt.survey))
     surveys = [name for name, paths in opened.surveys.items() if set(paths) & set(added)]
     standings = {name: standing for name, standing in opened.standings.items() if name in surveys}
     if json:

@@ -21,6 +21,7 @@ from egeria_al.cli.output import (
     suggest_next,
 )
 from egeria_al.cli.spelling import flags_with_prefix
+from egeria_al.cli.surveys import Date
 from egeria_al.core.files import refuse_existing
 from egeria_al.core.names import abbreviate_list
 
@@ -42,6 +43,7 @@ def init(
     ] = None,
     tile_size: o.TileSize = "auto",
     survey: Annotated[str | None, Option(help="A name for this flight or season. Default: survey-1.")] = None,
+    date: Date = None,
     pruner: Annotated[str, Option(help="How committees are chosen: drep, lvfd, ... or none.")] = "drep",
     trees: Annotated[
         int | None, Option(help="The most trees for a class. Default: 25, or 50 for over 3 classes.")
@@ -78,6 +80,7 @@ def init(
             tile_size,
             seed,
             survey=survey,
+            date=date,
             pruner=pruner,
             trees=trees,
             strategy=strategy,
@@ -114,7 +117,7 @@ def set_settings(
         str | None, Option(help="A tile's side in pixels (8) or metres (1m), or auto. Labels are kept.")
     ] = None,
     order: Annotated[
-        str | None, Option(metavar="SURVEYS", help="The surveys, oldest first, if they were not added so.")
+        str | None, Option(metavar="SURVEYS", help="The surveys, oldest first, if their dates do not say.")
     ] = None,
     project: o.Folder = None,
     json: o.Json = False,

@@ -22,6 +22,7 @@ PLAIN_ARGUMENTS = (
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in PLAIN_ARGUMENTS}
 FLAGS |= {"folder": "-o", "n": "--points", "name": "--class", "first_date": "--from", "last_date": "--until"}
+FLAGS |= {"date": "--date"}
 FLAGS["target"] = "--field"  # in messages, only the class column of an experiment's table
 
 COMMANDS = {
@@ -47,6 +48,7 @@ COMMANDS = {
     "Project.relink": "images relink",
     "Project.remove": "images remove",
     "Project.remove_edits": "edits remove",
+    "Project.rename_survey": "surveys rename",
     "Project.reread": "images reread",
     "Project.set_area": "set --area",
     "Project.set_zones": "set --zones",

@@ -22,6 +22,14 @@ class ArgumentError(EgeriaError):
     """An argument has a value that cannot be used, or names a class, survey or audit that does not exist."""
 
 
+class UnclearOrderError(ArgumentError):
+    """The dates do not show where a new survey belongs among the others. Its `survey` is the new survey's name."""
+
+    def __init__(self, message: str, survey: str = "") -> None:
+        super().__init__(message)
+        self.survey = survey
+
+
 class OutputError(EgeriaError):
     """A file cannot be written."""
 

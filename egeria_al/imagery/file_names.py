@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from egeria_al.core.dates import Date, find_date
+
 JOINT = "/"  # marks a word boundary in a name; no file name can contain it
 WORD = r"(?:(?:red[_\- ]?edge|red|green|blue|nir)(?:[_\- ]?\d{3}(?:nm)?)?|lwir|thermal(?:[_\- ]ir)?|pan(?:chro)?"
 WORD += r"|coastal|yellow|swir[_\- ]?\d{0,2}|nir\d\d?|rededge\d|\d{3,4}nm|reg?|gre|[rgb])"
@@ -14,9 +16,6 @@ CAPTURE_BANDS = {"1": "blue", "2": "green", "3": "red", "4": "nir", "5": "rededg
 ELEVATION = re.compile(
     r"(?<![a-z])(n?dsm|dtm|dem|chm|elevation|heights?|surface([_\- ]?model)?)(?![a-z])", re.IGNORECASE
 )
-MONTH = "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
-MONTH += "|nov(?:ember)?|dec(?:ember)?"
-DATE = re.compile(rf"(?<!\d)(?:19|20)\d\d(?:-?\d\d-?\d\d|-\d\d)?(?!\d)|(?<![a-z])(?:{MONTH})(?![a-z])")
 TERRAIN = re.compile(r"(?<![a-z])dtm(?![a-z])", re.IGNORECASE)
 
 # The files that programs and archives write beside their finished imagery. A name such as "preview" may be the user's
@@ -58,9 +57,9 @@ def name_without_band(path: Path) -> str | None:
     return (found.string[: found.start()] + found.string[found.end() :]).replace(JOINT, "").strip("_-. ")
 
 
-def dates_in_name(path: Path) -> tuple[str, ...]:
-    """Return the dates and month names in a file's name, in a form that can be compared, such as 20240615 or jun."""
-    return tuple(date.replace("-", "") if date[0].isdigit() else date[:3] for date in DATE.findall(path.stem.lower()))
+def dates_in_name(path: Path) -> tuple[Date, ...]:
+    """Return the ways to read the date in a file's name, or nothing if it has none."""
+    return find_date(path.stem, is_file_name=True)
 
 
 def by_product(path: Path) -> str | None:

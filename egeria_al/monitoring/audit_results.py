@@ -17,6 +17,7 @@ from egeria_al.core.tiles import Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import EARTH, Zones, zones_to_wkt
 from egeria_al.model.model import Model
+from egeria_al.model.survey_model import SurveyModel
 from egeria_al.monitoring.samples import NET, PairedSample, Sample, pair_index
 from egeria_al.monitoring.strata import strata_of_zones
 from egeria_al.store.audit_log import AuditRecord, Reading, SamplingDesign
@@ -80,8 +81,17 @@ def maps_like_audited_model(workspace: Workspace, audit: AuditRecord, model: Mod
     if model.id == audit.model:
         return True
     kept = try_load_audited_model(workspace, audit)
-    then = kept and kept.survey_named(audit.survey)
-    now = model.survey_named(audit.survey)
+    return kept is not None and maps_alike(workspace, audit.survey, kept, model)
+
+
+def maps_alike(workspace: Workspace, survey: str, *models: Model) -> bool:
+    """Tell whether two models make the same map of a survey, which may have been renamed between them."""
+
+    def part(model: Model) -> SurveyModel | None:
+        known = (model.find_known_image(r.header_hash, r.fingerprint) for r in workspace.records(survey))
+        return model.survey_named(survey) or next((model.surveys[image.survey] for image in known if image), None)
+
+    then, now = map(part, models)
     return bool(then and now and then.makes_same_maps(now))
 
 

@@ -17,6 +17,7 @@ from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_results import (
     FEWEST_ANSWERS,
     audited_model_path,
+    maps_alike,
     try_load_audited_model,
     validity,
     zone_strata,
@@ -241,7 +242,15 @@ def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest)
     if request.model is not None or design.is_foreign:
         return False
     model = try_load_audited_model(workspace, audit)
-    return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
+    if model is None:
+        return True
+    stale = [survey for survey in request.surveys if not is_up_to_date(store, model, survey)]
+    # A model is out of date once a survey is renamed, though training again gives the same map.
+    was_renamed = model.version > 1 and any(part.name not in workspace.catalog.now.order for part in model.surveys)
+    if stale and was_renamed:
+        present = current_model(store)
+        return not all(maps_alike(workspace, survey, model, present) for survey in stale)
+    return bool(stale)
 
 
 def _frame_new_audit(

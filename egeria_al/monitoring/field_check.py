@@ -1,10 +1,8 @@
 """Comparing a map with points from the field. Such points are not a random sample, so they give no interval."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import date
 from functools import partial
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from egeria_al.core.dates import find_day
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.files import PathLike
 from egeria_al.core.names import normalise_heading
@@ -32,7 +31,7 @@ from egeria_al.store.labels import is_class_name
 from egeria_al.store.workspace import Workspace
 
 DATE = ("date", "sampledate", "surveydate", "datetime", "time", "timestamp", "when")
-YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)")
+
 
 MOST_TOLERANCE = 50  # metres
 ONE_SEASON = 60  # days
@@ -70,17 +69,6 @@ def read_field_records(path: Path, field: str | None, layer: str | None, crs: st
             f"{path}: has no columns lon and lat. For easting,northing or x,y, give `crs=`, as EPSG:32610."
         )
     return FieldRecords(rows, field, rows.origins, *positions, rows.texts(DATE) or [""] * len(positions[0]))
-
-
-def parse_date(text: str) -> date | None:
-    """Parse a date that begins with the year, or return None.
-
-    Other forms are not accepted, because 03/04/2027 is March in one country and April in another.
-    """
-    if match := YEAR_FIRST.match(text):
-        with suppress(ValueError):
-            return date(*map(int, match.groups()))
-    return None
 
 
 @dataclass(frozen=True)
@@ -211,7 +199,7 @@ def as_date(given: date | str | None) -> date | None:
     """Convert a date argument to a `date`, or keep None. Raise `ArgumentError` if it cannot be parsed."""
     if given is None:
         return None
-    if parsed := parse_date(str(given)):
+    if parsed := find_day(str(given)):
         return parsed
     raise ArgumentError(f"{given!r} is not a date. Write it as 2027-06-30.")
 
@@ -256,7 +244,7 @@ def _reason_to_skip_date(where: str, text: str, options: FieldOptions) -> str | 
         return None
     if not text:
         return NO_DATE
-    if (day := parse_date(text)) is None:
+    if (day := find_day(text)) is None:
         raise InputError(f"{where}: {text[:40]!r} is not a date that can be read in one way. Write it as 2027-06-30.")
     return None if (options.first_date or day) <= day <= (options.last_date or day) else OTHER_DATE
 
@@ -328,7 +316,7 @@ def _notes(points: list[FieldPoint], target: str) -> Iterator[str]:
             f"The map misses {target} at {missed} of the {len(found)} points where it was found. If it is too deep to "
             "see there, an audit on the screen misses it too, and its areas are too small."
         )
-    days = [day for point in points if (day := parse_date(point.date))]
+    days = [day for point in points if (day := find_day(point.date))]
     if days:
         advice = " Cover changes in that time: choose with `first_date=` and `last_date=`." * (
             (max(days) - min(days)).days > ONE_SEASON

@@ -1,6 +1,5 @@
 """Adding images to a new or an existing project. If one image fails, none is added."""
 
-import calendar
 import os
 import re
 import shutil
@@ -14,14 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from egeria_al.core.dates import Date
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, warn
 from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.core.names import name_key
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
-from egeria_al.geo.georeference import LONLAT, overlapping_spheres
 from egeria_al.imagery.band_order import is_unnamed
+from egeria_al.imagery.file_dates import read_date
 from egeria_al.imagery.grouping import Files
 from egeria_al.imagery.header import read_header, refuse_unused_options
 from egeria_al.imagery.identity import fingerprint, header_hash, size_and_mtime
@@ -32,7 +32,9 @@ from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
 from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
 from egeria_al.store.database import Database
-from egeria_al.store.locate import pixels_are_inside
+from egeria_al.store.repeated_ground import refuse_repeated_ground
+from egeria_al.store.survey_order import checked_order, date_of, order_with, reorder, survey_date
+from egeria_al.store.surveys import emptied_surveys
 from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
 
 FIRST_SURVEY = "survey-1"
@@ -42,13 +44,6 @@ UNITS_PER_METRE = {"m": 1, "cm": 100}  # how many of each unit make one metre
 NOTHING_SURVEYED = (
     "holds no surveyed pixel, only collar or no data. If it is imagery, give `collar='none'` or `nodata='none'`."
 )
-# An image looks like a later flight if its survey already covers more than this share of it.
-REPEATED_SHARE = 0.75
-
-# For finding a date in the name of a survey.
-DATE_PATTERN = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(0[1-9]|1[0-2])(?:[-_.]?([0-3]\d))?)?(?!\d)")
-MONTHS = {name.lower(): number for number, name in [*enumerate(calendar.month_name), *enumerate(calendar.month_abbr)]}
-MONTHS["sept"] = MONTHS["sep"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +58,7 @@ class NewImages:
     # For images that are already in the project: their stored options, overridden by the options given now.
     revised: Mapping[Path, ReadOptions] = field(default_factory=dict)
     given: Mapping[str, Any] = field(default_factory=dict)  # only the options that the caller gave this time
+    date: Date | None = None  # the survey's, if the caller gave one
 
     def create_project(
         self,
@@ -87,6 +83,8 @@ class NewImages:
             )
         bands = inherited.spec.recipe.bands if inherited else self.common_bands()
         records = self.inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0, bands)
+        if self.survey is None and self.date is None:
+            refuse_repeated_ground(records, [], FIRST_SURVEY, None)
         spec = inherited.spec if inherited else common_spec(records, tile_size, recipe)
         usual = project_default_options(self.options, records[0].image)
         for header in self._headers:
@@ -107,6 +105,7 @@ class NewImages:
                         catalog.add_class(name)
                     for record in self.describe(folder, records, spec, self.options):
                         catalog.put_image(record)
+                    catalog.set_date(records[0].survey, self.date)
                 if inherited:
                     inherited.save(folder / INHERITED_MODEL)
         except EgeriaError:
@@ -114,8 +113,13 @@ class NewImages:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
 
-    def add_to(self, workspace: Workspace) -> list[ImageRecord]:
-        """Add the images to a project. Return the records of those that are new or are now read differently."""
+    def add_to(self, workspace: Workspace, order: Sequence[str] | None) -> list[ImageRecord]:
+        """Add the images to a project. Return the records of those that are new or are now read differently.
+
+        `order` is the order of all the surveys, if the caller gave one.
+        """
+        if self.date and self.survey is None:
+            raise ArgumentError("`date=` is the date of a survey. Name that survey with `survey=NAME`.")
         surveys = workspace.catalog.now.surveys
         same = [name for name in surveys if self.survey is None or name_key(name) == name_key(self.survey)]
         survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
@@ -123,10 +127,29 @@ class NewImages:
             workspace.spec.check_bands(header, "project")
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
         wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
-        records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        paths = {old.image.path for old in workspace.records()}
+        fresh = [record for record in wanted if record.survey == survey and record.image.path not in paths]
+        known = {old.fingerprint for old in workspace.catalog.now.records.values() if old.survey == survey}
+        unknown = [record for record in fresh if record.fingerprint not in known]
         if self.survey is None:
-            warn_of_repeated_ground(workspace, records)
-        added = record_images(workspace, records, self.workers)
+            refuse_repeated_ground(unknown, workspace.records(survey), survey, survey_date(workspace, survey))
+        renamed = emptied_surveys(workspace, wanted, survey)
+        if order is not None:
+            order = checked_order(list(dict.fromkeys([*surveys, survey])), order)
+        elif survey not in surveys and unknown and not renamed:
+            order = order_with(workspace, survey, date_of(survey, self.date, wanted))
+        records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        edited = find_edited(workspace, records, self.workers)
+        with workspace.catalog.changing():
+            for name in renamed:
+                workspace.catalog.rename_survey(name, survey)
+            added = record_images(workspace, records, edited)
+            if self.date:
+                workspace.catalog.set_date(survey, self.date)
+            if order is not None:
+                workspace.catalog.set_order([name for name in order if name in workspace.catalog.now.surveys])
+            elif self.date or renamed:
+                reorder(workspace)
         if added and workspace.least_model_format < 2:
             workspace.catalog.configure(least_model_format=2)
         return added
@@ -183,6 +206,7 @@ class NewImages:
             size_and_mtime=state,
             header_hash=header_digest,
             added_after=last_action,
+            dating=read_date(path),
         )
         return path, record
 
@@ -317,24 +341,32 @@ def select_new_or_changed(workspace: Workspace, records: list[ImageRecord], is_s
         else:
             remark = f"{path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
             if is_survey_named and record.survey != old.survey:
-                remark += f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow."
+                remark += (
+                    f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow. "
+                    "`Project.rename_survey` renames a whole survey."
+                )
             warn(remark)
     return wanted
 
 
-def record_images(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[ImageRecord]:
-    """Store images whose features are cached, in one transaction, and return their stored records.
-
-    A new file at the path of a known image replaces that image. It takes over the labels if its pixels are the same.
-    """
+def find_edited(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[Path]:
+    """Return the paths at which a new file has the same pixels as the project's image of that path."""
     at_path = {old.image.path: old for old in workspace.records()}
     known = {old.fingerprint for old in workspace.catalog.now.records.values()}
-    edited = [
+    return [
         record.image.path
         for record in records
         if record.fingerprint not in known
         and _has_same_pixels(workspace, record, at_path.get(record.image.path), workers)
     ]
+
+
+def record_images(workspace: Workspace, records: list[ImageRecord], edited: list[Path]) -> list[ImageRecord]:
+    """Store images whose features are cached, in one transaction, and return their stored records.
+
+    A new file at the path of a known image replaces that image. It takes over the labels if it is one of `edited`.
+    """
+    at_path = {old.image.path: old for old in workspace.records()}
     with workspace.catalog.changing():
         for record in records:
             path = record.image.path
@@ -349,29 +381,6 @@ def record_images(workspace: Workspace, records: list[ImageRecord], workers: Wor
             workspace.catalog.put_image(record)
     added = {record.fingerprint for record in records}
     return [record for record in workspace.records() if record.fingerprint in added]
-
-
-def warn_of_repeated_ground(workspace: Workspace, records: list[ImageRecord]) -> None:
-    """Warn if a new image mostly covers ground that its survey already has. A later flight needs its own survey."""
-    paths = {old.image.path for old in workspace.records()}
-    steps = np.linspace(0.05, 0.95, 10)  # a grid of test points over each new image
-    georeferenced = [old for old in workspace.records() if old.image.georeference.on_earth]
-    spheres = np.reshape([old.image.georeference.enclosing_sphere(old.image.bounds) for old in georeferenced], (-1, 4))
-    for record in records:
-        image = record.image
-        if image.path in paths or not image.georeference.on_earth:
-            continue
-        near = overlapping_spheres(spheres, image.georeference.enclosing_sphere(image.bounds))
-        lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
-        earlier = [georeferenced[i] for i in near if georeferenced[i].survey == record.survey]
-        inside = [pixels_are_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
-        if np.any(inside, axis=0).mean() > REPEATED_SHARE:
-            warn(
-                f"{image.path}: covers ground that {record.survey} has already, where the earlier image counts. "
-                "If this is a later flight, remove all that you added just now with `Project.remove`, and add it again "
-                "with `survey=NAME`."
-            )
-            return
 
 
 def _as_replacement(new: ImageRecord, old: ImageRecord) -> ImageRecord:
@@ -402,48 +411,3 @@ def _has_same_pixels(workspace: Workspace, new: ImageRecord, old: ImageRecord | 
         return False
     after.complete(workers, no_progress)
     return before.checksums() == after.checksums()
-
-
-def checked_order(workspace: Workspace, names: Sequence[str]) -> list[str]:
-    """Return the stored names of surveys in the given order. Raise unless each survey is named exactly once."""
-    order = [workspace.survey(name) for name in names]
-    surveys = workspace.catalog.now.surveys
-    if sorted(order) != sorted(surveys):
-        raise ArgumentError(f"An order needs each survey once, the oldest first. They are: {', '.join(surveys)}.")
-    return order
-
-
-def warn_of_order(workspace: Workspace, added: str) -> None:
-    """Warn if the newest survey, `added`, has an earlier date in its name than a survey that was added before.
-
-    Only a name can tell the date of a flight. The date of a mosaic's file is the day on which the mosaic was made.
-    """
-    *others, newest = workspace.catalog.now.surveys
-    later = [name for name in others if _is_earlier(added, name)]
-    if added == newest and later:
-        index = others.index(later[0])
-        order = [*others[:index], added, *others[index:]]
-        warn(
-            f"By its name {added} is earlier than {later[0]}, but it counts as later, since it was added later. "
-            f"If it is earlier, a gain would be told as a loss: give `Project.configure(order={order!r})`."
-        )
-
-
-def _is_earlier(name: str, other: str) -> bool:
-    """Tell whether the date in `name` is before the date in `other`, using the parts that both dates have.
-
-    If only one of the names has a year, the answer is False.
-    """
-    dates = _date_in(name), _date_in(other)
-    if (dates[0][0] is None) != (dates[1][0] is None):
-        return False
-    shared = [(a, b) for a, b in zip(*dates, strict=True) if a and b]
-    return [a for a, _ in shared] < [b for _, b in shared]
-
-
-def _date_in(name: str) -> tuple[int | None, ...]:
-    """Find the year, month and day in a name. A part that is missing is None."""
-    match = DATE_PATTERN.search(name)
-    year, month, day = (int(part) if part else None for part in match.groups()) if match else (None, None, None)
-    words = re.findall(r"[^\W\d_]+", name.lower())
-    return year, month or next(filter(None, map(MONTHS.get, words)), None), day

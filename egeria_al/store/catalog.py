@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from egeria_al.core import limits
+from egeria_al.core.dates import Date, Dating, find_date
 from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, ProjectError
 from egeria_al.core.names import name_key, normalise_name
@@ -19,7 +21,7 @@ from egeria_al.store.database import Database
 
 IMAGE_COLUMNS = (
     *("id", "fingerprint", "survey", "path", "relative_path", "stamp"),
-    *("reading", "options", "glance", "valid_pixels", "added_after", "removed"),
+    *("reading", "options", "glance", "valid_pixels", "added_after", "removed", "dating"),
 )
 
 
@@ -89,6 +91,7 @@ class ImageRecord:
     relative_path: str = ""
     valid_pixels: int = 0
     removed: bool = False
+    dating: Dating | None = None  # from its file's tags or name
 
     @property
     def file(self) -> FileVersion:
@@ -105,6 +108,8 @@ class CatalogState:
     classes: Classes
     records: dict[int, ImageRecord]
     surveys: tuple[str, ...]  # the names of the surveys that have images, oldest first
+    order: tuple[str, ...]  # the same, with the surveys whose images were all removed
+    given_dates: dict[str, Date]  # the dates that the user gave, by survey
 
 
 class Catalog:
@@ -135,10 +140,13 @@ class Catalog:
             fields["image"] = Image.from_json(Path(fields.pop("path")), json.loads(fields.pop("reading")))
             fields["options"] = ReadOptions.from_json(json.loads(fields["options"]))
             fields["survey"], fields["removed"] = surveys[fields["survey"]], bool(fields["removed"])
+            if fields["dating"]:
+                dates, source = json.loads(fields["dating"])
+                fields["dating"] = Dating(tuple(Date(*parts) for parts in dates), source)
             records[fields["id"]] = ImageRecord(**fields)
         used = {record.survey for record in records.values() if not record.removed}
         stored = json.loads(settings)
-        # The order that the user set comes first. Other surveys follow in the order in which they were added.
+        # The stored order comes first. Other surveys follow in the order in which they were added.
         order = dict.fromkeys([*stored.get("survey_order", ()), *surveys.values()])
         return CatalogState(
             revision,
@@ -150,6 +158,8 @@ class Catalog:
             ),
             records,
             tuple(name for name in order if name in used),
+            tuple(order),
+            {name: find_date(text)[0] for name, text in rows("SELECT name, date FROM surveys WHERE date NOT NULL")},
         )
 
     @contextmanager
@@ -216,6 +226,44 @@ class Catalog:
                 raise ArgumentError(f"The name {name!r} is taken by class {other}, {known!r}. Choose another.")
         return name
 
+    def set_order(self, surveys: Sequence[str]) -> None:
+        """Store the order of the surveys. One whose images were removed stays behind the survey that it followed."""
+        order = list(surveys)
+        for before, name in pairwise((None, *self.now.order)):
+            if name is not None and name not in order:
+                order.insert(0 if before is None else order.index(before) + 1, name)
+        self.configure(survey_order=order)
+
+    def set_date(self, survey: str, date: Date | None) -> None:
+        """Store the date that the user gave for a survey, or forget it."""
+        with self.changing():
+            self._database.execute("UPDATE surveys SET date = ? WHERE name = ?", date and str(date), survey)
+
+    def rename_survey(self, old: str, new: str) -> None:
+        """Move a survey's images, audits and hand edits to the name `new`, which may be that of another survey.
+
+        Unless that other survey has images in use, it also takes the old survey's date and place in the order.
+        """
+        if old == new:
+            return
+        execute = self._database.execute
+        with self.changing():
+            now = self.now
+            execute("INSERT OR IGNORE INTO surveys (name) VALUES (?)", new)
+            source, target = (self._database.value("SELECT id FROM surveys WHERE name = ?", n) for n in (old, new))
+            for table in ("images", "audits", "edits"):
+                execute(f"UPDATE {table} SET survey = ? WHERE survey = ?", target, source)
+            for number, text in self._database.rows("SELECT id, design FROM audits"):
+                design = json.loads(text)
+                if renamed := [key for key in ("map", "earlier") if (design.get(key) or {}).get("survey") == old]:
+                    design |= {key: design[key] | {"survey": new} for key in renamed}
+                    execute("UPDATE audits SET design = ? WHERE id = ?", json.dumps(design), number)
+            execute("DELETE FROM surveys WHERE id = ?", source)
+            if new not in now.surveys:
+                self.set_date(new, now.given_dates.get(old))
+            dropped = old if new in now.surveys else new
+            self.configure(survey_order=[new if name == old else name for name in now.order if name != dropped])
+
     def put_image(self, record: ImageRecord) -> None:
         """Add an image, or update the record of the image that has the same fingerprint."""
         with self.changing():
@@ -232,6 +280,7 @@ class Catalog:
                 "valid_pixels": record.valid_pixels,
                 "added_after": record.added_after,
                 "removed": record.removed,
+                "dating": record.dating and json.dumps(record.dating),
             }
             updates = ", ".join(f"{name} = excluded.{name}" for name in values)
             self._database.execute(

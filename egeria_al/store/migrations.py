@@ -9,6 +9,7 @@ from pathlib import Path
 from egeria_al.core.errors import EgeriaError, warn
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery.bands import ALPHA, IGNORED
+from egeria_al.imagery.file_dates import read_date
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
@@ -45,6 +46,15 @@ def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None
             f"{abbreviate_list(misread, 3)}: an earlier release misread the bands, scale or no-data value, "
             "and they are still read that way. `Project.reread` corrects that and keeps the labels."
         )
+
+
+def _date_images(connection: sqlite3.Connection, folder: Path) -> None:
+    """Store the date of each image whose file can be read. The order of the surveys stays as it is."""
+    for number, path, relative_path in connection.execute("SELECT id, path, relative_path FROM images").fetchall():
+        moved = folder / relative_path
+        with suppress(EgeriaError):
+            dating = read_date(moved if moved.is_file() else Path(path))
+            connection.execute("UPDATE images SET dating = ? WHERE id = ?", (dating and json.dumps(dating), number))
 
 
 def _band_names(image: Image, options: ReadOptions) -> tuple[str, ...] | None:
@@ -111,5 +121,10 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
             id INTEGER PRIMARY KEY, survey INTEGER NOT NULL REFERENCES surveys, class INTEGER REFERENCES classes,
             outline TEXT NOT NULL, source TEXT NOT NULL, removed INTEGER NOT NULL DEFAULT 0, time {NOW})""",
     ],
-    [_make_options_explicit],
+    [
+        _make_options_explicit,
+        "ALTER TABLE surveys ADD COLUMN date TEXT",  # only one that the user gave
+        "ALTER TABLE images ADD COLUMN dating TEXT",
+        _date_images,
+    ],
 ]

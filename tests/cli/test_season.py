@@ -63,28 +63,6 @@ def test_following_status_leads_through_a_season(tmp_path, egeria):
     assert project.next_step() == ["images", "relink", "FOLDER"]
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "is_reversed"),
-    [
-        ("september", "june", True),
-        ("2028-06", "2027-sept", True),
-        ("lake 20270915", "lake 20270902", True),
-        ("2027-september", "2028-june", False),
-        ("september", "2028-june", False),
-        ("before", "after", False),
-    ],
-)
-def test_a_flight_that_seems_added_out_of_order_is_named(tmp_path, image, first, second, is_reversed):
-    project = Project.create(tmp_path / "p", image, CLASSES, survey=first)
-    later = write(tmp_path / "b.tif", scene(seed=1))
-    if is_reversed:
-        with pytest.warns(EgeriaWarning, match=rf"configure\(order=.*{second}.*{first}"):
-            project.add(later, second)
-    else:
-        project.add(later, second)
-    assert list(project.surveys) == [first, second]
-
-
 def test_the_order_decides_the_sign_of_a_change(tmp_path, egeria, project):
     project.add(write(tmp_path / "b.tif", paint(layout() % 2, 1)), "cleared")
 
@@ -144,8 +122,7 @@ def test_a_site_that_the_area_cuts_is_named(tmp_path, project):
 def test_a_folder_that_was_added_by_mistake_is_removed_as_one(tmp_path, project, image):
     for seed in (1, 2):
         write(tmp_path / "later" / f"{seed}.tif", scene(seed=seed))
-    with pytest.warns(EgeriaWarning, match="later flight"):
-        project.add(tmp_path / "later")
+    project.add(tmp_path / "later", "survey-1")
     project.remove(tmp_path / "later")
     assert project.surveys == {"survey-1": [image]}
 

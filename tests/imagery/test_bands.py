@@ -44,7 +44,6 @@ def test_one_scene_in_every_form_gives_one_map(tmp_path, labelled):
     assert min(agreement(model, path, expected) for path in paths.values()) >= 0.99
 
 
-@expecting("covers ground that")
 def test_every_form_joins_one_project(tmp_path):
     project = taught(tmp_path / "p", stack(tmp_path / "first.tif", reflectance(seed=1)))
     for form, store in FORMS.items():

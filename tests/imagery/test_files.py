@@ -130,7 +130,6 @@ def test_duplicates_and_overlap(tmp_path, image, project, egeria, model_file):
     assert sum(cover["pixels"] for cover in mapped.values()) == 96 * (144 + 48)
 
 
-@expecting("covers ground that")
 def test_mixtures(tmp_path, project):
     fine = write(
         tmp_path / "fine.tif",
@@ -140,7 +139,7 @@ def test_mixtures(tmp_path, project):
     rgba = write(
         tmp_path / "rgba.tif", np.vstack([scene(seed=2), np.full((1, 96, 144), 255, np.uint8)]), crs="EPSG:32611"
     )
-    project.add([fine, rgba])
+    project.add([fine, rgba], "survey-1")
     assert project.tile_at(fine, 0, 0).window.width == 32
     with pytest.warns(EgeriaWarning, match=r"0\.25 m; it is read at the model's 0\.5 m"):
         assert np.mean(project.train().classify(fine).to_pixels() == layout(192, 288)) > 0.98
@@ -148,10 +147,10 @@ def test_mixtures(tmp_path, project):
         project.add([write(tmp_path / "grey.tif", scene()[:1])])
     deep = write(tmp_path / "deep.tif", scene() * np.uint16(16))
     with pytest.raises(EgeriaError, match=r"uint16.*uint8.*`white_level=`"):
-        project.add([deep])
+        project.add([deep], "survey-1")
     with pytest.warns(EgeriaWarning, match="expects uint8 values up to 255, but found uint16 up to 4080"):
         project.train().classify(deep)
-    assert project.add([deep], white_level=4080) == [deep]
+    assert project.add([deep], "survey-1", white_level=4080) == [deep]
 
 
 def test_a_stored_white_level_is_not_forced_on_other_depths(tmp_path, image):
@@ -159,7 +158,7 @@ def test_a_stored_white_level_is_not_forced_on_other_depths(tmp_path, image):
     with pytest.warns(EgeriaWarning, match="found uint8 up to 255"):
         assert np.mean(project.train().classify(image).to_pixels() == layout()) > 0.97
     with pytest.raises(EgeriaError, match="`white_level=`"):
-        project.add([image])
+        project.add([image], "survey-1")
 
 
 @expecting("is in the project already")

@@ -48,10 +48,13 @@ def test_band_order(tmp_path, image, model):
         assert np.array_equal(found.to_pixels(), expected)
 
 
-@expecting("covers ground that", "unlike anything labelled")
+@expecting("unlike anything labelled")
 def test_the_order_assumed_is_stated_and_an_override_is_stored(tmp_path, egeria, project):
     plain = write(tmp_path / "plain.tif", scene(seed=1)[::-1], photometric="minisblack")
-    assert "band order taken as red,green,blue" in egeria("add", plain, "--project", project.folder).out
+    assert (
+        "band order taken as red,green,blue"
+        in egeria("add", plain, "--project", project.folder, "--survey", "survey-1").out
+    )
     egeria("add", plain, "--project", project.folder, "--bands", "blue,green,red")
     project.train().save(tmp_path / "model")
     egeria("classify", plain, "--model", "model", "-o", "out")

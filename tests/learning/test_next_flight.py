@@ -256,10 +256,9 @@ def test_a_flight_that_is_labelled_second_stays_carried_over_though_it_came_firs
     assert np.array_equal(project.train().classify(slough.image("tide")), september)
 
 
-@expecting("covers ground that june has already")
-def test_a_flight_added_without_its_survey_does_not_borrow_the_others_standing(tmp_path, slough):
+def test_a_flight_added_to_another_survey_does_not_borrow_the_others_standing(tmp_path, slough):
     project = slough.june.copy(tmp_path / "project")
-    project.add(slough.image("tide"), jobs=1)
+    project.add(slough.image("tide"), "june", jobs=1)
     assert str(project.standings["june"]) == (
         "mapped from its own 100 labels, but unchecked on the last 1 image added; label about 30 tiles of june"
     )

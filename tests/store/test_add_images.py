@@ -98,10 +98,9 @@ def test_a_report_on_an_audit_that_no_longer_fits_gives_shares(tmp_path, egeria)
     assert ("no longer fits" in page, "Audited hectares" in page, "Audited share" in page) == (True, False, True)
 
 
-def test_a_later_flight_in_the_same_survey_is_noticed(tmp_path, project):
+def test_a_later_flight_in_the_wrong_survey_can_be_moved(tmp_path, project):
     later = write(tmp_path / "b.tif", scene(seed=1))
-    with pytest.warns(EgeriaWarning, match="covers ground that survey-1 has already"):
-        project.add([later])
+    project.add([later], survey="survey-1")
     project.label(project.tile_at(later, 1, 1), "water")
     with pytest.warns(EgeriaWarning, match="To move it to september"):
         project.add([later], survey="september")

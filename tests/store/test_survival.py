@@ -88,9 +88,8 @@ def test_class_codes_stay_fixed(tmp_path, project, image):
         project.add_class("WATER")
 
 
-@expecting("covers ground that")
 def test_a_removed_image_takes_its_labels_along_and_brings_them_back(tmp_path, project, image):
-    project.add([write(tmp_path / "b.tif", scene(seed=1))])
+    project.add([write(tmp_path / "b.tif", scene(seed=1))], "survey-1")
     project.remove(["a.tif"])
     assert project.labels == []
     project.add([image])
