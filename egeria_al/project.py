@@ -65,6 +65,7 @@ from egeria_al.store.image_info import ImageInfo, image_info
 from egeria_al.store.label_files import export_labels
 from egeria_al.store.label_log import SKIPPED
 from egeria_al.store.labels import as_answer, as_label, remove_class, resolve_labels
+from egeria_al.store.line_up import align_survey, checked_align
 from egeria_al.store.locate import Locator, find_record, find_records, place_of
 from egeria_al.store.merge import Merged, merge_projects
 from egeria_al.store.survey_order import checked_order
@@ -530,6 +531,44 @@ class Project:
         """
         set_survey_date(self._workspace, survey, date)
 
+    def align_survey(
+        self, survey: str, align: str | Sequence[float] = "auto", *, progress: ProgressCallback = no_progress
+    ) -> SurveyInfo:
+        """Line a survey up with the others. Its labels and hand edits move with it, and its files are not changed.
+
+        Parameters
+        ----------
+        survey : str
+            The survey.
+        align : {"auto", "none"} or (float, float), default="auto"
+            "auto" measures its offset from the overlapping survey that is nearest in date, and corrects it. "none" puts
+            it where its files say. Two numbers are the metres by which to move it east and north from there.
+        progress : callable, optional
+            Called as `progress(done, total)`.
+
+        Returns
+        -------
+        SurveyInfo
+            The survey as it now lies.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no such survey, or `align` cannot be used.
+        ProjectError
+            If the survey has audit answers.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> project.align_survey("september", (-3, 1.5)).offset_metres
+        (-3.0, 1.5)
+        """
+        name = self._workspace.survey(survey)
+        align_survey(self._workspace, name, checked_align(align), progress)
+        return survey_info(self._workspace, name)
+
     def find_survey(self, name: str | None = None) -> str:
         """Return a survey's name as it is stored. Every `survey` argument is matched in this way.
 
@@ -557,6 +596,7 @@ class Project:
         *,
         date: date | str | None = None,
         order: Sequence[str] | None = None,
+        align: str | Sequence[float] | None = None,
         jobs: int | None = None,
         progress: ProgressCallback = no_progress,
         **options: Any,
@@ -574,6 +614,9 @@ class Project:
             When the survey was flown, as for `create`. A new survey takes its place among the others by its date.
         order : list of str, optional
             All the surveys with the new one, oldest first. Give this if the dates leave the order in doubt.
+        align : {"auto", "none"} or (float, float), optional
+            As for `align_survey`. By default "auto", unless you chose otherwise for the survey's other images.
+            `survey_info` says what was done.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
@@ -603,12 +646,14 @@ class Project:
         """
         workspace = self._workspace
         flown = None if date is None else checked_date(date)
+        move = None if align is None else checked_align(align)
         paths = find_images(images, workspace.spec.recipe.bands)
         earlier = {record.image.path.resolve(): record.options for record in workspace.records()}
         revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
         with start_workers(jobs) as workers:
             usual = workspace.options.overridden(**options)
-            added = NewImages(paths, usual, survey, workers, progress, revised, options, flown).add_to(workspace, order)
+            new = NewImages(paths, usual, survey, workers, progress, revised, options, flown)
+            added = new.add_to(workspace, order, move)
         warn_of_unfamiliar(self._store, added)
         return [record.image.path for record in added]
 
@@ -1111,7 +1156,7 @@ class Project:
             A vector file, a table, a mask image or a folder of masks.
         **options
             As for `egeria labels import`: `survey`, `image`, `crs`, `layer`, `field`, `values`, `add_classes`,
-            `as_points` and `overwrite`.
+            `as_points`, `overwrite`, and `aligned` as for `import_edits`.
 
         Returns
         -------
@@ -1378,7 +1423,7 @@ class Project:
         """
         workspace = self._workspace
         colours = workspace.colours if "colours" in workspace.catalog.now.settings else None
-        settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.edits_by_image(workspace))
+        settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.corrections_by_image(workspace))
         return classify_all(self.current_model(), settings, images, folder, **options)
 
     @property
@@ -1396,6 +1441,7 @@ class Project:
         layer: str | None = None,
         crs: str | None = None,
         as_labels: bool = False,
+        aligned: bool | None = None,
     ) -> list[Edit]:
         """Add hand edits from a file: polygons whose class is final on a survey's map, whatever the model learns later.
 
@@ -1417,6 +1463,9 @@ class Project:
             The coordinate system, in place of the file's own.
         as_labels : bool, default=False
             Also make labels from the polygons, as `import_labels` would.
+        aligned : bool, optional
+            For a survey that was moved to line it up: whether the polygons fit its maps, which is the default. Give
+            False if they were drawn on its own image files.
 
         Returns
         -------
@@ -1438,7 +1487,7 @@ class Project:
         survey = workspace.survey(survey)
         source = read_layer(Path(path), layer, crs)
         with workspace.database.transaction():
-            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field)
+            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field, aligned)
             if as_labels:
                 edits.label_from_edits(workspace, Path(path), survey, numbers)
         return [edits.as_edit(workspace, edit) for edit in workspace.edits.numbered(numbers)]

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from egeria_al.cli import options as o
 from egeria_al.cli.output import show, show_json, show_table, suggest_next
+from egeria_al.cli.surveys import Aligned
 
 if TYPE_CHECKING:
     from egeria_al import Edit
@@ -29,6 +30,7 @@ def import_edits(
     layer: Annotated[str | None, Option(help="The layer or sheet to read, if there are several.")] = None,
     crs: Annotated[str | None, Option(help="The coordinate system, if the file names none, as EPSG:32610.")] = None,
     as_labels: Annotated[bool, Option("--as-labels", help="Also learn from them.")] = False,
+    aligned: Aligned = None,
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
@@ -41,7 +43,9 @@ def import_edits(
     """
     opened = o.open_project(project)
     before = len(opened.labels) if as_labels else 0
-    edits = opened.import_edits(file, survey, name=name, field=field, layer=layer, crs=crs, as_labels=as_labels)
+    edits = opened.import_edits(
+        file, survey, name=name, field=field, layer=layer, crs=crs, as_labels=as_labels, aligned=aligned
+    )
     _show_edits(edits, opened.units, json)
     if not json:
         if as_labels:

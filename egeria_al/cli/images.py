@@ -150,6 +150,10 @@ def add(
     order: Annotated[
         str | None, Option(metavar="SURVEYS", help="All the surveys, oldest first, if their dates do not say.")
     ] = None,
+    align: Annotated[
+        str | None,
+        Option(metavar="auto|none|EAST,NORTH", help="Line it up with the other surveys (auto), or move it by metres."),
+    ] = None,
     project: o.Folder = None,
     bands: o.Bands = None,
     collar: o.Collar = None,
@@ -165,7 +169,8 @@ def add(
     """Add images to a project.
 
     Give each flight or season its own survey, so that two years over the same ground are never added
-    together. Surveys are ordered by date. Adding an image again with other options changes how it is read.
+    together. Surveys are ordered by date, and a new one is lined up with the others. Adding an image again
+    with other options changes how it is read.
 
     \b
     Example:
@@ -176,7 +181,9 @@ def add(
     def add_in(order: list[str] | None) -> list[Path]:
         with progress_bar("Describing tiles") as progress:
             options = o.reading_options(context)
-            return opened.add(images, survey, date=date, order=order, jobs=jobs, progress=progress, **options)
+            return opened.add(
+                images, survey, date=date, order=order, align=align, jobs=jobs, progress=progress, **options
+            )
 
     try:
         added = add_in(o.split_commas(order) if order else None)
@@ -186,8 +193,15 @@ def add(
         added = add_in(ask_order(opened, doubt.survey))
     surveys = [name for name, paths in opened.surveys.items() if set(paths) & set(added)]
     standings = {name: standing for name, standing in opened.standings.items() if name in surveys}
+    described = [info for info in opened.survey_info if info.name in surveys]
     if json:
-        show_json({"added": added, "standings": {name: asdict(standing) for name, standing in standings.items()}})
+        show_json(
+            {
+                "added": added,
+                "standings": {name: asdict(standing) for name, standing in standings.items()},
+                "surveys": [asdict(info) for info in described],
+            }
+        )
         return
     if added:
         show_images([image for image in opened.images if image.path in added])
@@ -195,5 +209,7 @@ def add(
         show("Nothing new was added.")
     if len(opened.surveys) > 1:
         show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
+    for remark in filter(None, (info.remark for info in described)):
+        show(remark)
     show_standings(standings)
     suggest_next(opened, surveys[-1] if surveys else None)

@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 from egeria_al.cli import options as o
 from egeria_al.cli.options import Image, LonLat, Pixel, pointed_tile
 from egeria_al.cli.output import quoted, short_path, show, show_json, show_standings, show_table, suggest, suggest_next
+from egeria_al.cli.surveys import Aligned
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import refuse_existing
 from egeria_al.terminal import has_terminal
@@ -79,6 +80,7 @@ def import_labels(
     as_points: Annotated[
         bool, Option("--as-points", help="Label the tile under the middle of each polygon that is too small for one.")
     ] = False,
+    aligned: Aligned = None,
     labeller: o.Labeller = None,
     json: o.Json = False,
 ) -> None:
@@ -103,6 +105,7 @@ def import_labels(
         add_classes=add_classes,
         overwrite=overwrite,
         as_points=as_points,
+        aligned=aligned,
     )
     if json:
         show_json(asdict(result))

@@ -22,7 +22,7 @@ PLAIN_ARGUMENTS = (
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in PLAIN_ARGUMENTS}
 FLAGS |= {"folder": "-o", "n": "--points", "name": "--class", "first_date": "--from", "last_date": "--until"}
-FLAGS |= {"date": "--date"}
+FLAGS |= {"align": "--align", "aligned": "--aligned", "date": "--date"}
 FLAGS["target"] = "--field"  # in messages, only the class column of an experiment's table
 
 COMMANDS = {
@@ -31,6 +31,7 @@ COMMANDS = {
     "Model.save": "train -o",
     "Project.add": "add",
     "Project.add_class": "classes add",
+    "Project.align_survey": "surveys align",
     "Project.audit": "audit",
     "Project.audits": "audit --list",
     "Project.change": "change",
@@ -42,6 +43,7 @@ COMMANDS = {
     "Project.export_points": "audit --export",
     "Project.images": "images list",
     "Project.import_labels": "labels import",
+    "Project.map": "map",
     "Project.merge": "merge",
     "Project.merge_classes": "classes merge",
     "Project.query": "label",

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import say, show_json, show_table, suggest_next
+from egeria_al.cli.output import progress_bar, say, show, show_json, show_table, suggest_next
 
 if TYPE_CHECKING:
     from egeria_al import Project
@@ -18,6 +18,10 @@ DATE_SOURCES = {"given": "you", "name": "its name", "files": "its files", "saved
 Name = Annotated[str, Argument(metavar="SURVEY", help="The survey.", autocompletion=o.complete_surveys)]
 Date = Annotated[
     str | None, Option(help="When it was flown, as 2027-06-14 or 2027-06. Default: from the survey's name or files.")
+]
+Aligned = Annotated[
+    bool | None,
+    Option(help="For a survey that was lined up: whether the places fit its maps (the default), or its own files."),
 ]
 
 app = Typer(name="surveys", rich_markup_mode=None)
@@ -84,14 +88,46 @@ def date(
     _show_surveys(opened, json)
 
 
+@app.command(context_settings={"ignore_unknown_options": True})  # so that -3,1.5 is not taken for an option
+def align(
+    survey: Name,
+    how: Annotated[
+        str, Argument(metavar="[auto|none|EAST,NORTH]", help="Measure its offset, undo its move, or move it by metres.")
+    ] = "auto",
+    project: o.Folder = None,
+    json: o.Json = False,
+) -> None:
+    """Line a survey up with the others. Its files are not changed.
+
+    A survey that has audit answers cannot be moved.
+
+    \b
+    Example:
+      egeria surveys align september
+      egeria surveys align september -3,1.5
+    """
+    opened = o.open_project(project)
+    with progress_bar("Lining up") as progress:
+        aligned = opened.align_survey(survey, how, progress=progress)
+    if aligned.alignment is None:
+        say(f"Note: {aligned.name} shares no ground with another survey, so it lies where its files say.")
+    _show_surveys(opened, json)
+
+
 def _show_surveys(project: "Project", json: bool) -> None:
     """Print the surveys as a table or as JSON."""
     found = project.survey_info
     if json:
         show_json({"surveys": [asdict(survey) for survey in found]})
         return
-    rows = [(s.name, s.date or "unknown", DATE_SOURCES.get(s.date_source or "", ""), s.images) for s in found]
-    show_table(("survey", "date", "from", "images"), rows, text_columns=3)
+    rows = [
+        (s.name, s.date or "unknown", DATE_SOURCES.get(s.date_source or "", ""), s.alignment or "", s.images)
+        + (tuple(f"{metres:+.2f}" for metres in s.offset_metres) if s.offset_metres else ("", ""))
+        for s in found
+    ]
+    show_table(("survey", "date", "date from", "offset", "images", "moved east, m", "north, m"), rows, text_columns=4)
+    for remark in filter(None, (survey.remark for survey in found)):
+        show(remark)
     suggest_next(project)
 
 

@@ -68,7 +68,7 @@ def tile_grid(cache: FeatureCache, parts: int = 1) -> Georeference:
 @lru_cache(maxsize=1024)
 def _scale_grid(grid: Georeference, factor: float) -> Georeference:
     """Return a grid with the same origin, whose pixels are `factor` times as wide."""
-    return Georeference(tuple((grid.affine * Affine.scale(factor))[:6]), grid.crs)
+    return grid.regridded(Affine.scale(factor))
 
 
 class _Survey:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.names import normalise_heading
 from egeria_al.core.tiles import Array, Window
+from egeria_al.geo.drift import Drift
 
 LONLAT = "EPSG:4326"
 WGS84 = Geod(ellps="WGS84")
@@ -25,30 +26,64 @@ WEST_OF_ORIGIN = 0.25  # the fraction of the way around the Earth that counts as
 CYLINDRICAL = ("Mercator", "Popular Visualisation", "Equidistant Cylindrical", "Lambert Cylindrical")
 NAMELESS = {"", "unknown", "unnamed", "local", "localcs", "localcoordinates", "arbitrary", "unknownengineeringcrs"}
 DOWN, ACROSS = np.mgrid[0:1:5j, 0:1:5j]  # a 5 x 5 grid of points on the unit square, with one in its middle
+FINE_DOWN, FINE_ACROSS = np.mgrid[0:1:33j, 0:1:33j]  # enough to follow a drift
 
 
 @dataclass(frozen=True)
 class Georeference:
     """The transform and coordinate system of a pixel grid, as far as they are known.
 
-    Pixel positions count from the grid's corner, so pixel (0, 0) spans from 0 to 1 on both axes.
+    Pixel positions count from the grid's corner, so pixel (0, 0) spans from 0 to 1 on both axes. A grid that was
+    lined up with another flight has the shift in its `transform`, and may have a `drift`, which every conversion of
+    positions applies. Areas leave the drift out.
     """
 
     transform: tuple[float, ...] | None = None
     crs: str | None = None
     pixel_size: float | None = None  # metres, for a grid without a coordinate system
+    drift: Drift | None = None
+    filed_transform: tuple[float, ...] | None = None  # the file's own, if the grid was moved
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Georeference":
         return cls(stored["transform"] and tuple(stored["transform"]), stored["crs"], stored["pixel_size"])
 
     def to_json(self) -> dict[str, Any]:
-        return {"transform": self.transform, "crs": self.crs, "pixel_size": self.pixel_size}
+        """Return the stored form of what the file says. A project stores any move separately."""
+        return {"transform": self.as_filed.transform, "crs": self.crs, "pixel_size": self.pixel_size}
 
     @property
     def identity(self) -> NamedValues:
         """The values that stand for this georeference in stored hashes."""
-        return NamedValues("Ground", transform=self.transform, crs=self.crs, pixel_size=self.pixel_size)
+        drift = {"drift": self.drift.identity} if self.drift else {}
+        return NamedValues("Ground", transform=self.transform, crs=self.crs, pixel_size=self.pixel_size, **drift)
+
+    @property
+    def position(self) -> tuple[object, ...]:
+        """The values that stand for the grid's place in stored hashes: its transform, its CRS and any drift."""
+        return self.transform, self.crs, *([self.drift.identity] if self.drift else [])
+
+    @property
+    def as_filed(self) -> "Georeference":
+        """The georeference as the file gives it, without any move."""
+        return Georeference(self.filed_transform, self.crs, self.pixel_size) if self.filed_transform else self
+
+    @property
+    def without_drift(self) -> "Georeference":
+        """The nearest grid that a GeoTIFF can describe."""
+        return replace(self, drift=None) if self.drift else self
+
+    def moved(self, shift: tuple[float, float], drift: Drift | None) -> "Georeference":
+        """Return the file's grid, shifted by some map units and then given a drift."""
+        filed = self.as_filed
+        if not (any(shift) or drift):
+            return filed
+        transform = tuple((Affine.translation(*shift) * filed.affine)[:6])
+        return replace(filed, transform=transform, drift=drift, filed_transform=filed.transform)
+
+    def regridded(self, pixels: Affine) -> "Georeference":
+        """Return another grid on the same ground. `pixels` converts its pixel positions to those of this one."""
+        return Georeference(tuple((self.affine * pixels)[:6]), self.crs, drift=self.drift)
 
     @cached_property
     def affine(self) -> Affine:
@@ -75,6 +110,8 @@ class Georeference:
     def to_map(self, x: ArrayLike, y: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
         """Convert pixel positions to map coordinates, in `crs` or by default in the grid's own system."""
         east, north = _apply_affine(self.affine, x, y)
+        if self.drift:
+            east, north = self.drift.apply(east, north)
         east, north = reproject(east, north, self.crs, crs)
         return (wrap_longitude(east) if crs == LONLAT else east), north
 
@@ -86,6 +123,8 @@ class Georeference:
             # suits a grid that lies mostly east of its origin.
             with np.errstate(invalid="ignore"):
                 east = east - turn * np.floor((east - self.affine.c) / turn + WEST_OF_ORIGIN)
+        if self.drift:
+            east, north = self.drift.undo(east, north)
         return _apply_affine(self._inverse, east, north)
 
     def ring_to_pixels(self, points: Array, crs: str | None) -> Array:
@@ -115,12 +154,21 @@ class Georeference:
 
     def _pixel_edges(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Return the Earth-centred vectors, in metres, across and down the pixels centred at these positions."""
-        across = self._to_geocentric(x + 0.5, y) - self._to_geocentric(x - 0.5, y)
-        return across, self._to_geocentric(x, y + 0.5) - self._to_geocentric(x, y - 0.5)
+        place = self.without_drift._to_geocentric
+        return place(x + 0.5, y) - place(x - 0.5, y), place(x, y + 0.5) - place(x, y - 0.5)
 
     def from_grid(self, other: "Georeference", x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         """Convert pixel positions in another grid to pixel positions in this one."""
+        if self.drift and self.drift == other.drift:
+            return self.without_drift.from_grid(other.without_drift, x, y)
         return self.to_pixels(*other.to_map(x, y), other.crs)
+
+    def window_from_grid(self, other: "Georeference", window: Window) -> tuple[Array, Array]:
+        """Return the positions in this grid of enough points of another grid's window to show its extent."""
+        if self.drift == other.drift:
+            return self.from_grid(other, *window_points(window))
+        x, y = window.col_off + FINE_ACROSS * window.width, window.row_off + FINE_DOWN * window.height
+        return self.from_grid(other, x, y)
 
     @cached_property
     def alignment(self) -> tuple[object, ...]:
@@ -130,14 +178,14 @@ class Georeference:
         """
         phases = (round(place % 1 / SAME_PLACE) % round(1 / SAME_PLACE) for place in self._inverse * (0, 0))
         sides = (f"{side:.9g}" for side in (self.affine.a, self.affine.b, self.affine.d, self.affine.e))
-        return self.crs, *sides, *phases
+        return self.crs, self.drift, *sides, *phases
 
     def around(self, other: "Georeference", window: Window) -> Window:
         """Return the smallest window of this grid that contains a window of another grid.
 
         The result is empty if the window cannot be transformed to this grid.
         """
-        cols, rows = self.from_grid(other, *window_points(window))
+        cols, rows = self.window_from_grid(other, window)
         if not (np.isfinite(cols).all() and np.isfinite(rows).all()):
             return Window(0, 0, 0, 0)
         left, top = (math.floor(side.min() + SAME_PLACE) for side in (cols, rows))
@@ -149,6 +197,8 @@ class Georeference:
 
         They must coincide everywhere in `bounds`, a window of the other grid. Otherwise return None.
         """
+        if self.drift != other.drift:
+            return None
         x, y = window_points(bounds)
         cols, rows = self.from_grid(other, x, y)
         moves = np.stack([cols - x, rows - y]).reshape(2, -1)
@@ -194,14 +244,6 @@ def window_points(window: Window) -> tuple[Array, Array]:
     The corners alone are not enough, because straight sides bend in another coordinate system.
     """
     return window.col_off + ACROSS * window.width, window.row_off + DOWN * window.height
-
-
-def overlapping_spheres(spheres: Array, sphere: Array) -> Array:
-    """Return the indices of the rows of `spheres` that overlap `sphere`.
-
-    Each sphere is one from `Georeference.enclosing_sphere`.
-    """
-    return np.flatnonzero(np.linalg.norm(spheres[:, :3] - sphere[:3], axis=1) < spheres[:, 3] + sphere[3])
 
 
 @lru_cache(maxsize=4096)

@@ -23,6 +23,7 @@ from egeria_al.geo.layers import POLYGONS, parts_of
 WIDE = 90  # degrees; a wider outline is clipped first, since no grid's coordinate system covers it
 # An outline with more vertices is clipped to a box around the window before it is reprojected.
 MANY_CORNERS = 2000
+METRES_A_DEGREE = 111_000
 
 
 class Outlines:
@@ -88,7 +89,9 @@ class Outlines:
         frame = shapely.box(window.col_off, window.row_off, *np.add(window[:2], window[2:]))
         for index in np.unique(indices).tolist():
             outline = self.shapes[index]
-            if outline.bounds[2] - outline.bounds[0] > WIDE:
+            if grid.drift:  # it bends straight edges
+                outline = shapely.segmentize(_clip_to_boxes(outline, boxes), _drift_step(grid))
+            elif outline.bounds[2] - outline.bounds[0] > WIDE:
                 outline = _clip_to_boxes(outline, boxes)
             elif np.sum(indices == index) == 1 and shapely.get_num_coordinates(outline) > MANY_CORNERS:
                 outline = shapely.clip_by_rect(outline, *boxes[turns[indices == index][0]].bounds)
@@ -98,6 +101,13 @@ class Outlines:
                 part = Window(left, top, right - left + 1, bottom - top + 1).clipped(window)
                 if part.width and part.height:
                     yield index, outline, part
+
+
+def _drift_step(grid: Georeference) -> float:
+    """Return a distance in degrees over which a grid's drift is nearly straight."""
+    assert grid.drift is not None
+    nodes = Georeference(tuple(grid.drift.lattice[:6]), grid.crs)
+    return (nodes.resolution(1, 1) or 1) / METRES_A_DEGREE
 
 
 def _boxes_around(grid: Georeference, window: Window) -> Array:

@@ -199,7 +199,7 @@ class Stack:
         They are resampled bilinearly unless the two grids coincide. Pixels that the file does not cover are NaN.
         """
         image, dataset = self._image, self._dataset_of(part)
-        grid, own = image.georeference, image.parts[part - 1].georeference
+        grid, own = image.georeference.as_filed, image.parts[part - 1].georeference
         bounds = Window(0, 0, dataset.width, dataset.height)
         planes = np.full((len(places), window.height, window.width), np.nan, np.float32)
         if corner := own.offset_of(grid, image.bounds):

@@ -40,7 +40,7 @@ class Canvas:
         Raises `InputError` if the images lie too far apart to share one grid.
         """
         base, aligned_count = _find_main_grid(mosaic.image_maps)
-        grid = base.georeference
+        grid = base.georeference.without_drift
         covered = [grid.around(image_map.georeference, image_map.bounds) for image_map in mosaic.image_maps]
         left, top = min(w.col_off for w in covered), min(w.row_off for w in covered)
         right, bottom = max(w.col_off + w.width for w in covered), max(w.row_off + w.height for w in covered)
@@ -50,7 +50,7 @@ class Canvas:
                 f"{base.image}: other images of its survey lie too far from it to share one grid. "
                 "Give distant places surveys of their own, or map each image with `Project.classify_all`."
             )
-        georeference = Georeference(tuple((grid.affine * Affine.translation(left, top))[:6]), grid.crs)
+        georeference = grid.regridded(Affine.translation(left, top))
         covered = [window.relative_to(whole) for window in covered]
         return cls(mosaic, recode, georeference, whole.relative_to(whole), covered, len(covered) - aligned_count)
 
@@ -107,9 +107,8 @@ def _find_main_grid(image_maps: list[ImageMap]) -> tuple[ImageMap, int]:
         )
 
     base = max(groups.values(), key=square_metres)[0]
-    return base, sum(
-        base.georeference.offset_of(image_map.georeference, image_map.bounds) is not None for image_map in image_maps
-    )
+    grid = base.georeference.without_drift
+    return base, sum(grid.offset_of(each.georeference, each.bounds) is not None for each in image_maps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +140,7 @@ class CoverGrid:
 
     @property
     def georeference(self) -> Georeference:
-        grid = self.canvas.georeference
-        return Georeference(tuple((grid.affine * Affine.scale(self.across, self.down))[:6]), grid.crs)
+        return self.canvas.georeference.regridded(Affine.scale(self.across, self.down))
 
     @property
     def bounds(self) -> Window:

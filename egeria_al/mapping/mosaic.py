@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,8 +15,9 @@ from rasterio.warp import reproject
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError, NoGroundError
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, window_points
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference
 from egeria_al.imagery.reader import open_raster
+from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import count_values
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class ImageMap:
 
     def touches(self, georeference: Georeference, window: Window) -> bool:
         """Tell whether a window of another grid may overlap this map. Sharing only an edge does not count."""
-        cols, rows = self.georeference.from_grid(georeference, *window_points(window))
+        cols, rows = self.georeference.window_from_grid(georeference, window)
         sides = ((cols, self.bounds.width), (rows, self.bounds.height))
         return all(np.isfinite(side).all() and side.max() > 0.25 and side.min() < size - 0.25 for side, size in sides)
 
@@ -74,6 +75,10 @@ class ImageMap:
             return part, self.read(part.relative_to(placed), confidence)
         part = georeference.around(self.georeference, self.bounds).grown(1).clipped(window)
         planes = _empty_planes(part, confidence)
+        if georeference.drift != self.georeference.drift:
+            read = partial(self.read, confidence=confidence)
+            resample(read, self.georeference, self.bounds, georeference, part, planes)
+            return part, planes
         corner = georeference.affine * Affine.translation(part.col_off, part.row_off)
         for plane, path in zip(planes if planes.size else (), self._paths, strict=False):
             with open_raster(path) as dataset:

@@ -42,7 +42,7 @@ def current_readings(workspace: Workspace, images: list[int]) -> list[Reading]:
     found = []
     for image in (workspace.record(number).image for number in images):
         grid = image.georeference
-        found.append(Reading(_digest_json(image.reading), _digest_json([grid.transform, grid.crs]), grid.pixel_size))
+        found.append(Reading(_digest_json(image.reading), _digest_json(grid.position), grid.pixel_size))
     return found
 
 

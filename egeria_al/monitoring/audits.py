@@ -24,7 +24,6 @@ from egeria_al.monitoring.audit_results import (
 )
 from egeria_al.monitoring.intervals import stratified_mean
 from egeria_al.monitoring.map_pair import check_comparable
-from egeria_al.monitoring.offset import measure_offset
 from egeria_al.monitoring.samples import IS_CLASS, NET, pair_index, smallest_sufficient
 from egeria_al.monitoring.sampling import (
     FramedDesign,
@@ -37,6 +36,7 @@ from egeria_al.monitoring.sampling import (
 )
 from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
+from egeria_al.store.line_up import remaining_offset
 from egeria_al.store.workspace import Workspace
 
 # The default sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
@@ -290,10 +290,10 @@ def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, pr
             f"{count} points are too few for each zone to get an interval of its own. "
             f"`Project.audit(new=True, n={needed})` would."
         )
-    if request.before and (offset := measure_offset(workspace, *framed.maps)) and offset.is_large:
+    if request.before and (offset := remaining_offset(workspace, request.before, request.survey)) and offset.is_large:
         warn(
             f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
-            "That adds to both gain and loss. Answer for each crosshair, or first georeference one flight to the other."
+            "That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
         )
     return audit.id
 

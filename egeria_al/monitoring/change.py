@@ -7,14 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from affine import Affine
+
 from egeria_al.core.files import PathLike
 from egeria_al.core.parallel import ProgressCallback, Workers, progress_stage
-from egeria_al.core.tiles import Array, Window
+from egeria_al.core.tiles import NO_DATA, Array, Window
+from egeria_al.geo.georeference import Georeference
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.mapping.geotiff import Raster, compress_blocks
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.mosaic import BLOCK
+from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import output_stems
 from egeria_al.model.model import Model
@@ -33,9 +38,9 @@ from egeria_al.monitoring.map_pair import (
     kinds_of_change,
     no_shared_ground_error,
 )
-from egeria_al.monitoring.offset import Offset, measure_offset
 from egeria_al.monitoring.samples import CANNOT_TELL, DOUBTFUL_MEANS, verdict_of
 from egeria_al.monitoring.survey_map import survey_map
+from egeria_al.store.line_up import Offset, remaining_offset
 from egeria_al.store.workspace import Workspace
 
 UNFAMILIAR = "unfamiliar imagery"
@@ -115,7 +120,7 @@ class Change:
     warnings : list of str
         Reasons not to trust the target class's figures, and what to do about them.
     offset_metres : float or None
-        The offset between the georeferencing of the two flights; None if it cannot be measured in the imagery.
+        The offset that remains between the two flights after lining up; None if it cannot be measured in the imagery.
     zone_hectares : dict of str to float
         The area that both surveys cover in each zone.
     zones_overlap : bool
@@ -214,18 +219,27 @@ class Change:
         names = {NEITHER: f"no {name}", UNCHANGED: f"{name} unchanged", GAINED: f"{name} gained", LOST: f"{name} lost"}
         legend = Legend(names, " ".join(self.models), CHANGE_COLOURS)
         for index, (image_map, path) in enumerate(zip(self._pair.later.image_maps, paths, strict=True)):
-            windows = list(image_map.bounds.split(BLOCK, BLOCK))
-            blocks = compress_blocks(
-                partial(self._read_kinds, index, code), windows, BLOCK, image_map.bounds, Workers()
-            )
-            Raster(image_map.bounds, image_map.georeference, legend, f"{self.before} to {self.after}", {}).write(
-                path, blocks
-            )
+            grid = image_map.georeference.without_drift
+            extent = grid.around(image_map.georeference, image_map.bounds)
+            grid = grid.regridded(Affine.translation(*extent[:2])) if image_map.georeference.drift else grid
+            bounds = extent.relative_to(extent)
+            read = partial(self._read_kinds, index, code, grid)
+            blocks = compress_blocks(read, list(bounds.split(BLOCK, BLOCK)), BLOCK, bounds, Workers())
+            Raster(bounds, grid, legend, f"{self.before} to {self.after}", {}).write(path, blocks)
         return paths
 
-    def _read_kinds(self, index: int, code: int, window: Window) -> Array:
-        """Read the kind of change of one class at each pixel, in a window of a later image map."""
-        return kinds_of_change(*self._pair.read(index, window)[:2], code)
+    def _read_kinds(self, index: int, code: int, grid: Georeference, window: Window) -> Array:
+        """Read the kind of change of one class in a later image map, onto a window of the grid that is written."""
+        image_map = self._pair.later.image_maps[index]
+
+        def read(part: Window) -> Array:
+            return kinds_of_change(*self._pair.read(index, part)[:2], code)
+
+        if image_map.georeference.drift is None:
+            return read(window)
+        kinds = np.full((window.height, window.width), NO_DATA, np.uint8)
+        resample(read, image_map.georeference, image_map.bounds, grid, window, kinds)
+        return kinds
 
 
 def compare_surveys(
@@ -263,7 +277,7 @@ def compare_surveys(
     whole = figures(totals[None], list(outlines.values()) if zones else None)
     by_zone = {zone: figures(totals[zone], [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
     target = workspace.classes.names[workspace.target]
-    offset = measure_offset(workspace, first.mosaic, second.mosaic)
+    offset = remaining_offset(workspace, before, after)
     offset_message = offset_warning(offset, target, totals[None][:, workspace.target])
     change = Change(
         before=before,
@@ -328,7 +342,7 @@ def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | Non
     return (
         f"The flights lie about {offset.metres:.1f} m apart. That alone shows up to {share:.0%} of the {target} as "
         "lost and as much as gained, on the map and in an audit. The net change suffers only where a bed crosses a "
-        "site's border. To be rid of it, georeference one flight to the other and add it again."
+        "site's border. `Project.align_survey` lines up a survey that has no audit answers yet."
     )
 
 

@@ -213,7 +213,7 @@ def _tiling_for_model(workspace: Workspace, model: Model, record: ImageRecord) -
     image = record.image
     if (
         workspace.problem(record) is None
-        and read_header(image.path, record.options, image.files).georeference != image.georeference
+        and read_header(image.path, record.options, image.files).georeference != image.georeference.as_filed
     ):
         workspace.warn_once(
             f"{image.path}: its georeferencing has changed. "

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
 from affine import Affine
 from PIL import Image as Picture, ImageDraw, ImageFont
-from rasterio.warp import reproject
 
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import LONLAT, Georeference
@@ -16,6 +16,7 @@ from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.zones import Zones
 from egeria_al.mapping import pictures
 from egeria_al.mapping.mosaic import ImageMap
+from egeria_al.mapping.resample import resample
 from egeria_al.monitoring.map_pair import CHANGE_COLOURS, NEITHER, MapPair, kinds_of_change
 from egeria_al.monitoring.survey_map import SurveyMap
 from egeria_al.store.workspace import Workspace
@@ -180,6 +181,11 @@ def _north_up_grid(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, 
     )
 
 
+def _cut(layers: Array, window: Window) -> Array:
+    """Return a window of some layers."""
+    return layers[:, *window.slices]
+
+
 def _mosaic_layers(
     workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap], georeference: Georeference, whole: Window
 ) -> Array:
@@ -190,20 +196,14 @@ def _mosaic_layers(
             image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height) or 1
         ) / georeference.affine.a
         layers = _read_layers(workspace, image_map, min(math.ceil(scale * max(image_map.bounds[2:])), 3 * SIDE))
-        shrunk = image_map.georeference.affine * Affine.scale(
-            image_map.bounds.width / layers.shape[2], image_map.bounds.height / layers.shape[1]
+        shrunk = image_map.georeference.regridded(
+            Affine.scale(image_map.bounds.width / layers.shape[2], image_map.bounds.height / layers.shape[1])
         )
         part = georeference.around(image_map.georeference, image_map.bounds).grown(1).clipped(whole)
         target = canvas[:, *part.slices]
         moved = np.zeros(target.shape, np.uint8)
-        reproject(
-            layers,
-            moved,
-            src_transform=shrunk,
-            src_crs=image_map.georeference.crs,
-            dst_transform=georeference.affine * Affine.translation(part.col_off, part.row_off),
-            dst_crs=georeference.crs,
-        )
+        bounds = Window(0, 0, layers.shape[2], layers.shape[1])
+        resample(partial(_cut, layers), shrunk, bounds, georeference, part, moved)
         np.copyto(target, moved, where=target[3] < OPAQUE)
     if survey.mosaic.edits:
         survey.mosaic.edits.apply(canvas[4:], georeference, whole)

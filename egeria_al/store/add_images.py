@@ -17,7 +17,7 @@ from egeria_al.core.dates import Date
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, warn
 from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.core.names import name_key
-from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_stage
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
 from egeria_al.imagery.band_order import is_unnamed
@@ -32,8 +32,9 @@ from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
 from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
 from egeria_al.store.database import Database
+from egeria_al.store.line_up import Align, answered_images, lined_up, usual_align
 from egeria_al.store.repeated_ground import refuse_repeated_ground
-from egeria_al.store.survey_order import checked_order, date_of, order_with, reorder, survey_date
+from egeria_al.store.survey_order import checked_order, date_of, nearest_surveys, order_with, reorder, survey_date
 from egeria_al.store.surveys import emptied_surveys
 from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
 
@@ -41,6 +42,7 @@ FIRST_SURVEY = "survey-1"
 USUAL_TILE_SIZE = 16
 AUTO, AUTO_SETTING = "auto", "auto_tile_size"
 UNITS_PER_METRE = {"m": 1, "cm": 100}  # how many of each unit make one metre
+DESCRIBING_SHARE = 0.8  # of the progress; lining up takes the rest
 NOTHING_SURVEYED = (
     "holds no surveyed pixel, only collar or no data. If it is imagery, give `collar='none'` or `nodata='none'`."
 )
@@ -113,10 +115,10 @@ class NewImages:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
 
-    def add_to(self, workspace: Workspace, order: Sequence[str] | None) -> list[ImageRecord]:
+    def add_to(self, workspace: Workspace, order: Sequence[str] | None, align: Align | None) -> list[ImageRecord]:
         """Add the images to a project. Return the records of those that are new or are now read differently.
 
-        `order` is the order of all the surveys, if the caller gave one.
+        `order` is the order of all the surveys, and `align` the way to line them up, if the caller gave those.
         """
         if self.date and self.survey is None:
             raise ArgumentError("`date=` is the date of a survey. Name that survey with `survey=NAME`.")
@@ -138,18 +140,34 @@ class NewImages:
             order = checked_order(list(dict.fromkeys([*surveys, survey])), order)
         elif survey not in surveys and unknown and not renamed:
             order = order_with(workspace, survey, date_of(survey, self.date, wanted))
-        records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        share = DESCRIBING_SHARE if set(surveys) - {survey} else 1
+        describing = replace(self, progress=progress_stage(self.progress, 0, share))
+        records = describing.describe(workspace.folder, wanted, workspace.spec, workspace.options)
         edited = find_edited(workspace, records, self.workers)
+        placed, loose = _keep_alignments(workspace, records, edited, renamed, align is not None)
+        for name in dict.fromkeys(record.survey for record in loose):
+            own = [record for record in loose if record.survey == name]
+            given = (self.date if name == survey else None) or workspace.catalog.now.given_dates.get(name)
+            dating = date_of(name, given, [*own, *workspace.records(name)])
+            others = nearest_surveys(workspace, name, order or [*surveys, survey], dating)
+            progress = progress_stage(self.progress, share, 1)
+            moved = lined_up(workspace, own, others, align or usual_align(workspace, name), progress)
+            placed |= {record.fingerprint: record for record in moved}
         with workspace.catalog.changing():
             for name in renamed:
                 workspace.catalog.rename_survey(name, survey)
-            added = record_images(workspace, records, edited)
+            added = record_images(workspace, list(placed.values()), edited)
             if self.date:
                 workspace.catalog.set_date(survey, self.date)
             if order is not None:
                 workspace.catalog.set_order([name for name in order if name in workspace.catalog.now.surveys])
             elif self.date or renamed:
                 reorder(workspace)
+        if align is not None and len(loose) < len(inspected):
+            warn(
+                "`align=` does not move images that are in the project already, or that have audit answers. "
+                "`Project.align_survey` lines up a stored survey."
+            )
         if added and workspace.least_model_format < 2:
             workspace.catalog.configure(least_model_format=2)
         return added
@@ -361,6 +379,31 @@ def find_edited(workspace: Workspace, records: list[ImageRecord], workers: Worke
     ]
 
 
+def _keep_alignments(
+    workspace: Workspace, records: list[ImageRecord], edited: list[Path], renamed: list[str], is_align_given: bool
+) -> tuple[dict[str, ImageRecord], list[ImageRecord]]:
+    """Put images that the project knew back where they lay, so that their audits and hand edits still fit.
+
+    Return all the records by their fingerprints, and a list of those that are still to be lined up.
+    """
+    known = {old.fingerprint: old for old in workspace.catalog.now.records.values()}
+    at_path = {old.image.path: old for old in workspace.records()}
+    answered = answered_images(workspace)
+    placed, loose = {}, []
+    for record in records:
+        old = known.get(record.fingerprint)
+        if record.image.path in edited:
+            old = at_path[record.image.path]
+            record = _as_replacement(record, old)
+        is_settled = old and old.survey in (record.survey, *renamed) and not (is_align_given and old.removed)
+        if old and record.is_filed_like(old) and (is_settled or old.id in answered):
+            record = record.aligned_like(old)
+        else:
+            loose.append(record)
+        placed[record.fingerprint] = record
+    return placed, loose
+
+
 def record_images(workspace: Workspace, records: list[ImageRecord], edited: list[Path]) -> list[ImageRecord]:
     """Store images whose features are cached, in one transaction, and return their stored records.
 
@@ -373,7 +416,6 @@ def record_images(workspace: Workspace, records: list[ImageRecord], edited: list
             old = at_path.get(path)
             if old and path in edited:
                 workspace.catalog.set_fingerprint(old.id, record.fingerprint)
-                record = _as_replacement(record, old)
                 warn(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
             elif old and old.fingerprint != record.fingerprint:
                 workspace.catalog.put_image(replace(old, removed=True))
@@ -391,7 +433,7 @@ def _as_replacement(new: ImageRecord, old: ImageRecord) -> ImageRecord:
 def _is_reread(new: ImageRecord, old: ImageRecord, usual: ReadOptions) -> bool:
     """Tell whether an image that the project already has is now to be read differently."""
     if new.image.path == old.image.path:
-        now, then = ((r.options, r.image.georeference, r.image.reading.get("parts")) for r in (new, old))
+        now, then = ((r.options, r.image.georeference.as_filed, r.image.reading.get("parts")) for r in (new, old))
         return now != then
     return new.options not in (old.options, usual) or new.image.reading.get("parts") != old.image.reading.get("parts")
 

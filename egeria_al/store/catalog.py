@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,12 @@ from egeria_al.core.names import name_key, normalise_name
 from egeria_al.imagery.identity import FileVersion
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
+from egeria_al.store.alignment import Alignment
 from egeria_al.store.database import Database
 
 IMAGE_COLUMNS = (
     *("id", "fingerprint", "survey", "path", "relative_path", "stamp"),
-    *("reading", "options", "glance", "valid_pixels", "added_after", "removed", "dating"),
+    *("reading", "options", "glance", "valid_pixels", "added_after", "removed", "dating", "alignment"),
 )
 
 
@@ -92,6 +93,21 @@ class ImageRecord:
     valid_pixels: int = 0
     removed: bool = False
     dating: Dating | None = None  # from its file's tags or name
+    alignment: Alignment | None = None  # `image` has this applied; None if there was nothing to line it up with
+
+    def aligned(self, alignment: Alignment | None) -> "ImageRecord":
+        """Return the record with its image moved from where the file puts it, as `alignment` says."""
+        filed = self.image.georeference.as_filed
+        grid = filed.moved(alignment.shift, alignment.drift) if alignment else filed
+        return replace(self, image=replace(self.image, georeference=grid), alignment=alignment)
+
+    def aligned_like(self, old: "ImageRecord") -> "ImageRecord":
+        """Return the record with the alignment of the image's earlier record, unless its file now lies elsewhere."""
+        return self.aligned(old.alignment if self.is_filed_like(old) else None)
+
+    def is_filed_like(self, other: "ImageRecord") -> bool:
+        """Tell whether the files of two records have the same georeferencing."""
+        return self.image.georeference.as_filed == other.image.georeference.as_filed
 
     @property
     def file(self) -> FileVersion:
@@ -133,6 +149,8 @@ class Catalog:
         ((revision, settings),) = rows("SELECT revision, json FROM settings")
         classes = rows("SELECT name, coalesce(merged_into, code), removed FROM classes ORDER BY code")
         surveys = dict(rows("SELECT id, name FROM surveys ORDER BY id"))
+        in_use = rows("SELECT id, json FROM alignments WHERE id IN (SELECT alignment FROM images)")
+        alignments = {number: Alignment.from_text(text) for number, text in in_use}
         records = {}
         for row in rows(f"SELECT {', '.join(IMAGE_COLUMNS)} FROM images ORDER BY id"):
             fields = dict(zip(IMAGE_COLUMNS, row, strict=True))
@@ -143,7 +161,8 @@ class Catalog:
             if fields["dating"]:
                 dates, source = json.loads(fields["dating"])
                 fields["dating"] = Dating(tuple(Date(*parts) for parts in dates), source)
-            records[fields["id"]] = ImageRecord(**fields)
+            alignment, record = alignments.get(fields.pop("alignment")), ImageRecord(**fields)
+            records[record.id] = record.aligned(alignment) if alignment else record
         used = {record.survey for record in records.values() if not record.removed}
         stored = json.loads(settings)
         # The stored order comes first. Other surveys follow in the order in which they were added.
@@ -281,6 +300,7 @@ class Catalog:
                 "added_after": record.added_after,
                 "removed": record.removed,
                 "dating": record.dating and json.dumps(record.dating),
+                "alignment": record.alignment and self._alignment_id(record.alignment),
             }
             updates = ", ".join(f"{name} = excluded.{name}" for name in values)
             self._database.execute(
@@ -288,6 +308,12 @@ class Catalog:
                 f" ON CONFLICT (fingerprint) DO UPDATE SET {updates}",
                 *values.values(),
             )
+
+    def _alignment_id(self, alignment: Alignment) -> int:
+        """Return the id of an alignment's row, which is added if there is none."""
+        number = self._database.value("SELECT id FROM alignments WHERE digest = ?", alignment.digest)
+        sql = "INSERT INTO alignments (digest, json) VALUES (?, ?)"
+        return int(number or self._database.execute(sql, alignment.digest, alignment.text))
 
     def set_fingerprint(self, image: int, fingerprint: str) -> None:
         """Replace an image's fingerprint. The image keeps its id, and so its labels."""

@@ -17,17 +17,20 @@ from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.antimeridian import unwrap_antimeridian
-from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84, Georeference
+from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84, Georeference, wrap_longitude
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.writers import layer_writer
 from egeria_al.geo.zones import polygons_in_degrees, to_wkt
 from egeria_al.imagery.identity import FileVersion, header_hash
+from egeria_al.imagery.image import Image
 from egeria_al.mapping.mosaic import EditOverlay, require_georeference
+from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.class_columns import layer_classes
 from egeria_al.store.edit_log import EditRecord
 from egeria_al.store.label_log import Answer, Place
 from egeria_al.store.labels import LabelSet, is_class_name
+from egeria_al.store.locate import is_drawn_on_files
 from egeria_al.store.workspace import Workspace
 
 NOT_SURVEYED = "not surveyed"
@@ -74,15 +77,24 @@ def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
 
 
 def import_edits(
-    workspace: Workspace, path: Path, survey: str, source: Layer, name: str | None, field: str | None
+    workspace: Workspace,
+    path: Path,
+    survey: str,
+    source: Layer,
+    name: str | None,
+    field: str | None,
+    aligned: bool | None,
 ) -> list[int]:
     """Store the polygons of a file as hand edits of a survey, all or none, and return their numbers.
 
     The class is `name`, or else comes from the file's `field`. A polygon replaces any identical edit that the survey
-    already has.
+    already has. For `aligned`, see `Project.import_edits`.
     """
     features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     outlines = polygons_in_degrees(path, source, features)
+    if is_drawn_on_files(workspace, survey, path, aligned):
+        moves = [(record.aligned(None).image, record.image) for record in workspace.records(survey)]
+        outlines = _moved_outlines(np.array(outlines, object), moves).tolist()
     names = [name] * len(outlines) if name else _read_class_names(workspace, path, source, field)
     codes = [_class_code(workspace, f"{path}, {feature}", text) for feature, text in zip(features, names, strict=True)]
     on_imagery = _outlines_on_imagery(workspace, survey, Outlines(outlines))
@@ -106,6 +118,34 @@ def import_edits(
         return [workspace.edits.add(survey, code, outline, _file_name(path)) for code, outline in drawn]
 
 
+def move_edits(workspace: Workspace, survey: str, moves: Sequence[tuple[Image, Image]]) -> None:
+    """Replace a survey's hand edits by ones that lie on the same pixels after its images have moved.
+
+    `moves` holds each image as it was and as it is now.
+    """
+    if (edits := workspace.edits.present(survey)) and any(old.georeference != new.georeference for old, new in moves):
+        workspace.edits.remove([edit.id for edit in edits])
+        outlines = _moved_outlines(shapely.from_wkt([edit.outline for edit in edits]), moves)
+        for edit, outline in zip(edits, outlines, strict=True):
+            workspace.edits.add(survey, edit.code, to_wkt(outline), edit.source)
+
+
+def _moved_outlines(outlines: Array, moves: Sequence[tuple[Image, Image]]) -> Array:
+    """Move each corner of some outlines in longitude and latitude along with the image that is nearest to it."""
+
+    def move(corners: Array) -> Array:
+        moved, least = corners.copy(), np.full(len(corners), np.inf)
+        for old, new in (pair for pair in moves if pair[0].georeference.on_earth):
+            pixels = old.georeference.ring_to_pixels(corners, LONLAT)
+            outside = np.maximum(-pixels, pixels - old.bounds[2:]).max(axis=1).clip(0)
+            is_nearer = outside < least
+            step = _pixels_to_degrees(new.georeference, pixels[is_nearer]) - corners[is_nearer]
+            moved[is_nearer], least[is_nearer] = corners[is_nearer] + wrap_longitude(step), outside[is_nearer]
+        return moved
+
+    return np.asarray(shapely.make_valid(shapely.transform(outlines, move), method="structure", keep_collapsed=False))
+
+
 def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: list[int]) -> None:
     """Label the tiles under those of the given edits that have a class, as importing their polygons would.
 
@@ -127,7 +167,7 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
         with layer_writer(drawn, "edits", "Unknown", LONLAT) as write:
             write(Layer(shapely.from_wkt([edit.outline for edit in edits]), {"class": names}, LONLAT))
         try:
-            imported = import_labels(workspace, drawn, ImportOptions(survey=survey))
+            imported = import_labels(workspace, drawn, ImportOptions(survey=survey, aligned=True))
         except EgeriaError as error:
             raise type(error)(str(error).replace(str(drawn), str(path))) from error
     for reason, features in imported.left_out.items():
@@ -162,29 +202,43 @@ def as_overlay(edits: list[EditRecord], codes: list[int]) -> EditOverlay | None:
     return EditOverlay(Outlines(shapely.from_wkt([edit.outline for edit in edits])), values)
 
 
-def edits_by_image(workspace: Workspace) -> Callable[[Path], EditOverlay | None]:
-    """Return a function that gives the hand edits on an image file's map, in the project's class codes.
+def _records_by_file(workspace: Workspace) -> Callable[[Path], ImageRecord | None]:
+    """Return a function that finds the record of an image file, wherever it lies, if it is edited or was moved."""
+    edited = {edit.survey for edit in workspace.edits.present()}
+    by_header = defaultdict(list)
+    for record in workspace.records():
+        if record.survey in edited or record.image.georeference.filed_transform:
+            by_header[record.header_hash].append(record)
 
-    A file has the edits of its survey if it is one of the project's images, wherever it lies.
+    def record_of(path: Path) -> ImageRecord | None:
+        with suppress(OSError):  # the code that reads the image next reports the error
+            for record in by_header.get(header_hash(path), ()) if by_header else ():
+                if FileVersion(path, record.size_and_mtime, record.fingerprint).matches():
+                    return record
+        return None
+
+    return record_of
+
+
+def corrections_by_image(workspace: Workspace) -> Callable[[Path], tuple[EditOverlay | None, Georeference | None]]:
+    """Return a function that gives the hand edits on an image file's map, and its place if the project has moved it.
+
+    The edits are in the project's class codes.
     """
     overlays = {}
     for survey in workspace.catalog.now.surveys:
         if present := workspace.edits.present(survey):
             values = [NO_DATA if edit.code is None else workspace.classes.targets[edit.code] for edit in present]
             overlays[survey] = EditOverlay(Outlines(shapely.from_wkt([edit.outline for edit in present])), values)
-    edited = defaultdict(list)
-    for record in workspace.records():
-        if record.survey in overlays:
-            edited[record.header_hash].append(record)
+    record_of = _records_by_file(workspace)
 
-    def edits_for(path: Path) -> EditOverlay | None:
-        with suppress(OSError):  # the code that reads the image next reports the error
-            for record in edited.get(header_hash(path), ()) if edited else ():
-                if FileVersion(path, record.size_and_mtime, record.fingerprint).matches():
-                    return overlays[record.survey]
-        return None
+    def corrections_for(path: Path) -> tuple[EditOverlay | None, Georeference | None]:
+        if (record := record_of(path)) is None:
+            return None, None
+        grid = record.image.georeference
+        return overlays.get(record.survey), grid if grid.filed_transform else None
 
-    return edits_for
+    return corrections_for
 
 
 def _read_class_names(workspace: Workspace, path: Path, source: Layer, field: str | None) -> list[str]:

@@ -11,6 +11,7 @@ from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike
 from egeria_al.core.names import name_key, normalise_heading
 from egeria_al.core.tiles import Window
+from egeria_al.geo import headings
 from egeria_al.geo.datasets import SHAPEFILE, is_geodatabase
 from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.headings import PLACES
@@ -21,7 +22,7 @@ from egeria_al.store.catalog import ImageRecord, checked_name
 from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translate_class_name
 from egeria_al.store.label_log import Answer, Place
 from egeria_al.store.labels import as_label, is_class_name, resolve_labels
-from egeria_al.store.locate import Locator, find_record
+from egeria_al.store.locate import Locator, find_record, is_drawn_on_files
 from egeria_al.store.masks import find_masks, sample_mask
 from egeria_al.store.placement import Placement
 from egeria_al.store.shapes import MAP, PIXEL, TOO_THIN, mixed_tiles
@@ -52,6 +53,7 @@ class ImportOptions:
     add_classes: bool = False
     overwrite: bool = False
     as_points: bool = False
+    aligned: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -234,7 +236,10 @@ def _read_row_labels(
     )
     crs = None if options.crs in (PIXEL, MAP) else options.crs
     rows = read_records(path, [class_headings, PLACES], wanted, options.layer, crs)
-    locator = Locator(workspace, workspace.survey(options.survey))
+    survey = workspace.survey(options.survey)
+    is_in_pixels = options.crs == PIXEL or rows.table.find([*headings.COLUMN, "fingerprint"]) is not None
+    as_filed = options.aligned is False if is_in_pixels else is_drawn_on_files(workspace, survey, path, options.aligned)
+    locator = Locator(workspace, survey, as_filed)
     placement = Placement(locator, rows, image, options.crs, options.as_points)
     places = placement.places()
 

@@ -1,15 +1,16 @@
 """Finding the image of a project that a name or path means, and the tile that a position falls on."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egeria_al.core.errors import ArgumentError
+from egeria_al.core.errors import ArgumentError, warn
 from egeria_al.core.files import PathLike
 from egeria_al.core.names import normalise_name
 from egeria_al.core.tiles import Array, Tile, Window
-from egeria_al.geo.georeference import parse_crs
+from egeria_al.geo.georeference import Georeference, parse_crs
 from egeria_al.imagery.grouping import image_name
 from egeria_al.imagery.identity import has_content, header_hash
 from egeria_al.imagery.image import Image
@@ -110,12 +111,35 @@ def pixels_are_inside(record: ImageRecord, x: Array, y: Array) -> Array:
     return np.asarray((x >= 0) & (x < record.image.width) & (y >= 0) & (y < record.image.height))
 
 
-class Locator:
-    """Finds the tiles of one survey that positions fall on."""
+def is_drawn_on_files(workspace: Workspace, survey: str, path: Path, aligned: bool | None) -> bool:
+    """Tell whether a file's coordinates are those of a survey's own files, before the survey was lined up.
 
-    def __init__(self, workspace: Workspace, survey: str) -> None:
+    Only the user knows, so warn if they did not say and the survey has moved by half a tile or more.
+    """
+    if aligned is None:
+        for record in workspace.records(survey):
+            metres = math.hypot(*record.alignment.metres) + record.alignment.drift_metres if record.alignment else 0
+            if metres and metres >= (record.image.resolution or 0) * workspace.tiling(record).size / 2:
+                warn(
+                    f"{path}: is taken to fit the maps of {survey}, which was moved by about {metres:.1f} m to line "
+                    "it up. If it was drawn on that survey's own image files, take it back and import it with "
+                    "`aligned=False`. `aligned=True` leaves out this note."
+                )
+                break
+    return aligned is not None and not aligned
+
+
+class Locator:
+    """Finds the tiles of one survey that positions fall on. With `as_filed`, the images lie where their files say."""
+
+    def __init__(self, workspace: Workspace, survey: str, as_filed: bool = False) -> None:
+        self.as_filed = as_filed
         self.workspace = workspace
         self.records = workspace.records(survey)
+
+    def grid(self, record: ImageRecord) -> Georeference:
+        """Return the georeference by which map coordinates are placed on an image."""
+        return record.image.georeference.as_filed if self.as_filed else record.image.georeference
 
     def in_pixels(self, record: ImageRecord, x: ArrayLike, y: ArrayLike) -> list[Place | str]:
         """Return the tile at each pixel position of an image, or the reason why there is none."""
@@ -140,7 +164,7 @@ class Locator:
         found: list[Place | str] = [OUTSIDE] * len(east)
         for record in self.images_for_crs(crs, only):
             rows = np.flatnonzero([isinstance(place, str) for place in found])
-            pixels = record.image.georeference.to_pixels(east[rows], north[rows], crs)
+            pixels = self.grid(record).to_pixels(east[rows], north[rows], crs)
             for row, place in zip(rows.tolist(), self.in_pixels(record, *pixels), strict=True):
                 if place != OUTSIDE:
                     found[row] = place

@@ -80,8 +80,10 @@ class Mask:
             georeference = read_georeference(self.path, dataset, None, None)[0]
         if georeference.on_earth and image.georeference.on_earth:
             corners = np.array([[0, image.width, 0], [0, 0, image.height]])
-            on_image = image.georeference.to_pixels(*georeference.to_map(*corners), georeference.crs)
-            if not np.abs(on_image - corners).max() <= SHIFT_PIXELS:
+            grids = image.georeference.as_filed, image.georeference.without_drift  # of the file, and of its maps
+            if not any(
+                np.abs(grid.from_grid(georeference, *corners) - corners).max() <= SHIFT_PIXELS for grid in grids
+            ):
                 raise InputError(
                     f"{self.path}: covers other ground than {image.path.name}. Check that they belong together, "
                     "and warp the mask onto the image's grid (rio warp MASK OUT --like IMAGE)."

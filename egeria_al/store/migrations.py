@@ -126,5 +126,7 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
         "ALTER TABLE surveys ADD COLUMN date TEXT",  # only one that the user gave
         "ALTER TABLE images ADD COLUMN dating TEXT",
         _date_images,
+        "CREATE TABLE alignments (id INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, json TEXT NOT NULL)",
+        "ALTER TABLE images ADD COLUMN alignment INTEGER REFERENCES alignments",
     ],
 ]

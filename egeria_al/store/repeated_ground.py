@@ -93,7 +93,7 @@ def _is_same_date(one: Dating | None, other: Dating | None) -> bool | None:
 def _is_same_mosaic(record: ImageRecord, other: ImageRecord, shared: Array) -> bool:
     """Tell whether two images have the same pixels where they overlap. `shared` marks the `POINTS` that lie there."""
     image = record.image
-    corner = other.image.georeference.offset_of(image.georeference, image.bounds)
+    corner = other.image.georeference.as_filed.offset_of(image.georeference, image.bounds)
     if corner is None or not other.image.path.is_file():
         return False
     x, y = (POINTS[:, shared].mean(axis=1) * [image.width, image.height]).astype(int).tolist()

@@ -34,7 +34,10 @@ def reread_images(
     revised = {record.image.path: renewed(record.options) for record in old}
     images = NewImages({r.image.path: r.image.files for r in old}, usual, None, workers, progress, revised, given)
     inspected = images.inspect("", 0, images.common_bands())
-    records = [replace(was, image=now.image, options=now.options) for was, now in zip(old, inspected, strict=True)]
+    records = [
+        replace(was, image=now.image, options=now.options).aligned_like(was)
+        for was, now in zip(old, inspected, strict=True)
+    ]
     spec = common_spec(records, workspace.spec.recipe.tile_size, workspace.spec.recipe.name)
     if all(new.image.georeference == was.image.georeference for new, was in zip(records, old, strict=True)):
         spec = replace(spec, resolution=workspace.spec.resolution)  # so that later flights do not change the tile grid

@@ -108,7 +108,7 @@ class LabelShapes:
         """Transform shapes from the file's system to an image's pixels."""
         if self.system == PIXEL:
             return shapes
-        return shapely.transform(shapes, partial(record.image.georeference.ring_to_pixels, crs=self.crs))
+        return shapely.transform(shapes, partial(self.locator.grid(record).ring_to_pixels, crs=self.crs))
 
     def _candidate_images(self, only: ImageRecord | None) -> list[ImageRecord]:
         """Return the images on which the shapes' coordinates can be located. With `only`, consider just that one."""

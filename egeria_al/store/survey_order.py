@@ -86,6 +86,17 @@ def reorder(workspace: Workspace) -> None:
     workspace.catalog.set_order(order)
 
 
+def nearest_surveys(workspace: Workspace, survey: str, order: Sequence[str], dating: Dating | None) -> list[str]:
+    """Return the other surveys, the nearest in date first. Unless all have a year, nearness in `order` counts."""
+    others = [name for name in workspace.catalog.now.surveys if name != survey]
+    datings = [dating, *(survey_date(workspace, name) for name in others)]
+    dates = [found.dates[0] for found in datings if found]
+    days = [365 * year + 30 * (month or 6) + (day or 15) for year, month, day in dates if year]
+    gaps = [abs(day - days[0]) for day in days[1:]] if len(days) == len(datings) else [0] * len(others)
+    steps = [order.index(name) - order.index(survey) for name in others]
+    return [name for *_, name in sorted(zip(gaps, map(abs, steps), steps, others, strict=True))]
+
+
 def checked_order(surveys: Sequence[str], names: Sequence[str]) -> list[str]:
     """Return `surveys` in the order of `names`. Raise unless each survey is named exactly once."""
     stored = {name_key(survey): survey for survey in surveys}

@@ -1,14 +1,22 @@
 """Describing, renaming and dating a project's surveys."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
+
+import numpy as np
 
 from egeria_al.core.dates import checked_date
 from egeria_al.core.errors import ArgumentError, warn
-from egeria_al.core.names import name_key
+from egeria_al.core.names import abbreviate_list, name_key
+from egeria_al.store.alignment import GIVEN, IN_LINE, MEASURED, NOT_MEASURED, OFF, Alignment
 from egeria_al.store.catalog import ImageRecord, checked_name
 from egeria_al.store.survey_order import reorder, survey_date
 from egeria_al.store.workspace import Workspace
+
+FEW_MATCHED = 1 / 3  # with a smaller share of the squares, much of the ground is far from any match
 
 
 @dataclass(frozen=True)
@@ -25,19 +33,84 @@ class SurveyInfo:
         Its date as far as that is known, such as "2027-06-14", "2027-06" or "June"; None if it has none.
     date_source : {"given", "name", "files", "saved"} or None
         Where the date came from. "saved" is the day on which its files were written, which may be after the flight.
+    alignment : {"measured", "in line", "not measured", "given", "off"} or None
+        How it was lined up. None if it had no other survey to be compared with, or an earlier release added it.
+    offset_metres : (float, float) or None
+        How far east and north it was moved, as a mean over the images whose offset is known; None if there are none.
+    drift_metres : float
+        The most by which the move differs from that mean.
+    lined_up_with : list of str
+        The surveys that it was compared with.
+    unmeasured : list of Path
+        The images whose offset could not be measured, and which therefore lie where their files say.
+    remark : str or None
+        All this as a sentence or two.
     """
 
     name: str
     images: int
     date: str | None
     date_source: str | None
+    alignment: str | None
+    offset_metres: tuple[float, float] | None
+    drift_metres: float
+    lined_up_with: list[str]
+    unmeasured: list[Path]
+    remark: str | None
 
 
 def survey_info(workspace: Workspace, survey: str) -> SurveyInfo:
     """Describe a survey for the public API."""
-    dating = survey_date(workspace, survey)
-    records = workspace.records(survey)
-    return SurveyInfo(survey, len(records), str(dating) if dating else None, dating.source if dating else None)
+    dating, records = survey_date(workspace, survey), workspace.records(survey)
+    alignments = [record.alignment for record in records if record.alignment]
+    known = [alignment for alignment in alignments if alignment.kind in (MEASURED, GIVEN, IN_LINE)]
+    kinds = {alignment.kind for alignment in alignments}
+    east, north = np.mean([alignment.metres for alignment in known] or [(0, 0)], axis=0).tolist()
+    references = (workspace.record(alignment.reference).survey for alignment in alignments if alignment.reference)
+    info = SurveyInfo(
+        name=survey,
+        images=len(records),
+        date=str(dating) if dating else None,
+        date_source=dating.source if dating else None,
+        alignment=next((kind for kind in (MEASURED, GIVEN, IN_LINE, NOT_MEASURED, OFF) if kind in kinds), None),
+        offset_metres=(east, north) if known else None,
+        drift_metres=max((math.dist(a.metres, (east, north)) + a.drift_metres for a in known), default=0),
+        lined_up_with=list(dict.fromkeys(references)),
+        unmeasured=[r.image.path for r in records if r.alignment and r.alignment.kind == NOT_MEASURED],
+        remark=None,
+    )
+    return replace(info, remark=" ".join(_describe_alignment(info, set(alignments))) or None)
+
+
+def _describe_alignment(info: SurveyInfo, alignments: set[Alignment]) -> Iterator[str]:
+    """Yield the sentences that say how a survey was lined up, and on what evidence."""
+    others = " and ".join(info.lined_up_with)
+    east, north = info.offset_metres or (0, 0)
+    move = (
+        f"{abs(east):.2f} m {'west' if east < 0 else 'east'} and {abs(north):.2f} m {'south' if north < 0 else 'north'}"
+    )
+    if info.alignment == OFF:
+        yield f"{info.name} lies where its files say, as you asked."
+    elif info.alignment == GIVEN:
+        yield f"{info.name} was moved {move}, as you asked."
+    elif info.alignment == IN_LINE:
+        yield f"{info.name} lines up with {others}, and was not moved."
+    elif info.alignment == MEASURED:
+        drift = f", and in places by up to {info.drift_metres:.2f} m more or less," if info.drift_metres >= 0.01 else ""
+        yield f"{info.name} was moved {move}{drift} to line up with {others}."
+    if errors := [alignment.error_metres for alignment in alignments if alignment.error_metres is not None]:
+        matched, tried = sum(a.matched for a in alignments), sum(a.tried for a in alignments)
+        yield f"{matched} of {tried} squares matched, and nine in ten of those lie within {max(errors):.2f} m."
+        if matched < FEW_MATCHED * tried:
+            yield "Far from them, as over open water, the offset was not measured and may differ."
+    if info.unmeasured:
+        is_all = len(info.unmeasured) == info.images
+        which = info.name if is_all else abbreviate_list([path.name for path in info.unmeasured], 3)
+        yield (
+            f"The offset of {which} from {others} could not be measured, because too little looks the same on both "
+            "dates, as over open water. That imagery was not moved. If you know the offset, give it with "
+            "`Project.align_survey`."
+        )
 
 
 def rename_survey(workspace: Workspace, old: str, new: str) -> None:
