@@ -263,9 +263,8 @@ def view_codes(
 def drawn_grid(grid: Georeference, window: Window, size: tuple[int, int]) -> Georeference:
     """Return the georeference of a window when it is drawn at `size` (width, height)."""
     width, height = size
-    corner = grid.affine * Affine.translation(window.col_off, window.row_off)
-    drawn = corner * Affine.scale(window.width / width, window.height / height)
-    return Georeference(tuple(drawn[:6]), grid.crs)
+    corner = Affine.translation(window.col_off, window.row_off)
+    return grid.regridded(corner * Affine.scale(window.width / width, window.height / height))
 
 
 def _approximate_codes(painter: Painter, pool: Pool, image: int, cols: Array, rows: Array) -> Array:

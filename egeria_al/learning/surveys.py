@@ -231,9 +231,8 @@ class Surveys:
         )
 
     def _georeferences(self, survey: str) -> list[object]:
-        """Return the transform and CRS of each of the survey's images."""
-        grids = (record.image.georeference for record in self._workspace.records(survey))
-        return [(grid.transform, grid.crs) for grid in grids]
+        """Return the position of each of the survey's images."""
+        return [record.image.georeference.position for record in self._workspace.records(survey)]
 
     @cached_property
     def _possible_sources(self) -> list[str]:

@@ -22,6 +22,7 @@ from egeria_al.core.files import (
     require_written_file,
 )
 from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers, no_progress
+from egeria_al.geo.georeference import Georeference
 from egeria_al.geo.tables import read_table, write_table
 from egeria_al.imagery.discover import find_images
 from egeria_al.imagery.grouping import Files, image_name
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 UNFINISHED = ".egeria-unfinished"  # this file is in the output folder until a run has finished
 SUMMARY_FILE = "summary.csv"
 PATCH_FORMATS = ("gpkg", "geojson")
+DRIFT_REMARK = "its offset varies, and this GeoTIFF is moved by only the mean; `Project.map` corrects all of it"
 
 HEADINGS = ["image", "zone", "class", "pixels", "hectares", "model", "error"]
 
@@ -115,7 +117,8 @@ class ProjectSettings(NamedTuple):
     area: "Outlines | None" = None
     zones: "Zones | None" = None
     colours: dict[int, Colour] | None = None
-    edits_for: Callable[[Path], EditOverlay | None] = lambda image: None
+    # For one of the project's images: its hand edits, and its place if it was lined up with another survey.
+    corrections_for: Callable[[Path], tuple[EditOverlay | None, Georeference | None]] = lambda image: (None, None)
 
 
 def classify_all(
@@ -159,7 +162,8 @@ def classify_all(
 
     def request_for(image: Path) -> ImageRequest:
         request = ImageRequest.of(model, image, adapt, options, found[image])
-        return replace(request, area=area, colours=project.colours, edits=project.edits_for(image))
+        edits, place = project.corrections_for(image)
+        return replace(request, area=area, colours=project.colours, edits=edits, place=place)
 
     extras = Extras(confidence, overlay, patches, patch_classes, min_patch)
     batch = Batch(model, found, folder, extras, request_for, overwrite)
@@ -211,7 +215,7 @@ class ImageTask:
 
 def _remarks(image: Image, summary: Summary) -> tuple[str, ...]:
     """Return the remarks about how an image was read, followed by the warnings about its map."""
-    return (*image.remarks, *map_warnings(summary))
+    return (*image.remarks, *([DRIFT_REMARK] if image.georeference.drift else []), *map_warnings(summary))
 
 
 def output_stems(images: list[Path]) -> list[str]:

@@ -10,6 +10,7 @@ from egeria_al.core.errors import InputError
 from egeria_al.core.parallel import ProgressStep, Workers
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import BLOCK, Tiling
+from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.header import read_header
 from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.imagery.image import Image, paths_from_names
@@ -73,6 +74,7 @@ class ImageRequest:
     colours: dict[int, Colour] | None = None
     files: tuple[Path, ...] = ()  # all the files of an image that consists of several
     edits: EditOverlay | None = None
+    place: Georeference | None = None  # where a project has moved the image
 
     @classmethod
     def of(
@@ -95,11 +97,16 @@ class ImageRequest:
         header = read_header(self.image, self.options, self.files)
         self.model.spec.check_bands(header, "model")
         self.model.spec.tiling(header)
-        return header
+        return self._placed(header)
 
     def inspect(self) -> Image:
         """Read the header and examine the pixels, to find the image's white level and collar."""
-        return inspect_image(self.image, self.options, self.files, self.model.spec.recipe.bands)
+        return self._placed(inspect_image(self.image, self.options, self.files, self.model.spec.recipe.bands))
+
+    def _placed(self, image: Image) -> Image:
+        """Move an image to `place`, unless its file has been georeferenced anew since."""
+        place = self.place
+        return replace(image, georeference=place) if place and place.as_filed == image.georeference else image
 
     def tiling(self, inspected: Image | None = None) -> Tiling:
         """Cut the image into tiles as the model expects. It is inspected first, unless `inspected` is given."""
@@ -109,7 +116,7 @@ class ImageRequest:
     def map_hash(self) -> str:
         """Hash all that the map is made from: the model, the image and its sidecar files, and the options."""
         header = read_header(self.image, self.options, self.files)
-        polygons = [each and each.identity for each in (self.area, self.edits)]
+        polygons = [each and each.identity for each in (self.area, self.edits, *filter(None, [self.place]))]
         image = size_and_mtime(self.image), header.to_json(), self.options.to_json()
         return digest(self.model.id, image, self.adapt, self.colours, polygons)
 
