@@ -226,18 +226,18 @@ class _Readers:
     def resampled(self, images: list[Image], grid: Georeference, window: Window) -> Array:
         """Read the brightness of some images onto a small window of another grid. The first image counts."""
         result = np.full((window.height, window.width), np.nan, np.float32)
+        half = np.array(window[2:]) // 2
         for image in images:
-            # Within so small a window, any change of coordinates is as good as affine.
-            x = window.col_off + np.array([0.5, window.width + 0.5, 0.5])
-            y = window.row_off + np.array([0.5, 0.5, window.height + 0.5])
-            corners = np.array(image.georeference.from_grid(grid, x, y))
-            steps = (corners[:, 1:] - corners[:, :1]) / window[2:]
-            if not np.isfinite(corners).all():
+            # Near the window's middle, where a match is expected, any change of coordinates is as good as affine.
+            x, y = np.add(window[:2], 0.5)[:, None] + half[:, None] + np.array([[0, 1, 0], [0, 0, 1]])
+            places = np.array(image.georeference.from_grid(grid, x, y))
+            steps = places[:, 1:] - places[:, :1]
+            if not np.isfinite(places).all():
                 continue
             factor = max(round(math.sqrt(abs(np.linalg.det(steps)))), 1)
             span = image.georeference.around(grid, window).grown(factor).clipped(image.bounds)
             if (source := self.brightness(image, span, factor)).size:
-                origin = (corners[:, 0] - span[:2]) / factor - 0.5
+                origin = (places[:, 0] - steps @ half - span[:2]) / factor - 0.5
                 matrix = steps[::-1, ::-1] / factor
                 moved = ndimage.affine_transform(source, matrix, origin[::-1], result.shape, order=1, cval=np.nan)
                 np.copyto(result, moved, where=np.isnan(result))

@@ -171,13 +171,14 @@ def test_pairs_are_the_same_ground_on_other_grids(tmp_path, project):
 
 
 @pytest.mark.parametrize(("metres", "matters"), [(0, False), (1, False), (5, True)])
-def test_an_offset_between_the_flights_is_measured(tmp_path, metres, matters):
+def test_the_offset_that_remains_between_the_flights_is_measured(tmp_path, metres, matters):
     grain = gaussian_filter(np.random.default_rng(0).normal(0, 20, (96, 144)), 1.5)
     first, later = (
         (paint(layout(), seed) * gain + grain).clip(1, 250).astype(np.uint8) for seed, gain in ((0, 1), (1, 0.8))
     )
     project = taught(tmp_path / "p", write(tmp_path / "a.tif", first))
-    project.add(write(tmp_path / "b.tif", later, transform=from_origin(500_000 + metres, 4_200_000, 0.5, 0.5)), "later")
+    moved = write(tmp_path / "b.tif", later, transform=from_origin(500_000 + metres, 4_200_000, 0.5, 0.5))
+    project.add(moved, "later", align="none")
     change = project.change("survey-1", "later")
     assert change.offset_metres == pytest.approx(metres, abs=0.2)
     assert any("m apart" in warning for warning in change.warnings) == matters
