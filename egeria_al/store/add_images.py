@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, prog
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
 from egeria_al.imagery.band_order import is_unnamed
+from egeria_al.imagery.cloud_files import own_mask, with_masks_found
 from egeria_al.imagery.file_dates import read_date
 from egeria_al.imagery.grouping import Files
 from egeria_al.imagery.header import read_header, refuse_unused_options
@@ -129,30 +130,26 @@ class NewImages:
             workspace.spec.check_bands(header, "project")
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
         wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
-        paths = {old.image.path for old in workspace.records()}
-        fresh = [record for record in wanted if record.survey == survey and record.image.path not in paths]
-        known = {old.fingerprint for old in workspace.catalog.now.records.values() if old.survey == survey}
-        unknown = [record for record in fresh if record.fingerprint not in known]
-        if self.survey is None:
-            refuse_repeated_ground(unknown, workspace.records(survey), survey, survey_date(workspace, survey))
         renamed = emptied_surveys(workspace, wanted, survey)
+        strangers = _strangers(workspace, wanted, survey)
+        if self.survey is None:
+            refuse_repeated_ground(strangers, workspace.records(survey), survey, survey_date(workspace, survey))
         if order is not None:
             order = checked_order(list(dict.fromkeys([*surveys, survey])), order)
-        elif survey not in surveys and unknown and not renamed:
+        elif survey not in surveys and strangers and not renamed:
             order = order_with(workspace, survey, date_of(survey, self.date, wanted))
+
         share = DESCRIBING_SHARE if set(surveys) - {survey} else 1
         describing = replace(self, progress=progress_stage(self.progress, 0, share))
         records = describing.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        if self.given.get("clouds") is None and (renewed := self._with_own_clouds(workspace, records)):
+            return replace(self, revised={**self.revised, **renewed}).add_to(workspace, order, align)
         edited = find_edited(workspace, records, self.workers)
         placed, loose = _keep_alignments(workspace, records, edited, renamed, align is not None)
-        for name in dict.fromkeys(record.survey for record in loose):
-            own = [record for record in loose if record.survey == name]
-            given = (self.date if name == survey else None) or workspace.catalog.now.given_dates.get(name)
-            dating = date_of(name, given, [*own, *workspace.records(name)])
-            others = nearest_surveys(workspace, name, order or [*surveys, survey], dating)
-            progress = progress_stage(self.progress, share, 1)
-            moved = lined_up(workspace, own, others, align or usual_align(workspace, name), progress)
-            placed |= {record.fingerprint: record for record in moved}
+        placed |= {
+            r.fingerprint: r for r in self._line_up(workspace, loose, survey, order or [*surveys, survey], align)
+        }
+
         with workspace.catalog.changing():
             for name in renamed:
                 workspace.catalog.rename_survey(name, survey)
@@ -172,9 +169,35 @@ class NewImages:
             workspace.catalog.configure(least_model_format=2)
         return added
 
+    def _line_up(
+        self, workspace: Workspace, records: list[ImageRecord], survey: str, order: Sequence[str], align: Align | None
+    ) -> Iterator[ImageRecord]:
+        """Yield the records, lined up with the other surveys. One that is read again may not be of `survey`."""
+        for name in dict.fromkeys(record.survey for record in records):
+            own = [record for record in records if record.survey == name]
+            given = (self.date if name == survey else None) or workspace.catalog.now.given_dates.get(name)
+            others = nearest_surveys(workspace, name, order, date_of(name, given, [*own, *workspace.records(name)]))
+            progress = progress_stage(self.progress, DESCRIBING_SHARE, 1)
+            yield from lined_up(workspace, own, others, align or usual_align(workspace, name), progress)
+
+    def _with_own_clouds(self, workspace: Workspace, records: list[ImageRecord]) -> dict[Path, ReadOptions]:
+        """Return new options for each scene that replaces another at its path, and took over that one's cloud mask."""
+        at_path = {old.image.path: old for old in workspace.records()}
+        inspected = {record.image.path.resolve(): record for record in records}
+        return {
+            path: options.overridden(clouds=AUTO)
+            for path, options in self.revised.items()
+            if options.clouds != AUTO
+            and (new := inspected.get(path.resolve()))
+            and (old := at_path.get(new.image.path))
+            and new.fingerprint != old.fingerprint
+            and (options.cloud_files or own_mask(path, self.images[path]))
+            and not _has_same_pixels(workspace, new, old, self.workers)
+        }
+
     def _options(self, path: Path) -> ReadOptions:
         """Return the read options for one image."""
-        return self.revised.get(path, self.options)
+        return self.revised.get(path, self.options.seeking_clouds())
 
     @cached_property
     def _headers(self) -> list[Image]:
@@ -205,7 +228,7 @@ class NewImages:
     ) -> tuple[Path, ImageRecord]:
         """Hash and inspect one image, and return its path and record. `wanted` is the path and the bands."""
         path, bands = wanted
-        options = self._options(path)
+        options = with_masks_found(self._options(path), path, self.images[path])
         absolute = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would replace a link by its target
         try:
             str(absolute).encode()
@@ -319,7 +342,7 @@ def project_default_options(options: ReadOptions, first: Image) -> ReadOptions:
     """Return `options` as a project's defaults, noting the kind of file that band and unit options were given for."""
     has_units = any(getattr(options, name) is not None for name in UNITS)
     bands_for = first.own_bands if options.bands or options.band_names else None
-    return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None)
+    return replace(options, bands_for=bands_for, units_for=first.own_units if has_units else None, clouds=None)
 
 
 def _conform_to_spec(record: ImageRecord, spec: InputSpec, usual: ReadOptions) -> ImageRecord:
@@ -365,6 +388,13 @@ def select_new_or_changed(workspace: Workspace, records: list[ImageRecord], is_s
                 )
             warn(remark)
     return wanted
+
+
+def _strangers(workspace: Workspace, records: list[ImageRecord], survey: str) -> list[ImageRecord]:
+    """Return the records that bring a survey an image which it never had, and which replaces no other."""
+    paths = {old.image.path for old in workspace.records()}
+    known = {old.fingerprint for old in workspace.catalog.now.records.values() if old.survey == survey}
+    return [r for r in records if r.survey == survey and r.image.path not in paths and r.fingerprint not in known]
 
 
 def find_edited(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[Path]:

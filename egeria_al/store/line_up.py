@@ -118,6 +118,7 @@ def lined_up(
             found |= {record.fingerprint: given for record in group}
     elif placed and others:
         found = dict(_measure_all(workspace, placed, others, progress))
+    progress(1, 1)
     return [record.aligned(found.get(record.fingerprint)) for record in records]
 
 
