@@ -127,8 +127,8 @@ def _check_named(mask: Path, image: Path) -> None:
     """Raise `InputError` if a mask that the user named is missing, or is by its name of another day than the image."""
     if not mask.is_file():
         raise InputError(f"{mask}: no such file. For the cloud mask, {OTHER_CHOICES}.")
-    days = [next((date for date in dates_in_name(file) if len(date) == 8), None) for file in (mask, image)]
-    if all(days) and days[0] != days[1]:
+    days = [{date for date in dates_in_name(file) if date.day} for file in (mask, image)]
+    if all(days) and not days[0] & days[1]:
         raise InputError(
             f"{mask}: is by its name of another day than {image.name}. Give each scene its own mask, or rename it."
         )

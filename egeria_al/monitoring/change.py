@@ -42,7 +42,9 @@ from egeria_al.monitoring.map_pair import (
 )
 from egeria_al.monitoring.samples import CANNOT_TELL, DOUBTFUL_MEANS, verdict_of
 from egeria_al.monitoring.survey_map import survey_map
+from egeria_al.store.alignment import GIVEN, MEASURED
 from egeria_al.store.line_up import Offset, remaining_offset
+from egeria_al.store.surveys import survey_info
 from egeria_al.store.workspace import Workspace
 
 UNFAMILIAR = "unfamiliar imagery"
@@ -308,6 +310,7 @@ def compare_surveys(
             *doubt_notes(target, whole, by_zone),
             *missing_figure_notes(target, whole, by_zone, hidden),
             *([] if offset_message else [offset_note(offset)]),
+            *alignment_notes(workspace, before, after, is_measured=offset is not None),
             *edit_notes(workspace, before, after),
         ],
         standings=standings,
@@ -369,6 +372,13 @@ def offset_note(offset: Offset | None) -> str:
     if offset is None:
         return "The offset between the flights could not be measured: too little detail is the same on both dates."
     return f"The flights line up to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close enough."
+
+
+def alignment_notes(workspace: Workspace, *surveys: str, is_measured: bool) -> Iterator[str]:
+    """Yield a note for each survey that was moved, or that has images for which the measured offset does not hold."""
+    for info in (survey_info(workspace, survey) for survey in surveys):
+        if info.remark and (info.alignment in (MEASURED, GIVEN) or (info.unmeasured and is_measured)):
+            yield info.remark
 
 
 def map_warnings(

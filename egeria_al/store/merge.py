@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from egeria_al.store.audit_log import ADD_ANSWER, AuditLog, SampledMap
 from egeria_al.store.database import Database
 from egeria_al.store.label_log import COLUMNS, LabelLog
 from egeria_al.store.labels import resolve_labels
+from egeria_al.store.surveys import has_work
 from egeria_al.store.workspace import AUDITED_MODELS, DATABASE, Workspace
 
 Pixel = tuple[int, int, int, int]  # an audit point's image, x, y and stratum
@@ -263,6 +264,7 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
         raise ProjectError(f"{folder}: is no project. Name the folder that holds {DATABASE}.")
     other = Workspace(folder, read_only=True)
     with closing(other.database), workspace.catalog.changing():
+        _refuse_other_alignment(workspace, other)
         known = set(workspace.classes.names)
         ours, theirs = read_actions(workspace.database), read_actions(other.database)
         transfer = _make_transfer(workspace, other, shared_classes(ours, theirs))
@@ -276,6 +278,22 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
     disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
     new_classes = [name for name in workspace.classes.active.values() if name not in known]
     return Merged(labels, audits, answers, edits, new_classes, disputed, reopened)
+
+
+def _refuse_other_alignment(workspace: Workspace, other: Workspace) -> None:
+    """Raise if the other project has hand edits or audits on a survey that it has lined up differently.
+
+    Its edits would land beside their ground here, and its audits would not apply. Labels follow their pixels.
+    """
+    ours = {record.fingerprint: record for record in workspace.records()}
+    for survey in filter(partial(has_work, other), other.catalog.now.surveys):
+        for theirs in other.records(survey):
+            own = ours.get(theirs.fingerprint)
+            if own and own.is_filed_like(theirs) and own.image.georeference != theirs.image.georeference:
+                raise InputError(
+                    f"{other.folder}: has hand edits or audits of {survey}, which is lined up differently there. "
+                    "Line it up alike in both with `Project.align_survey`, and merge again. Nothing was merged."
+                )
 
 
 def _make_transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]) -> Transfer:

@@ -52,7 +52,7 @@ def _date_images(connection: sqlite3.Connection, folder: Path) -> None:
     """Store the date of each image whose file can be read. The order of the surveys stays as it is."""
     for number, path, relative_path in connection.execute("SELECT id, path, relative_path FROM images").fetchall():
         moved = folder / relative_path
-        with suppress(EgeriaError):
+        with suppress(EgeriaError, OSError):
             dating = read_date(moved if moved.is_file() else Path(path))
             connection.execute("UPDATE images SET dating = ? WHERE id = ?", (dating and json.dumps(dating), number))
 

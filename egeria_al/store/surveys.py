@@ -108,8 +108,8 @@ def _describe_alignment(info: SurveyInfo, alignments: set[Alignment]) -> Iterato
         which = info.name if is_all else abbreviate_list([path.name for path in info.unmeasured], 3)
         yield (
             f"The offset of {which} from {others} could not be measured, because too little looks the same on both "
-            "dates, as over open water. That imagery was not moved. If you know the offset, give it with "
-            "`Project.align_survey`."
+            "dates, as over open water, or they lie too far apart. That imagery was not moved. If you know the offset, "
+            "give it with `Project.align_survey`."
         )
 
 
@@ -119,7 +119,7 @@ def rename_survey(workspace: Workspace, old: str, new: str) -> None:
         old, new = workspace.survey(old), checked_name(new, "survey")
         now = workspace.catalog.now
         for taken in {record.survey for record in now.records.values()} - {old}:
-            if name_key(taken) == name_key(new) and (taken in now.surveys or _has_work(workspace, taken)):
+            if name_key(taken) == name_key(new) and (taken in now.surveys or has_work(workspace, taken)):
                 whose = "a survey" if taken in now.surveys else "a removed survey, whose audits and hand edits are kept"
                 raise ArgumentError(f"The name {new!r} is taken by {whose}. Choose another.")
         before = survey_date(workspace, old)
@@ -149,7 +149,7 @@ def emptied_surveys(workspace: Workspace, records: list[ImageRecord], survey: st
         left = [old for old in now.records.values() if old.survey == name and old.image.path not in paths]
         if not left:
             emptied.append(name)
-        elif _has_work(workspace, name):
+        elif has_work(workspace, name):
             warn(
                 f"The audits and hand edits of {name} stay with its removed image {left[0].image.path.name}. "
                 f"They move to {survey} when all its images have been added there."
@@ -157,7 +157,7 @@ def emptied_surveys(workspace: Workspace, records: list[ImageRecord], survey: st
     return emptied
 
 
-def _has_work(workspace: Workspace, survey: str) -> bool:
+def has_work(workspace: Workspace, survey: str) -> bool:
     """Tell whether a survey has hand edits or audits."""
     audited = any(survey in (audit.survey, audit.before) for audit in workspace.audits.audits())
     return audited or bool(workspace.edits.present(survey))

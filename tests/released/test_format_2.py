@@ -36,6 +36,11 @@ def project(tmp_path, stored):
         yield opened
 
 
+def test_an_upgrade_neither_moves_nor_reorders_the_surveys(project):
+    found = [(info.name, info.alignment, info.offset_metres) for info in project.survey_info]
+    assert found == [("june", None, None), ("september", None, None)]
+
+
 @pytest.fixture
 def expected(stored):
     return json.loads((FORMAT_2 / stored / "expected.json").read_text())

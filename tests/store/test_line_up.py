@@ -8,7 +8,7 @@ from affine import Affine
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-from egeria_al import ArgumentError, EgeriaWarning, Project, ProjectError, Report, Window
+from egeria_al import ArgumentError, EgeriaWarning, InputError, Project, ProjectError, Report, Window
 from egeria_al.imagery.reader import open_image
 from egeria_al.learning.learner import drawn_grid
 from egeria_al.learning.session_imagery import SurveyImagery
@@ -161,6 +161,7 @@ def test_separate_ground_does_not_borrow_an_offset(tmp_path, project):
     project.add([bank, water], "later")
     assert project.survey_info[1].unmeasured == [water]
     assert [grid == grid.as_filed for grid in grids(project)[1:]] == [False, True]
+    assert any("water.tif from first could not be measured" in note for note in project.change("first", "later").notes)
 
 
 def test_the_reference_is_the_survey_nearest_in_date(tmp_path, project):
@@ -279,6 +280,18 @@ def test_hand_edits_move_with_their_survey(tmp_path, project):
     project.edit_tiles([project.tile_at(image, 40, 40)], "land")
     project.align_survey("later")
     assert np.all(read(project.map(tmp_path / "maps").map)[32:48, 32:48] == 1)
+
+
+def test_edits_are_not_merged_from_a_copy_that_lies_elsewhere(tmp_path, project):
+    image = write(tmp_path / "b.tif", photo(shift))
+    project.add(image, "later")
+    copy = project.copy(tmp_path / "copy")
+    copy.align_survey("later", "none")
+    copy.edit_tiles([copy.tile_at(image, 40, 40)], "land")
+    with pytest.raises(InputError, match="lined up differently"):
+        project.merge(copy.folder)
+    copy.align_survey("later")
+    assert project.merge(copy.folder).edits == 1
 
 
 def test_places_drawn_on_the_files_can_be_imported(tmp_path, project):
