@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import Footprints, Georeference
-from egeria_al.geo.offset_fit import OffsetField, differs_by_image, fit_field, supported
+from egeria_al.geo.offset_fit import LEAST_MOVE, OffsetField, differs_by_image, fit_field, supported
 from egeria_al.imagery.correlation import find_square
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import Reader, open_image
@@ -83,7 +83,7 @@ def measure(flight: Flight, other: Flight, squares: int) -> Measured:
         if rough.differs_by_image or len(rough.matches.points) >= ENOUGH_IN_LINE or rough.matches.tried < wanted / 2:
             break
     is_sure = coarse.metres == fine.metres and len(rough.matches.points) >= ENOUGH_IN_LINE
-    if rough.differs_by_image or (rough.field and rough.field.is_nothing and is_sure):
+    if rough.differs_by_image or (is_sure and np.hypot(*rough.matches.moves.T).max() < LEAST_MOVE):
         return rough
     refined = _fit(match_squares(flight, other, fine, rough))
     return refined if refined.field and 2 * len(refined.matches.points) >= len(rough.matches.points) else rough

@@ -1,7 +1,7 @@
 """The stored result of lining images up with another survey."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 from egeria_al.core.digest import digest
@@ -23,14 +23,13 @@ class Alignment:
     matched: int = 0  # the number of squares that matched
     tried: int = 0
     error_metres: float | None = None  # nine in ten matches lie this close after the move
+    worst_metres: float = 0  # and all of them this close
 
     @cached_property
     def text(self) -> str:
         """The stored form."""
-        names = ("kind", "shift", "metres", "drift_metres", "reference", "matched", "tried", "error_metres")
-        return json.dumps(
-            {name: getattr(self, name) for name in names} | {"drift": self.drift and self.drift.to_json()}
-        )
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        return json.dumps(stored | {"drift": self.drift and self.drift.to_json()})
 
     @cached_property
     def digest(self) -> str:

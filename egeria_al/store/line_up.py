@@ -209,8 +209,8 @@ def _as_alignment(group: list[ImageRecord], measured: "Measured", reference: int
     matches, field = measured.matches, measured.field
     assert field is not None
     left = matches.moves - (0 if field.is_nothing else field.at(matches.points))
-    error = float(np.quantile(np.hypot(*left.T), 0.9)) * matches.metres
-    evidence = reference, len(field.points), matches.tried, error
+    error, worst = (np.quantile(np.hypot(*left.T), [0.9, 1]) * matches.metres).tolist()
+    evidence = reference, len(matches.points), matches.tried, error, worst
     if field.is_nothing:
         return Alignment(IN_LINE, (0, 0), None, (0, 0), 0, *evidence)
     own, grid = group[0].image.georeference, matches.grid

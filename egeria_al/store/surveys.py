@@ -100,7 +100,11 @@ def _describe_alignment(info: SurveyInfo, alignments: set[Alignment]) -> Iterato
         yield f"{info.name} was moved {move}{drift} to line up with {others}."
     if errors := [alignment.error_metres for alignment in alignments if alignment.error_metres is not None]:
         matched, tried = sum(a.matched for a in alignments), sum(a.tried for a in alignments)
-        yield f"{matched} of {tried} squares matched, and nine in ten of those lie within {max(errors):.2f} m."
+        worst = max(alignment.worst_metres for alignment in alignments)
+        yield (
+            f"{matched} of {tried} squares matched. Nine in ten of those now lie within {max(errors):.2f} m, "
+            f"and the worst within {worst:.2f} m."
+        )
         if matched < FEW_MATCHED * tried:
             yield "Far from them, as over open water, the offset was not measured and may differ."
     if info.unmeasured:

@@ -1,5 +1,7 @@
 """Lining a later flight up. The ground has the same grain on both dates, and a bed of weed in its middle."""
 
+import re
+
 import numpy as np
 import pytest
 import rasterio
@@ -128,6 +130,7 @@ def test_a_mat_that_floated_away_does_not_take_the_flight_along(tmp_path, projec
     grain[128:320, 128:320] = GRAIN[120:312, 120:312]
     project.add(write(tmp_path / "b.tif", photo(grain=grain)), "later")
     assert largest_error(project, still) == 0
+    assert re.search(r"the worst within 5\.[67]\d m", project.survey_info[1].remark)  # the mat moved 5.66 m
 
 
 def test_open_water_is_not_guessed_at(tmp_path, project, egeria):
