@@ -50,7 +50,7 @@ def unadapted_model(folder, classes, masks, later):
     expert = Expert(project, masks, 0)
     expert.point_at_examples()
     expert.label_until(FIRST_LABELS)
-    project.add(later)
+    project.add(later, project.find_survey())
     return project.train()
 
 

@@ -104,7 +104,7 @@ class Trial:
                 if (image, x, y) not in taken
             ]
             if len(free) < 10 * IMPORTED:
-                project.add(new_image(self.inputs, self.number), jobs=1)
+                project.add(new_image(self.inputs, self.number), project.find_survey(), jobs=1)
                 return self.prepare(kind)
         rows = [(image.name, x, y, self.random.choice(CLASSES)) for image, x, y in self.random.sample(free, IMPORTED)]
         table, image = self.inputs / "labels.csv", new_image(self.inputs, self.number)

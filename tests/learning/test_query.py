@@ -67,7 +67,8 @@ def test_a_new_flight_is_noticed_and_asked_about_first(tmp_path):
     Expert(project, {first: classes}).label_until(30)
     with pytest.warns(EgeriaWarning) as said:
         project.add(
-            [write(tmp_path / "same.tif", paint(classes, 1)), write(tmp_path / "dusk.tif", paint(classes)[::-1] // 2)]
+            [write(tmp_path / "same.tif", paint(classes, 1)), write(tmp_path / "dusk.tif", paint(classes)[::-1] // 2)],
+            "survey-1",
         )
     assert [str(w.message).split(": ")[0] for w in said if "unlike anything" in str(w.message)] == [
         str(tmp_path / "dusk.tif")
