@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from egeria_al.core.dates import checked_date
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.names import name_key
@@ -56,10 +57,8 @@ from egeria_al.store.add_images import (
     USUAL_TILE_SIZE,
     NewImages,
     cache_features_for,
-    checked_order,
     is_auto,
     tile_pixels,
-    warn_of_order,
 )
 from egeria_al.store.area_and_zones import area_geometry, set_area, set_zones
 from egeria_al.store.edits import Edit, edit_places, record_stroke
@@ -67,8 +66,11 @@ from egeria_al.store.image_info import ImageInfo, image_info
 from egeria_al.store.label_files import export_labels
 from egeria_al.store.label_log import SKIPPED
 from egeria_al.store.labels import as_answer, as_label, remove_class, resolve_labels
+from egeria_al.store.line_up import align_survey, checked_align
 from egeria_al.store.locate import Locator, find_record, find_records, place_of
 from egeria_al.store.merge import Merged, merge_projects
+from egeria_al.store.survey_order import checked_order
+from egeria_al.store.surveys import SurveyInfo, rename_survey, set_survey_date, survey_info
 from egeria_al.store.workspace import MODEL, Workspace
 
 if TYPE_CHECKING:
@@ -111,6 +113,7 @@ class Project:
         seed: int = 0,
         *,
         survey: str | None = None,
+        date: date | str | None = None,
         pruner: str = "drep",
         trees: int | None = None,
         strategy: str = "disagreement",
@@ -138,6 +141,8 @@ class Project:
             The same seed and labels give the same queries and models.
         survey : str, optional
             A name for this flight or season; by default "survey-1".
+        date : date or str, optional
+            When it was flown, as "2027-06-14", "2027-06" or "2027". By default the date in its name or its files.
         pruner : str, default="drep"
             How committees are chosen: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
         trees : int, optional
@@ -188,6 +193,7 @@ class Project:
             "strategy": strategy,
             **_pruning_settings(Pruning(pruner, trees)),
         }
+        flown = None if date is None else checked_date(date)
         inherited = from_model if from_model is None or isinstance(from_model, Model) else Model.load(from_model)
         if inherited:
             classes = _inherit_classes(inherited, classes, tile_size, recipe)
@@ -203,7 +209,7 @@ class Project:
                     as_stored=usual.as_stored or kept.as_stored,
                     keep_holes=False,
                 )
-            new = NewImages(found, usual, survey, workers, progress, given=options)
+            new = NewImages(found, usual, survey, workers, progress, given=options, date=flown)
             new.create_project(Path(folder).resolve(), list(classes), tile_size, recipe, settings, inherited)
         return cls.open(folder)
 
@@ -359,7 +365,7 @@ class Project:
         units : {"hectares", "acres"}, optional
             The unit of area in everything that a person reads. Python results and JSON always use hectares.
         order : list of str, optional
-            All the surveys, oldest first. Use this if they were added in another order.
+            All the surveys, oldest first. Use this if their dates do not give the order.
         jobs : int, optional
             The cores that compute the features of new tiles; by default all.
 
@@ -389,7 +395,7 @@ class Project:
         if units is not None:
             changes["units"] = area_unit(units).name
         if order is not None:
-            changes["survey_order"] = checked_order(workspace, order)
+            changes["survey_order"] = checked_order(workspace.catalog.now.surveys, order)
         if colours:
             chosen = {str(workspace.classes.code(name)): hex_colour(parse_colour(c)) for name, c in colours.items()}
             changes["colours"] = workspace.catalog.now.settings.get("colours", {}) | chosen
@@ -481,6 +487,90 @@ class Project:
         """A description of each image in use and of how it is read, in the order in which the images were added."""
         return [image_info(self._workspace, record) for record in self._workspace.records()]
 
+    @property
+    def survey_info(self) -> list[SurveyInfo]:
+        """A description of each survey, with its date and its offset, oldest first."""
+        return [survey_info(self._workspace, name) for name in self._workspace.catalog.now.surveys]
+
+    def rename_survey(self, old: str, new: str) -> None:
+        """Rename a survey. Its labels, audits and hand edits stay with it.
+
+        A date in the new name counts, unless `date_survey` gave one, and so can change the order of the surveys.
+
+        Parameters
+        ----------
+        old, new : str
+            The present name, and the new one.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no survey `old`, or the name `new` is taken.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> project.rename_survey("june", "2027-june")
+        >>> project.survey_info[0].date, project.audits[0].survey
+        ('2027-06', '2027-june')
+        """
+        rename_survey(self._workspace, old, new)
+
+    def date_survey(self, survey: str, date: date | str | None) -> None:
+        """Say when a survey was flown, and put the surveys in the order of their dates.
+
+        Parameters
+        ----------
+        survey : str
+            The survey.
+        date : date, str or None
+            As "2027-06-14", "2027-06" or "2027". None goes back to the date in its name or its files.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no such survey, or the date has no year or can be read in two ways.
+        """
+        set_survey_date(self._workspace, survey, date)
+
+    def align_survey(
+        self, survey: str, align: str | Sequence[float] = "auto", *, progress: ProgressCallback = no_progress
+    ) -> SurveyInfo:
+        """Line a survey up with the others. Its labels and hand edits move with it, and its files are not changed.
+
+        Parameters
+        ----------
+        survey : str
+            The survey.
+        align : {"auto", "none"} or (float, float), default="auto"
+            "auto" measures its offset from the overlapping survey that is nearest in date, and corrects it. "none" puts
+            it where its files say. Two numbers are the metres by which to move it east and north from there.
+        progress : callable, optional
+            Called as `progress(done, total)`.
+
+        Returns
+        -------
+        SurveyInfo
+            The survey as it now lies.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no such survey, or `align` cannot be used.
+        ProjectError
+            If the survey has audit answers.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> project.align_survey("september", (-3, 1.5)).offset_metres
+        (-3.0, 1.5)
+        """
+        name = self._workspace.survey(survey)
+        align_survey(self._workspace, name, checked_align(align), progress)
+        return survey_info(self._workspace, name)
+
     def find_survey(self, name: str | None = None) -> str:
         """Return a survey's name as it is stored. Every `survey` argument is matched in this way.
 
@@ -506,6 +596,9 @@ class Project:
         images: Images,
         survey: str | None = None,
         *,
+        date: date | str | None = None,
+        order: Sequence[str] | None = None,
+        align: str | Sequence[float] | None = None,
         jobs: int | None = None,
         progress: ProgressCallback = no_progress,
         **options: Any,
@@ -519,6 +612,13 @@ class Project:
         survey : str, optional
             The survey that gets the images; by default the newest. A new name starts a new survey. Give each flight its
             own survey.
+        date : date or str, optional
+            When the survey was flown, as for `create`. A new survey takes its place among the others by its date.
+        order : list of str, optional
+            All the surveys with the new one, oldest first. Give this if the dates leave the order in doubt.
+        align : {"auto", "none"} or (float, float), optional
+            As for `align_survey`. By default "auto", unless you chose otherwise for the survey's other images.
+            `survey_info` says what was done.
         jobs : int, optional
             The cores to use; by default all.
         progress : callable, optional
@@ -534,7 +634,10 @@ class Project:
         Raises
         ------
         InputError
-            If an image cannot be read, or its bands or number type differ from the project's.
+            If an image cannot be read, or its bands or number type differ from the project's. Also if no `survey` is
+            named and an image seems to be of another flight over the newest survey's ground.
+        UnclearOrderError
+            If the new survey may be earlier than another, and the dates do not settle it.
 
         Examples
         --------
@@ -544,15 +647,15 @@ class Project:
         ['june', 'september']
         """
         workspace = self._workspace
-        surveys = workspace.catalog.now.surveys
+        flown = None if date is None else checked_date(date)
+        move = None if align is None else checked_align(align)
         paths = find_images(images, workspace.spec.recipe.bands, clouds=options.get("clouds"))
         earlier = {record.image.path.resolve(): record.options for record in workspace.records()}
         revised = {path: earlier[path.resolve()].overridden(**options) for path in paths if path.resolve() in earlier}
         with start_workers(jobs) as workers:
-            new = NewImages(paths, workspace.options.overridden(**options), survey, workers, progress, revised, options)
-            added = new.add_to(workspace)
-        if added and added[0].survey not in surveys:
-            warn_of_order(workspace, added[0].survey)
+            usual = workspace.options.overridden(**options)
+            new = NewImages(paths, usual, survey, workers, progress, revised, options, flown)
+            added = new.add_to(workspace, order, move)
         warn_of_unfamiliar(self._store, added)
         return [record.image.path for record in added]
 
@@ -1055,7 +1158,7 @@ class Project:
             A vector file, a table, a mask image or a folder of masks.
         **options
             As for `egeria labels import`: `survey`, `image`, `crs`, `layer`, `field`, `values`, `add_classes`,
-            `as_points` and `overwrite`.
+            `as_points`, `overwrite`, and `aligned` as for `import_edits`.
 
         Returns
         -------
@@ -1322,7 +1425,7 @@ class Project:
         """
         workspace = self._workspace
         colours = workspace.colours if "colours" in workspace.catalog.now.settings else None
-        settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.edits_by_image(workspace))
+        settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.corrections_by_image(workspace))
         return classify_all(self.current_model(), settings, images, folder, **options)
 
     @property
@@ -1340,6 +1443,7 @@ class Project:
         layer: str | None = None,
         crs: str | None = None,
         as_labels: bool = False,
+        aligned: bool | None = None,
     ) -> list[Edit]:
         """Add hand edits from a file: polygons whose class is final on a survey's map, whatever the model learns later.
 
@@ -1361,6 +1465,9 @@ class Project:
             The coordinate system, in place of the file's own.
         as_labels : bool, default=False
             Also make labels from the polygons, as `import_labels` would.
+        aligned : bool, optional
+            For a survey that was moved to line it up: whether the polygons fit its maps, which is the default. Give
+            False if they were drawn on its own image files.
 
         Returns
         -------
@@ -1382,7 +1489,7 @@ class Project:
         survey = workspace.survey(survey)
         source = read_layer(Path(path), layer, crs)
         with workspace.database.transaction():
-            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field)
+            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field, aligned)
             if as_labels:
                 edits.label_from_edits(workspace, Path(path), survey, numbers)
         return [edits.as_edit(workspace, edit) for edit in workspace.edits.numbered(numbers)]

@@ -9,7 +9,8 @@ from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
 from egeria_al.cli.output import progress_bar, short_path, show, show_json, show_standings, show_table, suggest_next
-from egeria_al.core.errors import InputError
+from egeria_al.cli.surveys import Date, ask_order, can_ask
+from egeria_al.core.errors import InputError, UnclearOrderError
 
 if TYPE_CHECKING:
     from egeria_al import ImageInfo
@@ -146,6 +147,14 @@ def add(
     context: Context,
     images: o.Images,
     survey: Annotated[str | None, Option(help="A new name starts a new survey. Default: the newest.")] = None,
+    date: Date = None,
+    order: Annotated[
+        str | None, Option(metavar="SURVEYS", help="All the surveys, oldest first, if their dates do not say.")
+    ] = None,
+    align: Annotated[
+        str | None,
+        Option(metavar="auto|none|EAST,NORTH", help="Line it up with the other surveys (auto), or move it by metres."),
+    ] = None,
     project: o.Folder = None,
     bands: o.Bands = None,
     collar: o.Collar = None,
@@ -162,19 +171,39 @@ def add(
     """Add images to a project.
 
     Give each flight or season its own survey, so that two years over the same ground are never added
-    together. Adding an image again with other options changes how it is read.
+    together. Surveys are ordered by date, and a new one is lined up with the others. Adding an image again
+    with other options changes how it is read.
 
     \b
     Example:
       egeria add flights/september --survey 2027-september
     """
     opened = o.open_project(project)
-    with progress_bar("Describing tiles") as progress:
-        added = opened.add(images, survey, jobs=jobs, progress=progress, **o.reading_options(context))
+
+    def add_in(order: list[str] | None) -> list[Path]:
+        with progress_bar("Describing tiles") as progress:
+            options = o.reading_options(context)
+            return opened.add(
+                images, survey, date=date, order=order, align=align, jobs=jobs, progress=progress, **options
+            )
+
+    try:
+        added = add_in(o.split_commas(order) if order else None)
+    except UnclearOrderError as doubt:
+        if not can_ask():
+            raise
+        added = add_in(ask_order(opened, doubt.survey))
     surveys = [name for name, paths in opened.surveys.items() if set(paths) & set(added)]
     standings = {name: standing for name, standing in opened.standings.items() if name in surveys}
+    described = [info for info in opened.survey_info if info.name in surveys]
     if json:
-        show_json({"added": added, "standings": {name: asdict(standing) for name, standing in standings.items()}})
+        show_json(
+            {
+                "added": added,
+                "standings": {name: asdict(standing) for name, standing in standings.items()},
+                "surveys": [asdict(info) for info in described],
+            }
+        )
         return
     if added:
         show_images([image for image in opened.images if image.path in added])
@@ -182,5 +211,7 @@ def add(
         show("Nothing new was added.")
     if len(opened.surveys) > 1:
         show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
+    for remark in filter(None, (info.remark for info in described)):
+        show(remark)
     show_standings(standings)
     suggest_next(opened, surveys[-1] if surveys else None)

@@ -22,6 +22,7 @@ PLAIN_ARGUMENTS = (
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in PLAIN_ARGUMENTS}
 FLAGS |= {"folder": "-o", "n": "--points", "name": "--class", "first_date": "--from", "last_date": "--until"}
+FLAGS |= {"align": "--align", "aligned": "--aligned", "date": "--date"}
 FLAGS["target"] = "--field"  # in messages, only the class column of an experiment's table
 
 COMMANDS = {
@@ -30,6 +31,7 @@ COMMANDS = {
     "Model.save": "train -o",
     "Project.add": "add",
     "Project.add_class": "classes add",
+    "Project.align_survey": "surveys align",
     "Project.audit": "audit",
     "Project.audits": "audit --list",
     "Project.change": "change",
@@ -41,12 +43,14 @@ COMMANDS = {
     "Project.export_points": "audit --export",
     "Project.images": "images list",
     "Project.import_labels": "labels import",
+    "Project.map": "map",
     "Project.merge": "merge",
     "Project.merge_classes": "classes merge",
     "Project.query": "label",
     "Project.relink": "images relink",
     "Project.remove": "images remove",
     "Project.remove_edits": "edits remove",
+    "Project.rename_survey": "surveys rename",
     "Project.reread": "images reread",
     "Project.set_area": "set --area",
     "Project.set_zones": "set --zones",

@@ -61,8 +61,8 @@ def mask_on_grid(
     read: Callable[[Window], Array],
     source: tuple[Georeference, Window],
     target: tuple[Georeference, Window],
-    outside: bool = False,
-    resampling: Resampling = Resampling.nearest,
+    outside: bool,
+    resampling: Resampling,
 ) -> Array:
     """Resample a boolean mask onto a window of another grid. Pixels that it does not reach get the value `outside`.
 

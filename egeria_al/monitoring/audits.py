@@ -17,13 +17,13 @@ from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_results import (
     FEWEST_ANSWERS,
     audited_model_path,
+    maps_alike,
     try_load_audited_model,
     validity,
     zone_strata,
 )
 from egeria_al.monitoring.intervals import stratified_mean
 from egeria_al.monitoring.map_pair import check_comparable
-from egeria_al.monitoring.offset import measure_offset
 from egeria_al.monitoring.samples import IS_CLASS, NET, pair_index, smallest_sufficient
 from egeria_al.monitoring.sampling import (
     FramedDesign,
@@ -36,6 +36,7 @@ from egeria_al.monitoring.sampling import (
 )
 from egeria_al.monitoring.survey_map import MapInputs
 from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
+from egeria_al.store.line_up import remaining_offset
 from egeria_al.store.workspace import Workspace
 
 # The default sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
@@ -241,7 +242,15 @@ def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest)
     if request.model is not None or design.is_foreign:
         return False
     model = try_load_audited_model(workspace, audit)
-    return model is None or not all(is_up_to_date(store, model, survey) for survey in request.surveys)
+    if model is None:
+        return True
+    stale = [survey for survey in request.surveys if not is_up_to_date(store, model, survey)]
+    # A model is out of date once a survey is renamed, though training again gives the same map.
+    was_renamed = model.version > 1 and any(part.name not in workspace.catalog.now.order for part in model.surveys)
+    if stale and was_renamed:
+        present = current_model(store)
+        return not all(maps_alike(workspace, survey, model, present) for survey in stale)
+    return bool(stale)
 
 
 def _frame_new_audit(
@@ -281,10 +290,10 @@ def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, pr
             f"{count} points are too few for each zone to get an interval of its own. "
             f"`Project.audit(new=True, n={needed})` would."
         )
-    if request.before and (offset := measure_offset(workspace, *framed.maps)) and offset.is_large:
+    if request.before and (offset := remaining_offset(workspace, request.before, request.survey)) and offset.is_large:
         warn(
             f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
-            "That adds to both gain and loss. Answer for each crosshair, or first georeference one flight to the other."
+            "That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
         )
     return audit.id
 

@@ -10,8 +10,8 @@ from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Footprints, Georeference
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.zones import MOST_ZONES_NAMED, zone_outlines
-from egeria_al.imagery.clouds import mask_on_grid
 from egeria_al.mapping.mosaic import masked
+from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import count_values
 from egeria_al.monitoring.survey_map import SurveyMap
 from egeria_al.store.workspace import Workspace
@@ -31,7 +31,9 @@ class _Sky:
         for index in self._footprints.near(grid.enclosing_sphere(window)):
             image = self._images[index]
             if image.clouds and (first is None or index < first):
-                clouded |= mask_on_grid(image.clouds.covers, (image.georeference, image.bounds), (grid, window))
+                own = np.zeros_like(clouded)
+                resample(image.clouds.covers, image.georeference, image.bounds, grid, window, own)
+                clouded |= own
         return clouded
 
     def hidden(self, clouded: Array, grid: Georeference, window: Window) -> Array:

@@ -1,10 +1,9 @@
 """Adding images to a new or an existing project. If one image fails, none is added."""
 
-import calendar
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from egeria_al.core.dates import Date
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, warn
 from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.core.names import name_key
-from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
+from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_stage
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.recipe import Recipe
-from egeria_al.geo.georeference import LONLAT, overlapping_spheres
 from egeria_al.imagery.band_order import is_unnamed
 from egeria_al.imagery.cloud_files import own_mask, with_masks_found
+from egeria_al.imagery.file_dates import read_date
 from egeria_al.imagery.grouping import Files
 from egeria_al.imagery.header import read_header, refuse_unused_options
 from egeria_al.imagery.identity import fingerprint, header_hash, size_and_mtime
@@ -33,23 +33,20 @@ from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
 from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
 from egeria_al.store.database import Database
-from egeria_al.store.locate import pixels_are_inside
+from egeria_al.store.line_up import Align, answered_images, lined_up, usual_align
+from egeria_al.store.repeated_ground import refuse_repeated_ground
+from egeria_al.store.survey_order import checked_order, date_of, nearest_surveys, order_with, reorder, survey_date
+from egeria_al.store.surveys import emptied_surveys
 from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
 
 FIRST_SURVEY = "survey-1"
 USUAL_TILE_SIZE = 16
 AUTO, AUTO_SETTING = "auto", "auto_tile_size"
 UNITS_PER_METRE = {"m": 1, "cm": 100}  # how many of each unit make one metre
+DESCRIBING_SHARE = 0.8  # of the progress; lining up takes the rest
 NOTHING_SURVEYED = (
     "holds no surveyed pixel, only collar or no data. If it is imagery, give `collar='none'` or `nodata='none'`."
 )
-# An image looks like a later flight if its survey already covers more than this share of it.
-REPEATED_SHARE = 0.75
-
-# For finding a date in the name of a survey.
-DATE_PATTERN = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(0[1-9]|1[0-2])(?:[-_.]?([0-3]\d))?)?(?!\d)")
-MONTHS = {name.lower(): number for number, name in [*enumerate(calendar.month_name), *enumerate(calendar.month_abbr)]}
-MONTHS["sept"] = MONTHS["sep"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,7 @@ class NewImages:
     # For images that are already in the project: their stored options, overridden by the options given now.
     revised: Mapping[Path, ReadOptions] = field(default_factory=dict)
     given: Mapping[str, Any] = field(default_factory=dict)  # only the options that the caller gave this time
+    date: Date | None = None  # the survey's, if the caller gave one
 
     def create_project(
         self,
@@ -88,6 +86,8 @@ class NewImages:
             )
         bands = inherited.spec.recipe.bands if inherited else self.common_bands()
         records = self.inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0, bands)
+        if self.survey is None and self.date is None:
+            refuse_repeated_ground(records, [], FIRST_SURVEY, None)
         spec = inherited.spec if inherited else common_spec(records, tile_size, recipe)
         usual = project_default_options(self.options, records[0].image)
         for header in self._headers:
@@ -108,6 +108,7 @@ class NewImages:
                         catalog.add_class(name)
                     for record in self.describe(folder, records, spec, self.options):
                         catalog.put_image(record)
+                    catalog.set_date(records[0].survey, self.date)
                 if inherited:
                     inherited.save(folder / INHERITED_MODEL)
         except EgeriaError:
@@ -115,8 +116,13 @@ class NewImages:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
 
-    def add_to(self, workspace: Workspace) -> list[ImageRecord]:
-        """Add the images to a project. Return the records of those that are new or are now read differently."""
+    def add_to(self, workspace: Workspace, order: Sequence[str] | None, align: Align | None) -> list[ImageRecord]:
+        """Add the images to a project. Return the records of those that are new or are now read differently.
+
+        `order` is the order of all the surveys, and `align` the way to line them up, if the caller gave those.
+        """
+        if self.date and self.survey is None:
+            raise ArgumentError("`date=` is the date of a survey. Name that survey with `survey=NAME`.")
         surveys = workspace.catalog.now.surveys
         same = [name for name in surveys if self.survey is None or name_key(name) == name_key(self.survey)]
         survey = same[-1] if same else checked_name(self.survey or FIRST_SURVEY, "survey")
@@ -124,15 +130,55 @@ class NewImages:
             workspace.spec.check_bands(header, "project")
         inspected = self.inspect(survey, workspace.log.last_action, workspace.spec.recipe.bands)
         wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
-        records = self.describe(workspace.folder, wanted, workspace.spec, workspace.options)
-        if self.given.get("clouds") is None and (renewed := self._with_own_clouds(workspace, records)):
-            return replace(self, revised={**self.revised, **renewed}).add_to(workspace)
+        renamed = emptied_surveys(workspace, wanted, survey)
+        strangers = _strangers(workspace, wanted, survey)
         if self.survey is None:
-            warn_of_repeated_ground(workspace, records)
-        added = record_images(workspace, records, self.workers)
+            refuse_repeated_ground(strangers, workspace.records(survey), survey, survey_date(workspace, survey))
+        if order is not None:
+            order = checked_order(list(dict.fromkeys([*surveys, survey])), order)
+        elif survey not in surveys and strangers and not renamed:
+            order = order_with(workspace, survey, date_of(survey, self.date, wanted))
+
+        share = DESCRIBING_SHARE if set(surveys) - {survey} else 1
+        describing = replace(self, progress=progress_stage(self.progress, 0, share))
+        records = describing.describe(workspace.folder, wanted, workspace.spec, workspace.options)
+        if self.given.get("clouds") is None and (renewed := self._with_own_clouds(workspace, records)):
+            return replace(self, revised={**self.revised, **renewed}).add_to(workspace, order, align)
+        edited = find_edited(workspace, records, self.workers)
+        placed, loose = _keep_alignments(workspace, records, edited, renamed, align is not None)
+        placed |= {
+            r.fingerprint: r for r in self._line_up(workspace, loose, survey, order or [*surveys, survey], align)
+        }
+
+        with workspace.catalog.changing():
+            for name in renamed:
+                workspace.catalog.rename_survey(name, survey)
+            added = record_images(workspace, list(placed.values()), edited)
+            if self.date:
+                workspace.catalog.set_date(survey, self.date)
+            if order is not None:
+                workspace.catalog.set_order([name for name in order if name in workspace.catalog.now.surveys])
+            elif self.date or renamed:
+                reorder(workspace)
+        if align is not None and len(loose) < len(inspected):
+            warn(
+                "`align=` does not move images that are in the project already, or that have audit answers. "
+                "`Project.align_survey` lines up a stored survey."
+            )
         if added and workspace.least_model_format < 2:
             workspace.catalog.configure(least_model_format=2)
         return added
+
+    def _line_up(
+        self, workspace: Workspace, records: list[ImageRecord], survey: str, order: Sequence[str], align: Align | None
+    ) -> Iterator[ImageRecord]:
+        """Yield the records, lined up with the other surveys. One that is read again may not be of `survey`."""
+        for name in dict.fromkeys(record.survey for record in records):
+            own = [record for record in records if record.survey == name]
+            given = (self.date if name == survey else None) or workspace.catalog.now.given_dates.get(name)
+            others = nearest_surveys(workspace, name, order, date_of(name, given, [*own, *workspace.records(name)]))
+            progress = progress_stage(self.progress, DESCRIBING_SHARE, 1)
+            yield from lined_up(workspace, own, others, align or usual_align(workspace, name), progress)
 
     def _with_own_clouds(self, workspace: Workspace, records: list[ImageRecord]) -> dict[Path, ReadOptions]:
         """Return new options for each scene that replaces another at its path, and took over that one's cloud mask."""
@@ -201,6 +247,7 @@ class NewImages:
             size_and_mtime=state,
             header_hash=header_digest,
             added_after=last_action,
+            dating=read_date(path),
         )
         return path, record
 
@@ -335,31 +382,70 @@ def select_new_or_changed(workspace: Workspace, records: list[ImageRecord], is_s
         else:
             remark = f"{path}: is in the project already, as {old.image.path.name} in {old.survey}; it counts once."
             if is_survey_named and record.survey != old.survey:
-                remark += f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow."
+                remark += (
+                    f" To move it to {record.survey}, use `Project.remove` and add it again; its labels follow. "
+                    "`Project.rename_survey` renames a whole survey."
+                )
             warn(remark)
     return wanted
 
 
-def record_images(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[ImageRecord]:
-    """Store images whose features are cached, in one transaction, and return their stored records.
+def _strangers(workspace: Workspace, records: list[ImageRecord], survey: str) -> list[ImageRecord]:
+    """Return the records that bring a survey an image which it never had, and which replaces no other."""
+    paths = {old.image.path for old in workspace.records()}
+    known = {old.fingerprint for old in workspace.catalog.now.records.values() if old.survey == survey}
+    return [r for r in records if r.survey == survey and r.image.path not in paths and r.fingerprint not in known]
 
-    A new file at the path of a known image replaces that image. It takes over the labels if its pixels are the same.
-    """
+
+def find_edited(workspace: Workspace, records: list[ImageRecord], workers: Workers) -> list[Path]:
+    """Return the paths at which a new file has the same pixels as the project's image of that path."""
     at_path = {old.image.path: old for old in workspace.records()}
     known = {old.fingerprint for old in workspace.catalog.now.records.values()}
-    edited = [
+    return [
         record.image.path
         for record in records
         if record.fingerprint not in known
         and _has_same_pixels(workspace, record, at_path.get(record.image.path), workers)
     ]
+
+
+def _keep_alignments(
+    workspace: Workspace, records: list[ImageRecord], edited: list[Path], renamed: list[str], is_align_given: bool
+) -> tuple[dict[str, ImageRecord], list[ImageRecord]]:
+    """Put images that the project knew back where they lay, so that their audits and hand edits still fit.
+
+    Return all the records by their fingerprints, and a list of those that are still to be lined up.
+    """
+    known = {old.fingerprint: old for old in workspace.catalog.now.records.values()}
+    at_path = {old.image.path: old for old in workspace.records()}
+    answered = answered_images(workspace)
+    placed, loose = {}, []
+    for record in records:
+        old = known.get(record.fingerprint)
+        if record.image.path in edited:
+            old = at_path[record.image.path]
+            record = _as_replacement(record, old)
+        is_settled = old and old.survey in (record.survey, *renamed) and not (is_align_given and old.removed)
+        if old and record.is_filed_like(old) and (is_settled or old.id in answered):
+            record = record.aligned_like(old)
+        else:
+            loose.append(record)
+        placed[record.fingerprint] = record
+    return placed, loose
+
+
+def record_images(workspace: Workspace, records: list[ImageRecord], edited: list[Path]) -> list[ImageRecord]:
+    """Store images whose features are cached, in one transaction, and return their stored records.
+
+    A new file at the path of a known image replaces that image. It takes over the labels if it is one of `edited`.
+    """
+    at_path = {old.image.path: old for old in workspace.records()}
     with workspace.catalog.changing():
         for record in records:
             path = record.image.path
             old = at_path.get(path)
             if old and path in edited:
                 workspace.catalog.set_fingerprint(old.id, record.fingerprint)
-                record = _as_replacement(record, old)
                 warn(f"{path}: was edited, but its pixels are the same, so its labels stay with it.")
             elif old and old.fingerprint != record.fingerprint:
                 workspace.catalog.put_image(replace(old, removed=True))
@@ -367,29 +453,6 @@ def record_images(workspace: Workspace, records: list[ImageRecord], workers: Wor
             workspace.catalog.put_image(record)
     added = {record.fingerprint for record in records}
     return [record for record in workspace.records() if record.fingerprint in added]
-
-
-def warn_of_repeated_ground(workspace: Workspace, records: list[ImageRecord]) -> None:
-    """Warn if a new image mostly covers ground that its survey already has. A later flight needs its own survey."""
-    paths = {old.image.path for old in workspace.records()}
-    steps = np.linspace(0.05, 0.95, 10)  # a grid of test points over each new image
-    georeferenced = [old for old in workspace.records() if old.image.georeference.on_earth]
-    spheres = np.reshape([old.image.georeference.enclosing_sphere(old.image.bounds) for old in georeferenced], (-1, 4))
-    for record in records:
-        image = record.image
-        if image.path in paths or not image.georeference.on_earth:
-            continue
-        near = overlapping_spheres(spheres, image.georeference.enclosing_sphere(image.bounds))
-        lon, lat = image.georeference.to_map(*np.meshgrid(steps * image.width, steps * image.height), LONLAT)
-        earlier = [georeferenced[i] for i in near if georeferenced[i].survey == record.survey]
-        inside = [pixels_are_inside(old, *old.image.georeference.to_pixels(lon, lat, LONLAT)) for old in earlier]
-        if np.any(inside, axis=0).mean() > REPEATED_SHARE:
-            warn(
-                f"{image.path}: covers ground that {record.survey} has already, where the earlier image counts. "
-                "If this is a later flight, remove all that you added just now with `Project.remove`, and add it again "
-                "with `survey=NAME`."
-            )
-            return
 
 
 def _as_replacement(new: ImageRecord, old: ImageRecord) -> ImageRecord:
@@ -400,7 +463,7 @@ def _as_replacement(new: ImageRecord, old: ImageRecord) -> ImageRecord:
 def _is_reread(new: ImageRecord, old: ImageRecord, usual: ReadOptions) -> bool:
     """Tell whether an image that the project already has is now to be read differently."""
     if new.image.path == old.image.path:
-        now, then = ((r.options, r.image.georeference, r.image.reading.get("parts")) for r in (new, old))
+        now, then = ((r.options, r.image.georeference.as_filed, r.image.reading.get("parts")) for r in (new, old))
         return now != then
     return new.options not in (old.options, usual) or new.image.reading.get("parts") != old.image.reading.get("parts")
 
@@ -420,48 +483,3 @@ def _has_same_pixels(workspace: Workspace, new: ImageRecord, old: ImageRecord | 
         return False
     after.complete(workers, no_progress)
     return before.checksums() == after.checksums()
-
-
-def checked_order(workspace: Workspace, names: Sequence[str]) -> list[str]:
-    """Return the stored names of surveys in the given order. Raise unless each survey is named exactly once."""
-    order = [workspace.survey(name) for name in names]
-    surveys = workspace.catalog.now.surveys
-    if sorted(order) != sorted(surveys):
-        raise ArgumentError(f"An order needs each survey once, the oldest first. They are: {', '.join(surveys)}.")
-    return order
-
-
-def warn_of_order(workspace: Workspace, added: str) -> None:
-    """Warn if the newest survey, `added`, has an earlier date in its name than a survey that was added before.
-
-    Only a name can tell the date of a flight. The date of a mosaic's file is the day on which the mosaic was made.
-    """
-    *others, newest = workspace.catalog.now.surveys
-    later = [name for name in others if _is_earlier(added, name)]
-    if added == newest and later:
-        index = others.index(later[0])
-        order = [*others[:index], added, *others[index:]]
-        warn(
-            f"By its name {added} is earlier than {later[0]}, but it counts as later, since it was added later. "
-            f"If it is earlier, a gain would be told as a loss: give `Project.configure(order={order!r})`."
-        )
-
-
-def _is_earlier(name: str, other: str) -> bool:
-    """Tell whether the date in `name` is before the date in `other`, using the parts that both dates have.
-
-    If only one of the names has a year, the answer is False.
-    """
-    dates = _date_in(name), _date_in(other)
-    if (dates[0][0] is None) != (dates[1][0] is None):
-        return False
-    shared = [(a, b) for a, b in zip(*dates, strict=True) if a and b]
-    return [a for a, _ in shared] < [b for _, b in shared]
-
-
-def _date_in(name: str) -> tuple[int | None, ...]:
-    """Find the year, month and day in a name. A part that is missing is None."""
-    match = DATE_PATTERN.search(name)
-    year, month, day = (int(part) if part else None for part in match.groups()) if match else (None, None, None)
-    words = re.findall(r"[^\W\d_]+", name.lower())
-    return year, month or next(filter(None, map(MONTHS.get, words)), None), day

@@ -2,24 +2,27 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from egeria_al.core import limits
+from egeria_al.core.dates import Date, Dating, find_date
 from egeria_al.core.digest import NamedValues
 from egeria_al.core.errors import ArgumentError, ProjectError
 from egeria_al.core.names import name_key, normalise_name
 from egeria_al.imagery.identity import FileVersion
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
+from egeria_al.store.alignment import Alignment
 from egeria_al.store.database import Database
 
 IMAGE_COLUMNS = (
     *("id", "fingerprint", "survey", "path", "relative_path", "stamp"),
-    *("reading", "options", "glance", "valid_pixels", "added_after", "removed"),
+    *("reading", "options", "glance", "valid_pixels", "added_after", "removed", "dating", "alignment"),
 )
 
 
@@ -89,6 +92,22 @@ class ImageRecord:
     relative_path: str = ""
     valid_pixels: int = 0
     removed: bool = False
+    dating: Dating | None = None  # from its file's tags or name
+    alignment: Alignment | None = None  # `image` has this applied; None if there was nothing to line it up with
+
+    def aligned(self, alignment: Alignment | None) -> "ImageRecord":
+        """Return the record with its image moved from where the file puts it, as `alignment` says."""
+        filed = self.image.georeference.as_filed
+        grid = filed.moved(alignment.shift, alignment.drift) if alignment else filed
+        return replace(self, image=replace(self.image, georeference=grid), alignment=alignment)
+
+    def aligned_like(self, old: "ImageRecord") -> "ImageRecord":
+        """Return the record with the alignment of the image's earlier record, unless its file now lies elsewhere."""
+        return self.aligned(old.alignment if self.is_filed_like(old) else None)
+
+    def is_filed_like(self, other: "ImageRecord") -> bool:
+        """Tell whether the files of two records have the same georeferencing."""
+        return self.image.georeference.as_filed == other.image.georeference.as_filed
 
     @property
     def file(self) -> FileVersion:
@@ -105,6 +124,8 @@ class CatalogState:
     classes: Classes
     records: dict[int, ImageRecord]
     surveys: tuple[str, ...]  # the names of the surveys that have images, oldest first
+    order: tuple[str, ...]  # the same, with the surveys whose images were all removed
+    given_dates: dict[str, Date]  # the dates that the user gave, by survey
 
 
 class Catalog:
@@ -128,6 +149,8 @@ class Catalog:
         ((revision, settings),) = rows("SELECT revision, json FROM settings")
         classes = rows("SELECT name, coalesce(merged_into, code), removed FROM classes ORDER BY code")
         surveys = dict(rows("SELECT id, name FROM surveys ORDER BY id"))
+        in_use = rows("SELECT id, json FROM alignments WHERE id IN (SELECT alignment FROM images)")
+        alignments = {number: Alignment.from_text(text) for number, text in in_use}
         records = {}
         for row in rows(f"SELECT {', '.join(IMAGE_COLUMNS)} FROM images ORDER BY id"):
             fields = dict(zip(IMAGE_COLUMNS, row, strict=True))
@@ -135,10 +158,14 @@ class Catalog:
             fields["image"] = Image.from_json(Path(fields.pop("path")), json.loads(fields.pop("reading")))
             fields["options"] = ReadOptions.from_json(json.loads(fields["options"]))
             fields["survey"], fields["removed"] = surveys[fields["survey"]], bool(fields["removed"])
-            records[fields["id"]] = ImageRecord(**fields)
+            if fields["dating"]:
+                dates, source = json.loads(fields["dating"])
+                fields["dating"] = Dating(tuple(Date(*parts) for parts in dates), source)
+            alignment, record = alignments.get(fields.pop("alignment")), ImageRecord(**fields)
+            records[record.id] = record.aligned(alignment) if alignment else record
         used = {record.survey for record in records.values() if not record.removed}
         stored = json.loads(settings)
-        # The order that the user set comes first. Other surveys follow in the order in which they were added.
+        # The stored order comes first. Other surveys follow in the order in which they were added.
         order = dict.fromkeys([*stored.get("survey_order", ()), *surveys.values()])
         return CatalogState(
             revision,
@@ -150,6 +177,8 @@ class Catalog:
             ),
             records,
             tuple(name for name in order if name in used),
+            tuple(order),
+            {name: find_date(text)[0] for name, text in rows("SELECT name, date FROM surveys WHERE date NOT NULL")},
         )
 
     @contextmanager
@@ -216,6 +245,44 @@ class Catalog:
                 raise ArgumentError(f"The name {name!r} is taken by class {other}, {known!r}. Choose another.")
         return name
 
+    def set_order(self, surveys: Sequence[str]) -> None:
+        """Store the order of the surveys. One whose images were removed stays behind the survey that it followed."""
+        order = list(surveys)
+        for before, name in pairwise((None, *self.now.order)):
+            if name is not None and name not in order:
+                order.insert(0 if before is None else order.index(before) + 1, name)
+        self.configure(survey_order=order)
+
+    def set_date(self, survey: str, date: Date | None) -> None:
+        """Store the date that the user gave for a survey, or forget it."""
+        with self.changing():
+            self._database.execute("UPDATE surveys SET date = ? WHERE name = ?", date and str(date), survey)
+
+    def rename_survey(self, old: str, new: str) -> None:
+        """Move a survey's images, audits and hand edits to the name `new`, which may be that of another survey.
+
+        Unless that other survey has images in use, it also takes the old survey's date and place in the order.
+        """
+        if old == new:
+            return
+        execute = self._database.execute
+        with self.changing():
+            now = self.now
+            execute("INSERT OR IGNORE INTO surveys (name) VALUES (?)", new)
+            source, target = (self._database.value("SELECT id FROM surveys WHERE name = ?", n) for n in (old, new))
+            for table in ("images", "audits", "edits"):
+                execute(f"UPDATE {table} SET survey = ? WHERE survey = ?", target, source)
+            for number, text in self._database.rows("SELECT id, design FROM audits"):
+                design = json.loads(text)
+                if renamed := [key for key in ("map", "earlier") if (design.get(key) or {}).get("survey") == old]:
+                    design |= {key: design[key] | {"survey": new} for key in renamed}
+                    execute("UPDATE audits SET design = ? WHERE id = ?", json.dumps(design), number)
+            execute("DELETE FROM surveys WHERE id = ?", source)
+            if new not in now.surveys:
+                self.set_date(new, now.given_dates.get(old))
+            dropped = old if new in now.surveys else new
+            self.configure(survey_order=[new if name == old else name for name in now.order if name != dropped])
+
     def put_image(self, record: ImageRecord) -> None:
         """Add an image, or update the record of the image that has the same fingerprint."""
         with self.changing():
@@ -232,6 +299,8 @@ class Catalog:
                 "valid_pixels": record.valid_pixels,
                 "added_after": record.added_after,
                 "removed": record.removed,
+                "dating": record.dating and json.dumps(record.dating),
+                "alignment": record.alignment and self._alignment_id(record.alignment),
             }
             updates = ", ".join(f"{name} = excluded.{name}" for name in values)
             self._database.execute(
@@ -239,6 +308,12 @@ class Catalog:
                 f" ON CONFLICT (fingerprint) DO UPDATE SET {updates}",
                 *values.values(),
             )
+
+    def _alignment_id(self, alignment: Alignment) -> int:
+        """Return the id of an alignment's row, which is added if there is none."""
+        number = self._database.value("SELECT id FROM alignments WHERE digest = ?", alignment.digest)
+        sql = "INSERT INTO alignments (digest, json) VALUES (?, ?)"
+        return int(number or self._database.execute(sql, alignment.digest, alignment.text))
 
     def set_fingerprint(self, image: int, fingerprint: str) -> None:
         """Replace an image's fingerprint. The image keeps its id, and so its labels."""
