@@ -198,7 +198,6 @@ def _changes_by_ground(result: "Change") -> list[tuple[str, dict[str, "ClassChan
 
 def _show_mapped_change(result: "Change", units: str) -> None:
     """Print each class's mapped gain, loss and unchanged area, for the whole ground and for each zone."""
-    from egeria_al.monitoring.samples import DOUBTFUL_MEANS
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
@@ -208,6 +207,3 @@ def _show_mapped_change(result: "Change", units: str) -> None:
             areas = [text(area) for area in (c.gained, c.lost, c.unchanged)]
             rows.append(("" if i else zone, name, *areas, f"! {c.warning}" if c.warning else ""))
     show_table(("ground", "class", "mapped gained", "mapped lost", "mapped unchanged", ""), rows, text_columns=2)
-    is_explained = result.warnings or any(DOUBTFUL_MEANS in note for note in result.notes)
-    if not is_explained and any(row[-1] for row in rows):
-        show(f"! doubtful: {DOUBTFUL_MEANS}. Audit it before you report it.")

@@ -9,9 +9,10 @@ Narayanaswamy, 2014), but not beyond the area that mixed answers show it to have
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.learning.carry_over import LABELS_TO_CHECK
-from egeria_al.learning.dataset import SKIP
+from egeria_al.learning.carry_over import LABELS_TO_CHECK, CarriedOver
+from egeria_al.learning.dataset import SKIP, TrainingSet
 from egeria_al.learning.fit import ENOUGH_A_CLASS, NO_PRUNING, FittedModel, Pruning
+from egeria_al.learning.pool import Pool
 
 FOLDS = 5
 FOLD_TREES = 24
@@ -46,7 +47,7 @@ def score_factors(fitted: FittedModel, seed: int) -> Array:
     is_known = (examples.y == codes[:, None]).sum(axis=1) >= ENOUGH_A_CLASS
     if not (is_scarce & is_known).any():
         return factors
-    labels, held_out = held_out_scores(fitted, seed)
+    labels, held_out = held_out_scores(examples, fitted.carried, pool, codes, seed)
     main, second = examples.y[labels], examples.also[labels]
     for index in np.flatnonzero(is_scarce & is_known).tolist():
         cover = (main == codes[index]) * (1 - SECOND_COVER * (second != SKIP)) + (second == codes[index]) * SECOND_COVER
@@ -60,16 +61,19 @@ def score_factors(fitted: FittedModel, seed: int) -> Array:
     return factors
 
 
-def held_out_scores(fitted: FittedModel, seed: int) -> tuple[Array, Array]:
-    """Score labels by cross-validation. Return the labels' indices, and their scores shaped (classes, labels)."""
-    examples, codes = fitted.examples, fitted.scorer.codes
+def held_out_scores(
+    examples: TrainingSet, carried: CarriedOver, pool: Pool, codes: Array, seed: int
+) -> tuple[Array, Array]:
+    """Score labels by cross-validation. Return the labels' indices, and their scores shaped (codes, labels)."""
     # Each class is dealt out over the folds, so that none is missing from a training set for that reason alone.
     order = np.lexsort((np.random.default_rng(seed).random(len(examples)), examples.y))
-    folds = [order[fold::FOLDS] for fold in range(FOLDS)][: -(-ENOUGH_HELD_OUT * FOLDS // len(examples))]
+    folds = [order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))][
+        : -(-ENOUGH_HELD_OUT * FOLDS // len(examples))
+    ]
     parts = []
     for fold in folds:
         others = examples.subset(np.setdiff1d(order, fold))
-        scorer = FittedModel.grow(others, fitted.carried, fitted.pool, Pruning(NO_PRUNING), seed, FOLD_TREES).scorer
+        scorer = FittedModel.grow(others, carried, pool, Pruning(NO_PRUNING), seed, FOLD_TREES).scorer
         scores = np.zeros((len(codes), len(fold)), np.float32)
         scores[np.searchsorted(codes, scorer.codes)] = scorer(examples.X[fold].T)
         parts.append(scores)

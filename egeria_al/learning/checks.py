@@ -24,9 +24,11 @@ LEAST_TILES, LEAST_GROUND = 5, 0.005
 CONFIRMATIONS = 2
 ON_TARGET = 3  # this many answers must lie where the target is, was or seemed to be, since dry land checks nothing
 # A map is unsure of a tile where the target's share against its rival is within `UNSURE` of one half. Two bags of
-# random trees differ within `NEAR_TIE` of it even with the same labels.
-UNSURE, NEAR_TIE, SURE = 0.1, 0.05, 0.3
-LATEST = 10  # the map is tested against this many latest answers
+# random trees differ within `NEAR_TIE` of it even with the same labels. Beyond `SURE` of it, a prediction is sure.
+UNSURE, NEAR_TIE, SURE = 0.1, 0.05, 0.25
+LATEST = 10  # the map is compared with the one that it had before this many latest answers
+# Labels may contradict this many sure predictions, or this share of them, since people slip and tiles are mixed.
+SLIPS, WRONG_SHARE = 2, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +111,11 @@ def target_shares(scores: Array, codes: Array, target: int) -> Array:
     return share_against_rival(scores, codes.tolist().index(target))
 
 
-def count_surprises(shares: Array, is_target: Array) -> int:
-    """Count the answers that contradict a map where it was sure. `shares` are the map's at the answered tiles."""
-    return int(np.count_nonzero((abs(shares - 0.5) > SURE) & ((shares > 0.5) != is_target)))
+def is_often_wrong(shares: Array, is_target: Array) -> bool:
+    """Tell whether labels often contradict sure predictions. `shares` come from models that did not see the label."""
+    is_sure = abs(shares - 0.5) > SURE
+    wrong = np.count_nonzero(is_sure & ((shares > 0.5) != is_target))
+    return bool(wrong > max(SLIPS, WRONG_SHARE * np.count_nonzero(is_sure)))
 
 
 def ground_rows(pool: Pool) -> Array:

@@ -12,13 +12,13 @@ from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
 from egeria_al.core.files import atomic_write
 from egeria_al.geo.zones import Zones, zones_to_wkt
+from egeria_al.learning.calibration import held_out_scores
 from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.checks import (
-    CONFIRMATIONS,
     LATEST,
     TargetMap,
-    count_surprises,
     ground_rows,
+    is_often_wrong,
     site_rows,
     target_shares,
 )
@@ -66,11 +66,11 @@ def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
         return Standing("own labels", count, state)
     objection, sites = _stored_evidence(surveys, survey, zones)
     if origin is None:
-        return Standing("own labels", count, state, unchecked_sites=tuple(sites))
+        return Standing("own labels", count, state, unchecked_sites=sites)
     if objection:
         step = f"label about {LATEST} more tiles of {survey}"
         return Standing("unchecked", count, f"{state} and unchecked, since {objection}", step)
-    return Standing("checked", count, f"{state} and checked by {count} labels", unchecked_sites=tuple(sites))
+    return Standing("checked", count, f"{state} and checked by {count} labels", unchecked_sites=sites)
 
 
 def counted(count: int, noun: str) -> str:
@@ -79,7 +79,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:
-    """Return the evidence on a survey's map. It takes two trainings, so it is kept until its inputs change."""
+    """Return the evidence on a survey's map. It takes several trainings, so it is kept until its inputs change."""
     workspace = surveys.store.workspace
     pruning = surveys.pruning
     inputs = digest(surveys.basis(survey), workspace.area_wkt, zones and zones_to_wkt(zones), workspace.classes.names)
@@ -101,30 +101,31 @@ def _weigh_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evide
     scorer = surveys.trained(survey)[0].scorer
     examples, carried, pool = surveys.examples(survey).labelled, surveys.carried(survey), store.pool(survey)
     now = TargetMap.of(pool, target, scorer(pool.features), scorer.codes, examples.listed, carried)
-    is_latest = np.arange(len(examples)) >= len(examples) - min(LATEST, math.ceil(len(examples) / 3))
-    earlier, latest = examples.subset(~is_latest), examples.subset(is_latest)
-    older, foretold = np.zeros(len(pool)), np.zeros(len(latest))
+    earlier = examples.subset(np.arange(len(examples) - min(LATEST, math.ceil(len(examples) / 3))))
+    older = np.zeros(len(pool))
     if count_training_classes(earlier, carried, pool) > 1:
-        plain = FittedModel.grow(earlier, carried, pool, surveys.pruning, workspace.seed).scorer
-        same_classes = np.array_equal(plain.codes, scorer.codes)
-        weighed = replace(plain, factors=scorer.factors if same_classes else None)
-        older = target_shares(weighed(pool.features), plain.codes, target)
-        foretold = target_shares(plain(latest.X.T), plain.codes, target)
-
-    name, ground = workspace.classes.names[target], ground_rows(pool)
-    surprises = count_surprises(foretold, latest.y == target)
-    objections = {
-        f"too few labels lie where {name} is or was": now.lacks_answers_on_target(ground, np.sum(examples.y == target)),
-        f"{surprises} of the latest labels contradict it where it was sure": surprises >= CONFIRMATIONS,
-        f"the latest labels moved much of its {name}": now.has_moved(ground, older),
-        f"too few labels bear out its large change in {name}": any(map(len, now.unconfirmed(ground))),
-        f"it is unsure of much of its {name}": now.is_unsure(ground),
-    }
+        then = FittedModel.grow(earlier, carried, pool, surveys.pruning, workspace.seed).scorer
+        then = replace(then, factors=scorer.factors if np.array_equal(then.codes, scorer.codes) else None)
+        older = target_shares(then(pool.features), then.codes, target)
     sites = [
         site
         for site, rows in site_rows(store, survey, zones).items()
         if now.has_moved(rows, older) or now.is_unsure(rows) or any(map(len, now.unconfirmed(rows)))
     ]
+    if carried.teacher is None:
+        return Evidence(None, sites)
+
+    name, ground = workspace.classes.names[target], ground_rows(pool)
+    labels, held_out = held_out_scores(examples, carried, pool, scorer.codes, workspace.seed)
+    objections = {
+        f"too few labels lie where {name} is or was": now.lacks_answers_on_target(ground, np.sum(examples.y == target)),
+        "it often fails to foretell its labels, even where it is sure": is_often_wrong(
+            target_shares(held_out, scorer.codes, target), examples.y[labels] == target
+        ),
+        f"the latest labels moved much of its {name}": now.has_moved(ground, older),
+        f"too few labels bear out its large change in {name}": any(map(len, now.unconfirmed(ground))),
+        f"it is unsure of much of its {name}": now.is_unsure(ground),
+    }
     return Evidence(next((text for text, holds in objections.items() if holds), None), sites)
 
 

@@ -72,7 +72,7 @@ def _trained_with_standing(surveys: Surveys, survey: str) -> tuple[SurveyModel, 
     """Return a survey's model with its standing, and its committees. A model file does not name the project's sites."""
     model, committees = surveys.trained(survey)
     standing = standing_of(surveys, survey, surveys.store.workspace.zones)
-    return replace(model, standing=replace(standing, unchecked_sites=())), committees
+    return replace(model, standing=replace(standing, unchecked_sites=[])), committees
 
 
 def current_model(store: FeatureStore) -> Model:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
@@ -37,7 +37,7 @@ class Standing:
         The standing in plain words.
     next_step : str or None
         What would make the map more trustworthy, if it is unchecked.
-    unchecked_sites : tuple of str
+    unchecked_sites : list of str
         The sites at which the labels do not yet bear the map out, though they do on the whole.
     """
 
@@ -45,12 +45,11 @@ class Standing:
     labels: int
     text: str
     next_step: str | None = None
-    unchecked_sites: tuple[str, ...] = ()
+    unchecked_sites: list[str] = field(default_factory=list, hash=False)
 
     def __post_init__(self) -> None:
         if self.kind not in ("own labels", "checked", "unchecked") or not isinstance(self.text, str):
             raise ValueError("a standing is unknown")
-        object.__setattr__(self, "unchecked_sites", tuple(self.unchecked_sites))  # JSON gives a list
 
     def is_checked(self, site: str | None = None) -> bool:
         """Tell whether the flight's own labels bear the map out.

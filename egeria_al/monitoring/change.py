@@ -12,6 +12,7 @@ from affine import Affine
 
 from egeria_al.core.errors import NoGroundError
 from egeria_al.core.files import PathLike
+from egeria_al.core.names import abbreviate_list
 from egeria_al.core.parallel import ProgressCallback, Workers, progress_stage
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import Georeference
@@ -40,7 +41,7 @@ from egeria_al.monitoring.map_pair import (
     kinds_of_change,
     no_shared_ground_error,
 )
-from egeria_al.monitoring.samples import CANNOT_TELL, DOUBTFUL_MEANS, verdict_of
+from egeria_al.monitoring.samples import CANNOT_TELL, verdict_of
 from egeria_al.monitoring.survey_map import survey_map
 from egeria_al.store.alignment import GIVEN, MEASURED
 from egeria_al.store.line_up import Offset, remaining_offset
@@ -50,10 +51,9 @@ from egeria_al.store.workspace import Workspace
 UNFAMILIAR = "unfamiliar imagery"
 MAPPED_NOTE = "Mapped figures count the maps' pixels: an error in either map, or a shift between them, shows as change."
 
-# A mapped change is doubtful if its unsure part is over this share of the class's earlier area. An error of a fifth
-# must give a warning, and the limit is lower than that because confident pixels add some errors too.
-DOUBTFUL_SHARE = 1 / 6
-DOUBTFUL = "doubtful"
+# A mapped change gets a note if its unsure part is over this share of the class's earlier area. An error of a fifth
+# must give one, and the limit is lower than that because confident pixels add some errors too.
+UNSURE_SHARE = 1 / 6
 # An offset gets a warning if it alone makes this share of the target's earlier area seem lost, and as much gained.
 OFFSET_SHARE = 0.1
 
@@ -71,8 +71,8 @@ class ClassChange:
     unsure : float
         The area gained or the area lost where either map's confidence is under 65%, whichever is larger.
     warning : str or None
-        The reason not to trust the mapped figures, if there is one: a survey is unchecked, a tenth of a survey is
-        unlike anything labelled, or `unsure` is over a sixth of the class's earlier area.
+        The reason not to trust the mapped figures, if there is one: a survey is unchecked on this ground, or a tenth
+        of a survey is unlike anything labelled.
     audited_gain, audited_loss : Interval or None
         The area gained and the area lost. Only an audit of change gives these.
     audited_before, audited_after : Interval or None
@@ -283,17 +283,19 @@ def compare_surveys(
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
     doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]
-    common_warning = f"{' and '.join(unchecked)} unchecked" if unchecked else UNFAMILIAR if doubts else None
     audited = AuditedAreas(workspace)
     outlines = zones_to_wkt(pair.later.zones) if pair.later.zones else {}
 
-    def figures(sums: Array, bounds: list[str] | None) -> dict[str, ClassChange]:
+    def figures(zone: str | None, bounds: list[str] | None) -> dict[str, ClassChange]:
+        sums = totals[zone]
+        surveys = " and ".join(survey for survey, standing in standings.items() if not standing.is_checked(zone))
+        warning = f"{surveys} unchecked" if surveys else UNFAMILIAR if doubts else None
         found = audited.change(before, after, Site(bounds, float(sums[0].sum())))
         classes = workspace.classes.active.items()
-        return {name: _class_change(sums[:, code], found.get(code), common_warning) for code, name in classes}
+        return {name: _class_change(sums[:, code], found.get(code), warning) for code, name in classes}
 
-    whole = figures(totals[None], list(outlines.values()) if zones else None)
-    by_zone = {zone: figures(totals[zone], [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
+    whole = figures(None, list(outlines.values()) if zones else None)
+    by_zone = {zone: figures(zone, [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
     target = workspace.classes.names[workspace.target]
     offset = remaining_offset(workspace, before, after)
     offset_message = offset_warning(offset, target, totals[None][:, workspace.target])
@@ -307,7 +309,7 @@ def compare_surveys(
         notes=[
             MAPPED_NOTE,
             *audited.notes(before, after),
-            *doubt_notes(target, whole, by_zone),
+            *unsure_notes(target, whole[target]),
             *missing_figure_notes(target, whole, by_zone, hidden),
             *([] if offset_message else [offset_note(offset)]),
             *alignment_notes(workspace, before, after, is_measured=offset is not None),
@@ -325,14 +327,10 @@ def compare_surveys(
     return change, pair
 
 
-def _class_change(sums: Array, audited: AuditedChange | None, common_warning: str | None) -> ClassChange:
-    """Combine one class's mapped hectares in each of `LAYERS` with its audited change, if there is one.
-
-    `common_warning` applies to all classes, and replaces the warning that the change is doubtful.
-    """
+def _class_change(sums: Array, audited: AuditedChange | None, warning: str | None) -> ClassChange:
+    """Combine one class's mapped hectares in each of `LAYERS` with its audited change, if there is one."""
     before, after, same, unsure_loss, unsure_gain, _ = sums.tolist()
     unsure = max(unsure_loss, unsure_gain)
-    warning = common_warning or (DOUBTFUL if unsure > DOUBTFUL_SHARE * before else None)
     mapped = ClassChange(max(after - same, 0), max(before - same, 0), same, unsure=unsure, warning=warning)
     if audited is None:
         return mapped
@@ -387,40 +385,25 @@ def map_warnings(
     whole: dict[str, "ClassChange"],
     zones: dict[str, dict[str, "ClassChange"] | None],
 ) -> Iterator[str]:
-    """Yield a warning for each unchecked survey, and one for doubtful change on ground that is not audited."""
-    unchecked = {survey: standing for survey, standing in standings.items() if standing.kind == "unchecked"}
+    """Yield a warning for each survey that is unchecked, as a whole or at sites that have no audited figures."""
     is_audited = any(classes[target].audited_net for classes in (whole, *zones.values()) if classes)
-    for survey, standing in unchecked.items():
-        what = "the mapped figures, only the audited ones" if is_audited else "this change yet"
-        yield f"Do not report {what}: other light can pass for a loss or a gain. {survey} is {standing}."
-    if doubt := _describe_doubt(target, whole, zones, is_audited=False):
-        yield f"{doubt} Label more tiles of both surveys, or audit the change there."
+    unaudited = {zone for zone, classes in zones.items() if classes and not classes[target].audited_net}
+    for survey, standing in standings.items():
+        if not standing.is_checked():
+            what = "the mapped figures, only the audited ones" if is_audited else "this change yet"
+            yield f"Do not report {what}: other light can pass for a loss or a gain. {survey} is {standing}."
+        elif sites := [site for site in standing.unchecked_sites if site in unaudited]:
+            yield (
+                f"Do not report the mapped change at {abbreviate_list(sites, MOST_ZONES_NAMED)} yet: {survey} is "
+                "unchecked there. Label more of its tiles, or audit the change."
+            )
 
 
-def doubt_notes(
-    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None]
-) -> Iterator[str]:
-    """Yield a note for doubtful change on audited ground. It needs no warning, since the audit gives the figures."""
-    if doubt := _describe_doubt(target, whole, zones, is_audited=True):
-        yield f"{doubt} That ground is audited, and its verdicts do not rest on the maps: use the audited figures."
-
-
-def _describe_doubt(
-    target: str, whole: dict[str, "ClassChange"], zones: dict[str, dict[str, "ClassChange"] | None], is_audited: bool
-) -> str | None:
-    """Return a sentence that says where the target's mapped change is doubtful, or None if it is nowhere.
-
-    It covers only the audited ground if `is_audited`, and otherwise only the ground without an audit.
-    """
-
-    def is_doubtful(change: "ClassChange") -> bool:
-        return change.warning == DOUBTFUL and (change.audited_net is not None) == is_audited
-
-    places = ["on the whole ground"] if is_doubtful(whole[target]) else []
-    doubted = [zone for zone, classes in zones.items() if classes and is_doubtful(classes[target])]
-    places += [f"in {zone}" for zone in doubted[:MOST_ZONES_NAMED]]
-    places += [f"and in {len(doubted) - MOST_ZONES_NAMED} more sites"] if len(doubted) > MOST_ZONES_NAMED else []
-    return f"The mapped change in {target} is doubtful {', '.join(places)}: {DOUBTFUL_MEANS}." if places else None
+def unsure_notes(target: str, change: "ClassChange") -> Iterator[str]:
+    """Yield a note if much of the target's mapped gain or loss lies where a map is unsure."""
+    if change.unsure > UNSURE_SHARE * (change.lost + change.unchanged):
+        advice = "Use the audited figures." if change.audited_net else "Audit it before you report it."
+        yield f"The maps are unsure about much of the change in {target}. {advice}"
 
 
 def edit_notes(workspace: Workspace, *surveys: str) -> Iterator[str]:

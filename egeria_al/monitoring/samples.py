@@ -21,7 +21,6 @@ GAIN = Outcomes(NET.least.clip(0), NET.most.clip(0))
 LOSS = Outcomes((-NET.most).clip(0), (-NET.least).clip(0))
 
 FELL, GREW, CANNOT_TELL = "fell", "grew", "cannot tell yet"
-DOUBTFUL_MEANS = "the maps are unsure about much of this change"
 MOST_FURTHER_ANSWERS = 10_000  # more answers than anyone would give for one site
 
 

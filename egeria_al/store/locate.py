@@ -19,7 +19,7 @@ from egeria_al.store.label_log import Place
 from egeria_al.store.workspace import Workspace
 
 OUTSIDE = "outside the imagery"
-UNSURVEYED = "on the collar or no data"
+UNSURVEYED = "on the collar, a cloud or no data"
 
 
 def find_record(workspace: Workspace, image: PathLike) -> ImageRecord:

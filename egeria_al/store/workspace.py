@@ -153,12 +153,6 @@ class Workspace:
         return max(specific or classes.active)
 
     @property
-    def small_class(self) -> int | None:
-        """The code of the class for which the tiles were automatically made smaller, or None if they were not."""
-        code = self.catalog.now.settings.get("small_class")
-        return None if code is None else int(self.classes.targets[code])
-
-    @property
     def colours(self) -> dict[int, Colour]:
         """The map colour of every class code: the user's choice, or else the default."""
         chosen = self.catalog.now.settings.get("colours", {})

@@ -233,7 +233,7 @@ def test_labels_of_dry_land_check_nothing(tmp_path, slough):
         project.label(project.tile_at(slough.image("tide"), x, y), "land")
     standing = project.standings["september"]
     assert (standing.kind, standing.labels) == ("unchecked", 35)
-    assert standing.next_step == "label some tiles of september where weed is or was"
+    assert standing.text.endswith("unchecked, since too few labels lie where weed is or was")
 
 
 def test_a_few_labels_are_not_enough_for_a_survey_by_itself(tmp_path, slough):
@@ -332,14 +332,13 @@ def test_a_checked_change_is_near_the_truth_and_needs_no_warning(tmp_path, sloug
     assert (weed.warning, change.warnings) == (None, [])
 
 
-def test_a_change_between_unsure_maps_is_called_doubtful(tmp_path, slough):
+def test_careless_labels_check_nothing(tmp_path, slough):
     project = slough.added(tmp_path / "project", "tide")
     careless = Expert(project, {slough.image("tide"): slough.mask("tide")}, mistakes=0.5)
     careless.label_until(len(project.labels) + 40)
     change = project.change("june", "september")
-    assert change.standings["september"].kind == "checked"
-    assert change.classes["weed"].warning == "doubtful"
-    assert "doubtful on the whole ground" in change.warnings[0]
+    assert change.classes["weed"].warning == "september unchecked"
+    assert "fails to foretell its labels" in change.warnings[0]
 
 
 # Starting from a model

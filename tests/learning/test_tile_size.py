@@ -29,7 +29,7 @@ def image(tmp_path):
     return write(tmp_path / "a.tif", paint(specks()))
 
 
-def told(folder, image, size="auto", lesser=7, larger=5):
+def told(folder, image, size="auto", lesser=9, larger=3):
     """A project whose answers name egeria so many times as the lesser class, and as the larger."""
     project = Project.create(folder, [image], CLASSES, size)
     for i in range(lesser + larger):
@@ -62,7 +62,7 @@ def test_a_target_that_never_fills_a_tile_is_mapped_once_they_go_finer(tmp_path,
 def test_it_says_so_keeps_every_label_and_waits_for_new_answers_before_the_next_step(tmp_path, image):
     project = told(tmp_path / "p", image)
     labels = project.labels
-    with pytest.warns(EgeriaWarning, match=f"{NEWS} 7 of the 12"):
+    with pytest.warns(EgeriaWarning, match=f"{NEWS} 9 of the 12"):
         assert side(project) == 8
     reopened = Project.open(project.folder)
     assert (side(reopened), reopened.labels, reopened.has_auto_tile_size) == (8, labels, True)
@@ -70,7 +70,7 @@ def test_it_says_so_keeps_every_label_and_waits_for_new_answers_before_the_next_
 
 
 @pytest.mark.parametrize(
-    "answers", [{"size": 16}, {"lesser": 6, "larger": 6}, {"lesser": 9, "larger": 2}, {"lesser": 2, "larger": 0}]
+    "answers", [{"size": 16}, {"lesser": 6, "larger": 6}, {"lesser": 5, "larger": 2}, {"lesser": 2, "larger": 0}]
 )
 def test_a_given_size_or_too_little_evidence_changes_nothing(tmp_path, image, answers):
     assert side(told(tmp_path / "p", image, **answers)) == 16
@@ -121,13 +121,12 @@ def test_the_command_and_python_default_to_auto(egeria, tmp_path, image):
     assert Project.create(tmp_path / "b", [image], CLASSES).has_auto_tile_size
 
 
-@expecting("Tiles are now")
-def test_only_the_class_that_the_tiles_went_finer_for_is_lifted(tmp_path, image):
-    lifts = []
-    for size in ("auto", 16):
-        project = told(tmp_path / str(size), image, size)
-        project.label(project.tile_at(image, 128, 128), "land")
-        project.query(1)
-        project.configure(tile_size=8)
-        lifts.append(project.train().surveys[0].scorer.wide.balance)
-    assert (lifts[0] / lifts[1]).tolist() == pytest.approx([1, 1, 1.5])
+@pytest.mark.parametrize(("size", "fits", "too_small"), [(16, 0.3, 0.6), (8, 0.6, 0.9)])
+def test_looking_after_every_answer_seldom_takes_a_step_by_chance(size, fits, too_small):
+    def share_that_steps(chance):
+        lesser = np.cumsum(np.random.default_rng(0).random((300, 200)) < chance, axis=1).tolist()
+        steps = [any(tile_size.shows_small_patches(k, n - k, size) for n, k in enumerate(run, 1)) for run in lesser]
+        return np.mean(steps)
+
+    assert share_that_steps(fits) < 0.07
+    assert share_that_steps(too_small) > 0.95

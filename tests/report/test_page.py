@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from egeria_al import Report
+from egeria_al import Report, Standing
 from egeria_al.geo.readers import read_layer
-from egeria_al.monitoring.change import doubt_notes, map_warnings
+from egeria_al.monitoring.change import map_warnings
 from egeria_al.report.wording import AreaText, with_sites
 from scenes import expecting, geojson, ring, scene, taught, write
 from seasons import SITES, answer_pairs, answer_points, sites_file, two_flights
@@ -242,16 +242,6 @@ def test_a_hand_edit_is_named_beside_the_picture_of_change(tmp_path):
     assert "The map of june has hand edits (1)." in figure[0]
 
 
-@expecting("unlike anything labelled")
-def test_advice_on_doubtful_ground_fits_whether_it_is_audited(tmp_path):
-    audited = replace(with_audited_change(tmp_path).change("june", "september").classes["egeria"], warning="doubtful")
-    whole, sites = {"egeria": audited}, {"Bay": {"egeria": replace(audited, audited_net=None)}}
-    (warning,), (note,) = map_warnings({}, "egeria", whole, sites), doubt_notes("egeria", whole, sites)
-    assert re.search("doubtful in Bay: .* or audit the change there", warning)
-    assert re.search("doubtful on the whole ground: .* use the audited figures", note)
-    assert ("Label" in note, list(map_warnings({}, "egeria", whole, {}))) == (False, [])
-
-
 @pytest.mark.parametrize(
     ("note", "shown"),
     [
@@ -264,3 +254,11 @@ def test_advice_on_doubtful_ground_fits_whether_it_is_audited(tmp_path):
 )
 def test_notes_say_site_but_leave_names_and_options(note, shown):
     assert with_sites(note) == shown
+
+
+def test_an_unchecked_site_gets_a_warning_only_without_an_audit(tmp_path):
+    audited = with_audited_change(tmp_path).change("june", "september").classes["egeria"]
+    sites = {"Bay": {"egeria": replace(audited, audited_net=None)}, "Reach": {"egeria": audited}}
+    standing = Standing("checked", 30, "checked", unchecked_sites=["Bay", "Reach"])
+    (warning,) = map_warnings({"september": standing}, "egeria", {"egeria": audited}, sites)
+    assert "mapped change at Bay yet: september is unchecked there" in warning
