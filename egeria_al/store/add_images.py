@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -34,7 +35,7 @@ from egeria_al.model.spec import InputSpec
 from egeria_al.store.catalog import Catalog, ImageRecord, checked_name
 from egeria_al.store.database import Database
 from egeria_al.store.line_up import Align, answered_images, lined_up, usual_align
-from egeria_al.store.repeated_ground import refuse_repeated_ground
+from egeria_al.store.repeated_ground import may_join
 from egeria_al.store.survey_order import checked_order, date_of, nearest_surveys, order_with, reorder, survey_date
 from egeria_al.store.surveys import emptied_surveys
 from egeria_al.store.workspace import CACHE, CACHED_TILES, DATABASE, INHERITED_MODEL, Workspace, feature_cache
@@ -87,7 +88,7 @@ class NewImages:
         bands = inherited.spec.recipe.bands if inherited else self.common_bands()
         records = self.inspect(checked_name(self.survey or FIRST_SURVEY, "survey"), 0, bands)
         if self.survey is None and self.date is None:
-            refuse_repeated_ground(records, [], FIRST_SURVEY, None)
+            may_join(records, [], FIRST_SURVEY, None)
         spec = inherited.spec if inherited else common_spec(records, tile_size, recipe)
         usual = project_default_options(self.options, records[0].image)
         for header in self._headers:
@@ -132,8 +133,15 @@ class NewImages:
         wanted = select_new_or_changed(workspace, inspected, is_survey_named=self.survey is not None)
         renamed = emptied_surveys(workspace, wanted, survey)
         strangers = _strangers(workspace, wanted, survey)
-        if self.survey is None:
-            refuse_repeated_ground(strangers, workspace.records(survey), survey, survey_date(workspace, survey))
+        dating = survey_date(workspace, survey)
+        if self.survey is None and not may_join(strangers, workspace.records(survey), survey, dating):
+            own = next(name for number in count(2) if (name := f"survey-{number}") not in workspace.catalog.now.order)
+            added = replace(self, survey=own).add_to(workspace, order, align)
+            warn(
+                f"The images show some of the ground of {survey} again, and have no date. They are now the survey "
+                f"{own}, which `Project.rename_survey` can rename."
+            )
+            return added
         if order is not None:
             order = checked_order(list(dict.fromkeys([*surveys, survey])), order)
         elif survey not in surveys and strangers and not renamed:

@@ -39,12 +39,11 @@ class _Coverage:
         return float(np.mean(np.any([mask for _, mask in self.over(record)], axis=0)))
 
 
-def refuse_repeated_ground(
-    new: Sequence[ImageRecord], old: Sequence[ImageRecord], survey: str, dating: Dating | None
-) -> None:
-    """Raise `InputError` if `new` images repeat the ground of a survey's `old` images, or their own on another date.
+def may_join(new: Sequence[ImageRecord], old: Sequence[ImageRecord], survey: str, dating: Dating | None) -> bool:
+    """Tell whether `new` images may join a survey that has the `old` ones, since they do not repeat its ground.
 
-    `dating` is the survey's date, which stands for that of old images that have none.
+    Raise `InputError` if they are another flight: they show its ground or their own on another date, or repeat most of
+    its images. `dating` is the survey's date, which stands for that of old images that have none.
     """
     new, old = ([record for record in records if record.image.georeference.on_earth] for records in (new, old))
     earlier, own = _Coverage(old), _Coverage(new)
@@ -68,11 +67,14 @@ def refuse_repeated_ground(
             continue
         is_next_frame = np.mean(shares) <= REPEATED_SHARE and own.share_of(record) > CHAINED_SHARE
         if is_same_date is False or not (is_next_frame or _is_same_mosaic(record, other, mask)):
+            if is_same_date is None and np.mean([own.share_of(each) > DATED_SHARE for each in old]) < REPEATED_SHARE:
+                return False
             when = "" if is_same_date is None else f", and is of another date ({record.dating})"
             raise InputError(
                 f"{record.image.path}: covers ground that {survey} has already{when}. Nothing was added. If it is "
                 f"another flight, give it a survey of its own with `survey=NAME`. If not, give `survey={survey!r}`."
             )
+    return True
 
 
 def _covers(image: Image, other: Image) -> Array:

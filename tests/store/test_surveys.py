@@ -143,6 +143,14 @@ def test_another_flight_over_the_same_ground_needs_a_survey(tmp_path, name, col,
     assert project.add(later, "2027-06") == [later]
 
 
+def test_undated_images_of_some_of_the_plots_become_a_survey_of_their_own(tmp_path):
+    plots = [flight(tmp_path / f"plot{index}.tif", index, col=1000 * index) for index in range(3)]
+    project = Project.create(tmp_path / "p", plots, CLASSES, jobs=1)
+    with pytest.warns(EgeriaWarning, match="They are now the survey survey-2"):
+        (again,) = project.add(flight(tmp_path / "again.tif", 7, col=1000))
+    assert project.surveys == {"survey-1": plots, "survey-2": [again]}
+
+
 def test_other_ground_and_frames_of_the_same_flight_join(tmp_path):
     project = started(tmp_path, None, "20270614_1.tif")
     project.add(flight(tmp_path / "20270614_2.tif", col=10))
