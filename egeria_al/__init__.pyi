@@ -27,7 +27,8 @@ from .model.batch import BatchResult as BatchResult, ImageResult as ImageResult
 from .model.class_map import ClassMap as ClassMap
 from .model.model import Model as Model
 from .monitoring.audit_files import ImportedAnswers as ImportedAnswers
-from .monitoring.audits import Audit as Audit, AuditPlan as AuditPlan, ExpectedWidth as ExpectedWidth
+from .monitoring.audit_plan import AuditPlan as AuditPlan, ExpectedWidth as ExpectedWidth
+from .monitoring.audits import Audit as Audit
 from .monitoring.change import Change as Change, ClassChange as ClassChange
 from .monitoring.estimates import Estimate as Estimate, Estimates as Estimates, Stratum as Stratum
 from .monitoring.field_check import FieldCheck as FieldCheck, FieldPoint as FieldPoint

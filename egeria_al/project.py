@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from egeria_al.core.dates import checked_date
 from egeria_al.core.errors import ArgumentError
@@ -34,10 +34,10 @@ from egeria_al.model.batch import BatchResult, ProjectSettings, classify_all
 from egeria_al.model.model import Model
 from egeria_al.monitoring import estimates, field_check, next_step
 from egeria_al.monitoring.audit_files import ImportedAnswers, export_points, import_answers
-from egeria_al.monitoring.audit_results import require_usable_audit, resolve_survey_and_audit
+from egeria_al.monitoring.audit_plan import AuditPlan
+from egeria_al.monitoring.audited_maps import resolve_survey_and_audit
 from egeria_al.monitoring.audits import (
     Audit,
-    AuditPlan,
     AuditRequest,
     draw_pairs,
     draw_points,
@@ -46,8 +46,11 @@ from egeria_al.monitoring.audits import (
 )
 from egeria_al.monitoring.change import Change, compare_surveys
 from egeria_al.monitoring.estimates import Estimates
+from egeria_al.monitoring.evidence import Evidence
 from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
+from egeria_al.monitoring.map_accuracy import with_accuracy
 from egeria_al.monitoring.map_cache import RunOptions
+from egeria_al.monitoring.open_sites import latest_states, needs_answers
 from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather_report_data
 from egeria_al.monitoring.survey_export import MapRequest, MapResult, write_map
 from egeria_al.monitoring.survey_map import cached_figures, survey_map
@@ -345,6 +348,7 @@ class Project:
         colours: Mapping[str, str] | None = None,
         units: str | None = None,
         order: Sequence[str] | None = None,
+        steady: tuple[float, float] | None = None,
         jobs: int | None = None,
     ) -> None:
         """Change the project's settings. Settings that are not given stay as they are, and all labels are kept.
@@ -366,6 +370,9 @@ class Project:
             The unit of area in everything that a person reads. Python results and JSON always use hectares.
         order : list of str, optional
             All the surveys, oldest first. Use this if their dates do not give the order.
+        steady : (float, float), optional
+            The margin of the verdict "steady": a share of a site's earlier cover, or a share of its area if that is
+            more. At first it is (0.25, 0.03).
         jobs : int, optional
             The cores that compute the features of new tiles; by default all.
 
@@ -396,6 +403,12 @@ class Project:
             changes["units"] = area_unit(units).name
         if order is not None:
             changes["survey_order"] = checked_order(workspace.catalog.now.surveys, order)
+        if steady is not None:
+            if len(steady) != 2 or not all(0 <= margin <= 1 for margin in steady):
+                raise ArgumentError(
+                    "`steady=` takes two shares from 0 to 1 (on the command line, to 100), as 25% and 3%."
+                )
+            changes["steady"] = [float(margin) for margin in steady]
         if colours:
             chosen = {str(workspace.classes.code(name)): hex_colour(parse_colour(c)) for name, c in colours.items()}
             changes["colours"] = workspace.catalog.now.settings.get("colours", {}) | chosen
@@ -411,6 +424,11 @@ class Project:
     def units(self) -> str:
         """The unit in which areas are shown to people: "hectares" or "acres"."""
         return self._workspace.unit.name
+
+    @property
+    def steady_margins(self) -> tuple[float, float]:
+        """The margin of the verdict "steady": a share of a site's earlier cover, or of its area if that is more."""
+        return self._workspace.steady_margins
 
     @property
     def colours(self) -> dict[str, str]:
@@ -1122,6 +1140,7 @@ class Project:
         with one_thread():
             status = labelling_status(self._store, survey and self._workspace.survey(survey))
             step = next_step.next_step(self._store, status.survey, status.is_settled)
+        status = with_accuracy(self._store, status)
         return replace(
             status, mapped=cached_figures(self._store, status.survey) if status.survey else None, next_step=step
         )
@@ -1563,7 +1582,7 @@ class Project:
         ArgumentError
             If there is no such audit, or it belongs to another survey.
         """
-        _, audit = resolve_survey_and_audit(self._workspace, survey, number, may_be_of_change=True)
+        _, audit = resolve_survey_and_audit(self._workspace, survey, number)
         assert audit is not None
         return summarise_audit(self._workspace, audit)
 
@@ -1581,15 +1600,15 @@ class Project:
     ) -> list[Point]:
         """Draw a stratified random sample of points from a survey's map. Every zone gets points of its own.
 
-        The same call resumes the audit, and a larger `n` extends it. A new audit begins if `new` is true, if `zones` or
-        `model` differ, or if the last audit is finished and the map has changed since.
+        The same call resumes the audit, and a larger `n` extends it. Points that the survey has already count towards
+        `n`, whichever audit, map or zones they were drawn for.
 
         Parameters
         ----------
         n : int, default=200
             The total number of points.
         seed : int, default=0
-            The same seed gives the same points.
+            The same seed gives the same points. It matters for the first audit, and with `new`.
         survey : str, optional
             By default the newest.
         zones : path or Zones, optional
@@ -1598,9 +1617,9 @@ class Project:
         model : Model, optional
             Sample this model's map in place of the project's own.
         new : bool, default=False
-            Start a new audit. Earlier audits are kept.
+            Draw an independent sample. The survey's earlier answers are set aside, and kept.
         audit : int, optional
-            Continue the earlier audit that has this number, with its own zones and model.
+            Go on within the zones of the audit that has this number, and with its model if it was given one.
         progress : callable, optional
             Called as `progress(done, total)` while the survey is mapped.
 
@@ -1632,7 +1651,7 @@ class Project:
         self,
         before: str,
         after: str,
-        n: int = 100,
+        n: int | Literal["auto"] = 100,
         seed: int = 0,
         *,
         zones: PathLike | Zones | None = None,
@@ -1643,15 +1662,16 @@ class Project:
     ) -> list[PointPair]:
         """Draw a stratified random sample of the ground that two surveys share, to be answered on both dates.
 
-        An audit of change is resumed, extended and restarted in the same way as with `audit`. Call `change` for its
-        figures.
+        It is resumed and extended as with `audit`. Further places go to the sites that have no verdict yet, and a
+        place that has an answer on one date needs only the other. Call `change` for the figures.
 
         Parameters
         ----------
         before, after : str
             The earlier and the later survey.
-        n : int, default=100
-            The total number of places. Each place needs two answers.
+        n : int or "auto", default=100
+            The total number of places, counting those that the two surveys have. With "auto", each call returns the
+            next few places, and none once every site has a verdict or more answers would not pay.
         seed, zones, model, new, audit, progress
             As for `audit`.
 
@@ -1673,7 +1693,7 @@ class Project:
         >>> added = project.add("sample_images/september", survey="september")
         >>> truth = project.read_masks("sample_images/masks")  # a simulated expert
         >>> for pair in project.audit_change("june", "september", 300, zones="sample_images/zones.geojson"):
-        ...     for point in (pair.before, pair.after):
+        ...     for point in pair.unanswered:
         ...         code = truth[point.image][point.y, point.x]
         ...         project.answer(point, None if code == 255 else project.classes[code])
         >>> change = project.change("june", "september", zones="sample_images/zones.geojson")
@@ -1681,6 +1701,40 @@ class Project:
         'fell'
         """
         return draw_pairs(self._store, self._audit_request(after, before, zones, model, new, audit, progress), n, seed)
+
+    def verdicts(self, before: str, after: str) -> dict[str | None, str]:
+        """Return the verdicts on the target at the sites of the latest audit of change, without mapping anything.
+
+        Parameters
+        ----------
+        before, after : str
+            The earlier and the later survey.
+
+        Returns
+        -------
+        dict
+            The verdict by the site's name. None stands for all the ground, if some of it lies in no site. The result is
+            empty if the change has not been audited.
+        """
+        surveys = self._workspace.survey(before), self._workspace.survey(after)
+        return {
+            state.name: state.verdict for state in latest_states(Evidence.present(self._workspace, *surveys), *surveys)
+        }
+
+    def needs_answers(self, before: str, after: str) -> bool:
+        """Tell whether an audit of change should go on: a place is unanswered, or more may well give a verdict.
+
+        Parameters
+        ----------
+        before, after : str
+            The earlier and the later survey.
+
+        Returns
+        -------
+        bool
+            False if the change has no audit, or if `audit_change` with "auto" would return nothing.
+        """
+        return needs_answers(self._workspace, self._workspace.survey(before), self._workspace.survey(after))
 
     def plan_audit(
         self,
@@ -1702,8 +1756,8 @@ class Project:
         Parameters
         ----------
         n : int, optional
-            The total number of points. By default, the number in the audit that would be resumed. For a new audit the
-            default is 200 (100 for an audit of change), or 50 for each zone if that is more.
+            The total number of points: by default 200 (100 for an audit of change), or 50 for each zone if that is
+            more. Once there are points, it is their number, and more if the ground or the zones have changed since.
         width : float, optional
             Instead of `n`: the widest interval wanted in any zone, from end to end, as a fraction of the zone's area.
         survey : str, optional
@@ -1746,13 +1800,15 @@ class Project:
         progress: ProgressCallback,
     ) -> AuditRequest:
         """Resolve the arguments that the audit calls share. Raise `ArgumentError` if they conflict with `audit`."""
-        name, earlier = resolve_survey_and_audit(self._workspace, survey, audit, may_be_of_change=before is not None)
+        name, earlier = resolve_survey_and_audit(self._workspace, survey, audit)
         before = None if before is None else self._workspace.survey(before)
         if earlier and (new or zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
         if earlier and earlier.before != before:
             raise ArgumentError(f"Audit {audit} is not of the change since {before}. `Project.audits` shows each.")
-        return AuditRequest(name, before, as_zones(zones), model, new, progress, earlier)
+        if earlier:
+            return AuditRequest.like(self._workspace, earlier, progress)
+        return AuditRequest([before, name] if before else [name], as_zones(zones), model, new, progress)
 
     def answer(self, point: Point, name: str | None) -> None:
         """Record the true class at an audit point. Answers are never used to train the model.
@@ -1824,22 +1880,23 @@ class Project:
         model: Model | None = None,
         zone: str | None = None,
     ) -> Estimates:
-        """Estimate each class's area and accuracy, with 95% intervals, from the latest answered audit.
+        """Estimate each class's area and accuracy, with 95% intervals, from all the audit answers on a survey.
 
-        An audit of the whole survey is preferred to a later audit that covers only some zones.
+        The areas do not depend on the map, and the accuracies are those of the present one. If audits sampled only some
+        zones, the figures are about those.
 
         Parameters
         ----------
         survey : str, optional
             By default the newest.
         audit : int, optional
-            Use the audit that has this number.
+            Use only the answers of the audit that has this number, and the map that it sampled.
         zones : path or Zones, optional
-            Use the latest audit of just these zones.
+            Keep to these polygons.
         model : Model, optional
-            Use the latest audit of this model's map.
+            Give the accuracy of this model's map.
         zone : str, optional
-            Give the figures of this one zone, from the latest audit that has points of its own for it.
+            Give the figures of this one zone.
 
         Returns
         -------
@@ -1849,7 +1906,7 @@ class Project:
         Raises
         ------
         ProjectError
-            If there is no such audit with at least 20 answers.
+            If the survey has fewer than 20 answers, or the zone fewer than 5.
 
         Examples
         --------
@@ -1858,14 +1915,9 @@ class Project:
         True
         """
         name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
-        model_id = model.id if model else None
         if chosen and (zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
-        if zones is not None or (model is not None and zone is None):
-            chosen = require_usable_audit(self._workspace, name, model_id, as_zones(zones))
-        if zone is not None:
-            return estimates.estimate_zone(self._workspace, name, zone, chosen, model_id)
-        return estimates.estimate(self._workspace, name, chosen)
+        return estimates.estimate(self._store, name, as_zones(zones), model, chosen, zone)
 
     def change(
         self,
@@ -1892,8 +1944,7 @@ class Project:
         Returns
         -------
         Change
-            The mapped figures. It also has audited figures and a verdict for ground that was sampled by an audit of
-            change, or by an audit of each survey.
+            The mapped figures. Ground that has audit answers on both dates also has audited figures and a verdict.
 
         Raises
         ------

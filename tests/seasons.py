@@ -1,5 +1,8 @@
 """Two flights over a `scene`, with three sites: one cleared, one with a new bed, and one as it was."""
 
+import numpy as np
+
+from egeria_al.monitoring.samples import NOT_STOPPED, Sample
 from scenes import CLASSES, geojson, layout, paint, ring, scene, taught, write
 
 SITES = {"treated": (96, 0, 144, 48), "spreading": (0, 0, 48, 48), "untouched": (96, 48, 144, 96)}
@@ -29,3 +32,17 @@ def answer_points(project, points, truth=LATER):
 def answer_pairs(project, pairs, before=None, after=LATER):
     answer_points(project, [pair.before for pair in pairs], layout() if before is None else before)
     answer_points(project, [pair.after for pair in pairs], after)
+
+
+def stratified(weights, sizes, stops=None):
+    """A sample with these numbers of places in strata of these areas. `stops` has a value for each stratum."""
+    strata = np.repeat(np.arange(len(sizes)), sizes)
+    return Sample(
+        places=np.arange(len(strata)),
+        weights=np.divide(weights, sizes)[strata],
+        factors=np.ones(len(strata)),
+        strata=strata,
+        stops=np.full(len(strata), NOT_STOPPED) if stops is None else np.asarray(stops)[strata],
+        is_fixed=np.ones(len(sizes), bool),
+        empty_areas=np.zeros(len(sizes)),
+    )

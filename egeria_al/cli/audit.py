@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.figures import WHOLE, show_accuracy_and_strata, show_areas, show_verdicts
+from egeria_al.cli.audit_figures import Subject, show_audited_change, show_estimates, show_result
+from egeria_al.cli.figures import WHOLE
 from egeria_al.cli.output import (
     progress_bar,
     quoted,
@@ -17,22 +19,25 @@ from egeria_al.cli.output import (
     show_json,
     show_table,
     suggest,
-    suggest_next,
-    survey_option,
 )
-from egeria_al.cli.reports import next_after_change
-from egeria_al.core.errors import ArgumentError, EgeriaError
+from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import refuse_existing
+from egeria_al.core.names import abbreviate_list
 from egeria_al.terminal import has_terminal
 
 if TYPE_CHECKING:
-    from egeria_al import Audit, AuditPlan, Estimates, Model, Point, PointPair, Project, Zones
+    from egeria_al import AuditPlan, Point, PointPair, Project
+
+AUTO_GREETING = "Places go to the sites that have no verdict yet. The audit ends by itself; quit at any time."
+MOST_SITES_NAMED = 4  # for each verdict, on the screen
 
 
 def audit(
     points: Annotated[
         int | None,
-        Option(min=1, help="Points in all; a larger number extends the audit. Default: 200, or 50 for each zone."),
+        Option(
+            min=1, help="Points in all; more extend the audit. Default: 200, or 50 a zone; with --change, as needed."
+        ),
     ] = None,
     width: Annotated[
         float | None,
@@ -43,7 +48,7 @@ def audit(
     since: o.Since = None,
     survey: o.Survey = None,
     project: o.Folder = None,
-    new: Annotated[bool, Option("--new", help="Start a fresh audit of the present map. Old ones are kept.")] = False,
+    new: Annotated[bool, Option("--new", help="Draw an independent sample. Earlier answers are set aside.")] = False,
     export: Annotated[
         Path | None,
         Option(
@@ -53,6 +58,9 @@ def audit(
             help="Write the unanswered points instead of asking: .csv, .gpkg, .geojson, .gpx, .kml.",
         ),
     ] = None,
+    answered: Annotated[
+        bool, Option("--answered", help="With --export: write all points, with their answers.")
+    ] = False,
     answers: Annotated[Path | None, Option("--import", help="Read the answers from such a file.")] = None,
     layer: Annotated[str | None, Option(help="The layer or sheet of the answers, if there are several.")] = None,
     figures: Annotated[bool, Option("--figures", help="Only print the figures.")] = False,
@@ -77,7 +85,7 @@ def audit(
     \b
     Example:
       egeria audit --points 200
-      egeria audit --change --width 20
+      egeria audit --change
       egeria audit --export boat.gpx
       egeria audit --import boat.gpx
     """
@@ -87,24 +95,54 @@ def audit(
     before = chosen.before if chosen else _earlier_survey(opened, name, of_change, since)
     if only_list:
         return show_audits(opened, json)
-    if answers:
-        o.note_unused("with --import", points=points, width=width, new=new, export=export, model=model, zones=zones)
-        chosen = _import_answers(opened, answers, layer) or chosen or latest_audit(opened, name, before)
-        return show_audit_result(opened, name, chosen, margin, json, must_have_figures=figures or json)
-    o.note_unused("without --import", layer=layer)
-    outlines = o.load_zones(zones, zone_layer, zone_field)
-    other = o.load_model(model)
+    outlines, other = o.load_zones(zones, zone_layer, zone_field), o.load_model(model)
     if chosen:
         o.note_unused("with --audit", new=new, model=model, zones=zones, since=since)
         new, other, outlines = False, None, None
+    options = [
+        *(["--change"] if before else []),
+        *([f"--audit {number}"] if chosen else []),
+        *(
+            f"{flag} {quoted(value)}"
+            for flag, value in (("--zones", zones), ("--model", model))
+            if value and not chosen
+        ),
+        *(
+            f"{flag} {quoted(value)}"
+            for flag, value in (("--zone-field", zone_field), ("--zone-layer", zone_layer))
+            if value
+        ),
+    ]
+    subject = Subject(opened, name, before, outlines, other, zones, options)
+    if answers:
+        o.note_unused("with --import", points=points, width=width, new=new, export=export)
+        stored = opened.import_answers(answers, layer=layer)
+        corrected = f", {stored.corrected} of them in place of earlier ones" if stored.corrected else ""
+        say(f"New answers stored: {stored.new}{corrected}. Rows left blank: {stored.blank}.")
+        if stored.audit and not (chosen or before or survey):
+            own = opened.find_audit(stored.audit)
+            options += ["--change"] if own.before else []
+            subject = subject._replace(survey=own.survey, before=own.before)
+        return show_result(subject, margin, json, must_have_figures=figures or json)
+    o.note_unused("without --import", layer=layer)
+    if answered:
+        if export is None:
+            raise ArgumentError("--answered says which points to export. Give --export FILE too.")
+        _check_destination(export, overwrite)
+        done = [point for each in filter(None, (before, name)) for point in opened.audit_points(each)]
+        opened.export_points(done, export)
+        return (
+            show_json({"file": export, "points": len(done)}) if json else show(f"Wrote {len(done)} points to {export}.")
+        )
     if (figures or json or zone) and not (export or only_plan):
         reason = f"with {'--figures' if figures else '--zone' if zone else '--json'}, which draws no points"
         o.note_unused(reason, points=points, width=width, new=new)
         if before:
             o.note_unused("on an audit of change", zone=zone)
-            return show_audited_change(opened, before, name, json, outlines, other, zones)
-        estimates = opened.estimate(name, audit=number, zones=outlines, model=other, zone=zone)
-        return show_estimates(opened, estimates, margin, json)
+            return show_audited_change(subject, json)
+        return show_estimates(
+            subject, opened.estimate(name, audit=number, zones=outlines, model=other, zone=zone), margin, json
+        )
 
     if not only_plan:
         _check_destination(export, overwrite)
@@ -114,26 +152,46 @@ def audit(
             points, width=width and width / 100, survey=name, before=before, progress=progress, **which
         )
     if only_plan:
-        return show_plan(opened, plan, before is not None, json)
-    greeting = plan_sentence(plan, before is not None, opened.units)
+        return show_plan(subject, plan, json)
+    # An audit of change that is given no size decides for itself. A first file gets the usual size, to last a while.
+    is_auto = bool(before) and not (points or width) and not (export and (new or not _has_places(opened, name, before)))
+    greeting = AUTO_GREETING if is_auto else plan_sentence(plan, before is not None, opened.units)
     with progress_bar("Drawing points") as progress:
         pending = (
-            opened.audit_change(before, name, plan.whole.points, seed, progress=progress, **which)
+            opened.audit_change(
+                before, name, "auto" if is_auto else plan.whole.points, seed, progress=progress, **which
+            )
             if before
             else opened.audit(plan.whole.points, seed, survey=name, progress=progress, **which)
         )
-    if pending:
+    if pending and not (is_auto and export):
         say(greeting)
     if export:
         return _export_points(opened, pending, export, json)
     from egeria_al import audit_in_terminal
 
-    if status := audit_in_terminal(opened, pending, graphics=graphics, greeting=greeting).exit_status:
+    more = partial(_next_batch, subject, which | {"new": False}) if is_auto else None
+    if status := audit_in_terminal(opened, pending, graphics=graphics, greeting=greeting, more=more).exit_status:
         raise Exit(status)
-    asked = chosen or latest_audit(opened, name, before)
-    if pending:
-        asked = opened.find_audit(_flatten_points(pending)[0].audit)
-    return show_audit_result(opened, name, asked, margin, json, False, outlines, other, zones)
+    return show_result(subject, margin, json, must_have_figures=False)
+
+
+def _has_places(project: "Project", survey: str, before: str | None) -> bool:
+    """Tell whether the project has an audit of this change."""
+    return any({audit.survey, audit.before} == {survey, before} for audit in project.audits)
+
+
+def _next_batch(subject: Subject, which: dict[str, Any]) -> "tuple[list[PointPair], str]":
+    """Draw the next places of an audit of change. Return them, and the verdicts so far as a few lines."""
+    project, before = subject.project, subject.before
+    assert before is not None
+    pairs = project.audit_change(before, subject.survey, "auto", **which)
+    verdicts = project.verdicts(before, subject.survey)
+    lines = []
+    for verdict in sorted(set(verdicts.values()), reverse=True):
+        sites = [site or WHOLE for site in verdicts if verdicts[site] == verdict]
+        lines.append(f"{verdict.capitalize()}: {abbreviate_list(sites, MOST_SITES_NAMED)}")
+    return pairs, "\n".join(lines)
 
 
 def _earlier_survey(project: "Project", survey: str, of_change: bool, since: str | None) -> str | None:
@@ -157,20 +215,15 @@ def _check_destination(export: Path | None, overwrite: bool) -> None:
         )
 
 
-def _import_answers(project: "Project", path: Path, layer: str | None) -> "Audit | None":
-    """Import answers from a file and say how many were stored. Return the audit that they belong to, if any."""
-    stored = project.import_answers(path, layer=layer)
-    corrected = f", {stored.corrected} of them in place of earlier ones" if stored.corrected else ""
-    say(f"New answers stored: {stored.new}{corrected}. Rows left blank: {stored.blank}.")
-    return None if stored.audit is None else project.find_audit(stored.audit)
-
-
 def _flatten_points(pending: "Sequence[Point | PointPair]", only_later: bool = False) -> "list[Point]":
-    """Flatten points and pairs into a list of points. With `only_later`, a pair gives only its later point."""
+    """List the unanswered points of points and pairs. With `only_later`, a pair gives only its later point."""
     from egeria_al import Point
 
-    pairs = ((each,) if isinstance(each, Point) else (each.before, each.after) for each in pending)
-    return [point for pair in pairs for point in (pair[-1:] if only_later else pair)]
+    pairs = (
+        (each,) if isinstance(each, Point) else [p for p in each.unanswered if p == each.after or not only_later]
+        for each in pending
+    )
+    return [point for pair in pairs for point in pair]
 
 
 def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", path: Path, json: bool) -> None:
@@ -186,16 +239,11 @@ def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", p
         show_json({"file": path, "points": len(points)})
         return
     if not points:
-        show(f"Every point is answered, so {path} holds none. For more, give --points a larger number.")
+        show(f"No point is waiting for an answer, so {path} holds none. --answered writes the answered ones.")
         return
     place = "each one's comment, or its name after the number," if is_for_a_boat else "the answer column"
     show(f"Wrote {len(points)} points to {path}. Fill in {place} with a class, or ? for can't tell.")
     suggest(f"audit --import {quoted(path)}", project.folder)
-
-
-def latest_audit(project: "Project", survey: str, before: str | None) -> "Audit | None":
-    """Return the newest audit of a survey, or of its change since `before`, or None if there is none."""
-    return next((audit for audit in reversed(project.audits) if (audit.survey, audit.before) == (survey, before)), None)
 
 
 def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
@@ -210,13 +258,14 @@ def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
     return f"{count} should give an interval about {plan.whole.share:.1%} of the area wide{area}."
 
 
-def show_plan(project: "Project", plan: "AuditPlan", is_change: bool, json: bool) -> None:
+def show_plan(subject: Subject, plan: "AuditPlan", json: bool) -> None:
     """Print the points and the expected width of the interval, for the whole ground and for each zone."""
     from egeria_al.report.wording import AreaText, percent
 
     if json:
         show_json(asdict(plan))
         return
+    project, is_change = subject.project, subject.before is not None
     text = AreaText.in_units(project.units)
     show(
         f"How wide the 95% interval of {'the net change in ' if is_change else ''}{plan.target} should be, end to end:"
@@ -226,8 +275,8 @@ def show_plan(project: "Project", plan: "AuditPlan", is_change: bool, json: bool
         for zone, width in [(WHOLE, plan.whole), *plan.zones.items()]
     ]
     show_table(("ground", "places" if is_change else "points", "of that ground", project.units), rows)
-    show(f"{'Each place takes two answers. ' if is_change else ''}A poor map gives wider ones.")
-    show(f"To begin, give the same command with --points {plan.whole.points} and without --plan or --width.")
+    show("A poor map gives wider ones.")
+    suggest(subject.command(plan.whole.points), project.folder)
 
 
 def show_audits(project: "Project", json: bool) -> None:
@@ -252,86 +301,3 @@ def show_audits(project: "Project", json: bool) -> None:
         return
     show_table(headings, rows, text_columns=5)
     suggest(f"audit --audit {audits[-1].number} --figures" if audits else "audit", project.folder)
-
-
-def show_audit_result(
-    project: "Project",
-    survey: str,
-    audit: "Audit | None",
-    margin: float,
-    json: bool,
-    must_have_figures: bool,
-    zones: "Zones | None" = None,
-    model: "Model | None" = None,
-    zone_file: Path | None = None,
-) -> None:
-    """Print an audit's figures after answers were given.
-
-    If there are no figures yet, print why and how to continue, or with `must_have_figures` raise the error.
-    """
-    try:
-        if audit and audit.before:
-            show_audited_change(project, audit.before, audit.survey, json, zones, model, zone_file)
-        else:
-            estimates = project.estimate(audit=audit.number) if audit else project.estimate(survey)
-            show_estimates(project, estimates, margin, json)
-    except EgeriaError as error:
-        if must_have_figures:
-            raise
-        show(str(error))
-        suggest(_resume_command(project, audit) if audit else f"audit{survey_option(project, survey)}", project.folder)
-
-
-def show_audited_change(
-    project: "Project",
-    before: str,
-    after: str,
-    json: bool,
-    zones: "Zones | None",
-    model: "Model | None",
-    zone_file: Path | None,
-) -> None:
-    """Compare two surveys, print the verdicts, and suggest the next command."""
-    with progress_bar("Mapping") as progress:
-        result = project.change(before, after, zones=zones, model=model, progress=progress)
-    if json:
-        show_json(result.to_dict())
-        return
-    for line in (*(f"Warning: {warning}" for warning in result.warnings), *result.notes[1:]):
-        show(line)
-    show()
-    show_verdicts(result, project.target, project.units)
-    audit = latest_audit(project, after, before)
-    if audit and audit.answered < audit.points:
-        suggest(_resume_command(project, audit), project.folder)
-    else:
-        suggest(next_after_change(project, result, project.target, zone_file), project.folder)
-
-
-def show_estimates(project: "Project", estimates: "Estimates", margin: float, json: bool) -> None:
-    """Print an audit's areas, accuracies and strata, and suggest the next command. `margin` is in percent."""
-    if json:
-        show_json(estimates.to_dict(margin / 100))
-        return
-    show_areas(estimates, project.units, project.target)
-    show_accuracy_and_strata(estimates, margin)
-    audit = project.find_audit(estimates.audit)
-    if any(stratum.not_reached for stratum in estimates.strata):
-        suggest(_resume_command(project, audit), project.folder)
-    elif _is_latest(project, audit):
-        suggest_next(project, audit.survey)
-    else:
-        suggest(f"report --audit {audit.number}", project.folder)
-
-
-def _is_latest(project: "Project", audit: "Audit") -> bool:
-    """Tell whether commands would use this audit without being given its number."""
-    own = [each for each in project.audits if (each.survey, each.before) == (audit.survey, audit.before)]
-    return audit == own[-1] and not (audit.zones and len(own) > 1)
-
-
-def _resume_command(project: "Project", audit: "Audit") -> str:
-    """Return the command that resumes an audit."""
-    if not _is_latest(project, audit):
-        return f"audit --audit {audit.number}"
-    return f"audit{' --change' if audit.before else ''}{survey_option(project, audit.survey, audit.before)}"

@@ -145,7 +145,7 @@ def show_change(result: "Change", name: str, units: str) -> None:
 def show_verdicts(result: "Change", name: str, units: str) -> None:
     """Print the audited change in the class `name` at each site, if there is any, and a sentence that sums it up."""
     from egeria_al.report.summary import why_sites_differ
-    from egeria_al.report.wording import AreaText, answer_sentence, what_it_takes
+    from egeria_al.report.wording import AreaText, answer_sentence, what_it_takes, whole_percent_range
 
     text = AreaText.in_units(units)
     sites = [(zone, classes[name]) for zone, classes in _changes_by_ground(result)]
@@ -154,13 +154,16 @@ def show_verdicts(result: "Change", name: str, units: str) -> None:
         rows = [
             (
                 zone,
-                ": ".join(filter(None, [site.verdict, what_it_takes(site)])),
+                ": ".join(filter(None, [site.verdict, what_it_takes(site, text)])),
                 text.range(site.audited_net, is_signed=True) if site.audited_net else "-",
                 *(text.range(part) if part else "-" for part in (site.audited_gain, site.audited_loss)),
+                whole_percent_range(site.audited_gone) if site.audited_gone else "-",
             )
             for zone, site in sites
         ]
-        show_table(("ground", "verdict", "audited net", "audited gain", "audited loss"), rows, text_columns=2)
+        show_table(
+            ("ground", "verdict", "audited net", "audited gain", "audited loss", "old beds gone"), rows, text_columns=2
+        )
         if outside := why_sites_differ(result, text, WHOLE):
             show(outside)
     whole = result.classes[name]

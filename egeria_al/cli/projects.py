@@ -31,6 +31,11 @@ if TYPE_CHECKING:
 
 MOST_ZONES_NAMED = 6
 
+ADVICE = {
+    "labels": "More labels would help most, since a better map needs fewer answers.",
+    "answers": "The map is good enough to steer an audit, so more answers would help more than more labels.",
+}
+
 
 def init(
     context: Context,
@@ -120,6 +125,12 @@ def set_settings(
     order: Annotated[
         str | None, Option(metavar="SURVEYS", help="The surveys, oldest first, if their dates do not say.")
     ] = None,
+    steady: Annotated[
+        tuple[float, float] | None,
+        Option(
+            metavar="COVER SITE", help='The margin of "steady", in percent of either, whichever is more. At first 25 3.'
+        ),
+    ] = None,
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
@@ -145,12 +156,13 @@ def set_settings(
         o.note_unused("without --zones", zone_layer=zone_layer, zone_field=zone_field)
     opened = o.open_project(project)
     with opened.all_or_nothing():
-        if target or pairs or units or order:
+        if target or pairs or units or order or steady:
             opened.configure(
                 target=target,
                 colours={name: value for name, _, value in pairs},
                 units=units,
                 order=o.split_commas(order) if order else None,
+                steady=steady and (steady[0] / 100, steady[1] / 100),
             )
         if area or no_area:
             with flags_with_prefix("area"):
@@ -170,6 +182,8 @@ def set_settings(
         show(f"Tiles are {opened.settings['tile_size']} pixels.")
     if order:
         show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
+    of_cover, of_site = opened.steady_margins
+    show(f"A site is steady within {100 * of_cover:g}% of its earlier cover or {100 * of_site:g}% of its area.")
     show_area_and_zones(opened)
     show_table(("class", "colour"), list(opened.colours.items()), text_columns=2)
     suggest_next(opened)
@@ -180,6 +194,7 @@ def work_settings(project: "Project") -> dict[str, Any]:
     return {
         "target": project.target,
         "units": project.units,
+        "steady": project.steady_margins,
         "colours": project.colours,
         "has_area": project.area is not None,
         "zones": list(project.zones.outlines) if project.zones else [],
@@ -241,6 +256,11 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
         show(f"Trees that did not see a label agree with {state.label_agreement:.0%} of them.")
         show(
             "That is not an estimate of the map's accuracy: these tiles were chosen for being hard. An audit gives one."
+        )
+    if state.helps_more:
+        show(
+            f"By the audit answers, {state.users_accuracy:.0%} of the mapped {opened.target} is right, "
+            f"and the map finds {state.producers_accuracy:.0%} of it. {ADVICE[state.helps_more]}"
         )
     if state.mapped:
         show(f"\nThe map of {state.survey}:")

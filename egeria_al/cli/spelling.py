@@ -18,7 +18,7 @@ PLAIN_ARGUMENTS = (
     *("adapt", "add_classes", "alone", "as_labels", "as_points", "audit", "bands", "buffer", "classes", "collar"),
     *("clouds", "cover", "crs", "field", "image", "jobs", "layer", "min_patch", "model", "new", "nodata", "offset"),
     *("order", "overwrite", "patch_classes", "patches", "pixel_size", "recipe", "scale", "scheduler", "seed"),
-    *("simplify", "since", "strategy", "survey", "tile_size", "trees", "values", "white_level", "zones"),
+    *("simplify", "since", "steady", "strategy", "survey", "tile_size", "trees", "values", "white_level", "zones"),
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in PLAIN_ARGUMENTS}
 FLAGS |= {"folder": "-o", "n": "--points", "name": "--class", "first_date": "--from", "last_date": "--until"}

@@ -13,7 +13,6 @@ from egeria_al.core.tiles import NO_DATA
 from egeria_al.experiments.expert import Expert
 
 FLIGHTS = {"june": 120, "september": 160}  # the project's total number of labels after each flight
-AUDIT_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,10 @@ def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
     project.set_zones(imagery / "zones.geojson")
     for survey in surveys.values():
         project.map(folder / "maps", survey, patches=["gpkg", "kml"], min_patch=4, simplify=0.25)
-    tell(f"The simulated expert audits {AUDIT_POINTS} random points of the later flight, and as many on both dates ...")
-    for point in project.audit(AUDIT_POINTS, seed):
-        expert.answer(point)
-    for pair in project.audit_change(surveys["june"], surveys["september"], AUDIT_POINTS, seed):
-        expert.answer(pair.before)
-        expert.answer(pair.after)
+    tell("The simulated expert audits random places on both dates, until each site has a verdict ...")
+    while pairs := project.audit_change(surveys["june"], surveys["september"], "auto", seed):
+        for point in (point for pair in pairs for point in pair.unanswered):
+            expert.answer(point)
     report = Report(project)
     change = report.change
     assert change is not None

@@ -83,6 +83,11 @@ class Status:
         The number of tiles on which people disagree. They are waiting for review.
     next_step : list of str
         The command to run next, as `Project.next_step` returns it.
+    users_accuracy, producers_accuracy : float or None
+        How much of the mapped target is right, and how much of the true target is mapped, by the audit answers. None
+        without enough answers, or until the model is trained on the latest labels. `Project.estimate` gives intervals.
+    helps_more : {"labels", "answers"} or None
+        What would now do more for the figures, judged from those accuracies.
     """
 
     labels: dict[str, int]
@@ -104,6 +109,9 @@ class Status:
     agreed: int = 0
     disputed: int = 0
     next_step: list[str] = field(default_factory=list)
+    users_accuracy: float | None = None
+    producers_accuracy: float | None = None
+    helps_more: str | None = None
 
 
 def labelling_status(

@@ -1,46 +1,44 @@
-"""Planning, starting, resuming and extending an audit."""
+"""Drawing an audit's next places: where they are needed, and from the random order that earlier audits used."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
+import shapely
 
 from egeria_al.core import limits
+from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, ProjectError, warn
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import Array, Point, PointPair
-from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
-from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
+from egeria_al.geo.zones import Zones, zones_from_wkt
 from egeria_al.learning.dataset import FeatureStore
-from egeria_al.learning.train import current_model, is_up_to_date
+from egeria_al.learning.surveys import Surveys
+from egeria_al.learning.train import current_model
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audit_results import (
-    FEWEST_ANSWERS,
-    audited_model_path,
-    maps_alike,
-    try_load_audited_model,
-    validity,
-    zone_strata,
-)
-from egeria_al.monitoring.intervals import stratified_mean
+from egeria_al.monitoring.audit_plan import AuditPlan, plan_design, points_for_width
+from egeria_al.monitoring.audited_maps import audited_model, audited_model_path
+from egeria_al.monitoring.evidence import NO_STRATUM, Evidence
 from egeria_al.monitoring.map_pair import check_comparable
-from egeria_al.monitoring.samples import IS_CLASS, NET, pair_index, smallest_sufficient
+from egeria_al.monitoring.open_sites import closed_sites, next_batch_size, site_states
 from egeria_al.monitoring.sampling import (
+    USUAL_PER_ZONE,
+    Candidate,
     FramedDesign,
     design_for_points,
     frame_present_maps,
-    frame_stored_audit,
     points_for_zones,
     strata_of,
-    usable_project_zones,
+    usual_points,
 )
-from egeria_al.monitoring.survey_map import MapInputs
-from egeria_al.store.audit_log import AuditRecord, PointRecord, SamplingDesign
+from egeria_al.store.audit_log import AuditRecord, PlaceRecord, SamplingDesign
 from egeria_al.store.line_up import remaining_offset
 from egeria_al.store.workspace import Workspace
 
-# The default sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
-USUAL_POINTS, USUAL_PLACES, USUAL_PER_ZONE = 200, 100, 50
+AUTO: Literal["auto"] = "auto"
+# An audit of change is extended many times, and finding places reads all the maps. So this many times the places that
+# it needs now are found at once.
+LOOK_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -80,85 +78,65 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class ExpectedWidth:
-    """The expected width of the target's 95% interval on some ground, if the map has typical error rates.
-
-    Attributes
-    ----------
-    points : int
-        The number of points on that ground. In an audit of change, each takes two answers.
-    share : float
-        The distance from the interval's low end to its high end, as a fraction of that ground's area.
-    hectares : float or None
-        The same width in hectares; None without georeferencing or a pixel size.
-    """
-
-    points: int
-    share: float
-    hectares: float | None
-
-
-@dataclass(frozen=True)
-class AuditPlan:
-    """The interval widths to expect from an audit of a given size. Made by `Project.plan_audit`.
-
-    Attributes
-    ----------
-    target : str
-        The class whose area, or net change, the intervals are for.
-    whole : ExpectedWidth
-        The width for all the sampled ground. Its `points` is the size of the audit.
-    zones : dict of str to ExpectedWidth
-        The width for each zone that gets points of its own.
-    """
-
-    target: str
-    whole: ExpectedWidth
-    zones: dict[str, ExpectedWidth]
-
-
-@dataclass(frozen=True)
 class AuditRequest:
-    """The arguments of a call that plans, starts or continues an audit."""
+    """The arguments of a call that plans or draws an audit."""
 
-    survey: str
-    before: str | None  # for an audit of change
+    surveys: list[str]  # one, or the earlier and the later for an audit of change
     zones: Zones | None
     model: Model | None
     new: bool
     progress: ProgressCallback
-    audit: AuditRecord | None  # an audit to continue, even if the map has changed since
+
+    @classmethod
+    def like(cls, workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> "AuditRequest":
+        """Return the request that goes on with an audit's surveys and zones, and its model if that was given to it."""
+        design = audit.design
+        if any(audit not in workspace.audits.in_use(survey) for survey in design.surveys):
+            raise ProjectError(
+                f"The answers of audit {audit.id} were set aside, so it cannot go on. Leave out `audit=`."
+            )
+        model = audited_model(workspace, audit) if design.is_foreign else None
+        return cls(design.surveys, zones_from_wkt(design.zones), model, False, progress)
 
     @property
-    def surveys(self) -> list[str]:
-        """The surveys to sample: one, or the earlier and the later for an audit of change."""
-        return [self.before, self.survey] if self.before else [self.survey]
+    def outline(self) -> Any:
+        """The polygon that limits the request, or None."""
+        return self.zones and shapely.union_all(list(self.zones.outlines.values()))
 
 
 def summarise_audit(workspace: Workspace, audit: AuditRecord) -> Audit:
     """Convert a stored audit to a public `Audit`, with its counts of points and answers."""
-    points = workspace.audits.points(audit.id)
+    log = workspace.audits
+    points = [point for place in log.places(audit.id) for point in (place.earlier, place.later) if point]
+    answered = len(points) - len({point.id for point in log.points() if not point.is_answered}.intersection(points))
     zones = None if audit.design.zones is None else list(audit.design.zones)
-    answered = sum(point.is_answered for point in points)
-    labellers = workspace.audits.labellers(audit.id)
-    return Audit(audit.id, audit.survey, audit.time, audit.model, zones, len(points), answered, audit.before, labellers)
+    return Audit(
+        audit.id,
+        audit.survey,
+        audit.time,
+        audit.model,
+        zones,
+        len(points),
+        answered,
+        audit.before,
+        log.labellers(audit.id),
+    )
 
 
 def draw_points(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[Point]:
-    """Start or continue an audit of areas, and return its unanswered points. See `Project.audit`."""
-    points = store.workspace.audits.points(_start_or_extend(store, request, count, seed))
-    return [_as_point(store.workspace, point) for point in points if not point.is_answered]
+    """Give a survey `count` points in all, and return those that have no answer. See `Project.audit`."""
+    evidence, (survey,) = _draw(store, request, count, seed), request.surveys
+    return [_as_point(evidence, survey, place) for place in evidence.waiting(request.surveys, request.outline)]
 
 
-def draw_pairs(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> list[PointPair]:
-    """Start or continue an audit of change, and return the pairs that lack an answer. See `Project.audit_change`."""
-    workspace = store.workspace
-    points = workspace.audits.points(_start_or_extend(store, request, count, seed))
-    return [
-        PointPair(_as_point(workspace, before), _as_point(workspace, after))
-        for before, after in zip(points[::2], points[1::2], strict=True)
-        if not (before.is_answered and after.is_answered)
-    ]
+def draw_pairs(store: FeatureStore, request: AuditRequest, count: int | Literal["auto"], seed: int) -> list[PointPair]:
+    """Give two surveys `count` places in all, and return those that lack an answer. See `Project.audit_change`."""
+    evidence, pairs = _draw(store, request, count, seed), []
+    for place in evidence.waiting(request.surveys, request.outline):
+        before, after = (_as_point(evidence, survey, place) for survey in request.surveys)
+        answered = tuple(point for point in (before, after) if evidence.points[point.id].is_answered)
+        pairs.append(PointPair(before, after, answered))
+    return pairs
 
 
 def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, width: float | None) -> AuditPlan:
@@ -167,236 +145,222 @@ def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, wi
     if width is not None and (count is not None or not 0 < width <= 1):
         raise ArgumentError("Give either a number of points, or a width over 0 and up to 1 (on the command line, 100).")
     if count is not None:
-        _check_size(count)
-    previous = request.audit or workspace.audits.latest(request.survey, request.before)
-    audit = previous if previous and _should_continue(store, previous, request) else None
-    design = audit.design if audit else _frame_new_audit(store, request, previous)[0].design
-    held = _places_per_stratum(workspace, audit) if audit else None
-    target = workspace.target if design.target is None else design.target
-    name = workspace.classes.names[workspace.classes.targets[target]]
-
-    def plan_for(points: int) -> AuditPlan:
-        if held is not None:
-            return _plan_design(design, held, points, target, name)
-        suited = design_for_points(design, points)
-        return _plan_design(suited, np.zeros(len(suited.strata), int), points, target, name)
-
+        _check_size(count, 0)
+    finest = _frame(store, request)[0].design
+    name = workspace.classes.names[workspace.target]
+    evidence = Evidence.present(workspace, *request.surveys)
+    is_held = _held_places(evidence, request)
+    held = int(is_held.sum())
     if width is not None:
-        count = points_for_width(plan_for, width, points_for_zones(design) if held is None else int(held.sum()))
-    return plan_for(count or (usual_points(design) if held is None else int(held.sum())))
-
-
-def _start_or_extend(store: FeatureStore, request: AuditRequest, count: int, seed: int) -> int:
-    """Start a new audit or extend the current one, so that it has at least `count` places. Return its number."""
-    workspace = store.workspace
-    _check_size(count, seed)
-    audit = request.audit or workspace.audits.latest(request.survey, request.before)
-    if audit is None or not _should_continue(store, audit, request):
-        return _start(store, request, count, seed, previous=audit)
-    if not request.audit and _is_outdated(store, audit, request):
-        warn(
-            f"Going on with the audit of map {audit.model}, from before the last changes. "
-            "`new=True` starts a fresh one."
+        count = points_for_width(lambda n: plan_design(finest, n, name), width, max(points_for_zones(finest), held))
+    elif count is None and held:
+        # Sites that are new, or were only part of a larger sample, are brought up to half of the usual number.
+        outlines = shapely.from_wkt([list(finest.outlines.values())[zone] for zone in strata_of(finest, None).zones])
+        at_sites = [int(np.sum(is_held & evidence.is_inside(outline))) for outline in outlines]
+        is_same_ground = any(
+            (a.design.outlines, a.design.area, a.design.map.images) == (finest.outlines, finest.area, finest.map.images)
+            for a in evidence.audits(*request.surveys)
         )
-    if _places_per_stratum(workspace, audit).sum() < count:
-        _extend(workspace, audit, frame_stored_audit(workspace, audit, request.progress), count, seed)
-    return audit.id
+        lacking = max(
+            sum(max(USUAL_PER_ZONE - own, 0) for own in at_sites), usual_points(finest) - held, USUAL_PER_ZONE
+        )
+        count = held + (0 if is_same_ground else lacking)
+    return plan_design(finest, count or usual_points(finest), name)
 
 
-def _check_size(count: int, seed: int = 0) -> None:
+def _check_size(count: int, seed: int) -> None:
     """Raise if the number of points or the seed is out of range."""
     limits.check("The audit", "points", count, limits.AUDIT_POINTS, "Ask for fewer.")
     if count < 1 or seed < 0:
         raise ArgumentError("An audit needs 1 point or more, and a seed of 0 or more. 200 points is a usual size.")
 
 
-def _should_continue(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
-    """Tell whether a request continues this audit, and does not start a new one.
-
-    An audit that the request names is always continued; raise if its images are now read or georeferenced differently.
-    Otherwise a new audit starts if the request asks for one, for another model or for other zones, if the images no
-    longer fit, or if this audit is both finished and outdated.
-    """
-    workspace = store.workspace
-    still_fits = validity(workspace, audit.design).is_current
-    if request.audit:
-        if not still_fits:
-            raise ProjectError(f"The images of audit {audit.id} are read or placed differently now. Use `new=True`.")
-        return True
-    is_other_map = request.model is not None and request.model.id != audit.model
-    is_other_ground = request.zones is not None and zones_to_wkt(request.zones) != audit.design.zones
-    if request.new or not still_fits or is_other_map or is_other_ground:
-        return False
-    is_finished = all(point.is_answered for point in workspace.audits.points(audit.id))
-    return not (is_finished and _is_outdated(store, audit, request))
+def _held_places(evidence: Evidence, request: AuditRequest) -> Array:
+    """Tell which places count towards a request: those on its ground that have a point in each of its surveys."""
+    return np.asarray(evidence.is_drawn(*request.surveys) & evidence.is_inside(request.outline) & (not request.new))
 
 
-def _is_outdated(store: FeatureStore, audit: AuditRecord, request: AuditRequest) -> bool:
-    """Tell whether the images, area of interest, hand edits, zones or model have changed since an audit began."""
-    workspace, design = store.workspace, audit.design
-    if any(MapInputs.sampled(design, each) != MapInputs.present(workspace, each.survey) for each in design.maps):
-        return True
-    zones = None if design.keeps_to_zones else usable_project_zones(workspace, audit.survey)
-    if zones and zones_to_wkt(zones) != design.outlines:
-        return True
-    if request.model is not None or design.is_foreign:
-        return False
-    model = try_load_audited_model(workspace, audit)
-    if model is None:
-        return True
-    stale = [survey for survey in request.surveys if not is_up_to_date(store, model, survey)]
-    # A model is out of date once a survey is renamed, though training again gives the same map.
-    was_renamed = model.version > 1 and any(part.name not in workspace.catalog.now.order for part in model.surveys)
-    if stale and was_renamed:
-        present = current_model(store)
-        return not all(maps_alike(workspace, survey, model, present) for survey in stale)
-    return bool(stale)
+def _frame(store: FeatureStore, request: AuditRequest) -> tuple[FramedDesign, Model]:
+    """Build the finest design and its sampling frame on the present maps, and return them with their model."""
+    workspace, model = store.workspace, request.model
+    if len(request.surveys) > 1:
+        check_comparable(workspace, *request.surveys)
+    if model is None and not Surveys(store).can_train and (audits := workspace.audits.in_use(request.surveys[-1])):
+        model = audited_model(workspace, audits[-1])
+    chosen = model or current_model(store)
+    return frame_present_maps(
+        workspace, request.surveys, chosen, model is not None, request.zones, request.progress
+    ), chosen
 
 
-def _frame_new_audit(
-    store: FeatureStore, request: AuditRequest, previous: AuditRecord | None
-) -> tuple[FramedDesign, Model]:
-    """Build the design and sampling frame for a new audit, and return them with the model that made the maps.
-
-    Unless the request gives zones or sets `new`, the zones that limited the `previous` audit limit this one too.
-    """
-    workspace = store.workspace
-    if request.before:
-        check_comparable(workspace, request.before, request.survey)
-    model = request.model or current_model(store)
-    zones = request.zones
-    if zones is None and previous and not request.new:
-        zones = zones_from_wkt(previous.design.zones)
-    is_foreign = request.model is not None
-    return frame_present_maps(workspace, request.surveys, model, is_foreign, zones, request.progress), model
-
-
-def _start(store: FeatureStore, request: AuditRequest, count: int, seed: int, previous: AuditRecord | None) -> int:
-    """Store a new audit with `count` places and a copy of its model, and return its number.
-
-    Warn if it follows a previous audit, if the zones get too few points, or if the two flights are far out of line.
-    """
-    workspace = store.workspace
-    framed, model = _frame_new_audit(store, request, previous)
-    design = design_for_points(framed.design, count)
+def _draw(store: FeatureStore, request: AuditRequest, count: int | Literal["auto"], seed: int) -> Evidence:
+    """Draw the places that a request still lacks, and return the evidence with them."""
+    workspace, surveys = store.workspace, request.surveys
+    _check_size(1 if count == AUTO else count, seed)
+    evidence = Evidence.present(workspace, *surveys)
+    held = int(_held_places(evidence, request).sum())
+    if held and (evidence.waiting(surveys, request.outline) if count == AUTO else held >= count):
+        return evidence
+    framed, model = _frame(store, request)
+    finest = framed.design
+    states = site_states(evidence, finest) if len(surveys) > 1 and held else []
+    total = held + next_batch_size(states, finest) if count == AUTO else count
+    if total == held:
+        return evidence
+    design = _design(workspace, request, framed, max(total, points_for_zones(finest)) if count == AUTO else total, seed)
+    closed = closed_sites(states)
+    is_closed = np.array([closed.issuperset(key.zones or [None]) for key in design.strata])
+    # Places are found outside the transaction, which must stay short.
+    candidates = _candidates(workspace, framed, design, total + (0 if request.new else len(evidence.keys)))
     model.save(audited_model_path(workspace, model.id))
-    with workspace.database.transaction():
-        audit = workspace.audits.numbered(workspace.audits.start(design))
-        _extend(workspace, audit, framed, count, seed)
-    if previous:
-        warn(f"A new audit of {_scope(design)} begins. The last one is kept, and `audit={previous.id}` returns to it.")
-    if count < (needed := points_for_zones(framed.design)):
-        warn(
-            f"{count} points are too few for each zone to get an interval of its own. "
-            f"`Project.audit(new=True, n={needed})` would."
-        )
-    if request.before and (offset := remaining_offset(workspace, request.before, request.survey)) and offset.is_large:
+    with workspace.database.transaction():  # so that two processes do not both add the places that are lacking
+        evidence = Evidence.present(workspace, *surveys)
+        audits = workspace.audits.in_use(surveys[-1])
+        same = next((audit for audit in audits if replace(audit.design, sets_aside=design.sets_aside) == design), None)
+        is_held = _held_places(evidence, request)
+        if total > is_held.sum():
+            audit = same or workspace.audits.numbered(workspace.audits.start(design))
+            known = {key for (order, key), place in evidence.keys.items() if order == design.order and is_held[place]}
+            chosen = _choose(
+                workspace,
+                audit,
+                candidates,
+                known,
+                total - int(is_held.sum()),
+                is_closed & any(k.zones for k in design.strata),
+            )
+            _store(workspace, audit, framed, chosen, evidence)
+    if same is None:
+        _warn_of_poor_start(workspace, request, finest, total)
+    return Evidence.present(workspace, *surveys)
+
+
+def _design(workspace: Workspace, request: AuditRequest, framed: FramedDesign, total: int, seed: int) -> SamplingDesign:
+    """Return the design to draw with: that of an audit in use with the same maps and ground, or else a new one."""
+    log = workspace.audits
+    in_use = sorted({audit.id: audit for survey in request.surveys for audit in log.in_use(survey)}.values())
+    # Places in images without georeferencing depend on the pixel sizes, so other sizes make another order.
+    frame = "earth" if framed.frame.is_on_earth else digest([r.pixel_size for r in framed.design.map.readings or ()])
+    orders = [audit.design.order for audit in (*log.audits(), *in_use) if audit.design.order.endswith(f" {frame}")]
+    aside = {
+        order
+        for audit in log.audits()
+        if set(audit.design.surveys) & set(request.surveys)
+        for order in audit.design.sets_aside
+    }
+    orders = [order for order in orders if order not in aside or request.new]
+    order = (
+        orders[-1] if orders and not request.new else f"{seed} {len({a.design.order for a in log.audits()})} {frame}"
+    )
+    sets_aside = sorted({audit.design.order for audit in in_use}) if request.new else []
+    design = replace(design_for_points(framed.design, total), order=order, sets_aside=sets_aside)
+    for own in (audit.design for audit in reversed(in_use)):
+        is_as_fine = any(key.zones for key in own.strata) == any(key.zones for key in design.strata)
+        if (
+            is_as_fine
+            and replace(own, strata=design.strata, areas=design.areas, errors=design.errors, sets_aside=[]) == design
+        ):
+            return own
+    return design
+
+
+def _candidates(
+    workspace: Workspace, framed: FramedDesign, design: SamplingDesign, total: int
+) -> list[list[Candidate]]:
+    """Return enough of each stratum's first places for an audit of `total` places, however they are shared out."""
+    size = total if design.earlier is None else LOOK_AHEAD ** int(np.ceil(np.log(2 * total) / np.log(LOOK_AHEAD)))
+
+    def find() -> list[list[Candidate]]:
+        strata = strata_of(design, design.target)
+        counts = strata.allocate(np.zeros(len(design.strata), int), size)
+        # A few sites may get all the further places.
+        counts = np.maximum(counts, 1) * (min(len(strata.zones), 2) if design.earlier and strata.zones else 1)
+        records = [workspace.record(image_map.number) for image_map in framed.maps[-1].image_maps]
+        return framed.frame.first_places(design, counts, [record.fingerprint for record in records])
+
+    return workspace.memo.get("candidates", find, (design, size))
+
+
+def _choose(
+    workspace: Workspace,
+    audit: AuditRecord,
+    candidates: list[list[Candidate]],
+    known: set[str],
+    wanted: int,
+    is_closed: Array,
+) -> list[tuple[int, Candidate]]:
+    """Choose an audit's next places and their strata, in the order of asking, until `wanted` are not `known`."""
+    design = audit.design
+    drawn = [place for place in workspace.audits.places(audit.id) if place.later]
+    keys = {place.key for place in drawn}
+    queues = [[candidate for candidate in own if candidate.key not in keys] for own in candidates]
+    held = np.bincount([place.stratum or 0 for place in drawn], minlength=len(queues))
+    most = held + np.array([len(queue) for queue in queues]) * ~is_closed
+    strata, counts = strata_of(design, design.target), held
+    while wanted > 0 and (counts < most).any():
+        more = strata.allocate(counts, counts.sum() + wanted, most)
+        for index in np.flatnonzero(more > counts).tolist():
+            added = queues[index][counts[index] - held[index] : more[index] - held[index]]
+            wanted -= sum(candidate.key not in known for candidate in added)
+        counts = more
+    # The strata are shuffled, so that the order does not reveal the mapped class and stopping early leaves a sample.
+    rng = np.random.default_rng([*design.order.encode(), len(drawn)])
+    turns = rng.permutation(np.repeat(np.arange(len(queues)), counts - held)).tolist()
+    remaining = [iter(queue) for queue in queues]
+    return [(index, next(remaining[index])) for index in turns]
+
+
+def _store(
+    workspace: Workspace,
+    audit: AuditRecord,
+    framed: FramedDesign,
+    chosen: list[tuple[int, Candidate]],
+    evidence: Evidence,
+) -> None:
+    """Store an audit's new places with their points, and the strata of the places that other audits drew."""
+    log, design, later = workspace.audits, audit.design, framed.maps[-1]
+    pixels = []
+    for _, candidate in chosen:
+        image_map = later.image_maps[candidate.image_map]
+        if design.earlier:
+            found = framed.maps[0].locate(image_map.georeference, candidate.x - 0.5, candidate.y - 0.5)
+            assert found is not None
+            pixels.append((found[0].number, *found[1:]))
+        pixels.append((image_map.number, int(candidate.x), int(candidate.y)))
+    points = np.reshape(log.points_at(audit, pixels), (len(chosen), len(design.maps))).tolist()
+    stored = log.places(audit.id)
+    first = sum(place.turn is not None for place in stored)
+    batch = max((place.batch + 1 for place in stored if place.batch is not None), default=0)
+    places = [
+        PlaceRecord(candidate.key, stratum, first + turn, batch, own[0] if design.earlier else None, own[-1])
+        for turn, ((stratum, candidate), own) in enumerate(zip(chosen, points, strict=True))
+    ]
+    listed = {place.key for place in (*stored, *places)}
+    others = {
+        key: place for (order, key), place in evidence.keys.items() if order == design.order and key not in listed
+    }
+    if others:
+        records = [workspace.record(image_map.number) for image_map in later.image_maps]
+        strata = framed.frame.strata_at(design, evidence.positions.where(np.array(list(others.values()))), records)
+        places += [
+            PlaceRecord(key, None if own == NO_STRATUM else own)
+            for key, own in zip(others, strata.tolist(), strict=True)
+        ]
+    log.add_places(audit.id, places)
+
+
+def _warn_of_poor_start(workspace: Workspace, request: AuditRequest, finest: SamplingDesign, total: int) -> None:
+    """Warn if the zones get too few points, or if the two flights are far out of line."""
+    if total < (needed := points_for_zones(finest)):
+        warn(f"{total} points are too few for each zone to get an interval of its own. `n={needed}` would.")
+    if finest.earlier and (offset := remaining_offset(workspace, *request.surveys)) and offset.is_large:
         warn(
             f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
             "That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
         )
-    return audit.id
 
 
-def _scope(design: SamplingDesign) -> str:
-    """Return a phrase for messages that names the map and the ground which an audit samples."""
-    has_edits = any(sampled.edits for sampled in design.maps)
-    return (
-        f"map {design.map.model}{' with its hand edits' if has_edits else ''}{' in the zones' if design.zones else ''}"
-    )
-
-
-def _places_per_stratum(workspace: Workspace, audit: AuditRecord) -> Array:
-    """Count the places that an audit has in each stratum."""
-    places = workspace.audits.points(audit.id)[:: audit.points_per_place]
-    return np.bincount(np.array([point.stratum for point in places], int), minlength=len(audit.design.strata))
-
-
-def _extend(workspace: Workspace, audit: AuditRecord, framed: FramedDesign, count: int, seed: int) -> None:
-    """Draw and store random places until an audit has `count` of them."""
-    design = audit.design
-    # In one transaction, so that two processes do not both add the points that are lacking.
-    with workspace.database.transaction():
-        held = _places_per_stratum(workspace, audit)
-        target = workspace.target if design.target is None else design.target
-        counts = strata_of(design, target).allocate(held, count) - held
-        rng = np.random.default_rng([seed, audit.id, held.sum()])
-        # Shuffle, so that the order does not reveal the mapped class and stopping early leaves a random sample.
-        strata = rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist()
-        points = []
-        for (index, x, y), stratum in zip(framed.frame.pick(design.strata, strata, rng), strata, strict=True):
-            image_map = framed.maps[-1].image_maps[index]
-            if design.earlier:
-                counterpart = framed.maps[0].locate(image_map.georeference, x, y)
-                assert counterpart is not None  # the frame holds only shared ground
-                points.append((counterpart[0].number, *counterpart[1:], stratum))
-            points.append((image_map.number, x, y, stratum))
-        workspace.audits.add_points(audit.id, points)
-
-
-def _as_point(workspace: Workspace, point: PointRecord) -> Point:
-    """Convert a stored point to a public `Point`."""
-    return Point(workspace.record(point.image).image.path, point.x, point.y, point.id, point.audit)
-
-
-def usual_points(design: SamplingDesign) -> int:
-    """Return the default size of an audit, which grows with the number of zones."""
-    usual = max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_PER_ZONE * len(zone_strata(design)))
-    return min(usual, limits.AUDIT_POINTS)
-
-
-def _plan_design(design: SamplingDesign, held: Array, points: int, target: int, name: str) -> AuditPlan:
-    """Predict the interval widths of a design with `points` places, from the map's expected error rates.
-
-    `held` is the number of places that each stratum has already. `name` is the name of the target class.
-    """
-    strata = strata_of(design, target)
-    counts = strata.allocate(held, points)
-    if design.earlier:
-        outcomes, chances = NET, _pair_chances(np.array([key.mapped for key in design.strata]), strata.errors)
-    else:
-        hits = np.where(strata.sides, 1 - strata.errors, strata.errors)
-        outcomes, chances = IS_CLASS, np.column_stack([1 - hits, hits, np.zeros_like(hits)])
-
-    def expected(chosen: Array) -> ExpectedWidth:
-        areas = strata.areas[chosen]
-        answers = counts[chosen, None] * chances[chosen]
-        interval = stratified_mean(areas / areas.sum(), answers, outcomes, np.zeros(len(areas)))
-        share = interval.high - interval.low
-        hectares = share * float(areas.sum()) / SQUARE_METRES_A_HECTARE if design.in_metres else None
-        return ExpectedWidth(int(counts[chosen].sum()), share, hectares)
-
-    zones = {zone: expected(chosen) for zone, chosen in zone_strata(design).items()}
-    return AuditPlan(name, expected(np.arange(len(counts))), zones)
-
-
-def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: int) -> int:
-    """Find the fewest points, from `least` up, with which no expected interval is wider than `width`.
-
-    That covers the interval of the whole ground and that of every zone. Raise if it takes more points than an audit may
-    have.
-    """
-    least = max(least, FEWEST_ANSWERS)
-
-    def suffices(more: int) -> bool:
-        planned = plan_for(least + more)
-        return all(place.share <= width for place in (planned.whole, *planned.zones.values()))
-
-    if (more := smallest_sufficient(suffices, max(limits.AUDIT_POINTS - least, 0))) is None:
-        raise ArgumentError(
-            f"A width of {100 * width:g}% takes over {limits.AUDIT_POINTS:,} points. Ask for a wider one."
-        )
-    return least + more
-
-
-def _pair_chances(mapped: Array, errors: Array) -> Array:
-    """Return the probability of each of the nine pairs of answers in each stratum.
-
-    An error is assumed to be on only one of the two dates, each with equal probability.
-    """
-    before, after = np.divmod(mapped, 3)
-    rows = np.arange(len(mapped))
-    chances = np.zeros((len(mapped), len(NET.most)))
-    chances[rows, mapped] = 1 - errors
-    chances[rows, pair_index(1 - before, after)] = chances[rows, pair_index(before, 1 - after)] = errors / 2
-    return chances
+def _as_point(evidence: Evidence, survey: str, place: int) -> Point:
+    """Return a place's point in a survey as a public `Point`."""
+    point = evidence.points[int(evidence.point_ids[survey][place])]
+    return Point(evidence.workspace.record(point.image).image.path, point.x, point.y, point.id, point.audit)

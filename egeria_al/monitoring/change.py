@@ -15,8 +15,8 @@ from egeria_al.core.files import PathLike
 from egeria_al.core.names import abbreviate_list
 from egeria_al.core.parallel import ProgressCallback, Workers, progress_stage
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.georeference import Georeference
-from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt, zones_to_wkt
+from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
+from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.mapping.geotiff import Raster, compress_blocks
 from egeria_al.mapping.legend import Legend
@@ -25,7 +25,8 @@ from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import output_stems
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audited_areas import AuditedAreas, AuditedChange, Site, audits_between
+from egeria_al.monitoring.audited_areas import AuditedChange, audited_changes
+from egeria_al.monitoring.evidence import Evidence, Site
 from egeria_al.monitoring.hidden_ground import hidden_hectares
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
@@ -41,14 +42,15 @@ from egeria_al.monitoring.map_pair import (
     kinds_of_change,
     no_shared_ground_error,
 )
-from egeria_al.monitoring.samples import CANNOT_TELL, verdict_of
-from egeria_al.monitoring.survey_map import survey_map
+from egeria_al.monitoring.survey_map import site_outline, survey_map
+from egeria_al.monitoring.verdicts import CANNOT_TELL
 from egeria_al.store.alignment import GIVEN, MEASURED
 from egeria_al.store.line_up import Offset, remaining_offset
 from egeria_al.store.surveys import survey_info
 from egeria_al.store.workspace import Workspace
 
 UNFAMILIAR = "unfamiliar imagery"
+AUDITED_NOTE = "Audited changes have 95% intervals that hold however often you look, and use every answer that applies."
 MAPPED_NOTE = "Mapped figures count the maps' pixels: an error in either map, or a shift between them, shows as change."
 
 # A mapped change gets a note if its unsure part is over this share of the class's earlier area. An error of a fifth
@@ -67,23 +69,28 @@ class ClassChange:
     gained, lost, unchanged : float
         The areas counted on the maps. An error in either map shows as change.
     audited_net : Interval or None
-        The net change from an audit of change, or else from an audit of each survey over the same ground.
+        The net change: `audited_after` minus `audited_before`. Its interval holds whenever the audit is stopped.
     unsure : float
         The area gained or the area lost where either map's confidence is under 65%, whichever is larger.
     warning : str or None
         The reason not to trust the mapped figures, if there is one: a survey is unchecked on this ground, or a tenth
         of a survey is unlike anything labelled.
     audited_gain, audited_loss : Interval or None
-        The area gained and the area lost. Only an audit of change gives these.
+        The area gained and the area lost. They take places that were answered on both dates.
     audited_before, audited_after : Interval or None
-        The class's area on each date, from the same answers as `audited_net`.
-    verdict : {"fell", "grew", "cannot tell yet"}
-        Whether `audited_net` lies wholly below or above zero. Mapped figures never decide it.
+        The class's area on each date, from all the answers on that date.
+    verdict : {"fell", "grew", "steady", "cannot tell yet"}
+        Whether `audited_net` lies wholly below or above zero, or else within `steady_margin` of it. Mapped figures
+        never decide it.
     answers : int
         The number of audit answers on this ground.
     more_answers : int or None
         About how many more answers on this ground would give a verdict. None if there is a verdict or no audit, or
-        if the change is too small for 10,000 more answers to settle.
+        if 10,000 more answers would not settle it.
+    audited_gone : Interval or None
+        The share of the class's earlier area that is gone, from 0 to 1, whatever has grown elsewhere.
+    steady_margin : float or None
+        How near to zero the whole of `audited_net` must lie for the verdict "steady".
     """
 
     gained: float
@@ -99,6 +106,8 @@ class ClassChange:
     verdict: str = CANNOT_TELL
     answers: int = 0
     more_answers: int | None = None
+    audited_gone: Interval | None = None
+    steady_margin: float | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +142,8 @@ class Change:
         The area that both surveys cover, but that a cloud mask hides on either date. It is in no other figure.
     zone_hidden_hectares : dict of str to float
         The same for each zone.
+    places : int
+        The number of places that audits have drawn on both dates. A larger `n` for `Project.audit_change` adds more.
     """
 
     before: str
@@ -149,6 +160,7 @@ class Change:
     zones_overlap: bool = field(kw_only=True)
     hidden_hectares: float = field(default=0.0, kw_only=True)
     zone_hidden_hectares: dict[str, float] = field(default_factory=dict, kw_only=True)
+    places: int = field(kw_only=True)
     _pair: MapPair = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -174,6 +186,7 @@ class Change:
             "standings": {survey: asdict(standing) for survey, standing in self.standings.items()},
             "warnings": self.warnings,
             "offset_metres": self.offset_metres,
+            "places": self.places,
             "zone_hectares": self.zone_hectares,
             "hidden_hectares": self.hidden_hectares,
             "zone_hidden_hectares": self.zone_hidden_hectares,
@@ -267,8 +280,9 @@ def compare_surveys(
     check_comparable(workspace, before, after)
     first = survey_map(store, before, zones, model, RunOptions(progress_stage(progress, 0, 0.4)))
     second = survey_map(store, after, zones, model, RunOptions(progress_stage(progress, 0.4, 0.8)))
-    if second.mosaic.zones is None and (audits := audits_between(workspace, before, after)):
-        sites = zones_from_wkt(audits[0].design.outlines or None)
+    evidence = Evidence(workspace, {before: first.inputs, after: second.inputs})
+    if second.mosaic.zones is None and (audits := evidence.audits(before, after)):
+        sites = zones_from_wkt(audits[-1].design.outlines or None)
         second = replace(second, mosaic=replace(second.mosaic, zones=sites, keeps_to_zones=False))
     pair = MapPair(first, second, workspace.classes)
     totals = pair.totals(progress_stage(progress, 0.8, 1))
@@ -283,19 +297,20 @@ def compare_surveys(
     standings = {before: first.standing, after: second.standing}
     unchecked = [survey for survey, standing in standings.items() if standing.kind == "unchecked"]
     doubts = [] if unchecked else [doubt for doubt in (first.doubt, second.doubt) if doubt]
-    audited = AuditedAreas(workspace)
-    outlines = zones_to_wkt(pair.later.zones) if pair.later.zones else {}
+    outlines = pair.later.zone_names
+    ground = Site(site_outline(pair.later, None), shared * SQUARE_METRES_A_HECTARE)
 
-    def figures(zone: str | None, bounds: list[str] | None) -> dict[str, ClassChange]:
+    def figures(zone: str | None) -> dict[str, ClassChange]:
         sums = totals[zone]
         surveys = " and ".join(survey for survey, standing in standings.items() if not standing.is_checked(zone))
         warning = f"{surveys} unchecked" if surveys else UNFAMILIAR if doubts else None
-        found = audited.change(before, after, Site(bounds, float(sums[0].sum())))
+        site = Site(site_outline(pair.later, zone), float(sums[0].sum()) * SQUARE_METRES_A_HECTARE)
+        found = audited_changes(evidence, before, after, site, list(workspace.classes.active))
         classes = workspace.classes.active.items()
         return {name: _class_change(sums[:, code], found.get(code), warning) for code, name in classes}
 
-    whole = figures(None, list(outlines.values()) if zones else None)
-    by_zone = {zone: figures(zone, [wkt]) if totals[zone].any() else None for zone, wkt in outlines.items()}
+    whole = figures(None)
+    by_zone = {zone: figures(zone) if totals[zone].any() else None for zone in outlines}
     target = workspace.classes.names[workspace.target]
     offset = remaining_offset(workspace, before, after)
     offset_message = offset_warning(offset, target, totals[None][:, workspace.target])
@@ -308,7 +323,8 @@ def compare_surveys(
         zones=by_zone,
         notes=[
             MAPPED_NOTE,
-            *audited.notes(before, after),
+            *([AUDITED_NOTE] if any(c and c[target].audited_net for c in (whole, *by_zone.values())) else []),
+            *evidence.notes(ground, before, after),
             *unsure_notes(target, whole[target]),
             *missing_figure_notes(target, whole, by_zone, hidden),
             *([] if offset_message else [offset_note(offset)]),
@@ -322,6 +338,7 @@ def compare_surveys(
         zones_overlap=bool(pair.later.zones and pair.later.zones.overlap),
         hidden_hectares=hidden[None],
         zone_hidden_hectares={zone: hidden[zone] for zone in outlines},
+        places=int(np.sum(evidence.is_drawn(before, after) & evidence.is_inside(ground.outline))),
         _pair=pair,
     )
     return change, pair
@@ -332,19 +349,7 @@ def _class_change(sums: Array, audited: AuditedChange | None, warning: str | Non
     before, after, same, unsure_loss, unsure_gain, _ = sums.tolist()
     unsure = max(unsure_loss, unsure_gain)
     mapped = ClassChange(max(after - same, 0), max(before - same, 0), same, unsure=unsure, warning=warning)
-    if audited is None:
-        return mapped
-    return replace(
-        mapped,
-        audited_net=audited.net,
-        audited_gain=audited.gain,
-        audited_loss=audited.loss,
-        audited_before=audited.before,
-        audited_after=audited.after,
-        verdict=verdict_of(audited.net),
-        answers=audited.answers,
-        more_answers=audited.more_answers,
-    )
+    return replace(mapped, **vars(audited)) if audited else mapped
 
 
 def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | None:
@@ -427,7 +432,7 @@ def missing_figure_notes(
     if lacking == 1 + sum(map(bool, zones.values())):
         yield "No interval backs them, so there is no verdict. Audit the change to get one."
     elif lacking:
-        yield "Ground that no audit sampled by itself has no verdict. A new audit of the change samples it all."
+        yield "Ground that has too few answers has no verdict. Audit the change to get more."
     missed = [name for name, figures in zones.items() if figures is None and not hidden[name]]
     yield from (f"Site {name} has no ground that both surveys cover." for name in missed[:MOST_ZONES_NAMED])
     if len(missed) > MOST_ZONES_NAMED:

@@ -1,36 +1,38 @@
-"""Estimating hectares and accuracy from an audit."""
+"""Estimating hectares and accuracy from all the audit answers on a survey."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from egeria_al.core.errors import ArgumentError, ProjectError
-from egeria_al.core.names import name_key
-from egeria_al.core.tiles import Array
-from egeria_al.geo.zones import MOST_ZONES_NAMED, to_wkt
-from egeria_al.learning.train import stored_model
-from egeria_al.monitoring.audit_results import (
-    FEWEST_ANSWERS,
-    FEWEST_IN_A_ZONE,
-    AuditResults,
-    Validity,
-    latest_usable,
-    maps_like_audited_model,
-    zone_strata,
-)
-from egeria_al.monitoring.intervals import Interval
-from egeria_al.monitoring.samples import Sample
+from egeria_al.core.names import abbreviate_list, name_key
+from egeria_al.core.parallel import no_progress
+from egeria_al.core.tiles import NO_DATA, Array
+from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
+from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, zones_from_wkt
+from egeria_al.learning.dataset import FeatureStore
+from egeria_al.mapping.summary import Cover
+from egeria_al.model.model import Model
+from egeria_al.monitoring.audited_maps import MapInputs
+from egeria_al.monitoring.evidence import BLANK, CANNOT_TELL_CODE, FEWEST_ANSWERS, Evidence, SiteSample
+from egeria_al.monitoring.ground import Positions
+from egeria_al.monitoring.intervals import Figure, Interval, part_of_sum
+from egeria_al.monitoring.map_cache import RunOptions
+from egeria_al.monitoring.samples import Variable, share, smallest_sufficient, standard_error
 from egeria_al.monitoring.strata import LEVELS, UNSURE_BELOW
+from egeria_al.monitoring.survey_map import MappedFigures, SurveyMap, mapped_figures, survey_map
 from egeria_al.store.audit_log import AuditRecord, SamplingDesign, StratumKey
 from egeria_al.store.workspace import Workspace
 
+MOST_POINTS = 1_000_000
 FEW_POINTS = 5  # A class that fewer points were answered with gets a note that its estimate is rough.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """An audit's estimates for one class. A share is a fraction of the surveyed area, from 0 to 1.
+    """The audited estimates for one class. A share is a fraction of the surveyed area, from 0 to 1.
 
     Attributes
     ----------
@@ -64,12 +66,12 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Stratum:
-    """One stratum of an audit, with the counts and the weight from which a reviewer can recompute the estimates.
+    """One stratum of the sample, with its counts and its weight. From one audit, they give the estimates exactly.
 
     Attributes
     ----------
     mapped : str
-        The class that the map gives in this stratum.
+        The class that the sampled map gives in this stratum. An audit of change tells only the target from "other".
     confidence : (int, int)
         The range of the map's confidence, in percent, both ends included.
     weight : float
@@ -109,11 +111,11 @@ class Estimates(Mapping[str, Estimate]):
     survey : str
         The survey that was audited.
     model : str
-        The id of the model whose map was sampled.
+        The id of the model whose map the accuracies and the mapped figures are about.
     zones : list of str, or None
         The zones that the figures are about; None for the whole survey.
     surveyed_hectares : float or None
-        The area that was sampled.
+        The area that the figures are about.
     classes : dict of str to Estimate
         The same as indexing this object.
     overall_accuracy : Interval
@@ -123,7 +125,11 @@ class Estimates(Mapping[str, Estimate]):
     notes : list of str
         Remarks that should be read with the figures.
     audit : int
-        The audit's number.
+        The number of the latest audit whose answers are used.
+    points_answered : int
+        The number of points that were answered with a class.
+    by_zone : dict of str to Estimates
+        The estimates for each zone that has at least five answers.
     """
 
     survey: str
@@ -135,8 +141,9 @@ class Estimates(Mapping[str, Estimate]):
     strata: list[Stratum]
     notes: list[str]
     audit: int
-    _sample: Sample = field(repr=False, compare=False)
-    _results: AuditResults | None = field(default=None, repr=False, compare=False)
+    _shares: list[Figure] = field(repr=False, compare=False)
+    points_answered: int = field(kw_only=True)
+    by_zone: dict[str, "Estimates"] = field(default_factory=dict, kw_only=True)
 
     def __getitem__(self, name: str) -> Estimate:
         return {name_key(known): estimate for known, estimate in self.classes.items()}[name_key(name)]
@@ -146,18 +153,6 @@ class Estimates(Mapping[str, Estimate]):
 
     def __len__(self) -> int:
         return len(self.classes)
-
-    @property
-    def points_answered(self) -> int:
-        """The number of points that were answered with a class."""
-        return int(self._sample.counts.sum())
-
-    @cached_property
-    def by_zone(self) -> dict[str, "Estimates"]:
-        """The estimates for each zone that has points of its own and at least five answers."""
-        if (results := self._results) is None:
-            return {}
-        return {zone: _estimate_strata(results, strata, [zone], []) for zone, strata in results.zones.items()}
 
     def more_points(self, name: str, margin: float = 0.1) -> int | None:
         """Estimate how many more points would narrow the interval of a class's area to a margin.
@@ -177,7 +172,13 @@ class Estimates(Mapping[str, Estimate]):
         keys = [name_key(known) for known in self.classes]
         if name_key(name) not in keys:
             raise ArgumentError(f"There is no class {name!r}. Choose from: {', '.join(self.classes)}.")
-        return self._sample.more_points(keys.index(name_key(name)), margin)
+        figure = self._shares[keys.index(name_key(name))]
+
+        def suffices(more: int) -> bool:
+            interval = figure.interval(1 + more / figure.places)
+            return interval.high - interval.low <= 2 * margin * figure.value
+
+        return smallest_sufficient(suffices, MOST_POINTS)
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
         """Return the figures as plain values that can be written as JSON.
@@ -216,100 +217,166 @@ class Estimates(Mapping[str, Estimate]):
         }
 
 
-def estimate(workspace: Workspace, survey: str, audit: AuditRecord | None = None) -> Estimates:
-    """Estimate a survey's areas and accuracies from `audit`, by default its latest audit with enough answers.
-
-    Raise `ProjectError` if there is no audit, or if it has too few answers.
-    """
-    audit = audit or latest_usable(workspace, survey) or workspace.audits.latest(survey)
-    answers = workspace.audits.answered(audit.id) if audit else 0
-    if audit is None or answers < FEWEST_ANSWERS:
-        state = (
-            f"Audit {audit.id} of {survey} has too few answered points ({answers}; it takes {FEWEST_ANSWERS})"
-            if audit
-            else f"{survey} has no audit"
-        )
-        raise ProjectError(f"{state}, so its areas are only mapped figures. Audit it to get intervals.")
-    results = AuditResults(workspace, audit)
-    zones = None if audit.design.zones is None else list(audit.design.zones)
-    notes = [*_notes_on_the_map(workspace, audit, results.validity), *_notes_on_other_audits(workspace, audit)]
-    if count := len(zone_strata(audit.design)) - len(results.zones):
-        notes.append(f"{count} of the zones have under {FEWEST_IN_A_ZONE} answers so far, and no figures of their own.")
-    return replace(_estimate_strata(results, results.whole, zones, notes), _results=results)
-
-
-def estimate_zone(
-    workspace: Workspace, survey: str, zone: str, audit: AuditRecord | None, model: str | None
+def estimate(
+    store: FeatureStore,
+    survey: str,
+    zones: Zones | None,
+    model: Model | None,
+    audit: AuditRecord | None,
+    zone: str | None,
 ) -> Estimates:
-    """Estimate the areas and accuracies in one zone from `audit`, or else from the latest audit that can.
-
-    The audit needs enough answers in a zone of that name. With `model`, only audits of that model's map are used. Raise
-    `ProjectError` if there is no such audit.
-    """
-    audits = [audit] if audit else workspace.audits.of_survey(survey)
-    known: list[str] = []
-    for each in reversed(audits):
-        names = {name_key(name): name for name in zone_strata(each.design)} if model in (None, each.model) else {}
-        known += names.values()
-        if (name := names.get(name_key(zone))) is None:
-            continue
-        results = AuditResults(workspace, each)
-        if results.is_usable and name in results.zones:
-            notes = list(_notes_on_the_map(workspace, each, results.validity))
-            stored = workspace.zones and workspace.zones.outlines.get(name)
-            if stored and to_wkt(stored) != each.design.outlines[name]:
-                notes.append(f"These figures are about {name} as it was audited. The project's has another outline.")
-            return _estimate_strata(results, results.zones[name], [name], notes)
-    if name_key(zone) in map(name_key, known):
-        raise ProjectError(f"Zone {zone} of {survey} has too few answered points. Go on with `Project.audit`.")
-    others = f" Those that have are: {', '.join(list(dict.fromkeys(known))[:MOST_ZONES_NAMED])}." if known else ""
+    """Estimate a survey's areas and accuracies, or those of one zone. See `Project.estimate`."""
+    workspace = store.workspace
+    if shortage := too_few_answers(Evidence(workspace, {survey: MapInputs.present(workspace, survey)}, audit), survey):
+        raise ProjectError(shortage)
+    # Zones that only an audit was given serve where the project's own give no figure.
+    audits = [audit] if audit else workspace.audits.in_use(survey)
+    outlines = [] if zones else [each.design.outlines for each in reversed(audits) if each.design.zones]
+    names: list[str] = []
+    for limits in (zones, *map(zones_from_wkt, outlines)):
+        chosen = survey_map(store, survey, limits, model, RunOptions(no_progress), audit)
+        whole, by_zone = estimate_map(workspace, chosen, mapped_figures(workspace, chosen), audit)
+        names += by_zone
+        if (
+            found := whole
+            if zone is None
+            else {name_key(name): own for name, own in by_zone.items()}.get(name_key(zone))
+        ):
+            return found
+    ground = survey if zone is None else f"Zone {zone} of {survey}"
+    others = (
+        f" These zones have enough: {abbreviate_list(list(dict.fromkeys(names)), MOST_ZONES_NAMED)}." if names else ""
+    )
     raise ProjectError(
-        f"No audit of {survey} has points of its own for a zone {zone!r}.{others} "
-        "`Project.set_zones(FILE)`, then `Project.audit(new=True)`, gives every zone some."
+        f"{ground} has too few answered points on some of its ground.{others} `Project.audit` draws more."
     )
 
 
-def _estimate_strata(results: AuditResults, strata: Array, zones: list[str] | None, notes: list[str]) -> Estimates:
-    """Build the `Estimates` for the ground in some of an audit's strata."""
-    audit = results.audit
-    names = list(results.workspace.classes.active.values())
-    sample, hectares = results.sample(strata), results.hectares(strata)
-    classes = {name: _estimate_class(sample, index, hectares) for index, name in enumerate(names)}
-    outlines = list(audit.design.outlines)
-    rows = []
-    for position, number in enumerate(strata.tolist()):
-        key = audit.design.strata[number]
-        stratum = Stratum(
-            mapped=names[sample.mapped[position]],
-            confidence=_confidence_range(audit.design, key),
-            weight=float(sample.weights[position]),
-            answers=dict(zip(names, sample.counts[position].astype(int).tolist(), strict=True)),
-            cannot_tell=int(results.cannot_tell[number]),
-            passed_over=int(results.passed_over[number]),
-            not_reached=int(results.not_reached[number]),
-            zones=[outlines[zone] for zone in key.zones],
-            doubt="" if audit.design.target is None else " to ".join(map(str, dict.fromkeys(key[2:]))),
+def too_few_answers(evidence: Evidence, survey: str) -> str | None:
+    """Return a message if a survey has too few audit answers for any estimate, or else None."""
+    answers = int(np.sum(evidence.codes[survey] >= 0))
+    if answers >= FEWEST_ANSWERS:
+        return None
+    state = f"too few answered points ({answers}; it takes {FEWEST_ANSWERS})" if evidence.audits(survey) else "no audit"
+    return f"{survey} has {state}, so its areas are only mapped figures. Audit it to get intervals."
+
+
+def estimate_map(
+    workspace: Workspace,
+    chosen: SurveyMap,
+    mapped: MappedFigures,
+    only: AuditRecord | None = None,
+    with_zones: bool = True,
+) -> tuple[Estimates | None, dict[str, Estimates]]:
+    """Estimate the areas on a map's ground and the map's accuracy: on the whole, and in each zone that has answers."""
+    survey = chosen.records[0].survey
+    evidence = Evidence(workspace, {survey: chosen.inputs}, only)
+    drawn = np.flatnonzero(evidence.is_drawn(survey))
+    classes = np.full(len(evidence.keys), NO_DATA)
+    pixels = [evidence.points[point][1:4] for point in evidence.point_ids[survey][drawn].tolist()]
+    classes[drawn] = chosen.classes_at(Positions.of(workspace, pixels))
+    found = {
+        zone: _estimate_site(evidence, chosen, zone, covers, classes)
+        for zone, covers in mapped.zones.items()
+        if covers and with_zones
+    }
+    by_zone = {zone: estimates for zone, estimates in found.items() if estimates}
+    if (whole := _estimate_site(evidence, chosen, None, mapped.classes, classes)) is None:
+        return None, by_zone
+    notes = list(whole.notes)
+    if lacking := len(found) - len(by_zone):
+        notes.append(f"{lacking} of the zones have too few answers so far, and no figures of their own.")
+    if whole.surveyed_hectares is None:
+        notes.append(
+            "Not every image is georeferenced, so shares are of pixels and there are no hectares. "
+            "Adding the images again with their pixel size gives them, and keeps the answers."
         )
-        rows.append(stratum)
-    notes = [*notes, *results.notes(strata), *_notes_on_rare_classes(classes)]
-    accuracy = sample.overall_accuracy()
-    return Estimates(audit.survey, audit.model, zones, hectares, classes, accuracy, rows, notes, audit.id, sample)
+    return replace(whole, notes=notes, by_zone=by_zone), by_zone
 
 
-def _estimate_class(sample: Sample, index: int, hectares: float | None) -> Estimate:
-    """Build the `Estimate` for the class at `index`. `hectares` is the sampled area, if it is known."""
-    share = sample.share(index)
-    mapped = float(sample.weights[sample.mapped == index].sum())
-    return Estimate(
-        share=share,
-        hectares=None if hectares is None else share.scaled(hectares),
-        share_standard_error=sample.standard_error(index),
-        mapped_share=mapped,
-        mapped_hectares=None if hectares is None else mapped * hectares,
-        users_accuracy=sample.users_accuracy(index),
-        producers_accuracy=sample.producers_accuracy(index),
-        points_met=int(sample.counts[:, index].sum()),
+def _estimate_site(
+    evidence: Evidence, chosen: SurveyMap, zone: str | None, covers: dict[str, Cover], classes: Array
+) -> Estimates | None:
+    """Build the `Estimates` of one zone, or of all the map's ground. `classes` has the mapped class of each place."""
+    survey, site = chosen.records[0].survey, chosen.site(zone, covers)
+    if (found := evidence.sample(site, survey)) is None:
+        return None
+    sample = found.sample
+    answers, mapped = evidence.codes[survey][sample.places], classes[sample.places]
+    hectares = site.area / SQUARE_METRES_A_HECTARE if chosen.mosaic.has_area else None
+    estimates, shares = {}, []
+    for code, name in evidence.workspace.classes.active.items():
+        variable, cover = evidence.is_class(found, survey, code), covers[name]
+        shares.append(share(variable))
+        interval = shares[-1].interval()
+        estimates[name] = Estimate(
+            share=interval,
+            hectares=None if hectares is None else interval.scaled(hectares),
+            share_standard_error=standard_error(variable),
+            mapped_share=cover.pixels / site.area if hectares is None else (cover.hectares or 0) / hectares,
+            mapped_hectares=cover.hectares,
+            users_accuracy=users_accuracy(variable, mapped == code),
+            producers_accuracy=producers_accuracy(variable, mapped == code),
+            points_met=int(np.sum(sample.is_inside & (answers == code))),
+        )
+    bounding = chosen.mosaic.bounding_zones
+    return Estimates(
+        survey,
+        chosen.model.id,
+        [zone] if zone is not None else list(bounding.outlines) if bounding else None,
+        hectares,
+        estimates,
+        share(Variable(sample, np.where(answers < 0, np.nan, answers == mapped), 1)).interval(),
+        list(_strata_rows(evidence, found, survey)),
+        [*evidence.notes(site, survey), *_notes_on_rare_classes(estimates)],
+        evidence.audits(survey)[-1].id,
+        shares,
+        points_answered=int(np.sum(sample.is_inside & (answers >= 0))),
     )
+
+
+def users_accuracy(is_class: Variable, is_mapped: Array) -> Interval | None:
+    """Estimate how much of the ground that is mapped as a class truly is. Return None if it has no answered point."""
+    if not np.any(is_mapped & is_class.sample.is_inside & ~np.isnan(is_class.values)):
+        return None
+    return share(Variable(is_class.sample.within(is_mapped), is_class.values, 1)).interval()
+
+
+def producers_accuracy(is_class: Variable, is_mapped: Array) -> Interval | None:
+    """Estimate how much of a class's true area the map found. Return None if no point was answered with the class."""
+    sample, values = is_class.sample, is_class.values
+    if not np.any(sample.is_inside & (values == 1)):
+        return None
+    found, missed = (
+        share(Variable(sample, np.where(side, values, 0), assumed, 1.0 * side)).interval()
+        for side, assumed in ((is_mapped, is_class.assumed), (~is_mapped, 0))
+    )
+    return part_of_sum(found, missed)
+
+
+def _strata_rows(evidence: Evidence, found: SiteSample, survey: str) -> Iterator[Stratum]:
+    """Yield each stratum of a site's sample with its counts."""
+    sample, classes = found.sample, evidence.workspace.classes
+    answers = evidence.codes[survey][sample.places]
+    counts = {
+        code: sample.sums(sample.is_inside & (answers == code)) for code in (*classes.active, CANNOT_TELL_CODE, BLANK)
+    }
+    weights = (sample.sums(sample.weights * sample.factors) + sample.empty_areas) / sample.area
+    for index, stratum in enumerate(found.strata):
+        design, key = stratum.audit.design, stratum.key
+        mapped = evidence.mapped_class(stratum, survey)
+        outlines = list(design.outlines)
+        yield Stratum(
+            mapped="other" if mapped is None else classes.names[mapped],
+            confidence=_confidence_range(design, key),
+            weight=float(weights[index]),
+            answers={name: int(counts[code][index]) for code, name in classes.active.items()},
+            cannot_tell=int(counts[CANNOT_TELL_CODE][index]),
+            passed_over=int(counts[BLANK][index]),
+            not_reached=evidence.count_not_reached(stratum, survey),
+            zones=[outlines[zone] for zone in key.zones],
+            doubt="" if design.target is None else " to ".join(map(str, dict.fromkeys(key[2:]))),
+        )
 
 
 def _confidence_range(design: SamplingDesign, key: StratumKey) -> tuple[int, int]:
@@ -318,48 +385,6 @@ def _confidence_range(design: SamplingDesign, key: StratumKey) -> tuple[int, int
         edges = [0, *design.cuts, 101]
         return edges[key.first], edges[key.last + 1] - 1
     return UNSURE_BELOW if key.last == 0 else 0, UNSURE_BELOW - 1 if key.first == LEVELS - 1 else 100
-
-
-def _notes_on_the_map(workspace: Workspace, audit: AuditRecord, now: Validity) -> Iterator[str]:
-    """Yield a note for each way in which the map has changed since the audit, and one if hectares are unknown."""
-    survey = audit.survey
-    present = stored_model(workspace)  # a project that only audits has none
-    if present and not maps_like_audited_model(workspace, audit, present):
-        yield f"These figures are about map {audit.model}, which was audited, not the present map {present.id}."
-    if audit.design.map.images != [record.id for record in workspace.records(survey)]:
-        yield (
-            "Images were added or removed since the audit. "
-            f"These figures cover the {len(audit.design.map.images)} that it sampled."
-        )
-    if audit.design.map.edits != [edit.id for edit in workspace.edits.present(survey)]:
-        count = len(audit.design.map.edits)
-        then = (
-            f"with the hand edits {', '.join(map(str, audit.design.map.edits))}" if count else "without any hand edit"
-        )
-        yield f"Hand edits have changed since the audit. These figures are about map {audit.model} as it was, {then}."
-    if audit.design.area != workspace.area_wkt:
-        then = "the area as it was" if audit.design.area else "the whole survey"
-        yield f"The area of interest has changed since the audit. These figures are about {then}."
-    if not now.is_current:
-        yield "Images are read or placed differently since the audit, so it no longer fits. Audit the survey again."
-    elif now.square_metres is None:
-        yield (
-            "Not every image is georeferenced, so shares are of pixels and there are no hectares. "
-            "Adding the images again with their pixel size gives them, and keeps the audit."
-        )
-
-
-def _notes_on_other_audits(workspace: Workspace, audit: AuditRecord) -> Iterator[str]:
-    """Yield notes on the survey's other audits that are newer than this one or have more answers."""
-    audits = workspace.audits.of_survey(audit.survey)
-    counts = {other.id: workspace.audits.answered(other.id) for other in audits}
-    newest, fullest = audits[-1], max(counts, key=counts.__getitem__)
-    if newest.id != audit.id and counts[newest.id] < FEWEST_ANSWERS:
-        yield "A newer audit has too few answers yet and is not used."
-    elif newest.id != audit.id and newest.design.keeps_to_zones and not audit.design.keeps_to_zones:
-        yield f"The newer audit {newest.id} keeps to some zones. `audit={newest.id}` uses that one."
-    if counts[fullest] > counts[audit.id]:
-        yield f"Audit {fullest} of this survey has more answers, {counts[fullest]}. `audit={fullest}` uses that one."
 
 
 def _notes_on_rare_classes(classes: dict[str, Estimate]) -> Iterator[str]:

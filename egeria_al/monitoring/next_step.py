@@ -15,10 +15,10 @@ from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.standing import standing_of
 from egeria_al.learning.status import labelling_status
 from egeria_al.learning.surveys import Surveys
-from egeria_al.monitoring.audit_results import validity
+from egeria_al.monitoring.audited_maps import MapInputs
+from egeria_al.monitoring.evidence import Evidence
+from egeria_al.monitoring.open_sites import needs_answers
 from egeria_al.monitoring.survey_export import MapRequest
-from egeria_al.monitoring.survey_map import MapInputs
-from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
 WRITTEN_FILE = "written.json"  # records which maps and reports were written, and from which inputs
@@ -111,29 +111,21 @@ def _step_after_audit(
 
     Return None if no audit has begun that still fits the images.
     """
-    of_area = _current_audit(workspace, survey, None)
-    of_change = _current_audit(workspace, survey, before) if before else None
-    for audit, kind in ((of_change, ["--change"]), (of_area, [])):
-        if audit and not all(point.is_answered for point in workspace.audits.points(audit.id)):
-            return ["audit", *kind, *survey_option]
-    backwards = _current_audit(workspace, before, survey) if before else None
-    if backwards and all(point.is_answered for point in workspace.audits.points(backwards.id)):
-        of_change = of_change or backwards
-    if not (of_change or of_area):
+    own = Evidence.present(workspace, survey)
+    if not own.audits(survey):
         return None
-    if before and not (of_change or _current_audit(workspace, before, None)):
+    is_of_change = any(set(audit.design.surveys) == {before, survey} for audit in own.audits(survey))
+    if before and is_of_change and needs_answers(workspace, before, survey):
+        return ["audit", "--change", *survey_option]
+    if own.waiting([survey]):
+        return ["audit", *survey_option]
+    if before and not workspace.audits.in_use(before):
         return ["audit", "--change", *survey_option]
     reported = _read_written(workspace).get(f"{REPORT} {survey}")
     if reported != _answers_hash(workspace, survey):
         name = re.sub(r"[^\w.-]+", "-", survey)
         return ["report", "-o", f"{name}.html", *survey_option, *(["--overwrite"] if reported else [])]
     return ["status"] if survey_option else ["add", "NEXT-FLIGHT", "--survey", "NAME"]
-
-
-def _current_audit(workspace: Workspace, survey: str, before: str | None) -> AuditRecord | None:
-    """Return the latest audit of a survey, or of its change since `before`, if it still fits the images."""
-    audit = workspace.audits.latest(survey, before)
-    return audit if audit and validity(workspace, audit.design).is_current else None
 
 
 def _needs_labels(store: FeatureStore, survey: str, was_mapped: bool, is_settled: bool | None) -> bool:
@@ -163,14 +155,10 @@ def _inputs_hash(store: FeatureStore, kind: str, survey: str) -> str:
 
 
 def _answers_hash(workspace: Workspace, survey: str) -> str:
-    """Return a hash of the answers in a survey's audits of areas and in its audits of change since other surveys."""
+    """Return a hash of the audit answers on a survey and on those before it, which its report may show."""
     surveys = workspace.catalog.now.surveys
-    earlier = surveys[: surveys.index(survey)] if survey in surveys else ()
-    audits = [audit for before in (None, *surveys) for audit in workspace.audits.of_survey(survey, before)]
-    audits += [audit for other in earlier for audit in workspace.audits.of_survey(other, survey)]  # made backwards
-    return digest(
-        [(point.id, point.code) for a in audits for point in workspace.audits.points(a.id) if point.is_answered]
-    )
+    images = {record.id for name in surveys[: surveys.index(survey) + 1] for record in workspace.records(name)}
+    return digest([(p.id, p.code) for p in workspace.audits.points() if p.is_answered and p.image in images])
 
 
 def _read_written(workspace: Workspace) -> dict[str, Any]:

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-from egeria_al.core.errors import EgeriaError, NoGroundError
+from egeria_al.core.errors import NoGroundError
 from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.geo.units import AreaUnit
-from egeria_al.geo.zones import Zones, zones_to_wkt
+from egeria_al.geo.zones import Zones
 from egeria_al.learning.dataset import FeatureStore, return_freed_memory
 from egeria_al.learning.fit import one_thread
 from egeria_al.learning.status import Status, labelling_status
 from egeria_al.mapping.legend import Colour
 from egeria_al.mapping.summary import Cover
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audit_results import latest_usable
-from egeria_al.monitoring.audited_areas import AuditedAreas, Site
+from egeria_al.monitoring.audited_areas import audited_area
 from egeria_al.monitoring.change import Change, compare_surveys
-from egeria_al.monitoring.estimates import Estimates, estimate
+from egeria_al.monitoring.estimates import Estimates, estimate_map, too_few_answers
+from egeria_al.monitoring.evidence import Evidence
 from egeria_al.monitoring.hidden_ground import hidden_notes
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
@@ -24,6 +24,8 @@ from egeria_al.monitoring.next_step import REPORT, note_written
 from egeria_al.monitoring.survey_map import SurveyMap, cached_figures, mapped_figures, survey_map
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
+
+PARTLY_AUDITED = "Audits have sampled only part of this ground, so its totals are mapped figures. Audit all of it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +41,13 @@ class ReportData:
     edited: dict[str, float]  # hectares of each class
     not_surveyed_hectares: float
     estimates: Estimates | None
-    by_change: dict[str, Interval]  # without `estimates`, each class's hectares by an audit of change of all the ground
-    has_audit_of_change: bool
+    zone_estimates: dict[str, Estimates]  # zones can have estimates while the whole ground has none
+    only_audit: AuditRecord | None
     status: Status
     notes: list[str]
     colours: dict[int, Colour]
     unit: AreaUnit
     has_area_of_interest: bool
-    is_audit_of_area: bool
     store: FeatureStore
     given_zones: Zones | None
     given_model: Model | None
@@ -78,44 +79,18 @@ def gather_report_data(
 ) -> ReportData:
     """Map a survey and collect the mapped figures, audit estimates and labelling status for its report.
 
-    Without `audit`, use the latest usable audit of this model and these zones, or else of this model, or else of any
-    model.
+    With `audit`, the map is the one that it sampled, and only its answers count.
     """
     workspace = store.workspace
-    wanted = model.id if model else None
-    is_named = audit is not None
-    audit = (
-        audit
-        or latest_usable(workspace, survey, wanted, zones)
-        or latest_usable(workspace, survey, wanted)
-        or latest_usable(workspace, survey)
-    )
-    chosen = survey_map(store, survey, zones, model, RunOptions(progress), audit, as_sampled=is_named)
-    maps = chosen.mosaic
+    chosen = survey_map(store, survey, zones, model, RunOptions(progress), audit)
     names = workspace.classes.active
     figures = mapped_figures(workspace, chosen)
     amounts = {
         name: cover.pixels if cover.hectares is None else cover.hectares for name, cover in figures.classes.items()
     }
-    audited = AuditedAreas(workspace)
-    has_audit_of_change = audited.has_change_of(survey)
-    by_change: dict[str, Interval] = {}
-    try:
-        estimates = estimate(workspace, survey, audit)
-        notes = list(estimates.notes)
-    except EgeriaError as error:
-        estimates = None
-        notes = [str(error)]
-        if has_audit_of_change:
-            ground = whole_ground(chosen, figures.classes)
-            by_change = {name: area for code, name in names.items() if (area := audited.area(survey, ground, code))}
-            notes = _notes_on_audit_of_change(workspace, survey, bool(by_change))
-    bounds = maps.bounding_zones and set(zones_to_wkt(maps.bounding_zones).values())
-    if audit and bounds and not bounds <= set(audit.design.outlines.values()):
-        notes.append(
-            "The audit did not sample just these sites, so no interval backs their areas. Audit these sites to get one."
-        )
-    notes += figures.notes("audited" if is_named else "surveyed")
+    estimates, zone_estimates = estimate_map(workspace, chosen, figures, audit)
+    shortage = too_few_answers(Evidence(workspace, {survey: chosen.inputs}, audit), survey)
+    notes = [*(estimates.notes if estimates else [shortage or PARTLY_AUDITED]), *figures.notes()]
     notes += hidden_notes(workspace, chosen)
     return_freed_memory()
     with one_thread():
@@ -131,41 +106,17 @@ def gather_report_data(
         edited=figures.edited,
         not_surveyed_hectares=figures.not_surveyed_hectares,
         estimates=estimates,
-        by_change=by_change,
-        has_audit_of_change=has_audit_of_change,
+        zone_estimates=zone_estimates,
+        only_audit=audit,
         status=replace(status, mapped=cached_figures(store, survey)),
         notes=notes,
         colours=workspace.colours,
         unit=workspace.unit,
-        has_area_of_interest=(audit.design.area if audit and is_named else workspace.area_wkt) is not None,
-        is_audit_of_area=bool(audit and audit.design.area),
+        has_area_of_interest=chosen.inputs.area is not None,
         store=store,
         given_zones=zones,
         given_model=model,
     )
-
-
-def whole_ground(chosen: SurveyMap, covers: dict[str, Cover]) -> Site:
-    """Return the `Site` for all the ground that a map counts: the zones that limit it, or the whole survey."""
-    zones = chosen.mosaic.bounding_zones
-    outlines = list(zones_to_wkt(zones).values()) if zones else None
-    return Site(outlines, sum(cover.hectares or 0 for cover in covers.values()))
-
-
-def _notes_on_audit_of_change(workspace: Workspace, survey: str, covers_all: bool) -> list[str]:
-    """Return the notes for a survey whose only usable audit is an audit of change.
-
-    `covers_all` says whether that audit sampled exactly the ground that the survey covers now.
-    """
-    notes = [
-        f"The audited areas of {survey} come from an audit of change."
-        if covers_all
-        else f"The audit of change did not sample just the ground that {survey} covers now, so the survey's totals are "
-        "mapped figures. Audit the survey to get intervals for them."
-    ]
-    if begun := workspace.audits.latest(survey):
-        notes.append(f"Audit {begun.id}, of {survey} alone, has too few answers yet and is not used.")
-    return notes
 
 
 @dataclass(frozen=True)
@@ -183,7 +134,7 @@ class SiteArea:
     mapped : float
         The class's area on the map, errors included.
     audited : Interval or None
-        The estimate of its true area, if an audit sampled exactly this ground.
+        The estimate of its true area, if enough audit answers lie on this ground.
     is_checked : bool
         False if the survey's map is unchecked, as a whole or at this site.
     """
@@ -230,18 +181,15 @@ def site_areas(
     zones: dict[str, dict[str, Cover] | None],
     name: str,
     code: int,
+    only: AuditRecord | None = None,
 ) -> list[SiteArea]:
     """Return a class's mapped and audited area in one survey: on the whole ground, then in each zone with imagery."""
-    audited = AuditedAreas(workspace)
-    outlines = zones_to_wkt(chosen.mosaic.zones) if chosen.mosaic.zones else {}
     survey = chosen.records[0].survey
+    evidence = Evidence(workspace, {survey: chosen.inputs}, only)
 
-    def area_of(zone: str | None, covers: dict[str, Cover], bounds: list[str] | None) -> SiteArea:
-        site = Site(bounds, sum(cover.hectares or 0 for cover in covers.values()))
-        interval = audited.area(survey, site, code)
-        return SiteArea(
-            zone, survey, site.hectares, covers[name].hectares or 0, interval, chosen.standing.is_checked(zone)
-        )
+    def area_of(zone: str | None, covers: dict[str, Cover]) -> SiteArea:
+        surveyed = sum(cover.hectares or 0 for cover in covers.values())
+        interval = audited_area(evidence, survey, chosen.site(zone, covers), code) if surveyed else None
+        return SiteArea(zone, survey, surveyed, covers[name].hectares or 0, interval, chosen.standing.is_checked(zone))
 
-    total = area_of(None, whole, whole_ground(chosen, whole).outlines)
-    return [total, *(area_of(zone, covers, [outlines[zone]]) for zone, covers in zones.items() if covers)]
+    return [area_of(None, whole), *(area_of(zone, covers) for zone, covers in zones.items() if covers)]

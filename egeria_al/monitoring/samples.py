@@ -1,143 +1,176 @@
-"""Estimating shares, accuracies and change from the counted answers of an audit."""
+"""Estimating a share, or a difference of shares, from weighted places. This is arithmetic only."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.monitoring.intervals import Interval, Outcomes, part_of_sum, stratified_mean
+from egeria_al.monitoring.intervals import EPSILON, Figure, UpperBound
 
-MOST_POINTS = 1_000_000
-# For one class on one date, an answer is no (0), yes (1), or missing (anything from 0 to 1).
-IS_CLASS = Outcomes(np.array([0.0, 1, 0]), np.array([0.0, 1, 1]))
-# For two dates there are nine pairs of such answers, in the order of `pair_index`.
-BEFORE = Outcomes(np.repeat(IS_CLASS.least, 3), np.repeat(IS_CLASS.most, 3))
-AFTER = Outcomes(np.tile(IS_CLASS.least, 3), np.tile(IS_CLASS.most, 3))
-NET = Outcomes(AFTER.least - BEFORE.most, AFTER.most - BEFORE.least)
-GAIN = Outcomes(NET.least.clip(0), NET.most.clip(0))
-LOSS = Outcomes((-NET.most).clip(0), (-NET.least).clip(0))
-
-FELL, GREW, CANNOT_TELL = "fell", "grew", "cannot tell yet"
-MOST_FURTHER_ANSWERS = 10_000  # more answers than anyone would give for one site
+NOT_STOPPED = -1
+# A stratum with one place has no sample variance, so it gets the variance of a fair coin.
+SINGLE_PLACE_VARIANCE = 0.25
+# A mean that is stopped when it is z standard errors from a boundary is biased by up to 2 / z of them (Siegmund, 1978).
+# A confidence sequence allows for that at one site. Over many sites the bias adds up, while the noise averages out.
+STOPPING_BIAS = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The counted answers of a stratified sample on one date.
+    """The places that stand for some ground on one date. It includes the places of their strata that lie elsewhere."""
 
-    For each stratum, `weights` is its share of the area, `mapped` is its class on the map, `counts` has its answers by
-    class, and `unknown` is the number of its points without a class.
-    """
-
-    weights: Array
-    mapped: Array
-    counts: Array
-    unknown: Array
-
-    @property
-    def size(self) -> int:
-        """The number of points, including those without a class."""
-        return round(float(self.counts.sum() + self.unknown.sum()))
-
-    def within(self, strata: Array) -> Self:
-        """Return the sample of only these strata, with weights that add up to 1."""
-        weights = self.weights[strata]
-        return type(self)(weights / weights.sum(), self.mapped[strata], self.counts[strata], self.unknown[strata])
-
-    def extrapolated(self, factor: float) -> Self:
-        """Return the sample with `factor` times as many points, answered in the same proportions."""
-        return replace(self, counts=self.counts * factor, unknown=self.unknown * factor)
-
-    def share(self, code: int) -> Interval:
-        """Estimate a class's share of the area."""
-        return self._estimate_share(self.weights, np.full(len(self.weights), code))
-
-    def standard_error(self, code: int) -> float:
-        """Return the textbook standard error of a class's share, for comparison with other reports."""
-        answered = self.counts.sum(axis=1)
-        rate = self.counts[:, code] / np.maximum(answered, 1)
-        return math.sqrt(np.sum(self.weights**2 * rate * (1 - rate) / np.maximum(answered - 1, 1)))
-
-    def overall_accuracy(self) -> Interval:
-        """Estimate the share of the area on which the map is right."""
-        return self._estimate_share(self.weights, self.mapped)
-
-    def users_accuracy(self, code: int) -> Interval | None:
-        """Estimate how much of the area mapped as a class truly is that class. None if it has no answered point."""
-        strata = self.mapped == code
-        return self.within(strata).overall_accuracy() if self.counts[strata].any() else None
-
-    def producers_accuracy(self, code: int) -> Interval | None:
-        """Estimate how much of a class's true area the map found. None if no point was answered with the class."""
-        if not self.counts[:, code].any():
-            return None
-        wanted, is_mapped = np.full(len(self.weights), code), self.mapped == code
-        return part_of_sum(
-            self._estimate_share(self.weights * is_mapped, wanted),
-            self._estimate_share(self.weights * ~is_mapped, wanted),
-        )
-
-    def more_points(self, code: int, margin: float) -> int | None:
-        """Estimate how many more points would narrow the interval of a class's share to plus or minus `margin`.
-
-        `margin` is a fraction of the share. Return None if no number is enough: no point was answered with the class,
-        or too many points have no answer.
-        """
-        wanted = 2 * margin * self.share(code).value
-
-        def suffices(more: int) -> bool:
-            share = self.extrapolated(1 + more / self.size).share(code)
-            return share.high - share.low <= wanted
-
-        return smallest_sufficient(suffices, MOST_POINTS) if self.size else None
-
-    def _estimate_share(self, weights: Array, wanted: Array) -> Interval:
-        """Estimate the weighted share of points whose class is `wanted`, which gives a class for each stratum."""
-        hits = self.counts[np.arange(len(wanted)), wanted]
-        counts = np.column_stack([self.counts.sum(axis=1) - hits, hits, self.unknown])
-        return stratified_mean(weights, counts, IS_CLASS, wanted == self.mapped)
-
-
-@dataclass(frozen=True, eq=False)
-class PairedSample:
-    """The counted answers about one class, at the same places on two dates.
-
-    For each stratum, `weights` is its share of the area, `counts` has its count of each of the nine pairs of answers,
-    and `mapped` is the pair that is assumed if it has no answer.
-    """
-
-    weights: Array
-    counts: Array
-    mapped: Array
+    places: Array  # numbers that identify the places on every date
+    weights: Array  # the area that each place stands for
+    factors: Array  # how much of that counts: 0 off the ground, and under 1 where independent samples are combined
+    strata: Array  # the stratum of each place
+    stops: Array  # a number for the site of each place, if that was stopped at its verdict, or `NOT_STOPPED`
+    is_fixed: Array  # for each stratum, whether its area is known, so that its number of places adds no error
+    empty_areas: Array  # for each stratum, its area if it has no place, and otherwise 0
+    uncovered: float = 0  # the share of the ground that no audit sampled
 
     @property
-    def size(self) -> int:
-        """The number of places, each of which has two points."""
-        return round(float(self.counts.sum()))
+    def is_inside(self) -> Array:
+        """Whether each place lies on the ground."""
+        return np.asarray(self.factors > 0)
 
-    def extrapolated(self, factor: float) -> Self:
-        """Return the sample with `factor` times as many places, answered in the same proportions."""
-        return replace(self, counts=self.counts * factor)
+    @property
+    def area(self) -> float:
+        """The area of the ground that the places and the empty strata stand for."""
+        return float(self.weights @ self.factors + self.empty_areas.sum())
 
-    def mean(self, outcomes: Outcomes) -> Interval:
-        """Estimate `BEFORE`, `AFTER`, `GAIN`, `LOSS` or `NET` as a share of the area.
+    def sums(self, values: Array) -> Array:
+        """Add up a value of each place by stratum."""
+        return np.bincount(self.strata, values, len(self.is_fixed))
 
-        The estimate uses only the pairs that have both answers, so that the five figures are consistent.
-        """
-        interval = stratified_mean(self.weights, self.counts, outcomes, outcomes.least[self.mapped])
-        complete = self.counts * (NET.least == NET.most)
-        sizes = complete.sum(axis=1)
-        means = np.where(sizes > 0, complete @ outcomes.least / np.maximum(sizes, 1e-12), outcomes.least[self.mapped])
-        value = float(self.weights @ means)
-        return Interval(value, min(interval.low, value), max(interval.high, value))
+    def means(self, values: Array, weights: Array, otherwise: Array | float = 0) -> Array:
+        """Return the weighted mean of each stratum's values, or `otherwise` for a stratum that has no weight."""
+        totals = self.sums(weights)
+        return np.where(totals > 0, self.sums(weights * values) / np.maximum(totals, 1e-300), otherwise)
+
+    def within(self, is_kept: Array) -> "Sample":
+        """Return the sample of the part of the ground on which the places `is_kept` lie."""
+        is_met = self.sums(is_kept * self.factors) > 0
+        weights = self.weights * is_met[self.strata]
+        return replace(self, weights=weights, factors=self.factors * is_kept, empty_areas=0 * self.empty_areas)
 
 
-def pair_index(before: Array, after: Array) -> Array:
-    """Return the column of `PairedSample.counts` for two answers, each 0 for no, 1 for yes or 2 for missing."""
-    return np.asarray(3 * before + after)
+class Variable(NamedTuple):
+    """Whether something is so at each place of a sample: 1 or 0, or NaN where the answer is missing."""
+
+    sample: Sample
+    values: Array
+    assumed: Array | float = 0  # the mean of each stratum that has no answer
+    ceiling: Array | float = 1  # 0 at the places where it cannot be so
+
+    def opposite(self) -> "Variable":
+        """Return the variable that is 1 where this one is 0."""
+        return Variable(self.sample, 1 - self.values, 1 - self.assumed)
+
+    def mean(self) -> float:
+        """Estimate its share of the ground. A missing answer counts as the mean of its stratum."""
+        sample, is_known = self.sample, ~np.isnan(self.values)
+        means = sample.means(np.nan_to_num(self.values), sample.weights * is_known, self.assumed)
+        values = np.where(is_known, self.values, means[sample.strata])
+        return min(float((sample.weights * sample.factors) @ values + sample.empty_areas @ means) / sample.area, 1)
+
+
+def share(variable: Variable) -> Figure:
+    """Estimate the share of the ground on which a variable is 1."""
+    places = np.count_nonzero(variable.sample.is_inside)
+    return Figure(variable.mean(), _upper_bound([variable], 0), _upper_bound([variable.opposite()], -1), int(places))
+
+
+def difference(after: Variable, before: Variable) -> Figure:
+    """Estimate one share minus another. The errors of places that are in both samples cancel as far as they agree."""
+    above, below = _upper_bound([after, before.opposite()], -1), _upper_bound([after.opposite(), before], -1)
+    places = min(np.count_nonzero(variable.sample.is_inside) for variable in (after, before))
+    return Figure(after.mean() - before.mean(), above, below, int(places), least=-1)
+
+
+def standard_error(variable: Variable) -> float:
+    """Return the textbook standard error of a share, from the places that have an answer."""
+    sample, is_known = variable.sample, ~np.isnan(variable.values)
+    growth = sample.sums(sample.weights) / np.maximum(sample.sums(sample.weights * is_known), 1e-300)
+    known = replace(sample, weights=sample.weights * is_known * growth[sample.strata])
+    return float(np.linalg.norm(_errors(known, np.nan_to_num(variable.values))))
+
+
+def _errors(sample: Sample, values: Array) -> Array:
+    """Return each place's part in the error of the estimated share. Their squares add up to its variance.
+
+    This is the Taylor linearisation of a ratio of weighted sums.
+    """
+    counted = sample.weights * sample.factors
+    deviations = sample.factors * (values - counted @ values / max(counted.sum(), 1e-300))
+    sizes = sample.sums(sample.weights > 0)
+    centres = sample.means(deviations, sample.weights) * sample.is_fixed
+    unbiasing = np.where(sample.is_fixed, np.sqrt(sizes / np.maximum(sizes - 1, 1)), 1)
+    return np.asarray(sample.weights * (deviations - centres[sample.strata]) * unbiasing[sample.strata] / sample.area)
+
+
+def _upper_bound(variables: list[Variable], constant: float) -> UpperBound:
+    """Describe the upper bound of `constant` plus the shares of some variables. What is unknown counts as 1."""
+    places, positions = np.unique(np.concatenate([each.sample.places for each in variables]), return_inverse=True)
+    rows = np.split(positions, np.cumsum([len(each.values) for each in variables])[:-1])
+    highest = [np.where(np.isnan(each.values), each.ceiling, each.values) for each in variables]
+    errors, room, lone_weights, weights = np.zeros((4, len(places)))
+    shrinking, stops, is_inside = np.ones(len(places)), np.full(len(places), NOT_STOPPED), np.zeros(len(places), bool)
+    centre = constant
+    for (sample, _, _, ceiling), own, values in zip(variables, rows, highest, strict=True):
+        counted = sample.weights * sample.factors / sample.area
+        centre += (1 - sample.uncovered) * (counted @ values + sample.empty_areas.sum() / sample.area)
+        centre += sample.uncovered
+        sizes = np.where(sample.is_fixed, sample.sums(sample.weights > 0), len(own))[sample.strata]
+        errors[own] += _errors(sample, values)
+        room[own] += ceiling - values
+        weights[own] = np.maximum(weights[own], counted)
+        lone_weights[own] = np.maximum(lone_weights[own], counted * (sizes == 1))
+        # This turns the cube of an error into its part in the third cumulant of a Dirichlet-weighted mean.
+        shrinking[own] = 2 * np.sqrt(np.maximum(sizes - 1, 0) ** 3 * sizes) / ((sizes + 1) * (sizes + 2))
+        stops[own] = np.maximum(stops[own], sample.stops)
+        is_inside[own] |= sample.is_inside
+    strata = [
+        _room_in_strata(each.sample, each.ceiling - values, room[own])
+        for each, own, values in zip(variables, rows, highest, strict=True)
+    ]
+    return UpperBound(
+        float(centre),
+        float(errors @ errors + SINGLE_PLACE_VARIANCE * lone_weights @ lone_weights),
+        float(shrinking @ errors**3),
+        _stopping_bias(stops[is_inside], errors[is_inside], weights[is_inside]),
+        *np.hstack(strata),
+    )
+
+
+def _room_in_strata(sample: Sample, own_room: Array, room: Array) -> Array:
+    """Return the weights, sizes, steps and squares of `UpperBound` for a sample's strata, as the rows of an array.
+
+    `own_room` is how far each place's value could rise on this date, and `room` how far on all dates together.
+    """
+    counted = sample.weights * sample.factors
+    usual_room = counted @ own_room / max(counted.sum(), 1e-300)
+    means = sample.means(room, counted, usual_room)
+    steps = np.minimum(means, 1) * (sample.means(own_room, counted, usual_room) > EPSILON)
+    squares = sample.sums(sample.is_inside * (room - means[sample.strata]) ** 2)
+    usual_factor = sample.factors[sample.is_inside].mean() if sample.is_inside.any() else 1
+    weights = sample.sums(sample.weights) * sample.means(sample.factors, counted, usual_factor) / sample.area
+    sizes = sample.sums(sample.weights > 0)
+    return np.array([weights, sizes, steps, squares])[:, sizes > 0]
+
+
+def _stopping_bias(stops: Array, errors: Array, weights: Array) -> float:
+    """Return the most by which an estimate over several sites is biased, since some stopped at their own verdicts."""
+    sites, numbers = np.unique(stops, return_inverse=True)
+    if len(sites) < 2:
+        return 0
+    # A site whose answers all agree may have stopped for that very reason, so it counts as if half a place did not.
+    heaviest = np.zeros(len(sites))
+    np.maximum.at(heaviest, numbers, weights)
+    standard_errors = np.sqrt(np.bincount(numbers, errors**2) + heaviest**2 / 2)
+    return STOPPING_BIAS * float(standard_errors[sites != NOT_STOPPED].sum())
 
 
 def smallest_sufficient(suffices: Callable[[int], bool], most: int) -> int | None:
@@ -149,21 +182,3 @@ def smallest_sufficient(suffices: Callable[[int], bool], most: int) -> int | Non
         middle = (low + high) // 2 if high < 4 * (low + 2) else math.isqrt((low + 2) * high)
         low, high = (low, middle) if suffices(middle) else (middle, high)
     return high
-
-
-def verdict_of(net: Interval | None) -> str:
-    """Return "fell" or "grew" if a net change's interval lies below or above zero, and otherwise "cannot tell yet"."""
-    if net is None or net.low <= 0 <= net.high:
-        return CANNOT_TELL
-    return FELL if net.high < 0 else GREW
-
-
-def answers_to_settle(net_with: Callable[[float], Interval], answers: int) -> int | None:
-    """Estimate how many more answers would give a verdict, if they are like the answers so far.
-
-    `net_with(factor)` gives the net change with `factor` times the current `answers`. Return None if the change is too
-    small for `MOST_FURTHER_ANSWERS` to settle.
-    """
-    return smallest_sufficient(
-        lambda more: verdict_of(net_with(1 + more / answers)) != CANNOT_TELL, MOST_FURTHER_ANSWERS
-    )

@@ -1,34 +1,43 @@
-"""The sampling frame of an audit: dividing the maps into strata, and drawing random pixels from them."""
+"""The sampling frame of an audit: dividing the maps into strata, and finding the first random places in each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.core.errors import ProjectError
+from egeria_al.core import limits
 from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.zones import Zones, zones_from_wkt, zones_to_wkt
 from egeria_al.mapping.mosaic import Mosaic
 from egeria_al.mapping.summary import equal_area_squares
 from egeria_al.model.model import Model
-from egeria_al.monitoring.audit_results import audited_model, current_readings
+from egeria_al.monitoring.audited_maps import MapInputs, current_readings
+from egeria_al.monitoring.evidence import NO_STRATUM
+from egeria_al.monitoring.ground import Positions
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import no_shared_ground_error, read_shared_ground
-from egeria_al.monitoring.samples import NET, pair_index
+from egeria_al.monitoring.random_order import Places, places_in_image, places_on_earth
 from egeria_al.monitoring.strata import ERROR_RATES, LEVELS, Strata, doubt_levels, near_border
-from egeria_al.monitoring.survey_map import MapInputs, edited_mosaic, project_codes
-from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign, StratumKey
+from egeria_al.monitoring.survey_map import edited_mosaic, project_codes
+from egeria_al.store.audit_log import SampledMap, SamplingDesign, StratumKey
+from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import Workspace
 
-NOT_SAMPLED = -1
-
+# The usual sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
+USUAL_POINTS, USUAL_PLACES, USUAL_PER_ZONE = 200, 100, 50
 FEWEST_POINTS_PER_ZONE = 10  # With fewer points per zone than this, the zones are sampled together.
 # The lowest error rates that the allocation assumes. That for change is higher, because ground that is mapped as
 # unchanged can hide both a gain and a loss, and either map may be poor.
 LEAST_ERROR_RATE, LEAST_ERROR_RATE_OF_CHANGE = 0.04, 0.15
+# The most places that are looked at to find those of a zone's rarest stratum: this many, or this many for each wanted.
+MOST_CANDIDATES, CANDIDATES_A_PLACE = 200_000, 100
+PLACES_A_PIXEL = 3  # by this time almost every pixel has had a place
+FINGERPRINT_DIGITS = 16
 MAPPING_PROGRESS = 0.8  # the share of the progress bar that making the maps takes
 
 
@@ -40,12 +49,14 @@ class Cell(NamedTuple):
     level: int
 
 
-class Pixel(NamedTuple):
-    """A sampled pixel of a mosaic."""
+class Candidate(NamedTuple):
+    """A place of the random order, with the pixel of the mosaic that it lies in."""
 
+    time: float
+    key: str
     image_map: int  # its index in the mosaic
-    x: int
-    y: int
+    x: float
+    y: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,28 +69,25 @@ class PixelStratifier:
     maps: list[Mosaic]
     is_target: list[Array]
     reach: int
-    cuts: list[int] | None = None  # format 1 only: the levels depend on these confidence thresholds alone
 
     def read(self, index: int, window: Window) -> tuple[Array, Array]:
         """Read the mapped value and the level of doubt of each pixel in a window of an image map.
 
-        The value is `NO_DATA` where nothing is sampled. For two maps, it is the `pair_index` of whether the pixel is
-        the target on each date.
+        The value is `NO_DATA` where nothing is sampled. For two maps, it is 3 if the pixel was the target, plus 1 if
+        it is now.
         """
         if len(self.maps) == 1:
             values, confidence = self.maps[0].read(index, window, confidence=True)
-            if self.cuts is not None:
-                return values, np.searchsorted(self.cuts, np.arange(256), side="right").astype(np.uint8)[confidence]
             return values, doubt_levels(near_border(self.is_target[0][values], self.reach), confidence)
         before, after, confidence = read_shared_ground(self.maps[0], self.maps[1], index, window)
         was, is_now = self.is_target[0][before], self.is_target[1][after]
-        values = pair_index(was.view(np.uint8), is_now.view(np.uint8))
+        values = 3 * was.view(np.uint8) + is_now.view(np.uint8)
         values[after == NO_DATA] = NO_DATA
         return values, doubt_levels(near_border(was, self.reach) | near_border(is_now, self.reach), confidence)
 
 
 class SamplingFrame:
-    """The area of each cell in each block of a mosaic, from which random pixels are drawn.
+    """The area of each cell in each block of a mosaic, from which random places are drawn.
 
     Areas are in square metres if the pixel size is known, and otherwise in pixels.
     """
@@ -110,60 +118,85 @@ class SamplingFrame:
         """The total area of each cell."""
         return {cell: sum(self.block_areas[cell].values()) for cell in sorted(self.block_areas)}
 
-    def pick(self, keys: list[StratumKey], strata: list[int], rng: np.random.Generator) -> list[Pixel]:
-        """Draw one random pixel for each entry of `strata`, which are indexes into `keys`.
+    def first_places(self, design: SamplingDesign, counts: Array, fingerprints: list[str]) -> list[list[Candidate]]:
+        """Find the first places of the design's random order in each stratum, earliest first, with one to a pixel.
 
-        Within a stratum, every square metre is equally likely to be drawn.
+        A stratum gets at least its number in `counts`, unless it is tiny. `fingerprints` identify the images.
         """
-        stratum_of = self._strata_of_cells(keys)
-        by_block: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-        for cell, areas in self.block_areas.items():
-            for block, area in areas.items():
-                by_block[stratum_of[cell]][block] += area
-        draws_by_block: dict[int, list[int]] = defaultdict(list)
-        for draw, stratum in enumerate(strata):
-            if not (blocks := by_block[stratum]):
-                raise ProjectError(
-                    "The audited map no longer comes out as it did, so it cannot be extended. Use `new=True`."
-                )
-            draws_by_block[list(blocks)[_choose(np.array(list(blocks.values())), rng)]].append(draw)
-        picks: dict[int, Pixel] = {}
-        for block, draws in draws_by_block.items():
-            pixels = self._pick_in_block(block, stratum_of, [strata[draw] for draw in draws], rng)
-            picks |= dict(zip(draws, pixels, strict=True))
-        return [picks[draw] for draw in range(len(strata))]
+        areas, stratum_of = np.array(design.areas), self._strata_of_cells(design.strata)
+        part_areas: dict[tuple[int, ...], float] = defaultdict(float)
+        for key, area in zip(design.strata, design.areas, strict=True):
+            part_areas[key.zones] += area
+        # A sliver would need a very late time, at which all the ground around it has millions of places.
+        limit = max(MOST_CANDIDATES / math.sqrt(len(part_areas)), CANDIDATES_A_PLACE * counts.sum() / len(part_areas))
+        wanted = (counts + 4 * np.sqrt(counts) + 4) * (counts > 0)
+        until = np.minimum(wanted / areas, [limit / part_areas[key.zones] for key in design.strata])
+        blocks = {block for cell, own in self.block_areas.items() if until[stratum_of[cell]] for block in own}
+        found: list[list[Candidate]] = [[] for _ in design.strata]
+        for block in sorted(blocks):
+            index, window = self._blocks[block]
+            strata = self._strata_in_block(block, stratum_of)
+            for stratum, box in enumerate(_boxes_of(strata, len(areas))):
+                if box and until[stratum]:
+                    span = Window(
+                        window.col_off + box[1].start, window.row_off + box[0].start, *strata[box].shape[::-1]
+                    )
+                    prefix, places = self._places(design.order, index, span, until[stratum], fingerprints[index])
+                    own = (
+                        strata[places.y.astype(int) - window.row_off, places.x.astype(int) - window.col_off] == stratum
+                    )
+                    found[stratum] += [
+                        Candidate(time, prefix + " ".join(map(str, cell)), index, x, y)
+                        for x, y, time, cell in zip(*(values[own].tolist() for values in places), strict=True)
+                    ]
+        by_pixel = ({(c.image_map, int(c.x), int(c.y)): c for c in sorted(own, reverse=True)} for own in found)
+        return [sorted(own.values()) for own in by_pixel]
+
+    def strata_at(self, design: SamplingDesign, positions: Positions, records: list[ImageRecord]) -> Array:
+        """Return the stratum that each position lies in, or `NO_STRATUM`. `records` are the image maps' images."""
+        found, stratum_of = np.full(len(positions.x), NO_STRATUM), self._strata_of_cells(design.strata)
+        pixels = [positions.in_pixels_of(record) for record in records]
+        for block, (index, window) in enumerate(self._blocks):
+            rows, x, y = pixels[index]
+            x, y = x - window.col_off, y - window.row_off
+            own = (x >= 0) & (x < window.width) & (y >= 0) & (y < window.height) & (found[rows] == NO_STRATUM)
+            if own.any():
+                found[rows[own]] = self._strata_in_block(block, stratum_of)[y[own], x[own]]
+        return found
+
+    def _places(self, order: str, index: int, window: Window, until: float, fingerprint: str) -> tuple[str, Places]:
+        """Return the places in a window of an image map up to a time, and the text that their keys begin with."""
+        grid = self._maps.image_maps[index].georeference
+        area = float(grid.pixel_areas(*window.centre)) if self._has_area else 1.0
+        until = min(until, PLACES_A_PIXEL / area)
+        if self.is_on_earth:
+            return "", places_on_earth(order, grid, window, until)
+        prefix = f"{fingerprint[:FINGERPRINT_DIGITS]} "
+        return prefix, places_in_image(prefix + order, math.sqrt(area), window, until)
+
+    @cached_property
+    def is_on_earth(self) -> bool:
+        """Whether every image is georeferenced."""
+        return all(image_map.georeference.on_earth for image_map in self._maps.image_maps)
+
+    def _strata_in_block(self, block: int, stratum_of: dict[Cell, int]) -> Array:
+        """Read the stratum of each pixel of a block."""
+        numbers, cell_of, count = self._number_cells(block)
+        strata = np.full(count, NO_STRATUM, np.int32)
+        for number in np.flatnonzero(np.bincount(numbers.ravel())).tolist():
+            if cell := cell_of(number):
+                strata[number] = stratum_of[cell]
+        return np.asarray(strata[numbers])
 
     def _strata_of_cells(self, keys: list[StratumKey]) -> dict[Cell, int]:
-        """Return the index of the stratum that each cell belongs to, or `NOT_SAMPLED`."""
+        """Return the index of the stratum that each cell belongs to."""
         by_zone = any(key.zones for key in keys)
         strata = {
             Cell(key.zones, key.mapped, level): number
             for number, key in enumerate(keys)
             for level in range(key.first, key.last + 1)
         }
-        return {
-            cell: strata.get(cell if by_zone else cell._replace(zones=()), NOT_SAMPLED) for cell in self.block_areas
-        }
-
-    def _pick_in_block(
-        self, block: int, stratum_of: dict[Cell, int], wanted: list[int], rng: np.random.Generator
-    ) -> list[Pixel]:
-        """Draw one random pixel of a block for each stratum in `wanted`."""
-        index, window = self._blocks[block]
-        numbers, cell_of, count = self._number_cells(block)
-        squares = self._squares(block)
-        areas = np.array([area * np.bincount(numbers[s.slices].ravel(), minlength=count) for s, area in squares])
-        strata = np.full(count, NOT_SAMPLED)
-        for number in np.flatnonzero(areas.any(axis=0)).tolist():
-            if cell := cell_of(number):
-                strata[number] = stratum_of[cell]
-        pixels = []
-        for stratum in wanted:
-            is_own = strata == stratum
-            square = squares[_choose(areas[:, is_own].sum(axis=1), rng)][0]
-            row, col = divmod(int(rng.choice(np.flatnonzero(is_own[numbers[square.slices]]))), square.width)
-            pixels.append(Pixel(index, window.col_off + square.col_off + col, window.row_off + square.row_off + row))
-        return pixels
+        return {cell: strata[cell if by_zone else cell._replace(zones=())] for cell in self.block_areas}
 
     def _number_cells(self, block: int) -> tuple[Array, Callable[[int], Cell | None], int]:
         """Read a block and number its pixels by cell.
@@ -208,9 +241,11 @@ class SamplingFrame:
         return [(square, area if self._has_area else 1.0) for square, area in squares]
 
 
-def _choose(areas: Array, rng: np.random.Generator) -> int:
-    """Draw a random index, with probability proportional to its area."""
-    return int(rng.choice(len(areas), p=areas / areas.sum()))
+def _boxes_of(strata: Array, count: int) -> list[tuple[slice, slice] | None]:
+    """Return the rows and columns that each of `count` strata spans in a raster, or None for one that is absent."""
+    from scipy.ndimage import find_objects
+
+    return list(find_objects(strata + 1, count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,7 +267,8 @@ def frame_present_maps(
 ) -> FramedDesign:
     """Map one survey, or two for an audit of change, and build the design and frame for a new audit.
 
-    Each cell is a stratum of its own, until `design_for_points` merges the strata to suit a sample size.
+    Each cell is a stratum of its own, until `design_for_points` merges the strata to suit a sample size. The design
+    has no random order yet.
     """
     sampled, maps = [], []
     for index, survey in enumerate(surveys):
@@ -257,6 +293,8 @@ def frame_present_maps(
         areas=[],
         errors=[],
         in_metres=maps[-1].has_area,
+        order="",
+        sets_aside=[],
     )
     framed = _build_frame(workspace, design, maps, progress)
     cells = framed.frame.areas
@@ -273,18 +311,6 @@ def frame_present_maps(
     return replace(framed, design=finest)
 
 
-def frame_stored_audit(workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> FramedDesign:
-    """Rebuild the maps and the sampling frame of a stored audit, so that more points can be drawn."""
-    design, model = audit.design, audited_model(workspace, audit)
-    maps = []
-    for index, sampled in enumerate(design.maps):
-        run_options = RunOptions(_mapping_stage(progress, index, len(design.maps)))
-        maps.append(
-            edited_mosaic(workspace, model, sampled.classes, MapInputs.sampled(design, sampled), run_options)[0]
-        )
-    return _build_frame(workspace, design, maps, progress)
-
-
 def usable_project_zones(workspace: Workspace, survey: str) -> Zones | None:
     """Return the project's zones, or None if it has none or an image of the survey is not georeferenced."""
     is_georeferenced = all(record.image.georeference.on_earth for record in workspace.records(survey))
@@ -292,12 +318,18 @@ def usable_project_zones(workspace: Workspace, survey: str) -> Zones | None:
 
 
 def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
-    """Merge the strata of the finest design so that they suit a sample of this many points."""
+    """Merge the strata of the finest design so that they suit this many points, or the usual number if more."""
     strata = strata_of(finest, finest.target)
     if points < points_for_zones(finest):
         strata = strata.without_zones()
-    strata = strata.coarsened(points)
+    strata = strata.coarsened(max(points, usual_points(finest)))
     return replace(finest, strata=strata.keys, areas=strata.areas.tolist(), errors=strata.errors.tolist())
+
+
+def usual_points(design: SamplingDesign) -> int:
+    """Return the usual size of an audit, which grows with the number of zones."""
+    zones = len({zone for key in design.strata for zone in key.zones})
+    return min(max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_PER_ZONE * zones), limits.AUDIT_POINTS)
 
 
 def points_for_zones(finest: SamplingDesign) -> int:
@@ -309,7 +341,7 @@ def strata_of(design: SamplingDesign, target: int | None) -> Strata:
     """Return a design's strata in the form that is used to allocate points."""
     mapped = np.array([key.mapped for key in design.strata])
     is_change = design.earlier is not None
-    sides = NET.most[mapped] != 0 if is_change else _is_target(design.map, target)[mapped]
+    sides = mapped // 3 != mapped % 3 if is_change else _is_target(design.map, target)[mapped]
     least_error_rate = LEAST_ERROR_RATE_OF_CHANGE if is_change else LEAST_ERROR_RATE
     return Strata(
         design.strata, np.array(design.areas), np.array(design.errors), sides, least_error_rate, not is_change
@@ -323,7 +355,7 @@ def _build_frame(
     zones = zones_from_wkt(design.outlines or None)
     maps = [*maps[:-1], replace(maps[-1], zones=zones, keeps_to_zones=design.keeps_to_zones)]
     is_target = [_is_target(sampled, design.target) for sampled in design.maps]
-    stratifier = PixelStratifier(maps, is_target, design.reach, design.cuts if design.target is None else None)
+    stratifier = PixelStratifier(maps, is_target, design.reach)
     frame = SamplingFrame(stratifier)
     # Keep the result, because a plan and the audit that follows it have the same frame.
     basis = design, [image_map.classes for mosaic in maps for image_map in mosaic.image_maps]

@@ -79,39 +79,42 @@ class Strata:
                     keys[index] = joint
         return self._merge_by_key(keys)
 
-    def allocate(self, held: Array, total: int) -> Array:
+    def allocate(self, held: Array, total: int, most: Array | None = None) -> Array:
         """Return how many of `total` points each stratum should have, given the points `held` that it has already.
 
         Each stratum gets its minimum first, then each mapped class, and the rest go where they reduce the variance
-        most. The allocation never depends on the answers.
+        most. No stratum gets more than `most`, so the result may have fewer points than `total`.
         """
         counts = held.copy()
+        most = np.full(len(held), total) if most is None else most
         present = np.flatnonzero(self.areas > 0)
         by_weight = present[np.argsort(-self._allocation_weights[present], kind="stable")]
         for least, strata in ((1, by_weight), (FEWEST_POINTS, by_weight[~self._is_sliver[by_weight]])):
-            counts[strata[counts[strata] < least][: max(total - counts.sum(), 0)]] += 1
+            counts[strata[counts[strata] < np.minimum(least, most[strata])][: max(total - counts.sum(), 0)]] += 1
         mapped = np.array([key.mapped for key in self.keys])
         classes = np.unique(mapped[present]).tolist() if self.has_class_minimums else []
         for value in classes:
             strata = present[mapped[present] == value]
             wanted = min(total * CLASS_PART, total / (2 * len(classes)), CLASS_POINTS)
             wanted /= 2 if self.areas[strata].sum() < RARE_SHARE * self.areas.sum() else 1
-            self._add_points(counts, strata, min(int(wanted) - counts[strata].sum(), total - counts.sum()))
-        self._add_points(counts, present, total - counts.sum())
+            self._add_points(counts, strata, min(int(wanted) - counts[strata].sum(), total - counts.sum()), most)
+        self._add_points(counts, present, total - counts.sum(), most)
         return counts
 
-    def _add_points(self, counts: Array, strata: Array, points: int) -> None:
+    def _add_points(self, counts: Array, strata: Array, points: int, most: Array) -> None:
         """Add `points` to the `counts` of these strata in place, each where it reduces the variance most."""
 
         def priority(stratum: int) -> tuple[float, int]:
             count = int(counts[stratum])
             return -(float(self._allocation_weights[stratum]) ** 2) / max(count * (count + 1), 1), stratum
 
-        queue = sorted(map(priority, strata.tolist()))
-        for _ in range(points):
-            stratum = queue[0][1]
+        queue = sorted(map(priority, strata[counts[strata] < most[strata]].tolist()))
+        while queue and points > 0:
+            stratum = heapq.heappop(queue)[1]
             counts[stratum] += 1
-            heapq.heapreplace(queue, priority(stratum))
+            points -= 1
+            if counts[stratum] < most[stratum]:
+                heapq.heappush(queue, priority(stratum))
 
     @cached_property
     def _allocation_weights(self) -> Array:

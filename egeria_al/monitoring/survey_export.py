@@ -26,8 +26,9 @@ from egeria_al.mapping.styles import style_of, write_cover_style
 from egeria_al.mapping.summary import Cover, Standing
 from egeria_al.model.adapt import NO_ADAPTATION
 from egeria_al.model.model import Model
+from egeria_al.monitoring.audited_maps import MapInputs
 from egeria_al.monitoring.map_cache import CHECKSUM_SUFFIX, RunOptions, maps_folder
-from egeria_al.monitoring.survey_map import MapInputs, SurveyMap, mapped_figures, survey_map
+from egeria_al.monitoring.survey_map import SurveyMap, mapped_figures, survey_map
 from egeria_al.store.workspace import Workspace
 
 PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")

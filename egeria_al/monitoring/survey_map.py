@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import shapely
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError
@@ -25,9 +26,11 @@ from egeria_al.mapping.mosaic import AreaCounts, Mosaic
 from egeria_al.mapping.summary import Cover, Standing, class_covers, parse_summary
 from egeria_al.model.model import Model
 from egeria_al.model.request import unfamiliar_remark
-from egeria_al.monitoring.audit_results import audited_model, current_readings, latest_usable, try_load_audited_model
+from egeria_al.monitoring.audited_maps import MapInputs, audited_model
+from egeria_al.monitoring.evidence import Site
+from egeria_al.monitoring.ground import Positions, groups_of, nearby_pixels
 from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic, maps_folder
-from egeria_al.store.audit_log import AuditRecord, SampledMap, SamplingDesign
+from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.edits import as_overlay, with_edited_classes
 from egeria_al.store.workspace import Workspace
@@ -42,6 +45,7 @@ class SurveyMap:
     mosaic: Mosaic
     recode: Array  # the project's current class code for each value of the map
     standing: Standing
+    inputs: MapInputs
     identity: str  # a hash of the map's inputs; together with the model's id, it identifies the map
 
     @cached_property
@@ -52,33 +56,34 @@ class SurveyMap:
         remark = unfamiliar_remark(unfamiliar / max(sum(summary.valid_pixels for summary in summaries), 1))
         return remark and f"{self.records[0].survey}: {remark}."
 
+    def classes_at(self, positions: Positions) -> Array:
+        """Read the mapped class of pixels of this survey's images. It is `NO_DATA` where the map has none."""
+        codes = np.full(len(positions.x), NO_DATA, np.uint8)
+        indexes = {image_map.number: index for index, image_map in enumerate(self.mosaic.image_maps)}
+        for own in groups_of(positions.image):
+            if (index := indexes.get(int(positions.image[own[0]]))) is not None:
+                x, y = positions.x[own], positions.y[own]
+                for rows, window in nearby_pixels(x, y):
+                    values = self.mosaic.read(index, window)[0]
+                    codes[own[rows]] = self.recode[values[y[rows] - window.row_off, x[rows] - window.col_off]]
+        return codes
+
+    def site(self, zone: str | None, covers: dict[str, Cover]) -> Site:
+        """Return one of the map's zones, or with None all of its ground, as a `Site` whose area is that of `covers`."""
+        amounts = (c.pixels if c.hectares is None else c.hectares * SQUARE_METRES_A_HECTARE for c in covers.values())
+        return Site(site_outline(self.mosaic, zone), sum(amounts))
+
     def covers(self, totals: Array, names: dict[int, str]) -> dict[str, Cover]:
         """Convert the `count_values` totals of this map to the pixels and hectares of each current class."""
         recoded = np.array([np.bincount(self.recode[:NO_DATA], np.nan_to_num(row), 256) for row in totals])
         return class_covers(recoded, names, self.mosaic.has_area)
 
 
-class MapInputs(NamedTuple):
-    """The images, area of interest and hand edits that make a survey's map, together with a model."""
-
-    images: list[int]
-    area: str | None
-    edits: list[int]
-
-    @classmethod
-    def present(cls, workspace: Workspace, survey: str) -> "MapInputs":
-        """Return the inputs that a survey has now."""
-        images = [record.id for record in workspace.records(survey)]
-        return cls(images, workspace.area_wkt, [edit.id for edit in workspace.edits.present(survey)])
-
-    @classmethod
-    def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> "MapInputs":
-        """Return the inputs that a map had when an audit sampled it."""
-        return cls(sampled.images, design.area, sampled.edits)
-
-    def identity(self, workspace: Workspace) -> str:
-        """Return a hash of these inputs and of how the images are read and georeferenced now."""
-        return digest(*self, [tuple(reading) for reading in current_readings(workspace, self.images)])
+def site_outline(mosaic: Mosaic, zone: str | None) -> Any:
+    """Return the polygon of one of a mosaic's zones. With None, return that of the zones that limit it, if any do."""
+    if zone is not None and mosaic.zones:
+        return mosaic.zones.outlines[zone]
+    return mosaic.bounding_zones and shapely.union_all(list(mosaic.bounding_zones.outlines.values()))
 
 
 def survey_map(
@@ -88,39 +93,21 @@ def survey_map(
     model: Model | None,
     run_options: RunOptions,
     audit: AuditRecord | None = None,
-    as_sampled: bool = False,
 ) -> SurveyMap:
-    """Return a survey's map, made by the model of `audit`, or else by `model`, or else by the project's own.
+    """Return a survey's map, made by `model` or else by the project's own, and limited to `zones` if they are given.
 
-    The map has the current images, area of interest and hand edits. With `as_sampled`, it has those that the audit
-    sampled. It is limited to `zones`, or else to the zones that limit the audit. The project's own zones only divide
-    its figures.
-
-    Without `model`, a project that can train uses its own model in place of the audit's in two cases: the audit used an
-    earlier model of the project on other images, or its model is lost and `as_sampled` is false. A project that cannot
-    train uses the model of its latest usable audit.
+    With `audit`, it is the map exactly as that audit sampled it. A project that cannot train uses the model of the
+    survey's latest audit. The project's own zones only divide the figures.
     """
     workspace = store.workspace
     inputs = MapInputs.present(workspace, survey)
-    if audit and as_sampled:
-        inputs = MapInputs.sampled(audit.design, audit.design.map)
-    can_train = Surveys(store).can_train
     if audit:
         if model and model.id != audit.model:
-            raise ArgumentError(
-                f"{survey} was audited on map {audit.model}, not {model.id}. Leave out `model=`, or audit anew."
-            )
+            raise ArgumentError(f"Audit {audit.id} is of map {audit.model}, not {model.id}. Leave out `model=`.")
+        inputs = MapInputs.sampled(audit.design, audit.design.map)
         zones = zones or zones_from_wkt(audit.design.zones)
-        # The audit's model does not know the images that were added after the audit.
-        has_other_images = inputs.images != audit.design.map.images and not audit.design.is_foreign
-        if (
-            model is None
-            and can_train
-            and (has_other_images or not (as_sampled or try_load_audited_model(workspace, audit)))
-        ):
-            audit = None
-    elif not (model or can_train):
-        audit = latest_usable(workspace, survey)  # a project that only audits has no other model
+    elif not (model or Surveys(store).can_train):
+        audit = next(reversed(workspace.audits.in_use(survey)), None)
     if audit:
         model = model or audited_model(workspace, audit)
         codes = audit.design.map.classes
@@ -137,7 +124,7 @@ def survey_map(
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
     records = [workspace.record(image_map.number) for image_map in maps.image_maps]
     standing = _assess_standing(store, survey, model, records, maps.zones)
-    return SurveyMap(model, records, maps, recode, standing, inputs.identity(workspace))
+    return SurveyMap(model, records, maps, recode, standing, inputs, inputs.identity(workspace))
 
 
 def edited_mosaic(
@@ -236,16 +223,13 @@ class MappedFigures:
     overlaps: bool
     doubt: str | None
 
-    def notes(self, imagery: str = "surveyed") -> list[str]:
-        """Return notes on unfamiliar imagery, overlapping images and zones that miss the imagery.
-
-        `imagery` is the adjective that describes the imagery in the note on zones.
-        """
+    def notes(self) -> list[str]:
+        """Return notes on unfamiliar imagery, overlapping images and zones that miss the imagery."""
         notes = [self.doubt] if self.doubt else []
         if self.overlaps:
             notes.append("Some images overlap. Ground that several cover counts once, by the first.")
         missed = [zone for zone, figures in self.zones.items() if figures is None]
-        notes += [f"Zone {zone} misses the {imagery} imagery." for zone in missed[:MOST_ZONES_NAMED]]
+        notes += [f"Zone {zone} misses the surveyed imagery." for zone in missed[:MOST_ZONES_NAMED]]
         if len(missed) > MOST_ZONES_NAMED:
             notes.append(f"So do {len(missed) - MOST_ZONES_NAMED} more zones.")
         return notes

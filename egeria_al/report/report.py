@@ -40,8 +40,8 @@ class Report:
     model : Model, optional
         Report on this model's map in place of the project's own.
     audit : int, optional
-        Use the audit of this number, and show the map exactly as it was sampled. By default the latest audit that
-        fits the zones and the model is used, and the map has the current images, area and hand edits.
+        Show the map exactly as the audit of this number sampled it, with areas from that audit alone. By default every
+        answer is used, and the map has the current images, area and hand edits.
     since : str, optional
         Give the change since this survey. By default it is the latest earlier survey that overlaps this one.
     alone : bool, default=False
@@ -54,7 +54,7 @@ class Report:
     Raises
     ------
     ArgumentError
-        If a survey or the audit is unknown, the survey was audited on another map than `model`'s, `since` is given
+        If a survey or the audit is unknown, that audit is of another map than `model`'s, `since` is given
         with `alone`, or `field` is a check of another survey.
     ProjectError
         If there is no model to map with.
@@ -182,7 +182,9 @@ class Report:
         figures = self._data
         if not figures.map.mosaic.has_area:
             return []
-        return site_areas(self._data.workspace, figures.map, figures.mapped, figures.zones, name, code)
+        return site_areas(
+            self._data.workspace, figures.map, figures.mapped, figures.zones, name, code, figures.only_audit
+        )
 
     def to_dict(self, margin: float = 0.1) -> dict[str, Any]:
         """Return the figures as plain values that can be written as JSON.

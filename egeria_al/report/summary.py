@@ -8,11 +8,11 @@ from egeria_al.geo.zones import Zones
 from egeria_al.monitoring.change import Change, ClassChange
 from egeria_al.monitoring.field_check import FieldCheck
 from egeria_al.monitoring.report_data import SiteArea
-from egeria_al.monitoring.samples import CANNOT_TELL, FELL, GREW
+from egeria_al.monitoring.verdicts import CANNOT_TELL, FELL, GREW, STEADY
 from egeria_al.report.wording import AreaText
 
 SITES_ON_THE_PAGE = 5
-BY_URGENCY = (GREW, CANNOT_TELL, FELL)  # the verdicts, most urgent first
+BY_URGENCY = (GREW, CANNOT_TELL, STEADY, FELL)  # the verdicts, most urgent first
 NEGLIGIBLE = 0.001  # a smaller share of the ground outside the sites is not mentioned
 
 FEWEST_SURVEYS = 3  # the table of areas over time needs this many surveys
@@ -38,7 +38,7 @@ def changed_sites(change: Change, name: str) -> list[ChangedSite]:
 def leading_sites(sites: list[ChangedSite]) -> list[ChangedSite]:
     """Choose the sites for the first page: all of them, if they fit.
 
-    Otherwise those that grew most come first, then those without a verdict, then those that fell most.
+    Otherwise those that grew most come first, then those without a verdict, the steady ones, and those that fell most.
     """
     if len(sites) <= SITES_ON_THE_PAGE:
         return sites
@@ -96,7 +96,7 @@ def unchecked_in_change(change: Change, name: str, field: FieldCheck | None) -> 
     if missed := len(change.zones) - len(sites) - hidden:
         yield f"{missed} sites were not surveyed on both dates, and are left out."
     if len(sites) - lacking > 1:
-        yield "Of sites where nothing changed, up to 1 in 20 is still called fell or grew, by the luck of the sample."
+        yield "Of sites where nothing changed, up to 1 in 20 is ever called fell or grew, by the luck of the sample."
     if change.offset_metres is None:
         yield "It could not be measured whether the two flights line up."
     yield field_statement(name, field)

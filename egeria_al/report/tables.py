@@ -20,8 +20,9 @@ from egeria_al.monitoring.change import Change, ClassChange
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.report_data import ReportData, SiteArea
-from egeria_al.report.wording import what_it_takes
+from egeria_al.report.wording import AreaText, what_it_takes
 
+GONE = ("audited_gone", "audited_gone_low", "audited_gone_high")  # shares, from 0 to 1
 AUDITED = ("net", "gain", "loss", "before", "after")
 TOTAL, ZONE = "total", "zone"
 NO_GROUND = "no surveyed ground"
@@ -42,7 +43,7 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
             "before": change.before,
             "after": change.after,
             "verdict": figures.verdict,
-            "remark": what_it_takes(figures),
+            "remark": what_it_takes(figures, AreaText(HECTARES)),
             "answers": figures.answers,
             "more_answers": figures.more_answers,
             "ground_ha": hectares,
@@ -51,6 +52,8 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
                 for figure in AUDITED
                 for k, v in _interval_columns(figure, getattr(figures, f"audited_{figure}")).items()
             },
+            **dict(zip(GONE, astuple(figures.audited_gone) if figures.audited_gone else [None] * 3, strict=True)),
+            "steady_margin_ha": figures.steady_margin,
             "mapped_before_ha": figures.unchanged + figures.lost,
             "mapped_after_ha": figures.unchanged + figures.gained,
             "mapped_gain_ha": figures.gained,
@@ -174,7 +177,7 @@ def _with_other_unit(row: tuple[Any, ...], unit: AreaUnit) -> Iterator[tuple[obj
 def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
     """Yield the CSV rows for the whole ground: audited figures, mapped figures and hand edits."""
     if estimates := figures.estimates:
-        yield from _audited_rows("all audited zones" if estimates.zones else "", estimates)
+        yield from _audited_rows("all zones" if estimates.zones else "", estimates)
     whole = "all zones" if figures.map.mosaic.bounding_zones else ""
     yield from ((whole, name, "share", "mapped", share, None, None) for name, share in figures.mapped_shares.items())
     yield from _mapped_rows(whole, figures.mapped)
@@ -185,7 +188,7 @@ def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
 
 def _zone_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
     """Yield the CSV rows for the zones: all the audited figures, then the mapped ones."""
-    for zone, estimates in figures.estimates.by_zone.items() if figures.estimates else ():
+    for zone, estimates in figures.zone_estimates.items():
         yield from _audited_rows(zone, estimates)
     for zone, covers in figures.zones.items():
         yield from _mapped_rows(zone, covers or {})

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 
 from egeria_al.geo.units import AreaUnit, area_unit
 from egeria_al.monitoring.intervals import Interval
-from egeria_al.monitoring.samples import CANNOT_TELL, FELL, GREW
+from egeria_al.monitoring.verdicts import CANNOT_TELL, FELL, GREW, STEADY
 
 if TYPE_CHECKING:
     from egeria_al import Change, ClassChange
 
 
 NOT_AUDITED = "not audited"
-SLIGHT = 0.1  # a net change below this share of its interval's width is no sign of change
 # This finds the word "zone" in the notes that other commands also print. It matches only their fixed openings, so that
 # a name or an option with that word stays as it is.
 ZONE_IN_A_NOTE = re.compile(
     r"^Zone(?= .* misses the \w+ imagery\.$)"
-    r"|^(So do \d+ more |\d+ of the |The newer audit \d+ keeps to some )zone(?=s)"
+    r"|^(So do \d+ more |\d+ of the )zone(?=s)"
 )
 
 
@@ -90,16 +89,21 @@ def with_sites(note: str) -> str:
     return ZONE_IN_A_NOTE.sub(lambda found: f"{found[1]}site" if found[1] else "Site", note)
 
 
-def what_it_takes(change: "ClassChange") -> str:
-    """Return a remark on why a site has no verdict yet, or how many more answers it needs; "" if it has a verdict."""
+def whole_percent_range(interval: Interval) -> str:
+    """Format an interval of shares as "estimate (low to high)", in whole percent."""
+    return f"{interval.value:.0%} ({interval.low:.0%} to {interval.high:.0%})"
+
+
+def what_it_takes(change: "ClassChange", text: AreaText) -> str:
+    """Return the remark that goes with a site's verdict: the margin of "steady", or what a verdict would take."""
+    if change.verdict == STEADY:
+        return f"within {text.with_symbol(change.steady_margin or 0)} of no change"
     if change.verdict != CANNOT_TELL:
         return ""
     if change.audited_net is None:
         return NOT_AUDITED
     if change.more_answers is None:
-        net = change.audited_net
-        is_slight = abs(net.value) < SLIGHT * (net.high - net.low)
-        return "no sign of change so far" if is_slight else "more answers alone will not settle it"
+        return "the answers so far do not show how many more it takes"
     return f"about {rounded_up(change.more_answers):,} more answers"
 
 
@@ -115,7 +119,7 @@ def answer_sentence(change: "Change", name: str, text: AreaText) -> str:
     sites = [classes[name] for classes in change.zones.values() if classes]
     period = f"From {change.before} to {change.after}"
     by_site = _site_counts_clause(sites)
-    overall = whole.audited_net and _overall_clause(whole.verdict, whole.audited_net, "it" if by_site else name, text)
+    overall = whole.audited_net and _overall_clause(whole, whole.audited_net, "it" if by_site else name, text)
     if by_site:
         answer = f"{name} {by_site}{f'; over all the ground, {overall}' if overall else ''}"
     else:
@@ -137,11 +141,13 @@ def hidden_by_site(change: "Change", text: AreaText) -> dict[str, str]:
     return {zone: hidden_amount(hidden, change.zone_hectares[zone], text) for zone, hidden in sites if hidden}
 
 
-def _overall_clause(verdict: str, net: Interval, subject: str, text: AreaText) -> str:
+def _overall_clause(change: "ClassChange", net: Interval, subject: str, text: AreaText) -> str:
     """Return a clause that gives the verdict on all the ground, with the 95% interval of the net change."""
-    largest = max(abs(net.low), abs(net.high))
+    verdict, largest = change.verdict, max(abs(net.low), abs(net.high))
+    ends = f"{text.signed(net.low, largest)} to {text.signed(net.high, largest)} {text.unit.symbol}"
+    if verdict == STEADY:
+        return f"{subject} is steady, {what_it_takes(change, text)} (95% interval {ends})"
     if verdict == CANNOT_TELL:
-        ends = f"{text.signed(net.low, largest)} to {text.signed(net.high, largest)} {text.unit.symbol}"
         return f"we cannot tell yet whether {subject} fell or grew (95% interval {ends})"
     least, most = (text(end, largest) for end in sorted((abs(net.low), abs(net.high))))
     return f"{subject} {verdict} by {text(abs(net.value), largest)} {text.unit.symbol} (95% interval {least} to {most})"
@@ -152,7 +158,7 @@ def _site_counts_clause(sites: list["ClassChange"]) -> str:
     if not any(site.audited_net for site in sites):
         return ""
     counts = Counter(site.verdict for site in sites)
-    words = {FELL: "fell", GREW: "grew", CANNOT_TELL: "has no verdict yet"}
+    words = {FELL: "fell", GREW: "grew", STEADY: "is steady", CANNOT_TELL: "has no verdict yet"}
     parts = [f"{words[verdict]} at {counts[verdict]}" for verdict in words if counts[verdict]]
     parts[0] += f" of {len(sites)} site{'s' * (len(sites) > 1)}"
     return _join_with_and(parts)

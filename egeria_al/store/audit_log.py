@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.tiles import Point
 from egeria_al.store.database import Database
-from egeria_al.store.migrations import NEW_UID
+from egeria_al.store.migrations import CLOCK, NEW_UID
 
 ADD_ANSWER = f"INSERT INTO answers (point, class, withdrawn, labeller, uid) VALUES (?, ?, ?, ?, {NEW_UID})"
 
@@ -23,7 +23,7 @@ class StratumKey(NamedTuple):
     """The zones, mapped value and levels of doubt that define a stratum. It is stored as a list, in this order."""
 
     zones: tuple[int, ...]  # the indexes of all the zones that contain the stratum
-    mapped: int  # the map's value; for two dates, the `pair_index` of the answers that the maps predict
+    mapped: int  # the map's value; for two dates, 3 if it was the target, plus 1 if it is now
     first: int  # the lowest and the highest level of doubt in the stratum
     last: int
 
@@ -72,11 +72,18 @@ class SamplingDesign:
     areas: list[float]  # each stratum's area in square metres, or in pixels if not `in_metres`
     errors: list[float]  # the expected error rate of the map in each stratum
     in_metres: bool
+    order: str  # names the random order whose first places were drawn; samples of different orders are independent
+    sets_aside: list[str]  # the orders whose answers on these surveys no longer count
 
     @property
     def zones(self) -> dict[str, str] | None:
         """The outlines of the zones that limit this audit, or None if it samples the whole survey."""
         return self.outlines if self.keeps_to_zones else None
+
+    @property
+    def surveys(self) -> list[str]:
+        """The names of the sampled surveys, in the order of `maps`."""
+        return [sampled.survey for sampled in self.maps]
 
     @property
     def maps(self) -> list[SampledMap]:
@@ -111,6 +118,8 @@ class SamplingDesign:
             # The map is right more often than its confidence says. This formula roughly corrects for that.
             errors=[min(2 * (1 - confidence) ** 2, 0.5) for confidence in stored["confidence"]],
             in_metres=stored["in_metres"],
+            order=stored["order"],
+            sets_aside=[],
         )
 
 
@@ -137,14 +146,6 @@ class AuditRecord(NamedTuple):
         """The earlier survey of an audit of change, or None for an audit of areas."""
         return self.design.earlier.survey if self.design.earlier else None
 
-    @property
-    def points_per_place(self) -> int:
-        """The number of points at each sampled place: 1, or 2 for an audit of change.
-
-        The two points of a place are stored one after the other, the earlier date's first.
-        """
-        return len(self.design.maps)
-
 
 class PointRecord(NamedTuple):
     """A stored audit point, with its latest answer."""
@@ -153,10 +154,20 @@ class PointRecord(NamedTuple):
     image: int
     x: int
     y: int
-    stratum: int
     is_answered: bool
     code: int | None  # None also for "can't tell"
-    audit: int
+    audit: int  # the audit that first drew it
+
+
+class PlaceRecord(NamedTuple):
+    """A place as one audit sees it. An audit also notes the strata of places that only other audits drew."""
+
+    key: str  # identifies the place within its random order
+    stratum: int | None  # None if it lies outside the audit's ground
+    turn: int | None = None  # its position in the order of asking; None if this audit did not draw it
+    batch: int | None = None  # how many times the audit had been extended when it was drawn
+    earlier: int | None = None  # the id of its point in the earlier survey of an audit of change
+    later: int | None = None  # the id of its point in the audit's survey
 
 
 class AuditLog:
@@ -177,13 +188,11 @@ class AuditLog:
             for number, name, model, text, time in rows
         ]
 
-    def of_survey(self, survey: str, before: str | None = None) -> list[AuditRecord]:
-        """Return a survey's audits of areas, oldest first. With `before`, return its audits of change since then."""
-        return [audit for audit in self.audits() if (audit.survey, audit.before) == (survey, before)]
-
-    def latest(self, survey: str, before: str | None = None) -> AuditRecord | None:
-        """Return a survey's latest audit of areas, or with `before` its latest audit of change. None if none."""
-        return next(reversed(self.of_survey(survey, before)), None)
+    def in_use(self, survey: str) -> list[AuditRecord]:
+        """Return the audits that sampled a survey and whose answers on it were not set aside, oldest first."""
+        audits = [audit for audit in self.audits() if survey in audit.design.surveys]
+        last_aside = {order: audit.id for audit in audits for order in audit.design.sets_aside}
+        return [audit for audit in audits if audit.id > last_aside.get(audit.design.order, 0)]
 
     def numbered(self, number: int) -> AuditRecord:
         """Return the audit with this number. Raise `ArgumentError` if there is none."""
@@ -191,44 +200,68 @@ class AuditLog:
             return audit
         raise ArgumentError(f"There is no audit {number}. `Project.audits` shows the numbers.")
 
-    def answered(self, audit: int) -> int:
-        """Count the points of an audit that were answered with a class. "Can't tell" does not count."""
-        return sum(point.code is not None for point in self.points(audit))
+    def start(self, design: SamplingDesign, time: str | None = None) -> int:
+        """Store a new audit that has no places yet, and return its number. By default it begins now."""
+        sql = f"INSERT INTO audits (survey, model, design, time) SELECT id, ?, ?, coalesce(?, {CLOCK})"
+        sql += " FROM surveys WHERE name = ?"
+        return self._database.execute(sql, design.map.model, json.dumps(asdict(design)), time, design.map.survey)
 
-    def start(self, design: SamplingDesign) -> int:
-        """Store a new audit that has no points yet, and return its number."""
-        sql = "INSERT INTO audits (survey, model, design) SELECT id, ?, ? FROM surveys WHERE name = ?"
-        return self._database.execute(sql, design.map.model, json.dumps(asdict(design)), design.map.survey)
+    def places(self, audit: int) -> list[PlaceRecord]:
+        """Return an audit's places: first those that it drew, in the order of asking, and then the others."""
+        sql = f"SELECT {', '.join(PlaceRecord._fields)} FROM places WHERE audit = ? ORDER BY turn IS NULL, turn, key"
+        return [PlaceRecord(*row) for row in self._database.rows(sql, audit)]
 
-    def add_points(self, audit: int, points: Sequence[tuple[int, int, int, int]]) -> None:
-        """Add points to an audit and give them consecutive numbers. Each point is (image id, x, y, stratum)."""
+    def add_places(self, audit: int, places: Sequence[PlaceRecord]) -> None:
+        """Store places of an audit. One that the audit has drawn already stays as it is."""
+        self._database.execute_many(
+            f"INSERT INTO places (audit, {', '.join(PlaceRecord._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET (stratum, turn, batch, earlier, later) ="
+            " (excluded.stratum, excluded.turn, excluded.batch, excluded.earlier, excluded.later) WHERE turn IS NULL",
+            [(audit, *place) for place in places],
+        )
+
+    def points_at(self, audit: AuditRecord, pixels: Sequence[tuple[int, int, int]]) -> list[int]:
+        """Return the id of the point at each pixel, given as (image id, x, y). Add the points that are lacking.
+
+        Audits of one random order share their points, so no pixel is asked about twice.
+        """
+        same_order = {each.id for each in self.audits() if each.design.order == audit.design.order}
+        known = {point[1:4]: point.id for point in self.points() if point.audit in same_order}
+        lacking = [pixel for pixel in dict.fromkeys(pixels) if pixel not in known]
+        known |= dict(zip(lacking, self.add_points(audit.id, lacking), strict=True))
+        return [known[pixel] for pixel in pixels]
+
+    def add_points(self, audit: int, points: Sequence[tuple[int, int, int]]) -> range:
+        """Add points to an audit, each as (image id, x, y), and return the consecutive numbers that they get."""
         database = self._database
         choice = int.from_bytes(hashlib.sha256(json.dumps(points).encode()).digest()) % len(FIRST_NUMBERS)
         first = database.value("SELECT max(id) + 1 FROM points WHERE audit = ?", audit) or FIRST_NUMBERS[choice]
         if database.value("SELECT 1 FROM points WHERE id BETWEEN ? AND ?", first, first + len(points)):
             first = database.value("SELECT max(id) + 1 FROM points")
-        sql = "INSERT INTO points (id, audit, image, x, y, stratum) VALUES (?, ?, ?, ?, ?, ?)"
+        sql = "INSERT INTO points (id, audit, image, x, y) VALUES (?, ?, ?, ?, ?)"
         database.execute_many(sql, [(number, audit, *point) for number, point in enumerate(points, first)])
+        return range(first, first + len(points))
 
     def points(self, audit: int | None = None) -> list[PointRecord]:
-        """Return the points of one audit or of all audits, in the order of asking, with their latest answers."""
+        """Return the points that one audit drew first, or all points, with their latest answers."""
         rows = self._database.rows(
-            "SELECT points.id, image, x, y, stratum, withdrawn, class, audit FROM points"
+            "SELECT points.id, image, x, y, withdrawn, class, audit FROM points"
             " LEFT JOIN (SELECT max(id), point, withdrawn, class FROM answers GROUP BY point) ON point = points.id"
             " WHERE audit = coalesce(?, audit) ORDER BY points.id",
             audit,
         )
         return [
-            PointRecord(number, image, x, y, stratum, withdrawn == 0, code, audit_id)
-            for number, image, x, y, stratum, withdrawn, code, audit_id in rows
+            PointRecord(number, image, x, y, withdrawn == 0, code, audit_id)
+            for number, image, x, y, withdrawn, code, audit_id in rows
         ]
 
     def labellers(self, audit: int) -> dict[str, int]:
         """Count how many of an audit's current answers each person gave."""
         rows = self._database.rows(
             "SELECT labeller, count(*) FROM (SELECT max(id), point, withdrawn, labeller FROM answers GROUP BY point)"
-            " JOIN points ON point = points.id WHERE audit = ? AND NOT withdrawn AND labeller NOT NULL"
-            " GROUP BY labeller",
+            " WHERE point IN (SELECT earlier FROM places WHERE audit = ?1"
+            " UNION SELECT later FROM places WHERE audit = ?1)"
+            " AND NOT withdrawn AND labeller NOT NULL GROUP BY labeller",
             audit,
         )
         return dict(rows)

@@ -231,13 +231,7 @@ def _reason_to_keep_class(workspace: Workspace, code: int) -> str | None:
         if edit.code in merged_codes:
             return f"hand edit {edit.id} marks it"
     for audit in workspace.audits.audits():
-        design = audit.design
-        used = {point.code for point in workspace.audits.points(audit.id)}
-        if design.earlier is None:
-            used |= {
-                design.map.classes[key.mapped] for key, area in zip(design.strata, design.areas, strict=True) if area
-            }
-        if merged_codes & used:
+        if merged_codes & {point.code for point in workspace.audits.points(audit.id)}:
             return f"the figures of audit {audit.id} rest on it"
     return None
 

@@ -68,9 +68,10 @@ def usual_align(workspace: Workspace, survey: str) -> Align:
 
 def answered_images(workspace: Workspace) -> set[int]:
     """Return the ids of the images in the audits that have an answer. Moving one would put those audits out of use."""
-    answered = {point.audit for point in workspace.audits.points() if point.is_answered}
-    maps = (sampled for audit in workspace.audits.audits() if audit.id in answered for sampled in audit.design.maps)
-    return {image for sampled in maps for image in sampled.images}
+    log = workspace.audits
+    answered = {point.id for point in log.points() if point.is_answered}
+    audits = (a for a in log.audits() if any({place.earlier, place.later} & answered for place in log.places(a.id)))
+    return {image for audit in audits for sampled in audit.design.maps for image in sampled.images}
 
 
 def align_survey(workspace: Workspace, survey: str, align: Align, progress: ProgressCallback) -> None:

@@ -1,26 +1,24 @@
 """Merging the work that was done in a copy of the project."""
 
-import json
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError, ProjectError
 from egeria_al.core.files import atomic_write, remove_drafts
-from egeria_al.store.audit_log import ADD_ANSWER, AuditLog, SampledMap
+from egeria_al.store.audit_log import ADD_ANSWER, AuditLog, AuditRecord, PlaceRecord, SampledMap
 from egeria_al.store.database import Database
 from egeria_al.store.label_log import COLUMNS, LabelLog
 from egeria_al.store.labels import resolve_labels
 from egeria_al.store.surveys import has_work
 from egeria_al.store.workspace import AUDITED_MODELS, DATABASE, Workspace
-
-Pixel = tuple[int, int, int, int]  # an audit point's image, x, y and stratum
 
 CLASS, ALSO = (COLUMNS.split(", ").index(name) for name in ("class", "also"))
 
@@ -148,61 +146,27 @@ class Transfer:
         return added
 
     def audits(self) -> tuple[int, int, int]:
-        """Copy the audits, points and answers that only they have. Call `edits` first.
+        """Copy the audits, places and answers that only they have. Call `edits` first.
 
         Return the numbers of new audits, of new answers, and of points that must be asked again.
         """
         ours, theirs = AuditLog(self.ours), AuditLog(self.theirs)
-        known = {(audit.time, audit.model, _first_point(ours, audit.id)): audit.id for audit in ours.audits()}
+        pixels = {point.id: (self.image(point.image), point.x, point.y) for point in theirs.points()}
         points: dict[int, int] = {}
         added = 0
         for audit in theirs.audits():
-            if (number := known.get((audit.time, audit.model, _first_point(theirs, audit.id)))) is None:
-                design = audit.design
-                design = replace(
-                    design,
-                    map=self._translate_map(design.map),
-                    earlier=design.earlier and self._translate_map(design.earlier),
-                    target=self._translate_class(design.target),
-                )
-                number = self.ours.execute(
-                    "INSERT INTO audits (survey, model, design, time) SELECT id, ?, ?, ? FROM surveys WHERE name = ?",
-                    *(audit.model, json.dumps(asdict(design)), audit.time, design.map.survey),
-                )
-                added += 1
-            points |= self._copy_points(audit.id, number, audit.points_per_place)
+            design = replace(
+                audit.design,
+                map=self._translate_map(audit.design.map),
+                earlier=audit.design.earlier and self._translate_map(audit.design.earlier),
+                target=self._translate_class(audit.design.target),
+            )
+            same = next((each for each in ours.audits() if each.design == design), None)
+            added += same is None
+            points |= _copy_places(
+                ours, same or ours.numbered(ours.start(design, audit.time)), theirs.places(audit.id), pixels
+            )
         return added, *self._copy_answers(points)
-
-    def _copy_points(self, their_audit: int, our_audit: int, points_per_place: int) -> dict[int, int]:
-        """Add the points that only they drew to our audit. Return our id for each of their point ids.
-
-        Their points are as random as ours, so they can join the sample.
-        """
-        log = AuditLog(self.ours)
-        theirs = AuditLog(self.theirs).points(their_audit)
-        rows = [(self.image(point.image), point.x, point.y, point.stratum) for point in theirs]
-        places = [tuple(rows[start : start + points_per_place]) for start in range(0, len(rows), points_per_place)]
-
-        def our_places() -> dict[tuple[Pixel, ...], list[list[int]]]:
-            points, found = log.points(our_audit), defaultdict(list)
-            for place_points in (
-                points[start : start + points_per_place] for start in range(0, len(points), points_per_place)
-            ):
-                found[tuple(point[1:5] for point in place_points)].append([point.id for point in place_points])
-            return found
-
-        present = our_places()
-        lacking: list[Pixel] = []
-        for place in places:
-            if present[place]:
-                present[place].pop()
-            else:
-                lacking += place
-        if lacking:
-            log.add_points(our_audit, lacking)
-        present = our_places()
-        numbers = [number for place in places for number in present[place].pop(0)]
-        return dict(zip((point.id for point in theirs), numbers, strict=True))
 
     def _copy_answers(self, points: dict[int, int]) -> tuple[int, int]:
         """Copy the audit answers that only they have. `points` maps their point ids to ours.
@@ -338,9 +302,41 @@ def _make_transfer(workspace: Workspace, other: Workspace, codes: dict[int, int]
     return Transfer(workspace.database, other.database, image, code, survey)
 
 
-def _first_point(log: AuditLog, audit: int) -> tuple[int, ...]:
-    """Return the x, y and stratum of an audit's first point, which help to recognise the audit in another copy."""
-    return log.points(audit)[0][2:5]
+def _copy_places(
+    log: AuditLog, audit: AuditRecord, theirs: list[PlaceRecord], pixels: dict[int, tuple[int, int, int]]
+) -> dict[int, int]:
+    """Add the places that only they have to our audit. Return our id for each of their points at any of its places.
+
+    `pixels` has the image, column and row of each of their points.
+    """
+    drawn = {place.key: place for place in log.places(audit.id) if place.turn is not None}
+    numbers = {
+        their_point: our_point
+        for place in theirs
+        if place.key in drawn
+        for their_point, our_point in zip(place[-2:], drawn[place.key][-2:], strict=True)
+    }
+    lacking = [place for place in theirs if place.key not in drawn]
+    points = [point for place in lacking for point in (place.earlier, place.later) if point]
+    # An audit of format 1 or 2 could draw a pixel twice, and each of the two has its own answer.
+    is_repeated = len({pixels[point] for point in points}) < len(set(points))
+    wanted = [pixels[point] for point in points]
+    numbers |= dict(
+        zip(points, log.add_points(audit.id, wanted) if is_repeated else log.points_at(audit, wanted), strict=True)
+    )
+    turns = count(len(drawn))
+    log.add_places(
+        audit.id,
+        [
+            place._replace(
+                turn=None if place.turn is None else next(turns),
+                earlier=numbers.get(place.earlier),
+                later=numbers.get(place.later),
+            )
+            for place in lacking
+        ],
+    )
+    return {theirs: ours for theirs, ours in numbers.items() if theirs and ours}
 
 
 def _read_answers(database: Database) -> dict[int, list[AuditAnswer]]:

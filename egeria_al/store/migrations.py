@@ -2,10 +2,12 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError, warn
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery.bands import ALPHA, IGNORED
@@ -15,7 +17,8 @@ from egeria_al.imagery.options import ReadOptions
 from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
 
 NEW_UID = "lower(hex(randomblob(12)))"
-NOW = "TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))"
+CLOCK = "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')"
+NOW = f"TEXT NOT NULL DEFAULT ({CLOCK})"
 
 
 def _append_only_triggers(table: str) -> list[str]:
@@ -55,6 +58,24 @@ def _date_images(connection: sqlite3.Connection, folder: Path) -> None:
         with suppress(EgeriaError, OSError):
             dating = read_date(moved if moved.is_file() else Path(path))
             connection.execute("UPDATE images SET dating = ? WHERE id = ?", (dating and json.dumps(dating), number))
+
+
+def _list_places(connection: sqlite3.Connection, folder: Path) -> None:
+    """Make each audit an independent sample with a list of places, named alike in every copy of the project."""
+    for number, model, time, text in connection.execute("SELECT id, model, time, design FROM audits").fetchall():
+        design = json.loads(text)
+        sql = "SELECT id, x, y, stratum FROM points WHERE audit = ? ORDER BY id"
+        points = connection.execute(sql, (number,)).fetchall()
+        design |= {"order": digest(time, model, [point[1:] for point in points[:1]]), "sets_aside": []}
+        connection.execute("UPDATE audits SET design = ? WHERE id = ?", (json.dumps(design), number))
+        # An audit of change stored the two points of a place one after the other.
+        earlier = [point[0] for point in points[::2]] if design.get("earlier") else [None] * len(points)
+        later = points[1::2] if design.get("earlier") else points
+        seen: Counter[object] = Counter()
+        for turn, (first, (second, x, y, stratum)) in enumerate(zip(earlier, later, strict=True)):
+            seen[x, y, stratum] += 1
+            place = number, f"{x} {y} {stratum} {seen[x, y, stratum]}", stratum, turn, 0, first, second
+            connection.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", place)
 
 
 def _band_names(image: Image, options: ReadOptions) -> tuple[str, ...] | None:
@@ -128,5 +149,10 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
         _date_images,
         "CREATE TABLE alignments (id INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, json TEXT NOT NULL)",
         "ALTER TABLE images ADD COLUMN alignment INTEGER REFERENCES alignments",
+        """CREATE TABLE places (
+            audit INTEGER NOT NULL REFERENCES audits, key TEXT NOT NULL, stratum INTEGER, turn INTEGER, batch INTEGER,
+            earlier INTEGER REFERENCES points, later INTEGER REFERENCES points, PRIMARY KEY (audit, key))""",
+        _list_places,
+        "ALTER TABLE points DROP COLUMN stratum",
     ],
 ]

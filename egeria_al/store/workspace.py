@@ -37,6 +37,7 @@ from egeria_al.store.label_log import LabelLog, Place
 DATABASE = "egeria.sqlite"
 MODEL = "egeria.model"
 INHERITED_MODEL = "inherited.model"
+USUAL_STEADY_MARGINS = 0.25, 0.03
 AUDITED_MODELS = "audited-models"
 CACHE = "cache"
 CACHED_TILES = f"{CACHE}/tiles"
@@ -177,6 +178,12 @@ class Workspace:
     @property
     def zones(self) -> Zones | None:
         return zones_from_wkt(self.catalog.now.settings.get("zones"))
+
+    @property
+    def steady_margins(self) -> tuple[float, float]:
+        """How far from no change a steady site may be: a share of its earlier cover, or of its area if that is more."""
+        of_cover, of_site = self.catalog.now.settings.get("steady", USUAL_STEADY_MARGINS)
+        return of_cover, of_site
 
     @property
     def least_model_format(self) -> int:

@@ -9,7 +9,7 @@ import shapely
 from rasterio.transform import from_origin
 from rasterio.warp import reproject
 
-from egeria_al import EgeriaError, EgeriaWarning, Project, Report, Zones
+from egeria_al import EgeriaError, Project, Report, Zones
 from egeria_al.mapping.job import MapJob
 from egeria_al.monitoring import audits as audit
 from scenes import CLASSES, UTM, UTM_SCALE, expecting, geojson, layout, lonlat, paint, read, ring, scene, write
@@ -38,22 +38,31 @@ def test_the_audit_corrects_the_map_and_never_trains_it(project):
     assert (len(project.labels), project.train().id) == (12, before.id)
 
 
-@expecting("A new audit of map")
 def test_stopping_resuming_extending_and_retraining(project, image):
     points = project.audit(60, seed=3)
     answer_all(project, points[:25])
     assert Project.open(project.folder).audit(60) == points[25:]
     assert "35 points are still to answer" in project.estimate().notes[0]
-    audited = project.estimate().model
-    project.label(project.tile_at(image, 20, 20), "water")
+    project.label(project.tile_at(image, 20, 20), "egeria")
     project.train()
-    with pytest.warns(EgeriaWarning, match=f"Going on with the audit of map {audited}"):
-        extended = project.audit(80)
+    extended = project.audit(80)
     assert (extended[:35], len(extended)) == (points[25:], 55)
     answer_all(project, extended)
-    assert f"about map {audited}" in project.estimate().notes[0]
-    answer_all(project, project.audit(30))
-    assert (project.estimate().model, project.estimate().points_answered) == (project.train().id, 30)
+    assert project.audit(30) == []
+    estimates = project.estimate()
+    assert (estimates.model, estimates.points_answered) == (project.train().id, 80)
+    assert estimates["egeria"].share.low < 1 / 3 < estimates["egeria"].share.high
+
+
+def test_only_a_new_audit_sets_answers_aside_and_it_keeps_them(project):
+    first = project.audit(40)
+    answer_all(project, first)
+    second = project.audit(30, new=True)
+    answer_all(project, second)
+    assert len({(p.x, p.y) for p in first} & {(p.x, p.y) for p in second}) <= 1
+    assert (project.estimate().points_answered, project.estimate(audit=1).points_answered) == (30, 40)
+    with pytest.raises(EgeriaError, match="answers of audit 1 were set aside"):
+        project.audit(50, audit=1)
 
 
 @expecting("No label yet for")
@@ -188,7 +197,7 @@ def test_audited_surveys_give_a_net_change_with_an_interval(tmp_path, project):
     answer_all(project, project.audit(100, survey="survey-1"))
     change = project.change("survey-1", "later")
     net = change.classes["egeria"].audited_net
-    assert "audit 2 (100 answers) and audit 1 (100 answers)" in change.notes[1]
+    assert change.classes["egeria"].answers == 200
     assert 0 < net.low < 24 * 96 * PIXEL < net.high
     project.add(
         [write(tmp_path / "c.tif", scene(seed=3), transform=from_origin(600_000, 4_200_000, 0.5, 0.5))],
@@ -204,42 +213,48 @@ def test_mapping_for_an_audit_tells_its_progress(project):
     assert told[-1] == (1, 1)
 
 
-@expecting("A new audit of map")
-def test_an_earlier_audit_can_be_listed_shown_and_extended(tmp_path, project, image, egeria, monkeypatch):
-    answer_all(project, project.audit(60))
-    project.train().save(tmp_path / "first.model")
-    project.label(project.tile_at(image, 20, 20), "water")
+def test_an_audit_of_one_zone_adds_to_the_others_and_each_can_be_shown(tmp_path, project, egeria, monkeypatch):
+    first = project.audit(60)
+    answer_all(project, first)
     zones = geojson(tmp_path / "z.geojson", ({"name": "Bay"}, "Polygon", [ring(24, 0, 72, 40)]))
     monkeypatch.chdir(project.folder)
-    assert "no answered audit of just these zones" in egeria("audit", "--figures", "--zones", zones, status=1).err
-    answer_all(project, project.audit(30, zones=zones))
-    assert (project.estimate().audit, project.estimate(zones=zones).audit) == (1, 2)
-    assert "`audit=2` uses that one" in " ".join(project.estimate().notes)
+    held = sum(24 <= point.x < 72 and point.y < 40 for point in first)
+    more = project.audit(30, zones=zones)
+    answer_all(project, more)
+    assert len(more) == 30 - held < 30
+    assert (project.estimate().points_answered, project.estimate(zones=zones).points_answered) == (90 - held, 30)
     listed = egeria("audit", "--list", "--json").json["audits"]
-    assert [(row["audit"], row["zones"], row["answered"]) for row in listed] == [(1, "", 60), (2, "Bay", 30)]
-    for choice in (("--audit", 1), ("--model", tmp_path / "first.model")):
-        assert egeria("audit", "--json", *choice).json["points_answered"] == 60
-        assert egeria("report", "--json", *choice).json["audit"]["points_answered"] == 60
-    assert egeria("audit", "--audit", 1, "--points", 70, "--export", "more.csv", "--json").json["points"] == 10
-    added = project.audit(70, audit=1)
-    (tmp_path / "back.csv").write_text(f"point,answer\n{added[0].id - 1},?\n{added[-1].id},land\n")
+    assert [(row["audit"], row["zones"]) for row in listed] == [(1, ""), (2, "Bay")]
+    assert egeria("audit", "--json", "--audit", 1).json["points_answered"] == 60
+    assert egeria("report", "--json", "--audit", 1).json["audit"]["points_answered"] == 60
+    assert egeria("report", "--json").json["audit"]["zones"] is None
+    assert egeria("audit", "--points", 100 - held, "--export", "more.csv", "--json").json["points"] == 10
+    (tmp_path / "back.csv").write_text(f"point,answer\n{first[0].id},?\n{project.audit(1)[0].id},land\n")
     imported = egeria("audit", "--import", tmp_path / "back.csv")
     assert "2, 1 of them in place of earlier ones" in imported.err
-    assert imported.err.endswith("Next: egeria report --audit 1\n")
+    assert imported.err.endswith("Next: egeria audit\n")
+    assert egeria("audit", "--export", "all.csv", "--answered", "--json").json["points"] == 100 - held
 
 
-def test_an_audit_begun_by_another_process_meanwhile_is_not_taken_for_ours(project, monkeypatch):
-    project.audit(30)
-    other = Project.open(project.folder)
+def test_two_who_draw_at_once_draw_the_points_once(project, monkeypatch):
+    find_candidates = audit._candidates
 
-    def interrupt(message):
-        monkeypatch.setattr(audit, "warn", lambda message: None)
-        other.audit(25, new=True)
+    def interrupted(*arguments):
+        monkeypatch.setattr(audit, "_candidates", find_candidates)
+        Project.open(project.folder).audit(25)
+        return find_candidates(*arguments)
 
-    monkeypatch.setattr(audit, "warn", interrupt)
-    points = project.audit(40, new=True)
-    assert (len(points), {point.audit for point in points}) == (40, {2})
-    assert [each.points for each in project.audits] == [30, 40, 25]
+    monkeypatch.setattr(audit, "_candidates", interrupted)
+    assert (len(project.audit(40)), [each.points for each in project.audits]) == (40, [40])
+
+
+@pytest.mark.parametrize(("truth", "helps"), [(layout(), "answers"), (np.roll(layout(), 30, axis=1), "labels")])
+def test_status_says_from_the_maps_accuracy_what_would_help(project, egeria, truth, helps):
+    assert project.status().helps_more is None
+    answer_all(project, project.audit(60), truth)
+    status, egeria_figures = project.status(), project.estimate()["egeria"]
+    assert (status.helps_more, status.users_accuracy) == (helps, egeria_figures.users_accuracy.value)
+    assert f"ore {helps} would help" in " ".join(egeria("status", "--project", project.folder).out.split())
 
 
 def test_maps_in_use_are_not_cleared_away(tmp_path, project, image):

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from scenes import CLASSES, UTM, UTM_SCALE, expecting, layout, paint, taught, wr
 from seasons import LATER, SITES, answer_pairs, answer_points, sites_file, two_flights
 
 PIXEL = 0.25 * UTM_SCALE / 10_000
-pytestmark = expecting("unlike anything labelled", "A new audit")
+pytestmark = expecting("unlike anything labelled")
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_every_zone_gets_points_and_an_interval_and_the_total_is_of_all_the_grou
         assert own.surveyed_hectares == pytest.approx((right - left) * (bottom - top) * PIXEL)
         assert holds(own["egeria"].hectares, np.sum(LATER[top:bottom, left:right] == 2))
         assert own["egeria"] == whole.by_zone[name]["egeria"]
-    with pytest.raises(EgeriaError, match="Those that have are: treated, spreading, untouched"):
+    with pytest.raises(EgeriaError, match="These zones have enough: treated, spreading, untouched"):
         flights.estimate(zone="elsewhere")
 
 
@@ -51,7 +52,7 @@ def test_ground_in_two_zones_counts_in_each_and_once_in_the_total(tmp_path, flig
 
 
 def test_too_few_points_for_the_zones_still_audit_the_whole(flights):
-    with pytest.warns(EgeriaWarning, match="new=True, n=30"):
+    with pytest.warns(EgeriaWarning, match="`n=30` would"):
         answer_points(flights, flights.audit(25))
     assert (flights.estimate().points_answered, flights.estimate().by_zone) == (25, {})
     assert len(flights.audit(40)) == 15
@@ -92,7 +93,9 @@ def test_each_site_gets_its_verdict(flights):
     assert holds(spreading.audited_net, 32 * 32)
     assert holds(change.classes["egeria"].audited_net, 32 * 32 - 48 * 48)
     assert change.zones["treated"]["water"].verdict == "grew"
-    assert "audit 1 (240 answers)" in change.notes[1]
+    assert (change.classes["egeria"].answers, change.places) == (240, 120)
+    assert (treated.audited_gone.value, treated.audited_gone.low > 0.7) == (pytest.approx(1), True)
+    assert (untouched.audited_gone.value, untouched.audited_gone.high < 0.3) == (0, True)
 
 
 def test_verdicts_follow_the_answers_however_wrong_both_maps_are(flights):
@@ -109,7 +112,7 @@ def test_a_change_audit_resumes_extends_and_outlives_labels_and_its_model(flight
     answer_pairs(flights, pairs[:40])
     flights.answer(pairs[40].before, "water")
     assert flights.audit_change("june", "september", 60) == pairs[40:]
-    assert "20 points are still to answer" in " ".join(flights.change("june", "september").notes)
+    assert "39 points are still to answer" in " ".join(flights.change("june", "september").notes)
     answer_pairs(flights, flights.audit_change("june", "september", 90))
     then = flights.change("june", "september").zones["treated"]["egeria"].audited_net
     for image in flights.images:
@@ -117,9 +120,8 @@ def test_a_change_audit_resumes_extends_and_outlives_labels_and_its_model(flight
     flights.train()
     shutil.rmtree(flights.folder / "audited-models")
     assert flights.change("june", "september").zones["treated"]["egeria"].audited_net == then
-    with pytest.raises(EgeriaError, match=r"Its figures stand\. Restore the file from a backup"):
-        flights.audit_change("june", "september", 100, audit=1)
-    with pytest.raises(EgeriaError, match="is of the change from june"):
+    assert len(flights.audit_change("june", "september", 100, audit=1)) == 10
+    with pytest.raises(EgeriaError, match=r"Its answers still count\. Restore the file from a backup"):
         flights.estimate(audit=1)
 
 
@@ -130,19 +132,103 @@ def test_a_report_needs_no_copy_of_the_audited_model(flights):
     assert Report(flights, alone=True).to_dict() == figures
     flights.label(flights.tile_at("september.tif", 120, 70), "water")
     flights.train()
-    assert Report(flights, alone=True).to_dict()["audit"]["classes"] == figures["audit"]["classes"]
+    shares = Report(flights, alone=True).to_dict()["audit"]["classes"]["egeria"]["share"]
+    assert shares == pytest.approx(figures["audit"]["classes"]["egeria"]["share"])
 
 
-def test_a_later_audit_of_one_zone_hides_no_other(tmp_path, flights):
-    for survey, truth in (("june", layout()), ("september", LATER)):
-        answer_points(flights, flights.audit(120, survey=survey), truth)
-    then = flights.change("june", "september")
-    assert (then.zones["treated"]["egeria"].verdict, then.zones["treated"]["egeria"].audited_gain) == ("fell", None)
-    answer_points(flights, flights.audit(70, zones=sites_file(tmp_path, {"treated": SITES["treated"]})))
-    now = flights.change("june", "september")
-    assert now.classes["egeria"].audited_net == then.classes["egeria"].audited_net is not None
-    assert now.zones["treated"]["egeria"].answers > then.zones["treated"]["egeria"].answers
-    assert (flights.estimate().audit, flights.estimate(zone="treated").audit) == (2, 3)
+def test_more_answers_at_one_site_narrow_it_and_leave_the_others(tmp_path, flights):
+    answer_pairs(flights, flights.audit_change("june", "september", 120))
+    then = flights.change("june", "september").zones
+    one = sites_file(tmp_path, {"spreading": SITES["spreading"]})
+    answer_pairs(flights, flights.audit_change("june", "september", 90, zones=one))
+    now = flights.change("june", "september").zones
+    old, new = (zones["spreading"]["egeria"].audited_net for zones in (then, now))
+    assert (now["spreading"]["egeria"].answers, new.high - new.low < 0.7 * (old.high - old.low)) == (180, True)
+    assert now["treated"] == then["treated"]
+
+
+def test_a_third_date_asks_no_place_twice_and_each_date_has_one_figure(tmp_path, flights):
+    flights.add(write(tmp_path / "november.tif", paint(LATER, 2), **UTM), "november")
+    asked = []
+    for dates in (("june", "september"), ("september", "november"), ("june", "november")):
+        for point in (point for pair in flights.audit_change(*dates, 150) for point in pair.unanswered):
+            flights.answer(point, CLASSES[(layout() if point.image.stem == "june" else LATER)[point.y, point.x]])
+            asked.append((point.image, point.x, point.y))
+    assert len(asked) == len(set(asked)) < 0.65 * 6 * 150
+    first, second = flights.change("june", "september"), flights.change("september", "november")
+    course = {area.zone: area.audited for area in flights.course() if area.survey == "september"}
+    for name in SITES:
+        site = first.zones[name]["egeria"]
+        others = (
+            second.zones[name]["egeria"].audited_before,
+            course[name],
+            flights.estimate("september", zone=name)["egeria"].hectares,
+        )
+        assert [astuple(other) for other in others] == [pytest.approx(astuple(site.audited_after))] * 3
+        assert site.audited_before.value + site.audited_net.value == pytest.approx(site.audited_after.value)
+
+
+def test_other_zones_and_a_smaller_area_use_the_same_answers(tmp_path, flights):
+    pairs = flights.audit_change("june", "september", 200)
+    answer_pairs(flights, pairs)
+    north = flights.change("june", "september", zones=sites_file(tmp_path, {"north": (0, 0, 144, 40)})).classes[
+        "egeria"
+    ]
+    assert north.answers == 2 * sum(pair.after.y < 40 for pair in pairs)
+    assert holds(north.audited_net, np.sum(LATER[:40] == 2) - np.sum(layout()[:40] == 2))
+    flights.set_area(sites_file(tmp_path, {"east": (110, 0, 144, 96)}))
+    east = flights.change("june", "september").classes["egeria"]
+    assert (east.verdict, holds(east.audited_net, -34 * 48)) == ("fell", True)
+
+
+def test_ground_that_no_audit_sampled_gets_no_figure(tmp_path, flights):
+    flights.set_area(sites_file(tmp_path, {"north": (0, 0, 144, 70)}))
+    answer_pairs(flights, flights.audit_change("june", "september", 150))
+    flights.set_area(sites_file(tmp_path, {"lower": (0, 10, 144, 96)}))
+    change = flights.change("june", "september")
+    assert [change.zones[name]["egeria"].audited_net is not None for name in SITES] == [True, True, False]
+    assert change.classes["egeria"].audited_net is None
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_colleagues_answers_join_ours_whatever_their_seed(tmp_path, flights, seed):
+    flights.train()
+    theirs = flights.copy(tmp_path / "theirs")
+    ours_pairs, their_pairs = (
+        flights.audit_change("june", "september", 120),
+        theirs.audit_change("june", "september", 120, seed),
+    )
+    answer_pairs(flights, ours_pairs[:60] if seed == 0 else ours_pairs)
+    answer_pairs(theirs, their_pairs[60:] if seed == 0 else their_pairs)
+    alone = flights.change("june", "september").classes["egeria"].audited_net
+    assert flights.merge(theirs.folder).audits == seed
+    change = flights.change("june", "september")
+    net = change.classes["egeria"].audited_net
+    assert (change.classes["egeria"].answers, holds(net, 32 * 32 - 48 * 48)) == (240 * (1 + seed), True)
+    assert net.high - net.low < 0.8 * (alone.high - alone.low)
+    assert flights.audit_change("june", "september", 120) == []
+
+
+def test_an_audit_left_to_itself_goes_where_verdicts_are_open_and_ends(flights):
+    assert (flights.verdicts("june", "september"), flights.needs_answers("june", "september")) == ({}, False)
+    while pairs := flights.audit_change("june", "september", "auto"):
+        assert flights.needs_answers("june", "september")
+        answer_pairs(flights, pairs)
+    sites = {name: classes["egeria"] for name, classes in flights.change("june", "september").zones.items()}
+    assert [site.verdict for site in sites.values()] == ["fell", "grew", "steady"]
+    assert flights.verdicts("june", "september").items() >= {name: site.verdict for name, site in sites.items()}.items()
+    assert sites["treated"].answers == 40 < sites["untouched"].answers
+    assert sites["untouched"].steady_margin == pytest.approx(48 * 48 * PIXEL / 4, rel=0.02)
+    assert not flights.needs_answers("june", "september")
+
+
+def test_the_margin_of_steady_can_be_set_and_is_stated(flights, egeria):
+    answer_pairs(flights, flights.audit_change("june", "september", 160))
+    shown = " ".join(egeria("change", "--project", "p").out.split())
+    assert "untouched steady: within 0.0144 ha of no change" in shown
+    assert "within 2% of its earlier cover or 1% of its area" in egeria("set", "--steady", 2, 1, "--project", "p").out
+    assert flights.change("june", "september").zones["untouched"]["egeria"].verdict == "cannot tell yet"
+    assert "takes two shares" in egeria("set", "--steady", 200, 1, "--project", "p", status=1).err
 
 
 def test_audits_of_equally_much_but_other_ground_give_no_change(tmp_path, flights):
@@ -153,13 +239,13 @@ def test_audits_of_equally_much_but_other_ground_give_no_change(tmp_path, flight
     assert flights.change("june", "september").classes["egeria"].audited_net is None
 
 
-def test_a_site_keeps_its_verdict_only_while_its_ground_is_the_audited_one(tmp_path, flights):
-    answer_pairs(flights, flights.audit_change("june", "september", 90))
+def test_a_site_keeps_its_answers_when_its_ground_changes(tmp_path, flights):
+    answer_pairs(flights, flights.audit_change("june", "september", 160))
     flights.import_edits(sites_file(tmp_path, {"cloud": (4, 4, 8, 8)}), name="not surveyed")
     flights.set_zones(sites_file(tmp_path, SITES | {"untouched": (90, 48, 138, 96)}))
-    change = flights.change("june", "september")
-    assert [change.zones[name]["egeria"].audited_net is not None for name in SITES] == [True, False, False]
-    assert change.classes["egeria"].audited_net is None
+    zones = flights.change("june", "september").zones
+    assert [zones[name]["egeria"].verdict for name in ("treated", "spreading")] == ["fell", "grew"]
+    assert holds(zones["untouched"]["egeria"].audited_after, 42 * 48)
 
 
 def test_pairs_are_the_same_ground_on_other_grids(tmp_path, project):
@@ -223,7 +309,6 @@ def test_the_commands(tmp_path, flights, egeria, monkeypatch):
     assert egeria("audit", "--audit", 1, "--json").json["zones"] == egeria("change", "--json").json["zones"]
     assert egeria("audit", "--list", "--json").json["audits"][0]["since"] == "june"
     assert "No survey comes before june" in egeria("audit", "--change", "--survey", "june", status=1).err
-    answer_points(flights, flights.audit(90))
     assert egeria("audit", "--zone", "treated", "--json").json["zones"] == ["treated"]
 
 
@@ -247,12 +332,12 @@ def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flig
         assert (new.audited_gain, new.audited_loss) == (old.audited_loss, old.audited_gain)
         assert (new.audited_before, new.audited_after) == (old.audited_after, old.audited_before)
     assert str(asked.zones["untouched"]["egeria"].audited_net.value) == "0.0"
-    assert "Audit 1 was made from september to june" in " ".join(asked.notes)
     areas = {(area.zone, area.survey): area.audited for area in flights.course()}
     assert (areas["treated", "june"], areas["treated", "september"]) == (treated.audited_before, treated.audited_after)
 
 
-def test_of_audits_in_both_directions_the_latest_speaks(flights):
+def test_audits_in_both_directions_share_their_places(flights):
     answer_pairs(flights, flights.audit_change("june", "september", 60))
-    answer_pairs(flights, flights.audit_change("september", "june", 80), LATER, layout())
-    assert "come from audit 2 (160 answers)." in flights.change("june", "september").notes[1]
+    more = flights.audit_change("september", "june", 80)
+    answer_pairs(flights, more, LATER, layout())
+    assert (len(more), flights.change("june", "september").classes["egeria"].answers) == (20, 160)
