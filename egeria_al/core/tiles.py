@@ -240,7 +240,15 @@ class PointPair:
     ----------
     before, after : Point
         The pixels of the earlier and of the later survey that have the same coordinates.
+    answered : tuple of Point
+        Those of the two that had an answer when the pair was returned, perhaps from another pair of dates.
     """
 
     before: Point
     after: Point
+    answered: tuple[Point, ...] = field(default=(), compare=False)
+
+    @property
+    def unanswered(self) -> tuple[Point, ...]:
+        """The one or two points that still needed an answer when the pair was returned."""
+        return tuple(point for point in (self.before, self.after) if point not in self.answered)
