@@ -1772,13 +1772,40 @@ class Project:
         self._workspace.audits.image_of(point)
         self._workspace.audits.answer([(point.id, None if name is None else self._workspace.classes.code(name))])
 
+    def audit_points(self, survey: str | None = None) -> list[Point]:
+        """Return every point that an audit has sampled, answered or not.
+
+        Parameters
+        ----------
+        survey : str, optional
+            Return only the points on this survey's images; by default those of all surveys.
+
+        Returns
+        -------
+        list of Point
+            The points, for `export_points` or `answer`.
+
+        Raises
+        ------
+        ArgumentError
+            If the survey is unknown.
+        """
+        workspace = self._workspace
+        name = None if survey is None else workspace.survey(survey)
+        records = workspace.catalog.now.records
+        return [
+            Point(records[point.image].image.path, point.x, point.y, point.id, point.audit)
+            for point in workspace.audits.points()
+            if name in (None, records[point.image].survey)
+        ]
+
     def export_points(self, points: Iterable[Point], path: PathLike) -> None:
-        """Write audit points to a file with an empty `answer` column, so that they can be checked away from the screen.
+        """Write audit points to a file, with the answers that they have, to be checked away from the screen.
 
         Parameters
         ----------
         points : list of Point
-            From `audit` or `audit_change`.
+            From `audit`, `audit_change` or `audit_points`.
         path : path
             Ends in .csv, .gpkg or .geojson; or in .gpx or .kml, for waypoints named by number.
             If the file exists, it is replaced.
@@ -2038,6 +2065,7 @@ class Project:
         first: Sequence[Tile] = (),
         review: int | None = None,
         points: Sequence[Point | PointPair] = (),
+        more: Callable[[], tuple[Sequence[PointPair], str]] | None = None,
     ) -> Iterator["Session"]:
         """Start a labelling or audit session for a user interface to control.
 
@@ -2049,6 +2077,8 @@ class Project:
             As for `label_in_terminal`.
         points : list of Point or PointPair, optional
             Ask for the class at these audit points, and not for labels.
+        more : callable, optional
+            As for `audit_in_terminal`.
 
         Yields
         ------
@@ -2059,10 +2089,11 @@ class Project:
         from egeria_al.learning.session import REVIEW_SIZE, Mode, Session
 
         workspace = self._workspace
-        if points:
-            point = points[0].after if isinstance(points[0], PointPair) else points[0]
-            survey = workspace.record(workspace.audits.image_of(point)).survey
-            yield Session(workspace, None, Mode.AUDIT, survey=survey, first=points)
+        if points or more:
+            if points:
+                point = points[0].after if isinstance(points[0], PointPair) else points[0]
+                survey = workspace.record(workspace.audits.image_of(point)).survey
+            yield Session(workspace, None, Mode.AUDIT, survey=survey, first=points, more=more)
             return
         resolve_strategy(strategy or "disagreement")
         with closing(BackgroundLearner(self.folder)) as learner:

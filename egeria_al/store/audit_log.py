@@ -233,6 +233,14 @@ class AuditLog:
         )
         return dict(rows)
 
+    def answered_by(self) -> dict[int, str]:
+        """Return who gave each point's current answer, by the point's id. An answer without a name is left out."""
+        rows = self._database.rows(
+            "SELECT point, labeller FROM (SELECT max(id), point, withdrawn, labeller FROM answers GROUP BY point)"
+            " WHERE NOT withdrawn AND labeller NOT NULL"
+        )
+        return dict(rows)
+
     def image_of(self, point: Point) -> int:
         """Return the id of a point's image. Raise `ArgumentError` if this project did not draw the point."""
         sql = "SELECT image FROM points WHERE (id, x, y) = (?, ?, ?)"
