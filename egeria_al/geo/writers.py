@@ -35,7 +35,7 @@ class Placemark(NamedTuple):
     lon: float
     lat: float
     outline: Any = None  # polygons around the point, if it has any
-    description: str = ""  # GPX only
+    description: str = ""
     number: int = 0  # GPX only: the number of the outline's track
     style: str = ""  # KML only: the id of one of the file's styles
     fields: Mapping[str, object] = MappingProxyType({})  # KML only
@@ -154,6 +154,8 @@ def kml_writer(path: Path, styles: str = "") -> Iterator[Callable[[Placemark], N
 
         def write(mark: Placemark) -> None:
             parts = [f"<name>{escape(mark.name)}</name>"]
+            if mark.description:
+                parts.append(f"<description>{escape(mark.description)}</description>")
             if mark.style:
                 parts.append(f"<styleUrl>#{mark.style}</styleUrl>")
             if mark.fields:

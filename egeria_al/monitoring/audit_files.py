@@ -1,20 +1,21 @@
 """Exporting audit points to a file, and importing their answers."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from egeria_al.core.errors import InputError, warn
-from egeria_al.core.names import name_key
+from egeria_al.core.names import abbreviate_list, name_key
 from egeria_al.core.tiles import Point
+from egeria_al.geo import headings
 from egeria_al.geo.georeference import LONLAT, WGS84
-from egeria_al.geo.kml_gpx import strip_html
 from egeria_al.geo.readers import GPX, KML, Records, read_records
 from egeria_al.geo.writers import Placemark, check_format, gpx_writer, kml_writer
 from egeria_al.mapping.mosaic import require_georeference
+from egeria_al.monitoring.waypoint_answers import ANSWER, REMARKS, Meanings, read_answer, read_waypoints
 from egeria_al.store.audit_log import PointRecord
+from egeria_al.store.catalog import Classes
 from egeria_al.store.label_files import POSITION, position_columns, write_rows
 from egeria_al.store.workspace import Workspace
 
@@ -26,13 +27,12 @@ CANNOT_TELL_WORDS = (
     "cannot tell",
     "unknown",
 )
-ANSWER = ("answer", "class", "label")
 # A row may lie this many metres from its point, because a spreadsheet rounds degrees and a boat does not stop exactly.
 MOST_METRES_OFF = 25
 
 WAYPOINT_FORMATS = (GPX, KML)  # the formats in which points are written as waypoints, not as a table
-REMARKS = ("answer", "cmt", "desc", "description")
-NUMBERED_NAME = re.compile(r"(\d{1,15})(?:[\s:,;=_-]+(.*))?", re.DOTALL)
+# A table is as `export_points` writes it, or is a list of waypoints from GPS software.
+HEADER = (("point", "name"), (*ANSWER, *REMARKS, *headings.LATITUDE))
 
 
 class _Row(NamedTuple):
@@ -66,26 +66,52 @@ class ImportedAnswers:
 
 
 def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> None:
-    """Write audit points to a table with an empty answer column, or to GPX or KML waypoints.
+    """Write audit points and their answers to a table, which also says who gave them, or to GPX or KML waypoints.
 
     The mapped class is left out, so that it cannot influence the answers.
     """
     check_format(path, WAYPOINT_FORMATS)
     with_records = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
+    classes = workspace.classes
+    answers = {p.id: _answer_text(classes, p.code) for p in workspace.audits.points() if p.is_answered}
     if path.suffix.lower() not in WAYPOINT_FORMATS:
+        labellers = workspace.audits.answered_by()
         rows = [
-            {"point": p.id, **position_columns(r, p.x, p.y), "answer": "", "survey": r.survey} for p, r in with_records
+            {
+                "point": point.id,
+                **position_columns(record, point.x, point.y),
+                "answer": answers.get(point.id, ""),
+                "survey": record.survey,
+                "labeller": labellers.get(point.id, ""),
+            }
+            for point, record in with_records
         ]
-        write_rows(path, "audit", ["point", *POSITION, "answer", "survey"], rows)
+        # An empty column of labellers would ask to be filled in, and the import does not read it.
+        who = ["labeller"] if any(row["answer"] for row in rows) else []
+        write_rows(path, "audit", ["point", *POSITION, "answer", "survey", *who], rows)
         return
     marks = []
     for point, record in with_records:
         require_georeference(record.image.path, record.image.georeference, "waypoints")
         lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
-        marks.append(Placemark(str(point.id), float(lon), float(lat)))
+        # The name is the number alone, so that no unit cuts it.
+        marks.append(Placemark(str(point.id), float(lon), float(lat), description=answers.get(point.id, "")))
     with gpx_writer(path) if path.suffix.lower() == GPX else kml_writer(path) as add:
         for mark in marks:
             add(mark)
+
+
+def _answer_text(classes: Classes, code: int | None) -> str:
+    """Return the text for a stored answer: its class's present name, or a word for "can't tell" that names no class."""
+    if code is None:
+        return next(word for word in CANNOT_TELL_WORDS if classes.find(word) is None)
+    return classes.names[classes.targets[code]]
+
+
+def _meanings(classes: Classes) -> Meanings:
+    """Return the code for each text that is an answer. A merged class's name stands for the class that it joined."""
+    names = {name_key(name): code for name in classes.names if (code := classes.find(name)) is not None}
+    return dict.fromkeys(CANNOT_TELL_WORDS) | names
 
 
 def import_answers(workspace: Workspace, path: Path, layer: str | None) -> ImportedAnswers:
@@ -94,10 +120,13 @@ def import_answers(workspace: Workspace, path: Path, layer: str | None) -> Impor
     Raise `InputError` if a row is not a point of this project, lies elsewhere, names an unknown class, or contradicts
     another row.
     """
-    source = read_records(path, [["point"], ANSWER], "the columns point and answer", layer)
+    source = read_records(path, HEADER, "the columns point and answer", layer)
     drawn = {point.id: point for point in workspace.audits.points()}
     are_waypoints = source.table.find(["point"]) is None and source.table.find(["name"]) is not None
-    rows = list(_waypoint_rows(workspace, source, drawn) if are_waypoints else _table_rows(source))
+    classes = workspace.classes
+    meanings = _meanings(classes)
+    stored = {p.id: None if p.code is None else classes.targets[p.code] for p in drawn.values() if p.is_answered}
+    rows = list(_waypoint_rows(source, drawn, meanings) if are_waypoints else _table_rows(source))
     pixels, degrees = source.pair(["x"], ["y"]), source.positions()
     answers: dict[int, int | None] = {}
     for index, number, text in (row for row in rows if row.text):
@@ -116,15 +145,13 @@ def import_answers(workspace: Workspace, path: Path, layer: str | None) -> Impor
             raise InputError(
                 f"{where}: lies {metres:,.0f} m from this project's point {point.id}. Answer there, or remove it."
             )
-        if not _is_answer(workspace, text):
-            known = ", ".join(workspace.classes.active.values())
+        if name_key(text) not in meanings:
+            known = ", ".join(classes.active.values())
             raise InputError(f"{where}: there is no class {text!r}. Use {known} or ?.")
-        code = workspace.classes.find(text)
+        code = meanings[name_key(text)]
         if answers.setdefault(point.id, code) != code:
             raise InputError(f"{where}: point {point.id} has two different answers. Keep one.")
-    new = [
-        (point, code) for point, code in answers.items() if not drawn[point].is_answered or drawn[point].code != code
-    ]
+    new = [(point, code) for point, code in answers.items() if point not in stored or stored[point] != code]
     workspace.audits.answer(new)
     return ImportedAnswers(
         new=len(new),
@@ -144,28 +171,34 @@ def _table_rows(source: Records) -> Iterator[_Row]:
     return map(_Row, range(len(texts)), numbers.tolist(), texts)
 
 
-def _waypoint_rows(workspace: Workspace, source: Records, drawn: dict[int, PointRecord]) -> Iterator[_Row]:
+def _waypoint_rows(source: Records, drawn: dict[int, PointRecord], meanings: Meanings) -> Iterator[_Row]:
     """Yield the point number and the answer of each waypoint that is named after an audit point.
 
-    A GPS unit's file also holds other waypoints, which are left out with a warning. It also holds remarks that the unit
-    wrote itself, so a remark that is a valid answer is preferred.
+    A GPS unit's file also holds other waypoints, which are left out with a warning. So that a wrong guess can be seen,
+    a warning also says how answers that were cut short are read.
     """
-    others = 0
-    for index, (number, remarks) in enumerate(numbers_and_remarks(source)):
-        answers = [remark for remark in remarks if _is_answer(workspace, remark)]
-        if number is None or not (number in drawn or answers):
-            others += 1
-        else:
-            yield from (_Row(index, number, text) for text in answers or remarks[:1] or [""])
-    if others == len(source.table.rows):
-        raise InputError(f"{source.table.path}: no name begins with a point's number. Export the points again.")
+    path, names, origins = source.table.path, source.texts(["name"]) or [], source.origins
+    others, completed = [], {}
+    for index, waypoint in enumerate(read_waypoints(source)):
+        # A number that is not this project's is passed on, to be refused, only if it comes with an answer.
+        has_answer = any(name_key(remark.text) in meanings for remark in waypoint.remarks)
+        if waypoint.number is None or not (waypoint.number in drawn or has_answer):
+            others.append(repr(names[index][:40]))
+            continue
+        try:
+            answer, cut = read_answer(waypoint, meanings)
+        except ValueError as error:
+            raise InputError(f"{path}, {origins[index]}: point {waypoint.number} {error}") from None
+        if cut:
+            completed[name_key(cut)] = f"{cut} as {answer}"
+        yield _Row(index, waypoint.number, answer)
+    if len(others) == len(names):
+        raise InputError(f"{path}: no name begins with a point's number. Export the points again.")
     if others:
-        warn(f"{source.table.path}: {others} waypoints are not named after audit points, and are left out.")
-
-
-def _is_answer(workspace: Workspace, text: str) -> bool:
-    """Tell whether a text is the name of a class or a way to write "can't tell"."""
-    return workspace.classes.find(text) is not None or name_key(text) in CANNOT_TELL_WORDS
+        listed = abbreviate_list(others, 3)
+        warn(f"{path}: {len(others)} waypoints are not named after audit points, and are left out: {listed}.")
+    if completed:
+        warn(f"{path}: answers in names that were cut short are read so: {', '.join(completed.values())}.")
 
 
 def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float) -> float:
@@ -175,15 +208,3 @@ def _metres_off(workspace: Workspace, point: PointRecord, lon: float, lat: float
         return 0
     own = georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
     return float(WGS84.inv(float(own[0]), float(own[1]), float(lon), float(lat))[2])
-
-
-def numbers_and_remarks(rows: Records) -> list[tuple[int | None, list[str]]]:
-    """Return, for each waypoint, the number that its name begins with (or None) and all its other texts."""
-    columns = [texts for heading in REMARKS if (texts := rows.texts([heading]))]
-    found = []
-    for row, name in enumerate(rows.texts(["name"]) or [""] * len(rows.table.rows)):
-        match = NUMBERED_NAME.fullmatch(name)
-        remarks = [match[2] or "" if match else "", *(column[row] for column in columns)]
-        plain = (strip_html(remark) for remark in remarks)
-        found.append((int(match[1]) if match else None, list(filter(None, plain))))
-    return found
