@@ -1,18 +1,19 @@
 """The state of a labelling session: its mode, its answers, undo and the next question. It has no screen code."""
 
 import asyncio
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from egeria_al.core.errors import EgeriaError
+from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array, Point, PointPair, Tile, Window
 from egeria_al.features.joins import tile_grid
 from egeria_al.learning.learner import Guess, Learner, Suggestions
@@ -26,6 +27,7 @@ from egeria_al.store.locate import place_of
 from egeria_al.store.workspace import Workspace
 
 Result = TypeVar("Result")
+MorePlaces = Callable[[], tuple[Sequence[PointPair], str]]
 
 SOURCE = "screen"  # the source that the label log records for these answers
 NEW_CLASS = "new class"
@@ -34,6 +36,7 @@ REVIEW_SIZE = 40
 PAUSE = 0.35
 # The search for a random unanswered tile tries at most this many chunks, and this many tiles in each.
 TRIED_CHUNKS, TRIED_TILES = 20, 200
+OPEN_WATER = ("water", "open water")  # what a water weed usually gives way to, and comes up in
 
 
 class Mode(StrEnum):
@@ -51,9 +54,9 @@ class View(Protocol):
         """Show a message to the user."""
 
     def learned(self, has_new_question: bool) -> None:
-        """Update the screen after new suggestions or a new status came from the learner.
+        """Update the screen after news from the learner, or when a `refill` begins or ends.
 
-        `has_new_question` is true if the session had run out of questions and now has one.
+        `has_new_question` is true if the session had run out of questions, and the search for more has ended.
         """
 
 
@@ -61,14 +64,17 @@ class _Step(NamedTuple):
     """One step that can be undone: an answer, a stroke, a hand edit or a new class."""
 
     question: Question | None  # None for a stroke or a new class, which no question led to
-    code: int | None
+    codes: Sequence[int | None]  # what a question was answered with: one class, or one for each date
     answers: int
     take_back: Callable[[], object]
     what: str = "answer"
 
 
 class Session:
-    """One person's run of questions and answers. An audit gets its questions as `first`, and has no learner."""
+    """One person's run of questions and answers.
+
+    An audit has no learner. It gets its questions as `first`, and from `more` when those run out.
+    """
 
     def __init__(
         self,
@@ -80,6 +86,7 @@ class Session:
         strategy: str | None = None,
         first: Sequence[Tile | Point | PointPair] = (),
         review_size: int = REVIEW_SIZE,
+        more: MorePlaces | None = None,
     ) -> None:
         self._workspace = workspace
         self._learner = learner
@@ -93,6 +100,11 @@ class Session:
         self._has_new_labels = asyncio.Event()
         self._has_learned = asyncio.Event()
         self._is_learning = False
+        self._more = more
+        self._undos_due = 0  # asked for while `more` was running
+        self.refill_thread: threading.Thread | None = None  # runs `more`, and is None once its result is taken
+        self.verdicts = ""  # the latest text from `more`
+        self.refill_error = ""
         self.mode = mode
         self.survey = workspace.survey(survey)
         self.imagery = SurveyImagery(workspace, self.survey)
@@ -139,6 +151,25 @@ class Session:
         """The number of audit questions still to answer, including the current one."""
         return len(self.queue.fixed) + (0 if self.current is None else 1)
 
+    @property
+    def needs_refill(self) -> bool:
+        """Whether the audit has run out of places, and `refill` may find more."""
+        return self._more is not None and self.current is None and self.refill_thread is None
+
+    @cached_property
+    def usual_loss(self) -> tuple[int, int]:
+        """The classes before and after where the target is gone: the target, then water or else the first other class.
+
+        They are fixed for the session, so that a key never changes its meaning.
+        """
+        target = self._workspace.target
+        others = [code for code in self.classes if code != target] or [target]
+        return target, next((code for code in others if name_key(self.classes[code]) in OPEN_WATER), others[0])
+
+    def name_of(self, code: int | None) -> str:
+        """Return the words for an answer: the name of its class, or "can't tell" for None."""
+        return "can't tell" if code is None else self._workspace.classes.names[code]
+
     def questions_to_draw_ahead(self) -> list[Question]:
         """Return the next questions whose pictures can be drawn in advance.
 
@@ -149,7 +180,7 @@ class Session:
     def counts(self) -> Counter[int | None]:
         """Count the project's labels by class code. In an audit, count this session's answers instead."""
         if self.mode is Mode.AUDIT:
-            return Counter(step.code for step in self._steps if step.question)
+            return Counter(code for step in self._steps for code in step.codes)
         return self._labels.current.counts
 
     @property
@@ -183,44 +214,75 @@ class Session:
         return Question(self._workspace.audits.image_of(subject), Window(subject.x, subject.y, 1, 1), subject.id)
 
     def _questions_of(self, subjects: Sequence[Tile | Point | PointPair]) -> Iterator[Question]:
-        """Yield the questions for tiles, points and pairs of points. A pair yields only its unanswered dates."""
-        audits = {subject.after.audit for subject in subjects if isinstance(subject, PointPair)}
-        answered = {point.id for audit in audits for point in self._workspace.audits.points(audit) if point.is_answered}
+        """Yield a question for each tile, point and pair of points. A pair's is about its unanswered dates only."""
+        has_pairs = any(isinstance(subject, PointPair) for subject in subjects)
+        # No point is asked twice, since undoing the second answer would withdraw the first too.
+        taken = {point.id for point in self._workspace.audits.points() if point.is_answered} if has_pairs else set()
         for subject in subjects:
-            if isinstance(subject, PointPair):
-                before, after = self.question_of(subject.before), self.question_of(subject.after)
-                dates = before.place, after.place
-                yield from (replace(one, dates=dates) for one in (before, after) if one.point not in answered)
-            else:
+            if not isinstance(subject, PointPair):
                 yield self.question_of(subject)
+            elif asked := [point for point in subject.unanswered if point.id not in taken]:
+                taken.update(point.id for point in asked)
+                before, after = self.question_of(subject.before), self.question_of(subject.after)
+                last = after if subject.after in asked else before
+                points = tuple(point.id if point in asked else None for point in (subject.before, subject.after))
+                yield Question(*last.place, last.point, (before.place, after.place), points)
 
     # Answers
 
     def answer(self, question: Question, code: int | None, is_pointed: bool = False, also: int | None = None) -> bool:
         """Store an answer, and only then move to the next question. Return False if it could not be stored.
 
-        A `code` of None means "can't tell". `also` is the second class of a mixed tile.
+        A `code` of None means "can't tell". `also` is the second class of a mixed tile. In an audit of change, the
+        answer is for each date that is asked.
         """
-        workspace = self._workspace
+        if question.dates:
+            return self.answer_dates(question, (code, code))
+        if question.point is not None:
+            return self._answer_points(question, [(question.point, code)], self.name_of(code))
+        log = self._workspace.log
         also = None if code is None or also == code else also
-        take_back: Callable[[], object]
         try:
-            if question.point is None:
-                action = workspace.log.record([(question.place, Answer(code, is_pointed, also=also))], SOURCE)
-                take_back = partial(workspace.log.undo, action)
-            else:
-                workspace.audits.answer([(question.point, code)])
-                take_back = partial(workspace.audits.answer, [(question.point, None)], withdrawn=True)
+            action = log.record([(question.place, Answer(code, is_pointed, also=also))], SOURCE)
         except EgeriaError as error:
             self._view.say(f"NOT stored: {error}", is_warning=True)
             return False
-        self._steps.append(_Step(question, code, 1, take_back))
-        second = "" if also is None else f", some {self.classes.get(also)}"
-        self._view.say("Stored: can't tell" if code is None else f"Stored: {self.classes.get(code)}{second}")
-        if question == self.current:
+        second = "" if also is None else f", some {self.name_of(also)}"
+        self._note_answer(_Step(question, [code], 1, partial(log.undo, action)), self.name_of(code) + second)
+        return True
+
+    def answer_dates(self, question: Question, codes: Sequence[int | None]) -> bool:
+        """Store a place's earlier and later class together, as one step. Return False if they could not be stored.
+
+        A date that had its answer already keeps it.
+        """
+        answers = [(point, code) for point, code in zip(question.date_points, codes, strict=True) if point is not None]
+        names = [self.name_of(code) for _, code in answers]
+        if len(answers) == 1:
+            words = f"{names[0]} for {self.imagery.survey_of(question.image)} only"
+        else:
+            words = f"{names[0]} on both dates" if codes[0] == codes[1] else ", then ".join(names)
+        return self._answer_points(question, answers, words)
+
+    def _answer_points(self, question: Question, answers: list[tuple[int, int | None]], words: str) -> bool:
+        """Store the class of each audit point in one transaction, and tell whether that succeeded."""
+        audits = self._workspace.audits
+        try:
+            audits.answer(answers)
+        except EgeriaError as error:
+            self._view.say(f"NOT stored: {error}", is_warning=True)
+            return False
+        take_back = partial(audits.answer, [(point, None) for point, _ in answers], withdrawn=True)
+        self._note_answer(_Step(question, [code for _, code in answers], len(answers), take_back), words)
+        return True
+
+    def _note_answer(self, step: _Step, words: str) -> None:
+        """Remember a stored answer for `undo`, say what it was, and move on if it answered the current question."""
+        self._steps.append(step)
+        self._view.say(f"Stored: {words}")
+        if step.question == self.current:
             self._move_on_after_answer()
         self._has_new_labels.set()
-        return True
 
     def stroke(self, places: list[Place], code: int | None, as_edit: bool) -> bool:
         """Label many tiles at once, or with `as_edit` make a hand edit of them.
@@ -232,7 +294,7 @@ class Session:
         try:
             if as_edit:
                 take_back = partial(workspace.edits.remove, [edit_places(workspace, places, code, SOURCE)])
-                self._steps.append(_Step(None, code, 0, take_back, "hand edit"))
+                self._steps.append(_Step(None, (), 0, take_back, "hand edit"))
                 name = NOT_SURVEYED if code is None else self.classes[code]
                 self._view.say(f"Stored: a hand edit of {len(places)} tiles as {name}")
             elif code is None:
@@ -241,7 +303,7 @@ class Session:
             else:
                 action, count, kept = record_stroke(workspace, self._labels.current, places, code, SOURCE)
                 if action:
-                    self._steps.append(_Step(None, code, count, partial(workspace.log.undo, action), "stroke"))
+                    self._steps.append(_Step(None, (), count, partial(workspace.log.undo, action), "stroke"))
                 others = f"; {kept} keep their own labels" if kept else ""
                 self._view.say(f"Stored: {count} tiles as {self.classes[code]}{others}")
         except EgeriaError as error:
@@ -255,8 +317,13 @@ class Session:
     def undo(self, asks_again: bool = True) -> bool:
         """Undo this session's latest step, and tell whether that succeeded. Other processes' steps are not touched.
 
-        With `asks_again`, the question of that step becomes the current one again.
+        With `asks_again`, the question of that step becomes the current one again. During a `refill`, the step is
+        undone when that ends, because the database may be busy until then.
         """
+        if self.refill_thread:
+            self._undos_due += 1
+            self._view.say("Your last answer will be undone in a moment.")
+            return False
         if not self._steps:
             self._view.say("Nothing to undo in this session.")
             return False
@@ -280,8 +347,50 @@ class Session:
         workspace = self._workspace
         if workspace.classes.find(name) is None:
             workspace.catalog.add_class(name)
-            self._steps.append(_Step(None, None, 0, partial(remove_class, workspace, name), NEW_CLASS))
+            self._steps.append(_Step(None, (), 0, partial(remove_class, workspace, name), NEW_CLASS))
         return workspace.classes.code(name)
+
+    # More places for an audit
+
+    async def refill(self) -> None:
+        """Call `more` in another thread if the audit has run out of places, and go on with those that it returns."""
+        if not (self._more and self.needs_refill):
+            return
+        more, result = self._more, Future[tuple[list[Question], str]]()
+
+        def call() -> None:
+            try:
+                pairs, text = more()
+                result.set_result((list(self._questions_of(pairs)), text))
+            except BaseException as error:  # whatever it is, the screen must not wait for ever
+                result.set_exception(RuntimeError(str(error) or type(error).__name__))
+
+        result.set_running_or_notify_cancel()  # so that it still takes its result after the screen has closed
+        self.refill_thread, self.refill_error = threading.Thread(target=call, daemon=True), ""
+        self.refill_thread.start()
+        self._view.learned(has_new_question=False)
+        try:
+            questions, self.verdicts = await asyncio.wrap_future(result)
+        except RuntimeError as error:
+            questions, self.refill_error = [], str(error)
+        self.queue.fixed.extend(questions)
+        self._advance()
+        if self.refill_error:
+            self._view.say("The check failed. Every answer is stored. Enter tries again, and q quits.", is_warning=True)
+        elif questions:
+            self._view.say(f"More places to answer: {len(questions)}.")
+        else:
+            self._view.say("The audit is finished. Press q to see the figures, or u to go back.")
+        self.end_refill()
+        self._view.learned(has_new_question=True)
+
+    def end_refill(self) -> None:
+        """Wait until `more` has returned, if it is running, and then undo the steps that were put off meanwhile."""
+        if self.refill_thread:
+            self.refill_thread.join()
+        due, self._undos_due, self.refill_thread = self._undos_due, 0, None
+        for _ in range(due):
+            self.undo()
 
     # The learner
 
@@ -377,7 +486,7 @@ class Session:
 
     def _move_on_after_answer(self) -> None:
         """Move to the next question after an answer, and say so if that ends an audit or a review."""
-        if self.mode is Mode.AUDIT and not self.queue.fixed:
+        if self.mode is Mode.AUDIT and not self.queue.fixed and self._more is None:
             self._view.say("That was the last point. Press q to see the figures, or u to go back.")
         elif self.mode is Mode.REVIEW and not self.queue.fixed:
             self.mode = Mode.LABEL

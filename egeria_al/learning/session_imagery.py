@@ -29,17 +29,33 @@ SAMPLED_IMAGES, SAMPLED_SIDE = 12, 48  # a survey's colours are sampled from thi
 class Question:
     """A tile to label, or a pixel of an audit if `point` holds that point's id.
 
-    In an audit of change, `dates` holds the place on the earlier and the later date, and the question is one of them.
+    In an audit of change, `dates` holds the place on the earlier and the later date, and `date_points` the point to
+    answer on each, or None where that date has its answer. The other fields are those of the last date that is asked.
     """
 
     image: int
     window: Window
     point: int | None = None
     dates: tuple[Place, Place] | None = None
+    date_points: tuple[int | None, ...] = ()
 
     @property
     def place(self) -> Place:
         return self.image, self.window
+
+    @property
+    def asked(self) -> list[Place]:
+        """The places that need an answer: one, or the same ground on two dates."""
+        if self.dates is None:
+            return [self.place]
+        return [place for place, point in zip(self.dates, self.date_points, strict=True) if point is not None]
+
+    def on_date(self, date: int) -> "Question":
+        """Narrow a question about both dates to the earlier (0) or the later (1). Return any other unchanged."""
+        if self.dates is None or None in self.date_points:
+            return self
+        point = self.date_points[date]
+        return Question(*self.dates[date], point, self.dates, (None, point) if date else (point, None))
 
 
 class QuestionQueue:

@@ -1,5 +1,6 @@
 """The screen's application class, which handles the keys. Keys that work only on the map are in `map_keys`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -14,7 +15,6 @@ from egeria_al.learning.session_imagery import Question
 from egeria_al.terminal import texts
 from egeria_al.terminal.contrast import LEVELS, remember_contrast
 from egeria_al.terminal.frames import open_as_png
-from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE
 from egeria_al.terminal.guard import Verdict
 from egeria_al.terminal.map_keys import MAP_COMMANDS, MapKeys
 
@@ -24,6 +24,9 @@ COMMANDS = {"u": "undo", "+": "zoom(-1)", "=": "zoom(-1)", "-": "zoom(1)", "c": 
 COMMANDS |= {"d": "other_date", "o": "png", "n": "name_class", "?": "help", "h": "help", "q": "quit"}
 COMMANDS |= {"backspace": "undo"}
 LABELLING_COMMANDS = {"g": "guess", "l": "like", "r": "review", "m": "map", ",": "mixed"}
+CHANGE_COMMANDS = {",": "by_date", "escape": "both_dates"}
+CANNOT_TELL_KEYS = (" ", "s")
+CHANGE_KEYS = (texts.GONE_KEY, texts.APPEARED_KEY)
 SECOND_CLASS_KEYS = {
     key: place
     for place, shifted in enumerate(texts.SHIFTED_DIGITS)
@@ -49,6 +52,7 @@ class LabelApp(MapKeys):
             self.run_worker(self.session.keep_retraining())
         self.say(self.graphics.warning or self.greeting, is_warning=bool(self.graphics.warning))
         self._show()
+        self.action_refill()
 
     # Keys and mouse
 
@@ -57,27 +61,42 @@ class LabelApp(MapKeys):
         if event.time < self._ignore_keys_until:
             return
         key = event.character if event.is_printable and event.character else event.key
+        if self.session.refill_thread:
+            await self._key_during_refill(key, event.time)
+            return
         codes = list(self.session.classes)
         keys = dict(zip(texts.CLASS_KEYS, codes, strict=False))
         is_labelling = self.session.mode is not Mode.AUDIT
         commands = COMMANDS | (MAP_COMMANDS if self.map else {}) | (LABELLING_COMMANDS if is_labelling else {})
+        has_dates = bool(self.subject and self.subject.dates)
+        commands |= (CHANGE_COMMANDS if has_dates else {}) | ({"enter": "refill"} if self.session.refill_error else {})
         if self.query_one(Input).display:
             if key == "escape":
                 self.close_prompt()
-        elif self._texts["help"].display and key != "q":
+        elif self._help_pages and key != "q":
             self.action_help()
         elif self._awaits_second_class and key in keys:
             self._set_second_class(keys[key])
         elif is_labelling and SECOND_CLASS_KEYS.get(key, len(codes)) < len(codes):
             self._set_second_class(codes[SECOND_CLASS_KEYS[key]])
-        elif key in keys or key in (" ", "s"):
-            self._answer_by_key(key, keys.get(key), event.time)
+        elif key in keys or key in CANNOT_TELL_KEYS:
+            self._answer_by_key(key, event.time, partial(self._answer, keys.get(key)))
+        elif has_dates and key.lower() in CHANGE_KEYS:
+            self._answer_by_key(key, event.time, partial(self._answer_change, is_gone=key.lower() == texts.GONE_KEY))
         elif command := commands.get(key) or commands.get(key.lower()):
             self.guard.other_key()
             self._clear_second_class()
             await self.run_action(command)
         else:
             self._clear_second_class()
+
+    async def _key_during_refill(self, key: str, time: float) -> None:
+        """Handle a key while more places are sought. It must not use the database, which may be busy."""
+        if (command := COMMANDS.get(key.lower())) in ("quit", "undo"):
+            self.guard.other_key()
+            await self.run_action(command)
+        else:  # the guard must still hear of it, to take back what a held key has stored
+            self._answer_by_key(key, time, self.guard.stored_nothing)
 
     def action_mixed(self) -> None:
         """Take the next class key as the second class of a mixed tile."""
@@ -96,23 +115,27 @@ class LabelApp(MapKeys):
             self._second_class, self._awaits_second_class = None, False
             self.say("")
 
-    def _answer_by_key(self, key: str, code: int | None, time: float) -> None:
-        """Answer with a key, unless it is held down or was pressed before the tile was on the screen.
+    def _answer_by_key(self, key: str, time: float, answer: Callable[[], None]) -> None:
+        """Call `answer` for a key, unless it is held down or was pressed before the tile was on the screen.
 
         Earlier answers that turn out to have come from the held key are undone.
         """
         verdict, take_back = self.guard.judge(key, time)
         if verdict is Verdict.TAKE:
-            self._answer(code)
+            answer()
         elif verdict is Verdict.UNSEEN:
-            self.say("That key came before the tile was on the screen, and was not taken.", is_warning=True)
+            if self.subject or self.session.mode is not Mode.AUDIT:
+                self.say("That key came before the tile was on the screen, and was not taken.", is_warning=True)
         else:
             for _ in range(take_back):
-                self.action_undo()
+                self._undo_step()
             self.say("A held key answers once. Let go, and press again for this tile.", is_warning=True)
 
     def _answer(self, code: int | None) -> None:
         """Store a class for the current tile, point or stroke, and update the screen. None is the space key."""
+        if self._date_codes is not None:
+            self._answer_date([*self._date_codes, code])
+            return
         session, subject, second = self.session, self.subject, self._second_class
         self._clear_second_class()
         steps = session.steps
@@ -121,10 +144,55 @@ class LabelApp(MapKeys):
             self.make_stroke(self.map, code)
         elif subject and session.answer(subject, code, is_pointed=self.map is not None, also=second):
             self._show(is_new=self.map is None)
+            self.action_refill()
         if session.steps == steps:
             self.guard.stored_nothing()
         elif self.map and lacked_examples and not session.classes_without_example():
             self.say("Every class has an example. Press m, and answer the tiles that teach most.")
+
+    def _answer_change(self, is_gone: bool) -> None:
+        """Store the usual change that the side panel states: the target is gone, or else it has appeared."""
+        target, other = self.session.usual_loss
+        self._answer_date([target, other] if is_gone else [other, target])
+
+    def action_by_date(self) -> None:
+        """Take the next two answers as the place's earlier and later class."""
+        self._answer_date([])
+
+    def action_both_dates(self) -> None:
+        """Cancel an answer by date that was begun."""
+        if self._date_codes is not None:
+            self._date_codes = None
+            self.say("Cancelled. Nothing was stored for this place.")
+            self._show(is_new=False)
+
+    def _answer_date(self, codes: list[int | None]) -> None:
+        """Store a place's classes if both are given, and otherwise ask for the next one.
+
+        This takes two keys even where one date has its answer. Otherwise, keys typed from habit would give the left
+        class to the right date, and the right class to the next place.
+        """
+        session, question = self.session, self.session.current
+        assert question is not None
+        self._date_codes = codes if len(codes) < 2 else None
+        if self._date_codes is None and session.answer_dates(question, codes):
+            self._show()
+            self.action_refill()
+            return
+        self.guard.stored_nothing()
+        if self._date_codes is not None:
+            side = "right" if codes else "left"
+            given = f"Left: {session.name_of(codes[0])}. " if codes and question.date_points[0] is not None else ""
+            if question.date_points[len(codes)] is None:
+                self.say(f"{given}The {side} keeps its earlier answer. Space passes it; Esc cancels.")
+            else:
+                self.say(f"{given}Now press the class on the {side}; Esc cancels.")
+        self._show(is_new=False)
+
+    def action_refill(self) -> None:
+        """Start the search for more places, if the audit has run out of them."""
+        if self.session.needs_refill:
+            self.run_worker(self.session.refill())
 
     def on_mouse_scroll_up(self) -> None:
         self.action_zoom(-1)
@@ -153,7 +221,15 @@ class LabelApp(MapKeys):
     # Commands
 
     def action_undo(self) -> None:
-        """Undo the session's latest step."""
+        """Cancel an answer by date that was begun, or else undo the session's latest step."""
+        if self._date_codes is None:
+            self._undo_step()
+        else:
+            self.action_both_dates()
+
+    def _undo_step(self) -> None:
+        """Undo the session's latest step, and show its question again."""
+        self._date_codes = None
         if self.session.undo(asks_again=self.map is None):
             self._show(is_new=self.map is None)
             self._update_side()
@@ -214,12 +290,15 @@ class LabelApp(MapKeys):
         self.ask("Name a class, then Enter. Esc cancels.", self._name_class)
 
     def action_help(self) -> None:
-        """Show or hide the help page in place of the picture."""
-        self._picture.display, self._texts["help"].display = self._texts["help"].display, self._picture.display
-        if self.graphics.protocol == "kitty":
-            self._send(FORGET_KITTY_IMAGE)
-        self.guard.picture_pending()
-        self.call_after_refresh(self._show)
+        """Show the help's next page in place of the picture. After the last one, show the picture again."""
+        if self._help_pages:
+            del self._help_pages[0]
+        else:
+            is_audit, has_dates = self.session.mode is Mode.AUDIT, bool(self.subject and self.subject.dates)
+            self._help_pages = texts.help_pages(is_audit, has_dates, list(self.session.classes.values()))
+        if self._help_pages:
+            self._write("help", self._help_pages[0])
+        self._show()
 
     def action_guess(self) -> None:
         """Show the model's prediction for the current tile."""

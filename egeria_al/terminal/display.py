@@ -1,6 +1,7 @@
 """Laying out and updating the screen: the picture, the side panel and the message line."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +26,7 @@ from egeria_al.terminal.contrast import chosen_contrast
 from egeria_al.terminal.detect import cell_size
 from egeria_al.terminal.drawing import DisplayOptions, View
 from egeria_al.terminal.frames import Frame, Frames, FrameSettings
-from egeria_al.terminal.graphics import Graphics
+from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE, Graphics
 from egeria_al.terminal.guard import NO_REPLY, KeyGuard
 from egeria_al.terminal.map_view import MapView
 
@@ -34,6 +35,8 @@ WHERE_IS_THE_CURSOR = "\x1b[6n"
 AHEAD = 2
 GUIDED_ANSWERS = 20  # after this many answers, the user is no longer asked to point at examples
 FONT_CHECK = 0.5  # seconds between checks of the character size
+HEADING_ROWS, PROGRESS_ROWS, FOOT_ROWS = 4, 6, 2  # the side panel's top and bottom, and the two lines under it
+FEWEST_VERDICT_ROWS = 4  # these are kept even if the list of classes then does not fit
 AFTER_PAINT = 0.02  # seconds to wait before drawing ahead, while another thread writes the picture out
 
 
@@ -86,8 +89,8 @@ class Display(App[None]):
     AUTO_FOCUS = None
     CSS = """
     Screen { background: #121212; color: #e4e4e4; overflow: hidden; }
-    #picture, #help { width: 1fr; height: 1fr; }
-    #help { display: none; padding: 0 1; }
+    #picture, #help, #outcome { width: 1fr; height: 1fr; }
+    #help, #outcome { display: none; padding: 0 1; }
     #side { width: 25%; min-width: 27; max-width: 42; padding: 0 0 0 1; }
     #heading { height: 4; }
     #classes { height: auto; }
@@ -114,7 +117,10 @@ class Display(App[None]):
         # The latest live map: its view, the suggestions at the time it was made, and its class codes.
         self._map_codes: tuple[View, object, Array | None] | None = None
         self._picture, self._overview = Canvas(id="picture"), Canvas(id="overview")
-        self._texts = {name: Static(id=name) for name in ("help", "heading", "classes", "progress", "message", "keys")}
+        names = ("help", "outcome", "heading", "classes", "progress", "message", "keys")
+        self._texts = {name: Static(id=name) for name in names}
+        self._help_pages: list[Text] = []  # the one that shows, and those that follow it
+        self._date_codes: list[int | None] | None = None  # the classes given so far, while a place is answered by date
         self._written: dict[str, Text] = {}
 
     def compose(self) -> ComposeResult:
@@ -122,6 +128,7 @@ class Display(App[None]):
         with Horizontal():
             yield self._picture
             yield self._texts["help"]
+            yield self._texts["outcome"]
             yield Vertical(
                 self._texts["heading"], self._texts["classes"], self._overview, self._texts["progress"], id="side"
             )
@@ -130,13 +137,12 @@ class Display(App[None]):
         yield self._texts["keys"]
 
     def on_mount(self) -> None:
-        """Test whether the terminal reports its cursor position, start watching the font size, and fill in the help."""
+        """Test whether the terminal reports its cursor position, and start watching the font size."""
         for _ in range(1 + self.graphics.is_reply_due):
             self.guard.probed()
         self._send(WHERE_IS_THE_CURSOR)
         if self.graphics.protocol != "blocks":
             self.set_interval(FONT_CHECK, self._redraw_if_font_changed)
-        self._write("help", texts.help_text(self.session.mode is Mode.AUDIT))
 
     def _redraw_if_font_changed(self) -> None:
         """Draw the picture again if the size of a character has changed."""
@@ -150,7 +156,10 @@ class Display(App[None]):
     @property
     def subject(self) -> Question | None:
         """The tile or point that a key would answer for: the map's cursor, or else the current question."""
-        return self.map.cursor if self.map else self.session.current
+        current = self.session.current
+        if current and self._date_codes is not None:
+            return current.on_date(len(self._date_codes))
+        return self.map.cursor if self.map else current
 
     @property
     def setting(self) -> FrameSettings:
@@ -158,8 +167,11 @@ class Display(App[None]):
         return FrameSettings(self._picture.size, self._overview.size, self._zoom, self._look, self.graphics)
 
     def say(self, message: str, is_warning: bool = False) -> None:
-        """Show a message on the message line, in red if it is a warning."""
-        self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
+        """Show a message on the message line, in red if it is a warning. A closed screen prints only warnings."""
+        if self.is_running:
+            self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
+        elif is_warning:
+            sys.stderr.write(f"{message}\n")
 
     def ask(self, request: str, on_answer: Callable[[str, float], None]) -> None:
         """Prompt for a line of text. `on_answer` is called with the text and the time at which it was entered."""
@@ -193,7 +205,7 @@ class Display(App[None]):
             self._driver.write(codes)
 
     def learned(self, has_new_question: bool) -> None:
-        """Update the screen after new suggestions or a new status came from the learner."""
+        """Update the screen after news from the learner, or when the search for more places begins or ends."""
         if self.map or has_new_question:
             self._show(is_new=self.map is None)
         self._update_side()
@@ -207,15 +219,35 @@ class Display(App[None]):
         if is_new:
             self.guard.picture_pending()
         self._update_side()
+        if self._choose_page():
+            self.call_after_refresh(self._show, is_new)  # the picture has no size until then
+            return
         subject, setting = self.subject, self.setting
-        if not all(setting.size):
+        if not (all(setting.size) and self._picture.display):
             return
         ahead = self.frames.question_frame(subject, setting) if subject and not self.map else None
         if subject and ahead and ahead.done() and not ahead.exception():
             self.workers.cancel_group(self, "paint")
             self._show_frame(ahead.result(), subject, setting)
         else:
-            self.run_worker(self._paint(), group="paint", exclusive=True)
+            self.run_worker(self._paint, group="paint", exclusive=True)  # type: ignore[arg-type]
+
+    def _choose_page(self) -> bool:
+        """Show the help, an audit's outcome or else the picture, and tell whether that is a change."""
+        is_over = self.session.mode is Mode.AUDIT and self.subject is None
+        pages: list[Widget] = [self._texts["help"], self._texts["outcome"], self._picture]
+        chosen = pages[0 if self._help_pages else 1 if is_over else 2]
+        if chosen.display:
+            return False
+        for page in pages:
+            page.display = page is chosen
+        self._picture.show(None)
+        if is_over:
+            self._overview.show(None)
+        if self.graphics.protocol == "kitty":
+            self._send(FORGET_KITTY_IMAGE)
+        self.guard.picture_pending()
+        return True
 
     async def _paint(self) -> None:
         """Wait for the frame of the current question or map and show it, or show the error if drawing fails."""
@@ -276,9 +308,21 @@ class Display(App[None]):
             self._redraw_if_font_changed()
         self._show(is_new=False)
 
+    def on_resize(self) -> None:
+        if self._written.get("outcome") and self.subject is None:  # a hidden picture reports no new size
+            self.call_after_refresh(self._update_side)
+
     def _update_side(self) -> None:
-        """Update the side panel and the line that lists the keys."""
+        """Update the side panel, the line that lists the keys, and the outcome of an audit that has no question."""
         session = self.session
+        if session.mode is Mode.AUDIT and self.subject is None:
+            title, body = texts.outcome(session.refill_thread is not None, session.refill_error, session.verdicts)
+            width = self.size.width - self.query_one("#side").outer_size.width - 2
+            top = texts.wrapped(title, width)
+            rows = self.size.height - FOOT_ROWS - len(top)
+            self._write("outcome", Text("\n").join(top + texts.fitted(body, width, rows)))
+        if session.refill_thread:  # it may hold the database, and waiting for that would freeze the keys
+            return
         counts = session.counts()
         shares = session.suggestions.shares if session.suggestions else {}
         colours = session.colours
@@ -288,18 +332,44 @@ class Display(App[None]):
         ]
         self._update_heading()
         self._write("classes", texts.class_list(lines, self._texts["heading"].size.width or texts.SIDE_WIDTH))
-        subject, imagery = self.subject, session.imagery
-        if subject and subject.dates:
-            dates = [imagery.survey_of(image) for image, _ in subject.dates]
-            self._write("progress", texts.pair_progress(session.points_left, dates, imagery.survey_of(subject.image)))
-        elif session.mode is Mode.AUDIT:
-            self._write("progress", texts.audit_progress(session.points_left))
+        if session.mode is Mode.AUDIT:
+            self._update_audit_progress()
         elif (lacking := session.classes_without_example()) and counts.total() < GUIDED_ANSWERS:
             key_index = list(session.classes).index(lacking[0])
             self._write("progress", texts.guide(session.classes[lacking[0]], key_index, is_on_map=self.map is not None))
         else:
             self._write("progress", texts.progress(session.suggestions, session.status))
-        self._write("keys", texts.footer(self._mode))
+        self._write("keys", texts.footer(self._footer))
+
+    def _update_audit_progress(self) -> None:
+        """Write what is asked at the bottom of the side panel, under as much of the latest verdicts as fits."""
+        session, subject, widget = self.session, self.subject, self._texts["progress"]
+        if subject and subject.dates:
+            surveys = [session.imagery.survey_of(image) for image, _ in subject.dates]
+            is_asked = [point is not None for point in subject.date_points]
+            loss = [session.name_of(code) for code in session.usual_loss]
+            text = texts.pair_progress(session.points_left, surveys, is_asked, loss)
+        else:
+            text = texts.audit_progress(session.points_left) if subject else Text()
+        width = widget.size.width or texts.SIDE_WIDTH
+        lines = texts.wrapped(text, width)
+        if session.verdicts:
+            free = self.size.height - FOOT_ROWS - HEADING_ROWS - len(session.classes) - len(lines) - 2
+            verdicts = texts.fitted(session.verdicts, width, max(free, FEWEST_VERDICT_ROWS))
+            lines = [Text("At the last check:", "dim"), *verdicts, Text(), *lines]
+        widget.styles.height = max(len(lines), PROGRESS_ROWS)
+        self._write("progress", Text("\n").join(lines))
+
+    @property
+    def _footer(self) -> str:
+        """The name of the footer that lists the keys which apply now."""
+        if self.session.mode is not Mode.AUDIT:
+            return self._mode
+        if self.subject is None:
+            return "no question"
+        if self._date_codes is not None:
+            return "date by date"
+        return "both dates" if len(self.subject.asked) > 1 else self._mode
 
     @property
     def _mode(self) -> str:
@@ -316,5 +386,5 @@ class Display(App[None]):
             lines.append(f"{'Bars' if len(self.frame.bars) > 1 else 'Bar'}: {', '.join(self.frame.bars)}")
             if len(self.frame.dates) > 1 and not subject.dates:
                 lines[0] = f"Left: {imagery.survey_of(self.frame.dates[0])}"
-        survey = imagery.survey_of(subject.image) if subject else self.session.survey
-        self._write("heading", texts.heading(self._mode, survey, "\n".join(lines)))
+        surveys = [imagery.survey_of(image) for image, _ in subject.asked] if subject else [self.session.survey]
+        self._write("heading", texts.heading(self._mode, ", ".join(surveys), "\n".join(lines)))

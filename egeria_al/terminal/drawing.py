@@ -232,16 +232,15 @@ def question_montage(
     """Draw a question as two panels: the detail and its surroundings.
 
     With one date, the panels are side by side, unless the picture is taller than it is wide. With two dates, each gets
-    a column, and the one that is asked about is marked in yellow.
+    a column, and those that are asked about are marked in yellow.
     """
     places = _places_to_show(imagery, question, look)
     gap = 1 + size[1] // 200
     rgb = np.array(Picture.new("RGB", size, BACKGROUND))
     view, bars = None, []
     for column, (image, window) in enumerate(places):
-        is_asked = image == question.image
         for panel, (left, top, width, height) in enumerate(_panel_boxes(size, gap, column, len(places))):
-            # The last date sets the scale, so that a pair's picture stays still between its two answers.
+            # The last date sets the scale, so that a pair looks the same whichever date is asked about.
             last_image = places[-1][0]
             tiles = (COARSE_TILES if min(size) < COARSE_SIDE else FINE_TILES)[panel]
             scale = imagery.tile_size(last_image) * tiles / min(width, height)
@@ -250,9 +249,9 @@ def question_montage(
             panel_view = View.around(
                 image, window.centre, scale * (imagery.pixel_metres(last_image) or 1) / (metres or 1), (width, height)
             )
-            colour = MARK if is_asked else OTHER_MARK
+            colour = MARK if (image, window) in question.asked else OTHER_MARK
             picture = question_picture(imagery, panel_view, look, window, question.point is not None, colour)
-            if is_asked:
+            if image == question.image:
                 picture, bar = with_scale_bar(picture, panel_view, metres)
                 view = panel_view
                 bars.append(bar)

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -87,7 +87,12 @@ def label_in_terminal(
 
 
 def audit_in_terminal(
-    project: Project, points: Sequence[Point | PointPair], *, graphics: str = "auto", greeting: str = ""
+    project: Project,
+    points: Sequence[Point | PointPair],
+    *,
+    graphics: str = "auto",
+    greeting: str = "",
+    more: Callable[[], tuple[Sequence[PointPair], str]] | None = None,
 ) -> SessionResult:
     """Ask for the class at audit points on the screen, with the map hidden, as `egeria audit` does.
 
@@ -101,21 +106,26 @@ def audit_in_terminal(
         How to draw pictures.
     greeting : str, optional
         A line to show under the first picture.
+    more : callable, optional
+        Called without arguments, in another thread, whenever no place is left. It returns further pairs, or none to
+        finish the audit, and plain text to show, such as each site's verdict. It may use the project, and must not
+        print. If it raises an error, the screen shows that and offers to try again.
 
     Returns
     -------
     SessionResult
-        How the session ended. It is returned when the user quits, or at once if there are no points.
+        How the session ended. It is returned when the user quits, and a running call of `more` has ended.
+        Without points or `more`, it is returned at once.
 
     Raises
     ------
     ArgumentError
         If there is no terminal, the kind of graphics is unknown, or a point is not from this project.
     """
-    if not points:
+    if not points and more is None:
         return SessionResult(0, 0)
     _check_terminal(graphics)
-    with project.session(points=points) as session:
+    with project.session(points=points, more=more) as session:
         return _run_screen(session, graphics, greeting)
 
 
@@ -153,4 +163,7 @@ def _run_screen(session: Session, graphics: str, greeting: str = "") -> SessionR
         if app.graphics.protocol == "kitty":
             with suppress(OSError):
                 sys.stdout.write(FORGET_KITTY_IMAGE)
+    if session.refill_thread and not app.return_code:  # the caller must not use the project while `more` does
+        sys.stderr.write("Every answer is stored. Waiting for the check of the verdicts to end.\n")
+        session.end_refill()
     return SessionResult(session.answers_given, app.return_code or 0)

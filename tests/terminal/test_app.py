@@ -1,9 +1,6 @@
 """The screen under Textual's pilot."""
 
-import asyncio
 import time
-from contextlib import closing
-from itertools import cycle
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,50 +8,13 @@ import pytest
 from PIL import Image
 
 from egeria_al import EgeriaError
-from egeria_al.learning.learner import ThreadedLearner
 from egeria_al.learning.queries import QuerySelector
 from egeria_al.learning.session import Mode, Session
 from egeria_al.terminal import drawing
-from egeria_al.terminal.app import LabelApp
 from egeria_al.terminal.display import WHERE_IS_THE_CURSOR
-from egeria_al.terminal.drawing import question_montage
-from egeria_al.terminal.graphics import Graphics, half_blocks
-from scenes import COLOURS, expecting, scene, taught, write
-from seasons import two_flights
-
-
-class Person:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
-        self.pauses = cycle((0.12, 0.2, 0.14, 0.24))  # uneven, as a held key's are not
-
-    def reads(self, name):
-        return str(self.app.query_one(f"#{name}").content)
-
-    async def until(self, condition):
-        end = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < end, self.reads("message")
-            await asyncio.sleep(0.01)
-
-    async def looks(self):
-        await self.until(lambda: self.app.guard.shows(time.monotonic()))
-        await asyncio.sleep(next(self.pauses))
-
-    async def presses(self, *keys):
-        for key in keys:
-            await self.looks()
-            await self.pilot.press(key)
-
-
-def drive(project, story, **options):
-    async def run():
-        with closing(ThreadedLearner(project.folder)) as learner:
-            app = LabelApp(Session(project._workspace, learner, **options), Graphics())
-            async with app.run_test(size=(80, 24)) as pilot:
-                await story(Person(app, pilot), app)
-
-    asyncio.run(run())
+from egeria_al.terminal.graphics import half_blocks
+from pilot import drive
+from scenes import scene, taught, write
 
 
 def test_keys_label_skip_and_undo(project):
@@ -205,31 +165,3 @@ def test_the_tile_is_outlined_not_covered(project, image):
 )
 def test_half_blocks(colours, codes):
     assert half_blocks(np.array([[(255, 0, 0)], [(48, 48, 48)]], np.uint8), colours) == [f"\x1b[{codes}m▀\x1b[0m"]
-
-
-@expecting("unlike anything labelled")
-def test_an_audit_of_change_shows_both_dates_and_asks_about_each_in_turn(tmp_path):
-    project = two_flights(tmp_path)
-    pairs = project.audit_change("june", "september", 40)
-    cleared = next(pair for pair in pairs if 104 < pair.after.x < 136 and 8 < pair.after.y < 40)
-    half_done = next(pair for pair in pairs if pair != cleared)
-    project.answer(half_done.before, "land")
-
-    def halves(app):
-        picture = question_montage(app.session.imagery, app.subject, (80, 80), -2, drawing.DisplayOptions()).rgb
-        return picture[:, :39], picture[:, 41:]
-
-    async def story(person, app):
-        for asked, survey, key in ((0, "june", "3"), (1, "september", "1")):
-            await person.looks()
-            left, right = halves(app)
-            assert [left[10, 10], right[10, 10]] == [pytest.approx(COLOURS[code], abs=15) for code in (2, 0)]
-            assert [(half == drawing.MARK).all(axis=2).any() for half in (left, right)] == [asked == 0, asked == 1]
-            assert person.reads("heading").startswith(f"Audit {survey}")
-            assert "Left: june\nRight: september" in person.reads("progress")
-            await person.presses("m", "g", key)
-            assert (app.map, "guess" in person.reads("message")) == (None, False)
-        assert app.subject.point == half_done.after.id
-
-    drive(project, story, mode=Mode.AUDIT, first=[cleared, half_done])
-    assert cleared not in project.audit_change("june", "september", 40)

@@ -209,8 +209,8 @@ def test_an_audit_of_change(tmp_path):
     project = two_flights(tmp_path)
     with Terminal("audit", "--change", "--points", 30, "--labeller", "ben", "--project", project.folder) as terminal:
         terminal.wait_for("30 places should give")
-        for survey in ("june", "september", "june"):
-            terminal.wait_for(f"Audit {survey}")
-            terminal.press("2")
+        terminal.wait_for("x egeria, then water")
+        for key in "2xa1u":
+            terminal.press(key)
         assert terminal.finish("q") == 0
-    assert (project.audits[0].labellers, b"has not been audited" in terminal.output) == ({"ben": 3}, True)
+    assert (project.audits[0].labellers, b"has not been audited" in terminal.output) == ({"ben": 6}, True)
