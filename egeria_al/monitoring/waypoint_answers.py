@@ -155,10 +155,11 @@ def _is_from_unit(text: str, symbols: list[str], meanings: Meanings) -> bool:
 def _may_correct(remark: Remark, answer: str, meanings: Meanings) -> bool:
     """Tell whether a text that is no answer may be a mistyped attempt to replace `answer`, and not a note beside it."""
     key, letters = _without_stamps(remark.text), iter(answer)
-    if all(letter in letters for letter in key):  # units shorten a name by dropping vowels, too
-        return False
     rivals = [name for name, code in meanings.items() if code != meanings[answer]]
-    return bool(remark.start or any(name.startswith(key) for name in rivals) or get_close_matches(key, rivals))
+    if any(name.startswith(key) for name in rivals):
+        return True
+    is_shortening = all(letter in letters for letter in key)
+    return not is_shortening and bool(remark.start or get_close_matches(key, rivals))
 
 
 def _without_stamps(text: str) -> str:

@@ -98,6 +98,7 @@ def test_names_that_a_plotter_cut_are_completed_with_a_note(project, points, len
         ("<name>#</name><cmt>Water 3.2 m</cmt>", "no class 'Water 3.2 m'"),
         ("<name># elodea</name><desc>water</desc>", "no class 'elodea'"),
         ("<name>#</name><cmt>egria</cmt><desc>water</desc>", "no class 'egria'"),
+        ("<name>#</name><cmt>la</cmt><desc>mudflat</desc>", "no class 'la'"),
         ("<name># LAN</name><desc>water</desc>", "two different answers"),
     ],
 )

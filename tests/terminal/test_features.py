@@ -214,3 +214,19 @@ def test_an_audit_of_change(tmp_path):
             terminal.press(key)
         assert terminal.finish("q") == 0
     assert (project.audits[0].labellers, b"has not been audited" in terminal.output) == ({"ben": 6}, True)
+
+
+@expecting("unlike anything labelled")
+def test_a_held_key_answers_one_place_of_an_audit_of_change(tmp_path):
+    project = two_flights(tmp_path)
+    with Terminal("audit", "--change", "--points", 30, "--project", project.folder) as terminal:
+        terminal.wait_for_picture()
+        terminal.press("x")
+        terminal.idle(0.4)
+        for _ in range(25):
+            terminal.process.send("x")
+            terminal.idle(0.03)
+        terminal.wait_for("A held key answers once")
+        assert terminal.finish("q") == 0
+    answered = sum(point.is_answered for point in project._workspace.audits.points())
+    assert answered in (2, 4)  # a busy machine can bunch the repeats
