@@ -188,7 +188,7 @@ def _next_batch(subject: Subject, which: dict[str, Any]) -> "tuple[list[PointPai
     pairs = project.audit_change(before, subject.survey, "auto", **which)
     verdicts = project.verdicts(before, subject.survey)
     lines = []
-    for verdict in sorted(set(verdicts.values()), reverse=True):
+    for verdict in sorted(set(verdicts.values())):  # the open sites come first
         sites = [site or WHOLE for site in verdicts if verdicts[site] == verdict]
         lines.append(f"{verdict.capitalize()}: {abbreviate_list(sites, MOST_SITES_NAMED)}")
     return pairs, "\n".join(lines)

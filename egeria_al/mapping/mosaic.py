@@ -211,7 +211,7 @@ class Mosaic:
         )
         return found[0] if found else None
 
-    def locate(self, georeference: Georeference, x: float, y: float) -> tuple[ImageMap, int, int] | None:
+    def locate(self, georeference: Georeference, x: int, y: int) -> tuple[ImageMap, int, int] | None:
         """Find the image map that counts at pixel `x`, `y` of any grid. Return it, with its own column and row there.
 
         If none has surveyed that place, the nearest pixel of a nearby image map is returned, a surveyed one if
@@ -219,8 +219,7 @@ class Mosaic:
         """
         found: list[tuple[bool, float, int, ImageMap, int, int]] = []
         for image_map in (
-            self.image_maps[i]
-            for i in self._footprints.near(georeference.enclosing_sphere(Window(round(x), round(y), 1, 1)))
+            self.image_maps[i] for i in self._footprints.near(georeference.enclosing_sphere(Window(x, y, 1, 1)))
         ):
             place = np.array(image_map.georeference.from_grid(georeference, x + 0.5, y + 0.5), float)
             col, row = np.floor(place).clip(0, np.subtract(image_map.bounds[2:], 1)).astype(int).tolist()

@@ -11,6 +11,7 @@ from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, ProjectError, warn
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import Array, Point, PointPair
+from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.zones import Zones, zones_from_wkt
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.surveys import Surveys
@@ -19,6 +20,7 @@ from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_plan import AuditPlan, plan_design, points_for_width
 from egeria_al.monitoring.audited_maps import audited_model, audited_model_path
 from egeria_al.monitoring.evidence import NO_STRATUM, Evidence
+from egeria_al.monitoring.ground import NO_IMAGE, Positions, groups_of, pixels_in
 from egeria_al.monitoring.map_pair import check_comparable
 from egeria_al.monitoring.open_sites import closed_sites, next_batch_size, site_states
 from egeria_al.monitoring.sampling import (
@@ -319,14 +321,12 @@ def _store(
 ) -> None:
     """Store an audit's new places with their points, and the strata of the places that other audits drew."""
     log, design, later = workspace.audits, audit.design, framed.maps[-1]
-    pixels = []
-    for _, candidate in chosen:
-        image_map = later.image_maps[candidate.image_map]
-        if design.earlier:
-            found = framed.maps[0].locate(image_map.georeference, candidate.x - 0.5, candidate.y - 0.5)
-            assert found is not None
-            pixels.append((found[0].number, *found[1:]))
-        pixels.append((image_map.number, int(candidate.x), int(candidate.y)))
+    candidates = [candidate for _, candidate in chosen]
+    pixels = [(later.image_maps[each.image_map].number, int(each.x), int(each.y)) for each in candidates]
+    if design.earlier:
+        pixels = [
+            pixel for pair in zip(_earlier_pixels(workspace, framed, candidates), pixels, strict=True) for pixel in pair
+        ]
     points = np.reshape(log.points_at(audit, pixels), (len(chosen), len(design.maps))).tolist()
     stored = log.places(audit.id)
     first = sum(place.turn is not None for place in stored)
@@ -347,6 +347,22 @@ def _store(
             for key, own in zip(others, strata.tolist(), strict=True)
         ]
     log.add_places(audit.id, places)
+
+
+def _earlier_pixels(workspace: Workspace, framed: FramedDesign, places: list[Candidate]) -> list[tuple[int, int, int]]:
+    """Return the image, column and row of each place in the earlier survey of an audit of change."""
+    earlier, later = framed.maps
+    indexes, x, y = np.reshape([place[2:] for place in places], (-1, 3)).T
+    lon, lat = np.empty((2, len(places)))
+    for rows in groups_of(indexes):
+        lon[rows], lat[rows] = later.image_maps[int(indexes[rows[0]])].georeference.to_map(x[rows], y[rows], LONLAT)
+    images = [image_map.number for image_map in earlier.image_maps]
+    pixels = pixels_in(workspace, images, Positions(np.full(len(places), NO_IMAGE), x, y, lon, lat))
+    for row in np.flatnonzero(pixels[:, 0] == NO_IMAGE):  # the place lies a fraction of a pixel beyond the imagery
+        found = earlier.locate(later.image_maps[int(indexes[row])].georeference, int(x[row]), int(y[row]))
+        assert found is not None
+        pixels[row] = found[0].number, *found[1:]
+    return [(image, col, row) for image, col, row in pixels.tolist()]
 
 
 def _warn_of_poor_start(workspace: Workspace, request: AuditRequest, finest: SamplingDesign, total: int) -> None:

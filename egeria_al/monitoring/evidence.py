@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from egeria_al.core.memo import Memo
 from egeria_al.core.tiles import Array
 from egeria_al.geo.zones import EARTH
 from egeria_al.monitoring.audited_maps import MapInputs, area_scales, still_fits
@@ -122,6 +123,7 @@ class Evidence:
             for each in own:
                 self.point_ids[survey][each.places[each.drawn]] = each.points[survey]
         self.codes = {survey: self._codes_of(numbers) for survey, numbers in self.point_ids.items()}
+        self._memo = Memo()
         self._weights: dict[tuple[str, ...], _Weights] = {}
 
     @classmethod
@@ -136,7 +138,9 @@ class Evidence:
 
     def is_inside(self, outline: Any) -> Array:
         """Tell which places lie on the ground, and within a polygon if one is given."""
-        return self._is_on_ground if outline is None else self._is_on_ground & self.positions.are_in(outline)
+        if outline is None:
+            return self._is_on_ground
+        return self._memo.get(outline, lambda: np.asarray(self._is_on_ground & self.positions.are_in(outline)))
 
     def is_drawn(self, *surveys: str) -> Array:
         """Tell which places have a point in all of these surveys."""
@@ -387,19 +391,25 @@ class Evidence:
 
     def _strata_touching(self, strata: list[Stratum], surveys: tuple[str, ...], outline: Any) -> Array:
         """Return the indices of the fixed strata that may reach into the ground within a polygon."""
-        limits = [*self._ground.limits, *([] if outline is None else [outline])]
-        wanted = shapely.intersection_all(limits) if limits else None
-        is_touching = {}
-        for each in self._listed[surveys[0]]:
-            parts = np.array(self._outlines_of_parts(each), object)
+        is_touching = {each.audit.id: self._touches(each, outline) for each in self._listed[surveys[0]]}
+        return np.flatnonzero([s.is_fixed and is_touching[s.audit.id][s.number] for s in strata])
+
+    def _touches(self, listed: _Listed, outline: Any) -> list[bool]:
+        """Tell which of an audit's strata lie in zones that reach into the ground within a polygon."""
+
+        def find() -> list[bool]:
+            parts = np.array(self._outlines_of_parts(listed), object)
+            limits = [*self._ground.limits, *([] if outline is None else [outline])]
             touches = np.ones(len(parts), bool)
-            if wanted is not None and parts[0] is not None:
+            if limits and parts[0] is not None:
+                wanted = shapely.intersection_all(limits)
                 shapely.prepare(wanted)
                 touches = shapely.intersects(wanted, parts)
                 least = SLIVER * np.minimum(shapely.area(parts[touches]), wanted.area)
                 touches[touches] = shapely.area(shapely.intersection(parts[touches], wanted)) > least
-            is_touching[each.audit.id] = touches[each.parts].tolist()
-        return np.flatnonzero([s.is_fixed and is_touching[s.audit.id][s.number] for s in strata])
+            return list(touches[listed.parts].tolist())
+
+        return self._memo.get((listed.audit.id, outline), find)
 
     def notes(self, site: Site, *surveys: str) -> Iterator[str]:
         """Yield notes on the points at a site that have no class, and on its ground that has no answered point."""

@@ -15,6 +15,7 @@ from egeria_al.store.audit_log import SamplingDesign
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import Workspace
 
+NO_IMAGE = -1
 PROBES = 2000  # about how many positions stand for some ground when its shares are measured
 READ_SIDE = 512  # pixels within a square of this side are read together
 
@@ -111,17 +112,25 @@ class Ground:
 
     def _is_surveyed(self, survey: Survey, positions: Positions) -> Array:
         """Tell which positions have imagery in a survey, and are not marked by hand as not surveyed."""
-        workspace = self.workspace
-        is_surveyed = np.zeros(len(positions.x), bool)
-        for record in map(workspace.record, survey.images):
-            rows, x, y = positions.in_pixels_of(record)
-            is_open = ~is_surveyed[rows]
-            is_surveyed[rows[is_open]] = _are_valid(workspace, record, x[is_open], y[is_open])
-        edits = workspace.edits.numbered(survey.edits)
-        is_kept = np.ones(len(is_surveyed), bool)
+        edits = self.workspace.edits.numbered(survey.edits)
+        is_kept = np.ones(len(positions.x), bool)
         for edit in edits if any(edit.code is None for edit in edits) else ():
             is_kept[positions.are_in(shapely.from_wkt(edit.outline))] = edit.code is not None
-        return is_surveyed & is_kept
+        return np.asarray(is_kept & (pixels_in(self.workspace, survey.images, positions)[:, 0] != NO_IMAGE))
+
+
+def pixels_in(workspace: Workspace, images: list[int], positions: Positions) -> Array:
+    """Return the image, column and row of each position in the first of some images that has data there.
+
+    A position that has no data in any gets `NO_IMAGE`.
+    """
+    pixels = np.full((len(positions.x), 3), NO_IMAGE)
+    for record in map(workspace.record, images):
+        rows, x, y = positions.in_pixels_of(record)
+        is_found = pixels[rows, 0] == NO_IMAGE
+        is_found[is_found] = _are_valid(workspace, record, x[is_found], y[is_found])
+        pixels[rows[is_found]] = np.column_stack([np.full(len(x), record.id), x, y])[is_found]
+    return pixels
 
 
 def groups_of(numbers: Array) -> list[Array]:

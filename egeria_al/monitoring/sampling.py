@@ -33,7 +33,7 @@ USUAL_POINTS, USUAL_PLACES, USUAL_PER_ZONE = 200, 100, 50
 FEWEST_POINTS_PER_ZONE = 10  # With fewer points per zone than this, the zones are sampled together.
 # The lowest error rates that the allocation assumes. That for change is higher, because ground that is mapped as
 # unchanged can hide both a gain and a loss, and either map may be poor.
-LEAST_ERROR_RATE, LEAST_ERROR_RATE_OF_CHANGE = 0.04, 0.15
+LEAST_ERROR_RATE, LEAST_ERROR_RATE_OF_CHANGE = 0.04, 0.08
 # The most places that are looked at to find those of a zone's rarest stratum: this many, or this many for each wanted.
 MOST_CANDIDATES, CANDIDATES_A_PLACE = 200_000, 100
 PLACES_A_PIXEL = 3  # by this time almost every pixel has had a place

@@ -23,7 +23,7 @@ CLASS_PART, CLASS_POINTS, RARE_SHARE = 1 / 8, 30, 0.01
 # If some ground lies outside all zones, the whole survey also gets points. It has the weight of this share of the
 # number of zones, and at least that of one zone.
 WHOLE_PART = 0.25
-# Each bound of an interval depends on the points of one side (see `Strata`). The weights are multiplied by the
+# Each bound of an area depends on the points of one side (see `Strata`). The weights are multiplied by the
 # side's area to this power, so the smaller side gets more points than its area alone would give it.
 SIDE_POWER = -0.25
 
@@ -41,7 +41,7 @@ class Strata:
 
     `sides` is true for the strata that are mapped as the target, or as changed in an audit of change. The allocation
     assumes an error rate of at least `least_error_rate`, because the interval must allow for errors that no point
-    found. With `has_class_minimums`, each mapped class gets a minimum number of points.
+    found. In an audit of areas (`is_of_areas`), scarce classes get more points than their areas would give them.
     """
 
     keys: list[StratumKey]
@@ -49,7 +49,7 @@ class Strata:
     errors: Array
     sides: Array
     least_error_rate: float
-    has_class_minimums: bool
+    is_of_areas: bool
 
     @cached_property
     def zones(self) -> dict[int, Array]:
@@ -92,7 +92,7 @@ class Strata:
         for least, strata in ((1, by_weight), (FEWEST_POINTS, by_weight[~self._is_sliver[by_weight]])):
             counts[strata[counts[strata] < np.minimum(least, most[strata])][: max(total - counts.sum(), 0)]] += 1
         mapped = np.array([key.mapped for key in self.keys])
-        classes = np.unique(mapped[present]).tolist() if self.has_class_minimums else []
+        classes = np.unique(mapped[present]).tolist() if self.is_of_areas else []
         for value in classes:
             strata = present[mapped[present] == value]
             wanted = min(total * CLASS_PART, total / (2 * len(classes)), CLASS_POINTS)
@@ -127,7 +127,7 @@ class Strata:
         squares = np.zeros(len(self.keys))
         for strata, weight in domains:
             sides = self.sides[strata].astype(int)
-            own = spreads[strata] * np.bincount(sides, self.areas[strata])[sides] ** SIDE_POWER
+            own = spreads[strata] * np.bincount(sides, self.areas[strata])[sides] ** (SIDE_POWER * self.is_of_areas)
             squares[strata] += (weight * own / own.sum()) ** 2
         return np.sqrt(squares)
 

@@ -144,7 +144,7 @@ def test_zones(tmp_path, project, egeria, image, model_file):
     answer_all(project, points)
     assert project.estimate().surveyed_hectares == pytest.approx(bay * PIXEL)
     for result in (
-        egeria("report", "--json", "--project", project.folder),
+        egeria("report", "--json", "--project", project.folder, "--zones", zones),
         egeria("classify", image, "--model", model_file, "-o", "o", "--zones", zones, "--json"),
     ):
         by_zone = result.json["mapped_zones"]

@@ -14,7 +14,7 @@ from scenes import CLASSES, UTM, UTM_SCALE, expecting, layout, paint, taught, wr
 from seasons import LATER, SITES, answer_pairs, answer_points, sites_file, two_flights
 
 PIXEL = 0.25 * UTM_SCALE / 10_000
-pytestmark = expecting("unlike anything labelled")
+pytestmark = expecting("unlike anything labelled", "Outside the area of interest")
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_ground_in_two_zones_counts_in_each_and_once_in_the_total(tmp_path, flig
 def test_too_few_points_for_the_zones_still_audit_the_whole(flights):
     with pytest.warns(EgeriaWarning, match="`n=30` would"):
         answer_points(flights, flights.audit(25))
-    assert (flights.estimate().points_answered, flights.estimate().by_zone) == (25, {})
+    assert (flights.estimate().points_answered, any(row.zones for row in flights.estimate().strata)) == (25, False)
     assert len(flights.audit(40)) == 15
 
 
@@ -88,7 +88,7 @@ def test_each_site_gets_its_verdict(flights):
     answer_pairs(flights, pairs)
     change = flights.change("june", "september")
     treated, spreading, untouched = (change.zones[name]["egeria"] for name in SITES)
-    assert [site.verdict for site in (treated, spreading, untouched)] == ["fell", "grew", "cannot tell yet"]
+    assert [site.verdict for site in (treated, spreading, untouched)] == ["fell", "grew", "steady"]
     assert all([holds(treated.audited_loss, 48 * 48), holds(treated.audited_gain, 0), holds(untouched.audited_net, 0)])
     assert holds(spreading.audited_net, 32 * 32)
     assert holds(change.classes["egeria"].audited_net, 32 * 32 - 48 * 48)
@@ -217,7 +217,7 @@ def test_an_audit_left_to_itself_goes_where_verdicts_are_open_and_ends(flights):
     sites = {name: classes["egeria"] for name, classes in flights.change("june", "september").zones.items()}
     assert [site.verdict for site in sites.values()] == ["fell", "grew", "steady"]
     assert flights.verdicts("june", "september").items() >= {name: site.verdict for name, site in sites.items()}.items()
-    assert sites["treated"].answers == 40 < sites["untouched"].answers
+    assert sites["treated"].answers < 50 < sites["untouched"].answers
     assert sites["untouched"].steady_margin == pytest.approx(48 * 48 * PIXEL / 4, rel=0.02)
     assert not flights.needs_answers("june", "september")
 
@@ -304,7 +304,7 @@ def test_the_commands(tmp_path, flights, egeria, monkeypatch):
     lines = [f"{row['point']},{CLASSES[truth[row['survey']][int(row['y']), int(row['x'])]]}" for row in rows]
     (flights.folder / "pairs.csv").write_text("\n".join(["point,answer", *lines]))
     imported = egeria("audit", "--import", "pairs.csv")
-    assert "egeria fell at 1 of 3 sites, grew at 1 and has no verdict yet at 1" in imported.out
+    assert "egeria fell at 1 of 3 sites, grew at 1 and is steady at 1" in imported.out
     assert imported.err.endswith("Next: egeria report -o september.html\n")
     assert egeria("audit", "--audit", 1, "--json").json["zones"] == egeria("change", "--json").json["zones"]
     assert egeria("audit", "--list", "--json").json["audits"][0]["since"] == "june"
@@ -322,7 +322,7 @@ def test_an_audits_own_zones_are_shown_without_being_given_again(tmp_path, fligh
 def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flights):
     answer_pairs(flights, flights.audit_change("september", "june", 120), LATER, layout())
     audited, asked = flights.change("september", "june"), flights.change("june", "september")
-    assert [asked.zones[name]["egeria"].verdict for name in SITES] == ["fell", "grew", "cannot tell yet"]
+    assert [asked.zones[name]["egeria"].verdict for name in SITES] == ["fell", "grew", "steady"]
     treated = asked.zones["treated"]["egeria"]
     assert all([holds(treated.audited_net, -48 * 48), holds(treated.audited_loss, 48 * 48)])
     assert all([holds(treated.audited_before, 48 * 48), holds(treated.audited_after, 0)])

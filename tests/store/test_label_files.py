@@ -115,7 +115,7 @@ def test_points_that_do_not_land(tmp_path):
     assert landed(project) == {(64, 64, "land")}
     assert result.left_out == {
         "outside the imagery": ["line 2"],
-        "on the collar or no data": ["line 3"],
+        "on the collar, a cloud or no data": ["line 3"],
         "in a tile for which the file gives two classes": ["line 4", "line 5"],
         "without a position": ["line 7"],
         "without a class": ["line 8"],
