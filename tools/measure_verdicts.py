@@ -76,7 +76,7 @@ def measure(scene, scratch, audits, mistakes):
                     project.answer(point, None if code == NO_TRUTH else classes[code])
             sites += [site[classes[-1]] for site in project.change("first", "later", model=model).zones.values()]
         far_off = np.mean([abs(s.gained - s.lost) > FAR_OFF * (s.lost + s.unchanged) for s in sites])
-        wrong = np.mean([site.verdict != "cannot tell yet" for site in sites])
+        wrong = np.mean([site.verdict in ("fell", "grew") for site in sites])
         print(
             f"{scene.name}, {share:.0%} of answers wrong: {wrong:.1%} of {len(sites)} verdicts are fell or grew; "
             f"the maps show a change of over {FAR_OFF:.0%} at {far_off:.0%} of the sites",

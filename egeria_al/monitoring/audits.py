@@ -162,6 +162,7 @@ def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, wi
         is_same_ground = any(
             (a.design.outlines, a.design.area, a.design.map.images) == (finest.outlines, finest.area, finest.map.images)
             for a in evidence.audits(*request.surveys)
+            if set(a.design.surveys) == set(request.surveys)
         )
         lacking = max(
             sum(max(USUAL_PER_ZONE - own, 0) for own in at_sites), usual_points(finest) - held, USUAL_PER_ZONE

@@ -26,7 +26,7 @@ class SiteState(NamedTuple):
     name: str | None
     verdict: str
     places: int  # for all the ground, only those outside the sites
-    more_answers: int | None
+    more_answers: int | None  # 0 if the site has no figure yet, as when some of its ground is new
 
     @property
     def is_worth_more(self) -> bool:
@@ -52,7 +52,7 @@ def site_states(evidence: Evidence, design: SamplingDesign) -> list[SiteState]:
         is_own = (is_left if zone is None else is_drawn) & evidence.is_inside(site.outline)
         is_left = is_left & ~is_own
         change = audited_changes(evidence, before, after, site, [target]).get(target)
-        verdict, more = (change.verdict, change.more_answers) if change else (CANNOT_TELL, None)
+        verdict, more = (change.verdict, change.more_answers) if change else (CANNOT_TELL, 0)
         states.append(SiteState(zone, None if zone is None else names[zone], verdict, int(is_own.sum()), more))
     return states
 
