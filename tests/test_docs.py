@@ -39,9 +39,9 @@ def answer_on_the_screen(arguments):
         if arguments[0] == "label":
             expert.label_until(len(project.labels) + (40 if project.labels else 120))
             return
-        for pair in project.audit_change("june", "september", project.audits[-1].points // 2):
-            expert.answer(pair.before)
-            expert.answer(pair.after)
+        while pairs := project.audit_change("june", "september", "auto"):
+            for point in (point for pair in pairs for point in pair.unanswered):
+                expert.answer(point)
 
 
 @pytest.fixture

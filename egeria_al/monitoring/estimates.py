@@ -257,6 +257,8 @@ def too_few_answers(evidence: Evidence, survey: str) -> str | None:
     answers = int(np.sum(evidence.codes[survey] >= 0))
     if answers >= FEWEST_ANSWERS:
         return None
+    if not evidence.audits(survey) and evidence.workspace.audits.in_use(survey):
+        return f"The images of {survey} have other georeferencing now, so its audit no longer fits. Audit it again."
     state = f"too few answered points ({answers}; it takes {FEWEST_ANSWERS})" if evidence.audits(survey) else "no audit"
     return f"{survey} has {state}, so its areas are only mapped figures. Audit it to get intervals."
 

@@ -115,6 +115,7 @@ class Evidence:
                 index = self.keys.setdefault((audits[number].design.order, place.key), len(self.keys))
                 pixels[index] = self.points[place.later or NO_POINT][1:4]
         self.positions = Positions.of(workspace, [pixels[index] for index in range(len(pixels))])
+        self._order_of = np.array([order for order, _ in self.keys], str)
         listed = {number: self._list(audits[number], places) for number, places in records.items()}
         self._listed = {survey: [listed[a.id] for a in own if a.id in listed] for survey, own in in_use.items()}
 
@@ -169,7 +170,14 @@ class Evidence:
         has_class = is_reached & np.all([self.codes[survey] >= 0 for survey in surveys], axis=0)
         if has_class.sum() < FEWEST_ANSWERS or np.sum(has_class & is_inside) < FEWEST_AT_A_SITE:
             return None
-        chosen = np.union1d(weighed.strata[is_inside], self._strata_touching(weighed.listed, surveys, site.outline))
+        usual_factors = {
+            order: weighed.factors[is_own].mean()
+            for order in self._orders(surveys)
+            if (is_own := is_inside & (self._order_of == order)).any()
+        }
+        touching = self._strata_touching(weighed.listed, surveys, site.outline).tolist()
+        touching = [index for index in touching if weighed.listed[index].audit.design.order in usual_factors]
+        chosen = np.union1d(weighed.strata[is_inside], touching).astype(int)
         strata = [weighed.listed[index] for index in chosen.tolist()]
         places = np.flatnonzero(np.isin(weighed.strata, chosen))
         numbers = np.searchsorted(chosen, weighed.strata[places])
@@ -183,7 +191,7 @@ class Evidence:
             strata=numbers,
             stops=self._stops[places],
             is_fixed=np.array([stratum.is_fixed for stratum in strata]),
-            empty_areas=areas * is_empty * factors[factors > 0].mean(),
+            empty_areas=areas * is_empty * [usual_factors[stratum.audit.design.order] for stratum in strata],
         )
         if sample.is_fixed.all() and np.allclose(factors, factors[0]):  # the strata make up the ground exactly
             uncovered = max(1 - sample.area / site.area, 0)
@@ -279,9 +287,19 @@ class Evidence:
             first += len(last_batches)
         return stops
 
+    def _listed_for(self, survey: str, surveys: tuple[str, ...]) -> list[_Listed]:
+        """Return a survey's audits that make up the sample of `surveys`.
+
+        For two dates those are the audits of just that change, whose strata suit it, or else all.
+        """
+        of_change = [each for each in self._listed[survey] if set(each.audit.design.surveys) == set(surveys)]
+        return of_change if len(surveys) > 1 and of_change else self._listed[survey]
+
     def _orders(self, surveys: tuple[str, ...]) -> list[str]:
         """Return the random orders that have audits of all of these surveys."""
-        counts = Counter(order for s in surveys for order in {each.audit.design.order for each in self._listed[s]})
+        counts = Counter(
+            order for s in surveys for order in {each.audit.design.order for each in self._listed_for(s, surveys)}
+        )
         return sorted(order for order, count in counts.items() if count == len(surveys))
 
     def _weigh(self, surveys: tuple[str, ...]) -> _Weights:
@@ -291,7 +309,7 @@ class Evidence:
         densities = np.zeros((len(surveys), len(self.keys)))
         densest: dict[int, Stratum] = {}
         for own_densities, survey in zip(densities, surveys, strict=True):
-            for each in self._listed[survey]:
+            for each in self._listed_for(survey, surveys):
                 is_reached = self._reached[each.audit.id, survey]
                 places, strata = each.places[each.drawn][is_reached], each.strata[each.drawn][is_reached]
                 density = np.bincount(strata)[strata] / each.areas[strata]
@@ -301,11 +319,10 @@ class Evidence:
                     densest[place] = Stratum(each.audit, index, False)
         density = densities.min(axis=0)
         weighed = _Weights(1 / np.where(density > 0, density, np.inf), np.full(len(density), NO_STRATUM), 0 * density)
-        orders = np.array([order for order, _ in self.keys], object)
         in_use = self._orders(surveys)
         shares = [self._density(order, surveys, self.positions) for order in in_use] if len(in_use) > 1 else []
         for index, order in enumerate(in_use):
-            is_own = (orders == order) & (density > 0)
+            is_own = (self._order_of == order) & (density > 0)
             self._calibrate(weighed, is_own, order, surveys)
             # A place's own sample covers it, even where the edges of two grids disagree about that.
             own = np.maximum(shares[index], 1e-300) if shares else 1
@@ -357,7 +374,7 @@ class Evidence:
         """Return about how densely one order's audits sampled each position on all of these dates; 0 if not at all."""
         densities = np.zeros((len(surveys), len(positions.x)))
         for own, survey in zip(densities, surveys, strict=True):
-            for each in (each for each in self._listed[survey] if each.audit.design.order == order):
+            for each in (each for each in self._listed_for(survey, surveys) if each.audit.design.order == order):
                 design = each.audit.design
                 reached = each.strata[each.drawn][self._reached[each.audit.id, survey]]
                 by_part = np.bincount(each.parts[reached], minlength=each.parts.max() + 1) / np.maximum(

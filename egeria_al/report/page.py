@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -100,7 +100,12 @@ def _has_new_site_figures(contents: Contents) -> bool:
     if contents.change is None:
         return any(site not in summary.leading_areas(contents.sites) for site in audited)
     given = {site.name: site.change.audited_after for site in summary.changed_sites(contents.change, contents.headline)}
-    return any(site.audited != given.get(site.zone or "") for site in audited)
+    return any(not _is_alike(site.audited, given.get(site.zone or "")) for site in audited)
+
+
+def _is_alike(one: Interval | None, other: Interval | None) -> bool:
+    """Tell whether two figures are the same but for rounding."""
+    return bool(one and other and np.allclose(astuple(one), astuple(other)))
 
 
 def _change_context(workspace: Workspace, change: Change, contents: Contents, area: AreaText) -> dict[str, object]:

@@ -45,7 +45,7 @@ def test_the_export_of_a_finished_audit_says_how_to_get_more_points(tmp_path, eg
     for point in project.audit(30):
         project.answer(point, "water")
     said = egeria("audit", "--export", "boat.csv", "--points", 30, "--project", "project").out
-    assert "Every point is answered" in said
+    assert "No point is waiting for an answer" in said
     assert "Fill in" not in said
 
 

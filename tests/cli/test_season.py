@@ -53,11 +53,15 @@ def test_following_status_leads_through_a_season(tmp_path, egeria):
     expert.label_until(125)
     follow("map")
     assert step() == "audit --change"
-    for count, report in ((30, "report -o september.html"), (40, "report -o september.html --overwrite")):
-        for pair in project.audit_change("june", "september", count):
-            expert.answer(pair.before)
-            expert.answer(pair.after)
-        follow(report)
+    while pairs := project.audit_change("june", "september", "auto"):
+        assert step() == "audit --change"
+        for point in (point for pair in pairs for point in pair.unanswered):
+            expert.answer(point)
+    follow("report -o september.html")
+    for pair in project.audit_change("june", "september", project.change("june", "september").places + 10):
+        expert.answer(pair.before)
+        expert.answer(pair.after)
+    follow("report -o september.html --overwrite")
     assert step() == "add NEXT-FLIGHT --survey NAME"
     september.unlink()
     assert project.next_step() == ["images", "relink", "FOLDER"]
@@ -129,7 +133,7 @@ def test_a_folder_that_was_added_by_mistake_is_removed_as_one(tmp_path, project,
 
 def test_an_audit_from_before_the_surveys_were_put_in_order_leads_to_the_report(tmp_path, project):
     project.add(write(tmp_path / "b.tif", scene(seed=1)), "earlier")
-    for pair in project.audit_change("survey-1", "earlier", 30):
+    for pair in project.audit_change("survey-1", "earlier", 120):
         for point in (pair.before, pair.after):
             project.answer(point, CLASSES[layout()[point.y, point.x]])
     project.configure(order=["earlier", "survey-1"])

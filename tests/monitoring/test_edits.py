@@ -146,29 +146,19 @@ def test_the_report_states_the_edited_hectares(tmp_path, project):
     )
 
 
-def test_an_audit_is_of_the_edited_map_and_an_earlier_one_keeps_its_figures(tmp_path, project):
-    for point in project.audit(40):
-        project.answer(point, CLASSES[point.x // 48])
-    before = project.estimate()
-    (edit, _) = project.import_edits(
-        drawing(tmp_path / "edits.geojson", ("egeria", IN_WATER), ("not surveyed", IN_WEED))
-    )
-    assert project.estimate().classes == before.classes
-    assert f"about map {before.model} as it was, without any hand edit." in Report(project).notes[0]
-    assert Report(project, audit=1).edited == {}
-
-    with pytest.warns(EgeriaWarning, match="with its hand edits begins"):
-        points = project.audit(60)
-    edited = project.map(tmp_path / "map").classes
-    project.remove_edits([edit.number, edit.number + 1])
-    points = project.audit(200, audit=points[0].audit)  # it is extended on the map that it began with
-    assert not any(100 <= point.x < 140 and 40 <= point.y < 90 for point in points)
+def test_answers_stay_in_use_and_judge_the_edited_map(tmp_path, project):
+    points = project.audit(200)
     for point in points:
         project.answer(point, CLASSES[point.x // 48])
-    after = project.estimate()
+    before = project.estimate()
+    project.import_edits(drawing(tmp_path / "edits.geojson", ("egeria", IN_WATER), ("not surveyed", IN_WEED)))
+    assert (Report(project, audit=1).edited, project.estimate(audit=1).classes) == ({}, before.classes)
+    after, edited = project.estimate(), project.map(tmp_path / "map").classes
+    assert after.points_answered == sum(not (100 <= point.x < 140 and 40 <= point.y < 90) for point in points)
     assert after["egeria"].mapped_hectares == pytest.approx(edited["egeria"].hectares)
+    assert after["egeria"].share.low < (48 * 96 - 2000) / (144 * 96 - 2000) < after["egeria"].share.high
     assert after["egeria"].users_accuracy.value < 0.95
-    assert "with the hand edits 1, 2." in after.notes[0]
+    assert not any(100 <= point.x < 140 and 40 <= point.y < 90 for point in project.audit(400))
 
 
 def test_change_leaves_out_ground_that_was_not_surveyed(tmp_path, project):

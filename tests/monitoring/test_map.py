@@ -12,7 +12,7 @@ import rasterio
 from affine import Affine
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
-from egeria_al import EgeriaError, EgeriaWarning, OutputExistsError, Project, Report
+from egeria_al import EgeriaError, OutputExistsError, Project, Report
 from egeria_al.core.tiles import TileWindow
 from egeria_al.experiments.demo import sample_folder
 from egeria_al.experiments.expert import Expert
@@ -314,19 +314,19 @@ def test_a_report_covers_images_that_came_after_the_audit(tmp_path, project):
     zones = polygons(tmp_path / "zones.geojson", straddles=(124, 0, 164, 50), east=(200, 0, 240, 50))
     report = Report(project, zones=zones)
     assert [sum(cover.pixels for cover in covers.values()) for covers in report.zones.values()] == [2000, 2000]
-    assert "These figures cover the 1 that it sampled." in " ".join(report.notes)
-    assert "Zone east misses the audited imagery." in Report(project, zones=zones, audit=1).notes
+    assert (report.estimates, "only part of this ground" in " ".join(report.notes)) == (None, True)
+    assert "Zone east misses the surveyed imagery." in Report(project, zones=zones, audit=1).notes
 
 
-def test_an_audit_says_when_the_area_has_changed(tmp_path, project):
-    for point in project.audit(30):
+def test_the_figures_follow_a_smaller_area(tmp_path, project):
+    points = project.audit(100)
+    for point in points:
         project.answer(point, CLASSES[point.x // 48])
-    before = project.estimate()
     project.set_area(polygons(tmp_path / "area.geojson", a=(70, 0, 130, 50)))
-    assert project.estimate().classes == before.classes
-    assert "These figures are about the whole survey." in project.estimate().notes[0]
-    with pytest.warns(EgeriaWarning, match="A new audit"):
-        assert len(project.audit(30)) == 30
+    held, estimates = sum(70 <= point.x < 130 and point.y < 50 for point in points), project.estimate()
+    assert estimates.points_answered == held
+    assert estimates["egeria"].share.low < 34 / 60 < estimates["egeria"].share.high
+    assert len(project.audit(40)) == 40 - held
 
 
 # Target, colours and units

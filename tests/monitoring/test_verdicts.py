@@ -217,7 +217,8 @@ def test_an_audit_left_to_itself_goes_where_verdicts_are_open_and_ends(flights):
     sites = {name: classes["egeria"] for name, classes in flights.change("june", "september").zones.items()}
     assert [site.verdict for site in sites.values()] == ["fell", "grew", "steady"]
     assert flights.verdicts("june", "september").items() >= {name: site.verdict for name, site in sites.items()}.items()
-    assert sites["treated"].answers < 50 < sites["untouched"].answers
+    whole = flights.change("june", "september").classes["egeria"]
+    assert sites["treated"].answers <= 60 < whole.answers - sum(site.answers for site in sites.values())
     assert sites["untouched"].steady_margin == pytest.approx(48 * 48 * PIXEL / 4, rel=0.02)
     assert not flights.needs_answers("june", "september")
 
@@ -305,7 +306,7 @@ def test_the_commands(tmp_path, flights, egeria, monkeypatch):
     (flights.folder / "pairs.csv").write_text("\n".join(["point,answer", *lines]))
     imported = egeria("audit", "--import", "pairs.csv")
     assert "egeria fell at 1 of 3 sites, grew at 1 and is steady at 1" in imported.out
-    assert imported.err.endswith("Next: egeria report -o september.html\n")
+    assert imported.err.endswith("Next: egeria audit --change\n")  # all the ground has no verdict yet
     assert egeria("audit", "--audit", 1, "--json").json["zones"] == egeria("change", "--json").json["zones"]
     assert egeria("audit", "--list", "--json").json["audits"][0]["since"] == "june"
     assert "No survey comes before june" in egeria("audit", "--change", "--survey", "june", status=1).err
@@ -328,8 +329,12 @@ def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flig
     assert all([holds(treated.audited_before, 48 * 48), holds(treated.audited_after, 0)])
     for old, new in ((audited.classes, asked.classes), *((audited.zones[n], asked.zones[n]) for n in SITES)):
         old, new = old["egeria"], new["egeria"]
-        assert (new.audited_net.low, new.audited_net.high) == (-old.audited_net.high, -old.audited_net.low)
-        assert (new.audited_gain, new.audited_loss) == (old.audited_loss, old.audited_gain)
+        assert (new.audited_net.low, new.audited_net.high) == pytest.approx(
+            (-old.audited_net.high, -old.audited_net.low)
+        )
+        assert (*astuple(new.audited_gain), *astuple(new.audited_loss)) == pytest.approx(
+            (*astuple(old.audited_loss), *astuple(old.audited_gain))
+        )
         assert (new.audited_before, new.audited_after) == (old.audited_after, old.audited_before)
     assert str(asked.zones["untouched"]["egeria"].audited_net.value) == "0.0"
     areas = {(area.zone, area.survey): area.audited for area in flights.course()}

@@ -78,16 +78,18 @@ def test_the_finished_audit_still_stands(folder):
         assert hectares["high"] <= now.high < 1.03 * hectares["high"]
 
 
-def test_its_audit_can_be_extended_in_its_own_strata(folder):
+def test_further_points_join_its_audit(folder):
     project = Project.open(folder)
-    weights = [stratum.weight for stratum in project.estimate("june").strata]
+    then = project.estimate("june")
     added = project.audit(90, survey="june")
-    assert (len(added), [stratum.weight for stratum in project.estimate("june").strata]) == (30, weights)
+    assert (len(added), project.estimate("june")["egeria"].share) == (30, then["egeria"].share)
+    widths = []
     for point in added:
         project.answer(point, project.classes[read(folder / "maps" / point.image.name)[point.y, point.x]])
-    before = Project.open(shutil.copytree(FORMAT_1 / "two-surveys", folder.with_name("as it was"))).estimate("june")
-    for old, new in zip(before.strata, project.estimate("june").strata, strict=True):
-        assert all(new.answers[name] == count for name, count in old.answers.items() if name != old.mapped)
+        now = project.estimate("june")
+        widths.append(now["egeria"].share.high - now["egeria"].share.low)
+    assert now.points_answered == then.points_answered + 30
+    assert max(widths) < 1.25 * (then["egeria"].share.high - then["egeria"].share.low) > 1.25 * widths[-1]
 
 
 def test_the_cache_keeps_its_names(folder, egeria):

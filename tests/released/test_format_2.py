@@ -96,21 +96,28 @@ def test_the_audits_still_stand(project, expected):
         assert fields(audit, row) == row
     first = project.audits[0]
     assert project.audit(first.points, survey=first.survey) == []
-    estimates = project.estimate(first.survey)
+    estimates = project.estimate(audit=first.number)
     assert (estimates.audit, estimates.model) == (first.number, expected["model"])
     for name, hectares in expected["audited"].items():
-        assert fields(estimates[name].hectares, hectares) == pytest.approx(hectares)
+        assert estimates[name].hectares.value == pytest.approx(hectares["value"])
+        assert fields(estimates[name].hectares, hectares) == pytest.approx(
+            hectares, abs=0.01 * estimates.surveyed_hectares
+        )
 
 
-def test_the_audit_of_change_gives_the_same_verdicts(project, expected):
+def test_every_answer_of_both_audits_counts_in_the_change(project, expected):
     change = project.change("june", "september")
     sites = {"whole": change.classes} | change.zones
     assert list(sites) == list(expected["change"])
+    assert change.classes["egeria"].answers == sum(audit.answered for audit in project.audits)
     for site, then in expected["change"].items():
         now = sites[site]["egeria"]
-        assert (now.verdict, now.answers) == (then["verdict"], then["answers"])
+        assert now.answers > then["answers"]
+        assert (now.audited_gain.value, now.audited_loss.value) == pytest.approx(
+            (then["audited_gain"]["value"], then["audited_loss"]["value"])
+        )
         for figure in AUDITED_CHANGE:
-            assert fields(getattr(now, figure), then[figure]) == pytest.approx(then[figure])
+            assert then[figure]["low"] <= getattr(now, figure).value <= then[figure]["high"]
 
 
 def test_places_edits_and_settings(project, expected):

@@ -14,7 +14,7 @@ from egeria_al.geo.readers import read_layer
 from egeria_al.monitoring.change import map_warnings
 from egeria_al.report.wording import AreaText, with_sites
 from scenes import expecting, geojson, ring, scene, taught, write
-from seasons import SITES, answer_pairs, answer_points, sites_file, two_flights
+from seasons import SITES, answer_pairs, sites_file, two_flights
 
 NAME = "<b>=1+1"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -197,8 +197,8 @@ def test_an_audit_of_change_gives_each_surveys_headline_and_nothing_denies_it(tm
 @expecting("unlike anything labelled")
 def test_an_audit_of_change_at_some_sites_is_not_taken_for_all_the_ground(tmp_path):
     page = words_of(Report(with_audited_change(tmp_path, zones=sites_file(tmp_path, SITES))), tmp_path)
-    assert "mapped as egeria A mapped figure: no audit sampled just this ground" in page
-    assert ("has no audit" in page, "the survey's totals are mapped figures" in page) == (False, True)
+    assert "mapped as egeria A mapped figure: only part of this ground is audited" in page
+    assert ("has no audit" in page, "its totals are mapped figures" in page) == (False, True)
 
 
 @expecting("unlike anything labelled")
@@ -213,14 +213,12 @@ def test_a_manager_reads_each_thing_once_and_in_plain_words(tmp_path):
     site = report.change.zones["spreading"]["egeria"]
     before, after = ("{} {} to {}".format(*text.ends(area)) for area in (site.audited_before, site.audited_after))
     assert f"2. spreading grew {before} {after}" in page
-    assert "Audited ha" not in page.partition("egeria in september")[2]
+    assert "Audited ha (" not in page.partition("egeria in september")[2]
     outside = text(report.change.shared_hectares / 2)
     assert f"which also covers {outside} ha of ground outside the sites" in page
     assert f"covers {outside} ha of ground outside" in words_of(Report(project, alone=True), tmp_path)
-
-    answer_points(project, project.audit(90))
-    later = words_of(Report(project), tmp_path).partition("egeria in september")[2]
-    assert ("Audited ha" in later, "The first page rests on other points" in later) == (True, True)
+    total = report.change.classes["egeria"].audited_after
+    assert f"{text(total.value, total.high)} ha of egeria" in page.partition("egeria in september")[2]
 
 
 @expecting("unlike anything labelled")
@@ -248,7 +246,6 @@ def test_a_hand_edit_is_named_beside_the_picture_of_change(tmp_path):
         ("Zone Zone 4 misses the audited imagery.", "Site Zone 4 misses the audited imagery."),
         ("So do 3 more zones.", "So do 3 more sites."),
         ("2 of the zones have under 5 answers so far", "2 of the sites have under 5 answers so far"),
-        ("The newer audit 2 keeps to some zones.", "The newer audit 2 keeps to some sites."),
         ("Zone 4 has no audit. Use `egeria audit --zones`.", "Zone 4 has no audit. Use `egeria audit --zones`."),
     ],
 )

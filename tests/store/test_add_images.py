@@ -22,7 +22,11 @@ def test_labels_and_audits_stay_with_an_image_whose_pixels_are_the_same(project,
     with pytest.warns(EgeriaWarning, match="its labels stay with it"):
         project.add([image], survey="another")
     reopened = Project.open(project.folder)
-    assert (reopened.labels, reopened.estimate(), list(reopened.surveys)) == (labels, estimates, ["survey-1"])
+    assert (reopened.labels, reopened.estimate().strata, list(reopened.surveys)) == (
+        labels,
+        estimates.strata,
+        ["survey-1"],
+    )
     assert np.mean(reopened.train().classify(image).to_pixels() == layout()) > 0.9
 
 
@@ -34,10 +38,10 @@ def test_a_new_pixel_size_rescales_a_finished_audit(tmp_path, before):
     project.add([image], pixel_size=0.48)
     estimates = project.estimate()
     assert estimates.surveyed_hectares == pytest.approx(144 * 96 * 0.48**2 / 10_000)
-    assert (estimates["egeria"].share, estimates.notes) == (share, [])
+    assert (vars(estimates["egeria"].share), estimates.notes) == (pytest.approx(vars(share)), [])
 
 
-@expecting("A new audit of map", "georeferencing has changed")
+@expecting("georeferencing has changed")
 def test_new_georeferencing_is_noticed_and_ends_an_audit(tmp_path, egeria):
     image, world = write(tmp_path / "a.png", scene()), tmp_path / "a.pgw"
     world.write_text("0.5\n0\n0\n-0.5\n500000\n4200000\n")
@@ -45,8 +49,8 @@ def test_new_georeferencing_is_noticed_and_ends_an_audit(tmp_path, egeria):
     world.write_text("1\n0\n0\n-1\n500000\n4200000\n")
     assert "its georeferencing has changed" in egeria("report", "--json", "--project", "p").err
     project.add([image])
-    assert project.estimate().surveyed_hectares is None
-    assert "no longer fits" in " ".join(project.estimate().notes)
+    with pytest.raises(EgeriaError, match="its audit no longer fits"):
+        project.estimate()
     assert audited(project).estimate().surveyed_hectares == pytest.approx(144 * 96 / 10_000, rel=0.001)
 
 
@@ -89,13 +93,13 @@ def test_an_import_respects_labels_from_before_a_change_of_tile_size(tmp_path, p
     assert project.import_labels(tmp_path / "l.csv", overwrite=True).added == {"egeria": 1}
 
 
-def test_a_report_on_an_audit_that_no_longer_fits_gives_shares(tmp_path, egeria):
+def test_a_report_on_an_audit_that_no_longer_fits_says_so(tmp_path, egeria):
     image = write(tmp_path / "a.png", scene())
     (tmp_path / "a.pgw").write_text("0.5\n0\n0\n-0.5\n500000\n4200000\n")
     audited(taught(tmp_path / "p", image)).add([image], crs="EPSG:32610")
     egeria("report", "--project", "p")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert ("no longer fits" in page, "Audited hectares" in page, "Audited share" in page) == (True, False, True)
+    assert ("no longer fits" in page, "Audited hectares" in page, "Audited share" in page) == (True, False, False)
 
 
 def test_a_later_flight_in_the_wrong_survey_can_be_moved(tmp_path, project):
