@@ -1274,7 +1274,12 @@ class Project:
         return examples.X, [self._workspace.classes.names[code] for code in examples.y]
 
     def train(
-        self, *, labels: Iterable[Label] | None = None, pruner: str | None = None, trees: int | None = None
+        self,
+        *,
+        labels: Iterable[Label] | None = None,
+        pruner: str | None = None,
+        trees: int | None = None,
+        jobs: int | None = None,
     ) -> Model:
         """Train a model: grow and prune a bag of trees for each survey.
 
@@ -1288,6 +1293,9 @@ class Project:
             Use this pruner instead of the project's.
         trees : int, optional
             Use this limit on the number of trees instead of the project's.
+        jobs : int, optional
+            The cores that compute features again where the cache has lost them; by default all. It does not affect
+            the model, or whether it is stored.
 
         Returns
         -------
@@ -1309,6 +1317,10 @@ class Project:
         if labels is not None:
             answers = {place_of(workspace, label.tile): as_answer(workspace, label) for label in labels}
             given = resolve_labels(workspace, answers)
+        with start_workers(jobs) as workers:
+            for record in workspace.records():
+                if record.id not in workspace.lost_images:
+                    workspace.cache(record, workers=workers)
         model = train.train(self._store, given, Pruning.of(workspace, pruner, trees))
         if labels is None and pruner is None and trees is None:
             model.save(self.model_path)

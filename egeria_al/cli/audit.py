@@ -101,7 +101,7 @@ def audit(
         new, other, outlines = False, None, None
     options = [
         *(["--change"] if before else []),
-        *([f"--audit {number}"] if chosen else []),
+        *([f"--audit {number}"] if chosen and chosen.zones else []),
         *(
             f"{flag} {quoted(value)}"
             for flag, value in (("--zones", zones), ("--model", model))
@@ -138,7 +138,7 @@ def audit(
         reason = f"with {'--figures' if figures else '--zone' if zone else '--json'}, which draws no points"
         o.note_unused(reason, points=points, width=width, new=new)
         if before:
-            o.note_unused("on an audit of change", zone=zone)
+            o.note_unused("for a change, whose figures use every answer", zone=zone, audit=number)
             return show_audited_change(subject, json)
         return show_estimates(
             subject, opened.estimate(name, audit=number, zones=outlines, model=other, zone=zone), margin, json

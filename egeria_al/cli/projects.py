@@ -309,6 +309,7 @@ def train(
     trees: Annotated[int | None, Option(help="From now on: the most trees for a class, 2 to 100.")] = None,
     recipe: Annotated[str | None, Option(help="From now on: context or tile-only.")] = None,
     seed: Annotated[int | None, Option(min=0, help="From now on: this seed.")] = None,
+    jobs: o.Jobs = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
@@ -326,7 +327,7 @@ def train(
     has_settings = any(setting is not None for setting in (pruner, trees, recipe, seed))
     if has_settings and opened.can_train:
         opened.configure(recipe=recipe, pruner=pruner, trees=trees, seed=seed)
-    model = opened.train()
+    model = opened.train(jobs=jobs)
     path = output or opened.model_path
     if output:
         model.save(output)

@@ -46,6 +46,7 @@ COMMANDS = {
     "Project.map": "map",
     "Project.merge": "merge",
     "Project.merge_classes": "classes merge",
+    "Project.plan_audit": "audit --plan",
     "Project.query": "label",
     "Project.relink": "images relink",
     "Project.remove": "images remove",

@@ -29,6 +29,7 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import CACHE
 
 CHECKS = "checks"  # the folder in the project's cache that keeps each survey's latest `Evidence`
+KEPT_CHECKS = 4  # for each survey, since commands may be given different zones
 TILES_A_LABEL = 5  # small images need only one label for this many tiles
 
 
@@ -84,13 +85,17 @@ def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evid
     pruning = surveys.pruning
     inputs = digest(surveys.basis(survey), workspace.area_wkt, zones and zones_to_wkt(zones), workspace.classes.names)
     path = workspace.folder / CACHE / CHECKS / f"{digest(survey, pruning.pruner, pruning.trees)}.json"
+    stored: dict[str, Evidence] = {}
     with suppress(OSError, ValueError, TypeError, KeyError):
-        return Evidence(*json.loads(path.read_text("utf-8"))[inputs])
+        stored = dict(json.loads(path.read_text("utf-8")))
+        return Evidence(*stored[inputs])
     with one_thread():
-        evidence = surveys.store.cached(("evidence", survey), inputs, lambda: _weigh_evidence(surveys, survey, zones))
+        evidence = surveys.store.cached(
+            ("evidence", survey, zones is None), inputs, lambda: _weigh_evidence(surveys, survey, zones)
+        )
     if not workspace.is_read_only:
         with suppress(EgeriaError), atomic_write(path, durable=False) as draft:
-            draft.write_text(json.dumps({inputs: evidence}), "utf-8")
+            draft.write_text(json.dumps(dict([*stored.items(), (inputs, evidence)][-KEPT_CHECKS:])), "utf-8")
     return evidence
 
 

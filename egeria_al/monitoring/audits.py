@@ -22,7 +22,7 @@ from egeria_al.monitoring.audited_maps import audited_model, audited_model_path
 from egeria_al.monitoring.evidence import NO_STRATUM, Evidence
 from egeria_al.monitoring.ground import NO_IMAGE, Positions, groups_of, pixels_in
 from egeria_al.monitoring.map_pair import check_comparable
-from egeria_al.monitoring.open_sites import closed_sites, next_batch_size, site_states
+from egeria_al.monitoring.open_sites import MOST_PLACES, closed_sites, next_batch_size, site_states
 from egeria_al.monitoring.sampling import (
     USUAL_PER_ZONE,
     Candidate,
@@ -211,7 +211,7 @@ def _draw(store: FeatureStore, request: AuditRequest, count: int | Literal["auto
     if total == held:
         return evidence
     design = _design(workspace, request, framed, max(total, points_for_zones(finest)) if count == AUTO else total, seed)
-    closed = closed_sites(states)
+    closed = closed_sites(states, finest)
     is_closed = np.array([closed.issuperset(key.zones or [None]) for key in design.strata])
     # Places are found outside the transaction, which must stay short.
     candidates = _candidates(workspace, framed, design, total + (0 if request.new else len(evidence.keys)))
@@ -277,7 +277,9 @@ def _candidates(
         strata = strata_of(design, design.target)
         counts = strata.allocate(np.zeros(len(design.strata), int), size)
         # A few sites may get all the further places.
-        counts = np.maximum(counts, 1) * (min(len(strata.zones), 2) if design.earlier and strata.zones else 1)
+        if design.earlier and len(strata.zones) > 1:
+            counts = np.ceil(np.maximum(counts, 1) * max(2, MOST_PLACES * len(strata.zones) / size))
+        counts = np.maximum(counts, 1)
         records = [workspace.record(image_map.number) for image_map in framed.maps[-1].image_maps]
         return framed.frame.first_places(design, counts, [record.fingerprint for record in records])
 
@@ -299,6 +301,8 @@ def _choose(
     queues = [[candidate for candidate in own if candidate.key not in keys] for own in candidates]
     held = np.bincount([place.stratum or 0 for place in drawn], minlength=len(queues))
     most = held + np.array([len(queue) for queue in queues]) * ~is_closed
+    if (most - held).sum() < wanted:  # the open sites are too small for so many
+        most = held + np.array([len(queue) for queue in queues])
     strata, counts = strata_of(design, design.target), held
     while wanted > 0 and (counts < most).any():
         more = strata.allocate(counts, counts.sum() + wanted, most)

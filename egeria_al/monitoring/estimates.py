@@ -248,7 +248,7 @@ def estimate(
         f" These zones have enough: {abbreviate_list(list(dict.fromkeys(names)), MOST_ZONES_NAMED)}." if names else ""
     )
     raise ProjectError(
-        f"{ground} has too few answered points on some of its ground.{others} `Project.audit` draws more."
+        f"{ground} has too few answers on some of its ground.{others} `Project.plan_audit` says how many it needs."
     )
 
 

@@ -28,11 +28,13 @@ NO_POINT, NO_STRATUM = 0, -1
 FEWEST_ANSWERS, FEWEST_AT_A_SITE = 20, 5  # what a date, and each site on it, need before they have estimates
 MOST_UNCOVERED = 0.1  # ground has no estimates if a larger share of it lies outside every audit
 MANY_UNKNOWN = 0.1  # a note is added if "can't tell" answers are more than this share of the others
-SLIVER = 1e-3  # polygons that share less than this of the smaller one only touch
 
 
 class Site(NamedTuple):
-    """Ground to estimate for: a polygon in degrees or None for all, and its area in square metres or in pixels."""
+    """Ground to estimate for: a polygon in degrees or None for all, and its area in square metres or in pixels.
+
+    An area of 0 is one that is not known.
+    """
 
     outline: Any
     area: float
@@ -175,9 +177,10 @@ class Evidence:
             for order in self._orders(surveys)
             if (is_own := is_inside & (self._order_of == order)).any()
         }
-        touching = self._strata_touching(weighed.listed, surveys, site.outline).tolist()
-        touching = [index for index in touching if weighed.listed[index].audit.design.order in usual_factors]
-        chosen = np.union1d(weighed.strata[is_inside], touching).astype(int)
+        # A stratum that has no place at the site may still reach into it, if others of the same zones do.
+        parts = [(stratum.audit.id, stratum.key.zones) for stratum in weighed.listed]
+        met = {parts[index] for index in np.unique(weighed.strata[is_inside]).tolist()}
+        chosen = np.flatnonzero([part in met for part in parts])
         strata = [weighed.listed[index] for index in chosen.tolist()]
         places = np.flatnonzero(np.isin(weighed.strata, chosen))
         numbers = np.searchsorted(chosen, weighed.strata[places])
@@ -193,12 +196,10 @@ class Evidence:
             is_fixed=np.array([stratum.is_fixed for stratum in strata]),
             empty_areas=areas * is_empty * [usual_factors[stratum.audit.design.order] for stratum in strata],
         )
-        if sample.is_fixed.all() and np.allclose(factors, factors[0]):  # the strata make up the ground exactly
+        if site.area and sample.is_fixed.all() and np.allclose(factors, factors[0]):  # whole strata make up the ground
             uncovered = max(1 - sample.area / site.area, 0)
         else:
-            probes = self._ground.probes(site.outline)
-            is_covered = np.any([self._density(order, surveys, probes) > 0 for order in self._orders(surveys)], axis=0)
-            uncovered = float(np.mean(~is_covered)) if len(probes.x) else 0
+            uncovered = self._uncovered(site.outline, surveys, is_inside)
         if uncovered > MOST_UNCOVERED:
             return None
         return SiteSample(replace(sample, uncovered=uncovered if uncovered > 1e-6 else 0), strata)
@@ -264,15 +265,23 @@ class Evidence:
                 points, strata = each.points[survey], each.strata[each.drawn]
                 is_done = self._codes_of(points) != BLANK
                 # Answers that were given in another audit's order do not show how far this one has come.
-                others = [o.points[survey] for o in own if o.audit.design.surveys != each.audit.design.surveys]
                 is_own = np.array([self.points[point].audit == each.audit.id for point in points.tolist()], bool)
-                is_own &= ~np.isin(points, np.concatenate([points[:0], *others]))
+                for other in (other for other in own if other.audit.design.surveys != each.audit.design.surveys):
+                    is_own &= ~np.isin(points, self._answered_since(other.audit, other.points[survey]))
                 turns = np.arange(len(points))
                 is_gap = ~is_done & (turns > turns[is_done & is_own].max(initial=-1))
                 first_gaps = np.full(len(each.areas), len(points))
                 np.minimum.at(first_gaps, strata[is_gap], turns[is_gap])
                 reached[each.audit.id, survey] = turns < first_gaps[strata]
         return reached
+
+    def _answered_since(self, audit: AuditRecord, points: Array) -> list[int]:
+        """Return those of an audit's points that were first answered after it had begun."""
+        firsts = self._memo.get("first answers", self.workspace.audits.first_answers)
+        answered = [(point, *firsts[point]) for point in points.tolist() if point in firsts]
+        # Times are in whole seconds, so the order of the answers is looked at too.
+        begun = min((number for point, number, _ in answered if self.points[point].audit == audit.id), default=np.inf)
+        return [point for point, number, time in answered if number > begun or time > audit.time]
 
     @cached_property
     def _stops(self) -> Array:
@@ -359,16 +368,34 @@ class Evidence:
             is_member = is_sampled[each.places] & (each.strata != NO_STRATUM)
             places, strata = each.places[is_member], each.strata[is_member]
             is_taken = np.bincount(strata, ~is_left[places], len(each.areas)) > 0
-            is_usable = np.isin(each.parts, each.parts[each.strata[each.drawn][reached[each]]]) & ~is_taken
-            is_empty = np.bincount(strata, minlength=len(each.areas)) == 0
-            is_usable &= ~(is_empty & np.isin(each.parts, each.parts[is_taken]))
-            is_usable |= ~np.isin(each.parts, each.parts[strata])
+            is_empty = (np.bincount(strata, minlength=len(each.areas)) == 0) & (each.areas > 0)
+            # A site to which this audit added nothing is left to others, if its strata here would have gaps.
+            has_own = np.isin(each.parts, each.parts[each.strata[each.drawn][reached[each]]])
+            is_usable = (has_own | ~np.isin(each.parts, each.parts[is_empty])) & ~np.isin(
+                each.parts, each.parts[is_taken]
+            )
             chosen = np.flatnonzero(is_usable & (each.areas > 0))
             places, strata = places[is_usable[strata]], strata[is_usable[strata]]
             weighed.weights[places] *= each.areas[strata] / np.bincount(strata, weighed.weights[places])[strata]
             weighed.strata[places] = len(weighed.listed) + np.searchsorted(chosen, strata)
             weighed.listed += [Stratum(each.audit, index, True) for index in chosen.tolist()]
             is_left[places] = False
+
+    def _uncovered(self, outline: Any, surveys: tuple[str, ...], is_inside: Array) -> float:
+        """Return the share of the ground within a polygon for which none of the places `is_inside` stands.
+
+        A place stands only for ground that was sampled as densely as its own. Otherwise a densely sampled half
+        of a site would speak for a half that has no place.
+        """
+        probes = self.probes(outline)
+        both = Positions(*map(np.concatenate, zip(probes, self.positions.where(is_inside), strict=True)))
+        densities = np.sum([self._density(order, surveys, both) for order in self._orders(surveys)], axis=0)
+        at_probes, at_places = np.split(densities, [len(probes.x)])
+        return float(np.mean(~np.isin(at_probes, at_places[at_places > 0]))) if len(at_probes) else 0
+
+    def probes(self, outline: Any) -> Positions:
+        """Return evenly spaced positions on the ground, or on its part within a polygon."""
+        return self._memo.get(("probes", outline), lambda: self._ground.probes(outline))
 
     def _density(self, order: str, surveys: tuple[str, ...], positions: Positions) -> Array:
         """Return about how densely one order's audits sampled each position on all of these dates; 0 if not at all."""
@@ -405,28 +432,6 @@ class Evidence:
             return [outline - shapely.union_all(zones[near]) for outline, near in zip(outlines, others, strict=True)]
 
         return self.workspace.memo.get(("parts", listed.audit.id), find, design)
-
-    def _strata_touching(self, strata: list[Stratum], surveys: tuple[str, ...], outline: Any) -> Array:
-        """Return the indices of the fixed strata that may reach into the ground within a polygon."""
-        is_touching = {each.audit.id: self._touches(each, outline) for each in self._listed[surveys[0]]}
-        return np.flatnonzero([s.is_fixed and is_touching[s.audit.id][s.number] for s in strata])
-
-    def _touches(self, listed: _Listed, outline: Any) -> list[bool]:
-        """Tell which of an audit's strata lie in zones that reach into the ground within a polygon."""
-
-        def find() -> list[bool]:
-            parts = np.array(self._outlines_of_parts(listed), object)
-            limits = [*self._ground.limits, *([] if outline is None else [outline])]
-            touches = np.ones(len(parts), bool)
-            if limits and parts[0] is not None:
-                wanted = shapely.intersection_all(limits)
-                shapely.prepare(wanted)
-                touches = shapely.intersects(wanted, parts)
-                least = SLIVER * np.minimum(shapely.area(parts[touches]), wanted.area)
-                touches[touches] = shapely.area(shapely.intersection(parts[touches], wanted)) > least
-            return list(touches[listed.parts].tolist())
-
-        return self._memo.get((listed.audit.id, outline), find)
 
     def notes(self, site: Site, *surveys: str) -> Iterator[str]:
         """Yield notes on the points at a site that have no class, and on its ground that has no answered point."""

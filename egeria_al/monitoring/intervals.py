@@ -84,7 +84,7 @@ class UpperBound:
             self.third_cumulant / growth**2 + reach**3 @ (2 * spreads * (sizes - counts) / (totals * (totals + 2))),
             tail,
         )
-        return max(quantile, undetected) + self.bias / math.sqrt(growth)
+        return float(max(quantile, undetected) + self.bias / math.sqrt(growth))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,15 @@
 """Finding the sites whose change has no verdict yet, and judging whether more answers would pay there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from egeria_al.geo.zones import zones_to_wkt
 from egeria_al.monitoring.audited_areas import audited_changes
-from egeria_al.monitoring.evidence import Evidence, Site
+from egeria_al.monitoring.audited_maps import MapInputs
+from egeria_al.monitoring.evidence import FEWEST_ANSWERS, Evidence, Site
 from egeria_al.monitoring.strata import strata_of_zones
 from egeria_al.monitoring.verdicts import CANNOT_TELL
 from egeria_al.store.audit_log import SamplingDesign
@@ -22,23 +25,22 @@ LEAST_PLACES, MOST_PLACES = 60, 400
 class SiteState(NamedTuple):
     """The verdict on the target's change at a site, or on all the ground if `zone` is None."""
 
-    zone: int | None  # the index of the site among the design's outlines
+    zone: int | None  # the index of the site among the zones
     name: str | None
     verdict: str
-    places: int  # for all the ground, only those outside the sites
-    more_answers: int | None  # 0 if the site has no figure yet, as when some of its ground is new
+    places: int
+    more_answers: int | None  # 0 if the site has answers but no figure, as when some of its ground is new
+    most_places: float = MOST_PLACES
 
     @property
     def is_worth_more(self) -> bool:
         """Whether the site has no verdict, and more places are likely to give it one at a fair cost."""
-        is_near = self.more_answers is not None and self.places + self.more_answers / 2 <= MOST_PLACES
-        return self.verdict == CANNOT_TELL and (self.places < LEAST_PLACES or is_near)
+        is_near = self.more_answers is not None and self.places + self.more_answers / 2 < self.most_places
+        return self.verdict == CANNOT_TELL and (self.places < min(LEAST_PLACES, self.most_places) or is_near)
 
 
 def site_states(evidence: Evidence, design: SamplingDesign) -> list[SiteState]:
     """Return the state of each site of a design of change, and of all its ground if some of that is in no site."""
-    order, target = evidence.workspace.catalog.now.order, evidence.workspace.target
-    before, after = sorted(design.surveys, key=order.index)
     areas, outlines = np.array(design.areas), shapely.from_wkt(list(design.outlines.values()))
     sites: dict[int | None, Site] = {
         zone: Site(outlines[zone], float(areas[strata].sum()))
@@ -46,21 +48,48 @@ def site_states(evidence: Evidence, design: SamplingDesign) -> list[SiteState]:
     }
     if not all(key.zones for key in design.strata):
         sites[None] = Site(shapely.union_all(outlines) if design.zones else None, float(areas.sum()))
-    is_left = is_drawn = evidence.is_drawn(before, after)
-    states, names = [], list(design.outlines)
+    return _states_of(evidence, design.surveys, sites, list(design.outlines))
+
+
+def _states_of(
+    evidence: Evidence, surveys: list[str], sites: dict[int | None, Site], names: list[str]
+) -> list[SiteState]:
+    """Return the state of each of these sites. All the ground, under the key None, must come last."""
+    workspace = evidence.workspace
+    before, after = sorted(surveys, key=workspace.catalog.now.order.index)
+    has_classes = (evidence.codes[before] >= 0) & (evidence.codes[after] >= 0)
+    pixel = max((record.image.resolution or 0) ** 2 for record in workspace.records(surveys[-1]))
+    states: list[SiteState] = []
     for zone, site in sites.items():
-        is_own = (is_left if zone is None else is_drawn) & evidence.is_inside(site.outline)
-        is_left = is_left & ~is_own
-        change = audited_changes(evidence, before, after, site, [target]).get(target)
-        verdict, more = (change.verdict, change.more_answers) if change else (CANNOT_TELL, 0)
-        states.append(SiteState(zone, None if zone is None else names[zone], verdict, int(is_own.sum()), more))
+        is_own = evidence.is_drawn(before, after) & evidence.is_inside(site.outline)
+        change = audited_changes(evidence, before, after, site, [workspace.target]).get(workspace.target)
+        more = change.more_answers if change else 0 if np.sum(is_own & has_classes) >= FEWEST_ANSWERS else None
+        most = MOST_PLACES + (sum(state.places for state in states) if zone is None else 0)
+        pixels = site.area / pixel if site.area else math.inf  # a tiny site soon has no pixel left to ask about
+        verdict, name = change.verdict if change else CANNOT_TELL, None if zone is None else names[zone]
+        states.append(SiteState(zone, name, verdict, int(is_own.sum()), more, min(most, pixels // 2)))
     return states
 
 
 def latest_states(evidence: Evidence, before: str, after: str) -> list[SiteState]:
-    """Return the states of the sites of the latest audit of change between two surveys, without mapping anything."""
+    """Return the states of the sites of an audited change, without mapping anything. Without an audit, none."""
+    workspace = evidence.workspace
     audits = [audit for audit in evidence.audits(before, after) if set(audit.design.surveys) == {before, after}]
-    return site_states(evidence, audits[-1].design) if audits else []
+    if not audits:
+        return []
+    design, zones = audits[-1].design, workspace.zones
+    is_as_sampled = all(
+        MapInputs.sampled(design, each) == MapInputs.present(workspace, each.survey) for each in design.maps
+    )
+    if design.keeps_to_zones or (is_as_sampled and design.outlines == (zones_to_wkt(zones) if zones else {})):
+        return site_states(evidence, design)
+    outlines = zones.outlines if zones else {}
+    sites: dict[int | None, Site] = {
+        zone: Site(outline, 0) for zone, outline in enumerate(outlines.values()) if len(evidence.probes(outline).x)
+    }
+    if not outlines or not evidence.probes(None).are_in(shapely.union_all(list(outlines.values()))).all():
+        sites[None] = Site(None, 0)
+    return _states_of(evidence, [before, after], sites, list(outlines))
 
 
 def needs_answers(workspace: Workspace, before: str, after: str) -> bool:
@@ -71,18 +100,25 @@ def needs_answers(workspace: Workspace, before: str, after: str) -> bool:
     )
 
 
-def closed_sites(states: list[SiteState]) -> set[int | None]:
+def closed_sites(states: list[SiteState], design: SamplingDesign) -> set[int | None]:
     """Return the sites that get no further places.
 
     Places go to the sites that are worth more; failing those, to any without a verdict; and failing those, to all.
     """
     wanted = [s for s in states if s.is_worth_more] or [s for s in states if s.verdict == CANNOT_TELL] or states
-    return {state.zone for state in states} - {state.zone for state in wanted}
+    zones = {state.zone for state in wanted}
+    # If the sites make up most of the ground, the doubt about all of it lies inside them.
+    outside = sum(area for key, area in zip(design.strata, design.areas, strict=True) if not key.zones)
+    return set() if zones == {None} and outside < sum(design.areas) / 4 else {state.zone for state in states} - zones
 
 
 def next_batch_size(states: list[SiteState], design: SamplingDesign) -> int:
     """Return how many places to draw next, if the audit is left to itself. Without `states` it is the first batch."""
     if not states:
         return FIRST_PLACES * max(len({key.zones for key in design.strata}), 2)
-    worth = (state.places for state in states if state.is_worth_more)
+    worth = [state.places for state in states if state.is_worth_more]
+    if states[-1].zone is None and states[-1].is_worth_more and len(worth) > 1:
+        worth[-1] -= min(
+            sum(state.places for state in states[:-1]), worth[-1]
+        )  # only ground outside the sites is added
     return sum(max(FIRST_PLACES - places, BATCH_PLACES, round(BATCH_SHARE * places)) for places in worth)

@@ -191,8 +191,8 @@ class AuditLog:
     def in_use(self, survey: str) -> list[AuditRecord]:
         """Return the audits that sampled a survey and whose answers on it were not set aside, oldest first."""
         audits = [audit for audit in self.audits() if survey in audit.design.surveys]
-        last_aside = {order: audit.id for audit in audits for order in audit.design.sets_aside}
-        return [audit for audit in audits if audit.id > last_aside.get(audit.design.order, 0)]
+        aside = {order for audit in audits for order in audit.design.sets_aside}
+        return [audit for audit in audits if audit.design.order not in aside]
 
     def numbered(self, number: int) -> AuditRecord:
         """Return the audit with this number. Raise `ArgumentError` if there is none."""
@@ -273,6 +273,11 @@ class AuditLog:
             " WHERE NOT withdrawn AND labeller NOT NULL"
         )
         return dict(rows)
+
+    def first_answers(self) -> dict[int, tuple[int, str]]:
+        """Return the row number and the time of each point's first answer, by the point's id."""
+        rows = self._database.rows("SELECT point, min(id), time FROM answers GROUP BY point")
+        return {point: (number, time) for point, number, time in rows}
 
     def image_of(self, point: Point) -> int:
         """Return the id of a point's image. Raise `ArgumentError` if this project did not draw the point."""

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import InputError, ProjectError
+from egeria_al.core.errors import InputError, ProjectError, warn
 from egeria_al.core.files import atomic_write, remove_drafts
+from egeria_al.core.names import abbreviate_list
 from egeria_al.store.audit_log import ADD_ANSWER, AuditLog, AuditRecord, PlaceRecord, SampledMap
 from egeria_al.store.database import Database
 from egeria_al.store.label_log import COLUMNS, LabelLog
@@ -233,15 +234,24 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
         ours, theirs = read_actions(workspace.database), read_actions(other.database)
         transfer = _make_transfer(workspace, other, shared_classes(ours, theirs))
         labels, edits = transfer.labels(ours, theirs), transfer.edits()
+        were_aside = _audits_set_aside(workspace)
         audits, answers, reopened = transfer.audits()
         for model in (folder / AUDITED_MODELS).glob("*.model"):
             if not (copy := workspace.folder / AUDITED_MODELS / model.name).exists():
                 remove_drafts(copy.parent, [copy])  # left behind by a merge that was killed
                 with atomic_write(copy) as draft:
                     shutil.copyfile(model, draft)
+    if aside := sorted(_audits_set_aside(workspace) - were_aside):
+        warn(f"A copy began a new sample, so the answers of audits {abbreviate_list(aside, 10)} are set aside.")
     disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
     new_classes = [name for name in workspace.classes.active.values() if name not in known]
     return Merged(labels, audits, answers, edits, new_classes, disputed, reopened)
+
+
+def _audits_set_aside(workspace: Workspace) -> set[int]:
+    """Return the numbers of the audits whose answers no longer count on one of their surveys."""
+    log = workspace.audits
+    return {audit.id for audit in log.audits() if any(audit not in log.in_use(s) for s in audit.design.surveys)}
 
 
 def _refuse_other_alignment(workspace: Workspace, other: Workspace) -> None:

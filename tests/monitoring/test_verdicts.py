@@ -307,7 +307,9 @@ def test_the_commands(tmp_path, flights, egeria, monkeypatch):
     imported = egeria("audit", "--import", "pairs.csv")
     assert "egeria fell at 1 of 3 sites, grew at 1 and is steady at 1" in imported.out
     assert imported.err.endswith("Next: egeria audit --change\n")  # all the ground has no verdict yet
-    assert egeria("audit", "--audit", 1, "--json").json["zones"] == egeria("change", "--json").json["zones"]
+    assert egeria("audit", "--change", "--json").json["zones"] == egeria("change", "--json").json["zones"]
+    with pytest.warns(EgeriaWarning, match="whose figures use every answer"):
+        egeria("audit", "--audit", 1, "--json")
     assert egeria("audit", "--list", "--json").json["audits"][0]["since"] == "june"
     assert "No survey comes before june" in egeria("audit", "--change", "--survey", "june", status=1).err
     assert egeria("audit", "--zone", "treated", "--json").json["zones"] == ["treated"]
@@ -335,7 +337,9 @@ def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flig
         assert (*astuple(new.audited_gain), *astuple(new.audited_loss)) == pytest.approx(
             (*astuple(old.audited_loss), *astuple(old.audited_gain))
         )
-        assert (new.audited_before, new.audited_after) == (old.audited_after, old.audited_before)
+        assert (*astuple(new.audited_before), *astuple(new.audited_after)) == pytest.approx(
+            (*astuple(old.audited_after), *astuple(old.audited_before))
+        )
     assert str(asked.zones["untouched"]["egeria"].audited_net.value) == "0.0"
     areas = {(area.zone, area.survey): area.audited for area in flights.course()}
     assert (areas["treated", "june"], areas["treated", "september"]) == (treated.audited_before, treated.audited_after)
@@ -346,3 +350,68 @@ def test_audits_in_both_directions_share_their_places(flights):
     more = flights.audit_change("september", "june", 80)
     answer_pairs(flights, more, LATER, layout())
     assert (len(more), flights.change("june", "september").classes["egeria"].answers) == (20, 160)
+
+
+def audit_to_the_end(project, answer=answer_pairs):
+    while pairs := project.audit_change("june", "september", "auto"):
+        answer(project, pairs)
+    assert not project.needs_answers("june", "september")
+    return {name: classes["egeria"] for name, classes in project.change("june", "september").zones.items()}
+
+
+def test_a_densely_sampled_half_of_a_site_does_not_speak_for_the_other(tmp_path, flights):
+    flights.set_zones(None)
+    truth = (np.arange(96)[:, None] < 48) * np.full(144, 2)
+    answer_points(flights, flights.audit(60), truth)
+    answer_points(flights, flights.audit(400, zones=sites_file(tmp_path, {"north": (0, 0, 144, 48)})), truth)
+    flights.set_zones(sites_file(tmp_path, {f"site {x}": (x, 32, x + 12, 64) for x in range(0, 144, 12)}))
+    shares = [site["egeria"].share for site in flights.estimate().by_zone.values()]
+    assert 3 <= len(shares) < 12
+    assert all(share.low <= 0.5 <= share.high for share in shares)
+
+
+def test_drawing_another_audit_leaves_the_figures_as_they_are(flights):
+    answer_points(flights, [point for point in flights.audit(100) if point.x >= 48 or point.y < 48])
+    then = flights.estimate()
+    flights.audit_change("june", "september", 400)
+    now = flights.estimate()
+    assert (now.points_answered, *astuple(now["egeria"].share)) == pytest.approx(
+        (then.points_answered, *astuple(then["egeria"].share))
+    )
+
+
+def test_sites_that_are_set_after_an_audit_get_their_verdicts_from_few_more_answers(tmp_path, flights):
+    flights.set_zones(None)
+    audit_to_the_end(flights)
+    flights.set_zones(sites_file(tmp_path, SITES))
+    assert set(flights.verdicts("june", "september")) == {*SITES, None}
+    sites = audit_to_the_end(flights)
+    assert [site.verdict for site in sites.values()] == ["fell", "grew", "steady"]
+    assert sites["untouched"].answers < 200
+
+
+def test_an_audit_gives_up_on_a_site_that_cannot_be_seen_and_on_a_tiny_one(tmp_path, flights):
+    def answer(project, pairs):
+        answer_pairs(project, pairs)
+        for pair in (pair for pair in pairs if pair.after.x >= 96 and pair.after.y >= 48):
+            project.answer(pair.after, None)
+            unseen.append(pair)
+
+    unseen, sites = [], sites_file(tmp_path, SITES | {"tiny": (60, 60, 62, 62)})
+    flights.set_area(sites)
+    flights.set_zones(sites)
+    assert audit_to_the_end(flights, answer)["untouched"].verdict == "cannot tell yet"
+    assert 60 <= len(unseen) < 120
+
+
+@expecting("are set aside")
+def test_a_merge_sets_the_same_answers_aside_in_both_copies(tmp_path, flights):
+    answer_points(flights, flights.audit(60))
+    theirs = flights.copy(tmp_path / "theirs")
+    answer_points(flights, flights.audit(50, new=True))
+    theirs.set_zones(None)
+    answer_points(theirs, theirs.audit(100))
+    with pytest.warns(EgeriaWarning, match="answers of audits 3 are set aside"):
+        flights.merge(theirs.folder)
+    theirs.merge(flights.folder)
+    assert (flights.estimate().points_answered, theirs.estimate().points_answered) == (50, 50)
