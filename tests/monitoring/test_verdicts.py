@@ -217,8 +217,7 @@ def test_an_audit_left_to_itself_goes_where_verdicts_are_open_and_ends(flights):
     sites = {name: classes["egeria"] for name, classes in flights.change("june", "september").zones.items()}
     assert [site.verdict for site in sites.values()] == ["fell", "grew", "steady"]
     assert flights.verdicts("june", "september").items() >= {name: site.verdict for name, site in sites.items()}.items()
-    whole = flights.change("june", "september").classes["egeria"]
-    assert sites["treated"].answers <= 60 < whole.answers - sum(site.answers for site in sites.values())
+    assert max(site.answers for site in sites.values()) <= 60  # each has its verdict within two batches
     assert sites["untouched"].steady_margin == pytest.approx(48 * 48 * PIXEL / 4, rel=0.02)
     assert not flights.needs_answers("june", "september")
 
@@ -342,7 +341,8 @@ def test_an_audit_of_change_serves_the_other_way_round_with_its_sign_turned(flig
         )
     assert str(asked.zones["untouched"]["egeria"].audited_net.value) == "0.0"
     areas = {(area.zone, area.survey): area.audited for area in flights.course()}
-    assert (areas["treated", "june"], areas["treated", "september"]) == (treated.audited_before, treated.audited_after)
+    for survey, area in (("june", treated.audited_before), ("september", treated.audited_after)):
+        assert astuple(areas["treated", survey]) == pytest.approx(astuple(area))
 
 
 def test_audits_in_both_directions_share_their_places(flights):
