@@ -103,7 +103,7 @@ def what_it_takes(change: "ClassChange", text: AreaText) -> str:
     if change.audited_net is None:
         return NOT_AUDITED
     if change.more_answers is None:
-        return "the answers so far do not show how many more it takes"
+        return "no verdict in sight"
     return f"about {rounded_up(change.more_answers):,} more answers"
 
 
