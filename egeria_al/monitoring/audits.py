@@ -211,7 +211,7 @@ def _draw(store: FeatureStore, request: AuditRequest, count: int | Literal["auto
     if total == held:
         return evidence
     design = _design(workspace, request, framed, max(total, points_for_zones(finest)) if count == AUTO else total, seed)
-    closed = closed_sites(states, finest)
+    closed = closed_sites(states)
     is_closed = np.array([closed.issuperset(key.zones or [None]) for key in design.strata])
     # Places are found outside the transaction, which must stay short.
     candidates = _candidates(workspace, framed, design, total + (0 if request.new else len(evidence.keys)))

@@ -20,6 +20,7 @@ FIRST_PLACES = 20  # what each site gets at first; hardly any verdict comes soon
 BATCH_PLACES, BATCH_SHARE = 10, 0.2
 # A site gets at least the first number of places. It gets more only if a verdict is expected within the second.
 LEAST_PLACES, MOST_PLACES = 60, 400
+MOSTLY = 0.75
 
 
 class SiteState(NamedTuple):
@@ -31,6 +32,9 @@ class SiteState(NamedTuple):
     places: int
     more_answers: int | None  # 0 if the site has answers but no figure, as when some of its ground is new
     most_places: float = MOST_PLACES
+    # Where the sites make up most of the ground, the doubt about all of it lies inside them, and their places count.
+    # Otherwise the ground outside them is treated like one more site.
+    rests_on_sites: bool = False
 
     @property
     def is_worth_more(self) -> bool:
@@ -64,11 +68,25 @@ def _states_of(
         is_own = evidence.is_drawn(before, after) & evidence.is_inside(site.outline)
         change = audited_changes(evidence, before, after, site, [workspace.target]).get(workspace.target)
         more = change.more_answers if change else 0 if np.sum(is_own & has_classes) >= FEWEST_ANSWERS else None
-        most = MOST_PLACES + (sum(state.places for state in states) if zone is None else 0)
+        at_sites = sum(state.places for state in states) if zone is None else 0
+        rests_on_sites = zone is None and _share_in_sites(evidence, site, list(sites.values())[:-1]) > MOSTLY
+        places, most = (
+            (is_own.sum(), MOST_PLACES + at_sites) if rests_on_sites else (max(is_own.sum() - at_sites, 0), MOST_PLACES)
+        )
         pixels = site.area / pixel if site.area else math.inf  # a tiny site soon has no pixel left to ask about
         verdict, name = change.verdict if change else CANNOT_TELL, None if zone is None else names[zone]
-        states.append(SiteState(zone, name, verdict, int(is_own.sum()), more, min(most, pixels // 2)))
+        states.append(SiteState(zone, name, verdict, int(places), more, min(most, pixels // 2), rests_on_sites))
     return states
+
+
+def _share_in_sites(evidence: Evidence, whole: Site, sites: list[Site]) -> float:
+    """Return about what share of all the ground lies in the sites."""
+    probes = evidence.probes(whole.outline)
+    return (
+        float(probes.are_in(shapely.union_all([site.outline for site in sites])).mean())
+        if sites and len(probes.x)
+        else 0
+    )
 
 
 def latest_states(evidence: Evidence, before: str, after: str) -> list[SiteState]:
@@ -100,25 +118,21 @@ def needs_answers(workspace: Workspace, before: str, after: str) -> bool:
     )
 
 
-def closed_sites(states: list[SiteState], design: SamplingDesign) -> set[int | None]:
+def closed_sites(states: list[SiteState]) -> set[int | None]:
     """Return the sites that get no further places.
 
     Places go to the sites that are worth more; failing those, to any without a verdict; and failing those, to all.
     """
     wanted = [s for s in states if s.is_worth_more] or [s for s in states if s.verdict == CANNOT_TELL] or states
-    zones = {state.zone for state in wanted}
-    # If the sites make up most of the ground, the doubt about all of it lies inside them.
-    outside = sum(area for key, area in zip(design.strata, design.areas, strict=True) if not key.zones)
-    return set() if zones == {None} and outside < sum(design.areas) / 4 else {state.zone for state in states} - zones
+    if all(state.rests_on_sites for state in wanted):
+        return set()
+    return {state.zone for state in states} - {state.zone for state in wanted}
 
 
 def next_batch_size(states: list[SiteState], design: SamplingDesign) -> int:
     """Return how many places to draw next, if the audit is left to itself. Without `states` it is the first batch."""
     if not states:
         return FIRST_PLACES * max(len({key.zones for key in design.strata}), 2)
-    worth = [state.places for state in states if state.is_worth_more]
-    if states[-1].zone is None and states[-1].is_worth_more and len(worth) > 1:
-        worth[-1] -= min(
-            sum(state.places for state in states[:-1]), worth[-1]
-        )  # only ground outside the sites is added
+    wanted = [state for state in states if state.is_worth_more]
+    worth = [state.places for state in wanted if not state.rests_on_sites] or [state.places for state in wanted]
     return sum(max(FIRST_PLACES - places, BATCH_PLACES, round(BATCH_SHARE * places)) for places in worth)

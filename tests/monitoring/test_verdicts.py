@@ -415,3 +415,12 @@ def test_a_merge_sets_the_same_answers_aside_in_both_copies(tmp_path, flights):
         flights.merge(theirs.folder)
     theirs.merge(flights.folder)
     assert (flights.estimate().points_answered, theirs.estimate().points_answered) == (50, 50)
+
+
+def test_much_ground_outside_the_sites_gets_the_places_of_a_site(tmp_path, flights):
+    flights.set_zones(sites_file(tmp_path, {"treated": SITES["treated"]}))
+    sites = audit_to_the_end(
+        flights, lambda project, pairs: answer_pairs(project, pairs, after=np.roll(layout(), 24, axis=1))
+    )
+    whole = flights.change("june", "september").classes["egeria"]
+    assert whole.answers - sites["treated"].answers >= 120

@@ -115,7 +115,7 @@ def test_the_managers_page_fits_one_sheet(tmp_path, sites):
     (tmp_path / "probe.html").write_text(PRINT_PROBE)
     browser = chromium(tmp_path, "probe.html", "--allow-file-access-from-files", "--dump-dom")
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", browser.stdout, re.DOTALL)[1]))
-    assert (seen["millimetres"] < 251, seen["spills"], seen["bold"]) == (True, False, 0)
+    assert (seen["millimetres"] < 251, seen["spills"], seen["bold"]) == (True, False, 0), seen
     assert (seen["pictures"], seen["arrows"], seen["rows"]) == (3, 1, 200 if sites is MANY else 0)
     for words in ("Did the egeria go?", f"of {len(sites)} sites", "grew", "20 m", "No check from the field"):
         assert words in seen["text"]
