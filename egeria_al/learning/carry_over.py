@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import squared_distances, subsample
 from egeria_al.geo.georeference import Footprints
@@ -271,10 +272,8 @@ def pair_tiles(workspace: Workspace, pool: Pool, earlier: Pool) -> Array:
     pairs = np.full(len(pool), NO_PAIR)
     old_records = [workspace.record(image) for image in np.unique(earlier.image).tolist()]
     footprints = _footprints(old_records)
-    by_image = np.argsort(pool.image, kind="stable")
-    images, starts = np.unique(pool.image[by_image], return_index=True)
-    for image, rows in zip(images.tolist(), np.split(by_image, starts[1:]), strict=True):
-        record = workspace.record(image)
+    for rows in groups_of(pool.image):
+        record = workspace.record(int(pool.image[rows[0]]))
         grid = record.image.georeference
         size = workspace.tiling(record).size
         east, north = grid.to_map((pool.col[rows] + 0.5) * size, (pool.row[rows] + 0.5) * size)

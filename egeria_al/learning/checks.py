@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import Array
 from egeria_al.features.joins import tile_grid
 from egeria_al.geo.zones import Zones, zone_outlines, zones_to_wkt
@@ -132,11 +133,10 @@ def site_rows(store: FeatureStore, survey: str, zones: Zones | None) -> dict[str
     def find() -> dict[str, Array]:
         names, outlines = list(zones.outlines), zone_outlines(zones)
         found: dict[int, list[Array]] = {}
-        by_image = ground_rows(pool)
-        by_image = by_image[np.argsort(pool.image[by_image], kind="stable")]
-        images, starts = np.unique(pool.image[by_image], return_index=True)
-        for image, rows in zip(images.tolist(), np.split(by_image, starts[1:]), strict=False):
-            cache = store.cache(image)
+        on_ground = ground_rows(pool)
+        for group in groups_of(pool.image[on_ground]):
+            rows = on_ground[group]
+            cache = store.cache(int(pool.image[rows[0]]))
             if not cache.tiling.image.georeference.on_earth:
                 continue
             for index, part, mask in outlines.masks(tile_grid(cache), cache.tiling.grid):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from egeria_al.core.tiles import Array
 from egeria_al.ensemble.forest import Forest
 from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
@@ -104,11 +102,6 @@ class SurveyModel:
         if not (mixture_fits and colours_fit and model.novelty.fits(columns)):
             raise ValueError("its parts do not fit together")
         return model
-
-    def makes_same_maps(self, other: "SurveyModel") -> bool:
-        """Tell whether another survey's model has exactly the same arrays, and so makes the same maps."""
-        ours, theirs = self.arrays(), other.arrays()
-        return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
 def _scorer_arrays(scorer: Scorer, prefix: str) -> dict[str, Array]:

@@ -9,6 +9,7 @@ import shapely
 from egeria_al.core import limits
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, ProjectError, warn
+from egeria_al.core.groups import groups_of
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import Array, Point, PointPair
 from egeria_al.geo.georeference import LONLAT
@@ -20,7 +21,7 @@ from egeria_al.model.model import Model
 from egeria_al.monitoring.audit_plan import AuditPlan, plan_design, points_for_width
 from egeria_al.monitoring.audited_maps import audited_model, audited_model_path
 from egeria_al.monitoring.evidence import NO_STRATUM, Evidence
-from egeria_al.monitoring.ground import NO_IMAGE, Positions, groups_of, pixels_in
+from egeria_al.monitoring.ground import NO_IMAGE, Positions, pixels_in
 from egeria_al.monitoring.map_pair import check_comparable
 from egeria_al.monitoring.open_sites import MOST_PLACES, closed_sites, next_batch_size, site_states
 from egeria_al.monitoring.sampling import (
@@ -156,7 +157,7 @@ def plan_audit(store: FeatureStore, request: AuditRequest, count: int | None, wi
     if width is not None:
         count = points_for_width(lambda n: plan_design(finest, n, name), width, max(points_for_zones(finest), held))
     elif count is None and held:
-        # Sites that are new, or were only part of a larger sample, are brought up to half of the usual number.
+        # Sites that are new, or were only part of a larger sample, are brought up to the usual number.
         outlines = shapely.from_wkt([list(finest.outlines.values())[zone] for zone in strata_of(finest, None).zones])
         at_sites = [int(np.sum(is_held & evidence.is_inside(outline))) for outline in outlines]
         is_same_ground = any(
@@ -251,7 +252,7 @@ def _design(workspace: Workspace, request: AuditRequest, framed: FramedDesign, t
         if set(audit.design.surveys) & set(request.surveys)
         for order in audit.design.sets_aside
     }
-    orders = [order for order in orders if order not in aside or request.new]
+    orders = [order for order in orders if order not in aside]
     order = (
         orders[-1] if orders and not request.new else f"{seed} {len({a.design.order for a in log.audits()})} {frame}"
     )

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from egeria_al.core.groups import groups_of
 from egeria_al.core.memo import Memo
 from egeria_al.core.tiles import Array
 from egeria_al.geo.zones import EARTH
 from egeria_al.monitoring.audited_maps import MapInputs, area_scales, still_fits
-from egeria_al.monitoring.ground import Ground, Positions, Survey, groups_of
+from egeria_al.monitoring.ground import Ground, Positions, Survey
 from egeria_al.monitoring.samples import NOT_STOPPED, Sample, Variable
 from egeria_al.store.audit_log import AuditRecord, PlaceRecord, StratumKey
 from egeria_al.store.workspace import Workspace

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import LONLAT, window_points
 from egeria_al.geo.outlines import Outlines
@@ -131,12 +132,6 @@ def pixels_in(workspace: Workspace, images: list[int], positions: Positions) -> 
         is_found[is_found] = _are_valid(workspace, record, x[is_found], y[is_found])
         pixels[rows[is_found]] = np.column_stack([np.full(len(x), record.id), x, y])[is_found]
     return pixels
-
-
-def groups_of(numbers: Array) -> list[Array]:
-    """Return the indices of each distinct number, in the order of the numbers."""
-    order = np.argsort(numbers, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(numbers) else []
 
 
 def nearby_pixels(x: Array, y: Array) -> list[tuple[Array, Window]]:

@@ -20,6 +20,7 @@ FIRST_PLACES = 20  # what each site gets at first; hardly any verdict comes soon
 BATCH_PLACES, BATCH_SHARE = 10, 0.2
 # A site gets at least the first number of places. It gets more only if a verdict is expected within the second.
 LEAST_PLACES, MOST_PLACES = 60, 400
+# Where sites hold more than this share of all the ground, their places count towards the total's as well.
 MOSTLY = 0.75
 
 

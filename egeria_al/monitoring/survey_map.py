@@ -13,6 +13,7 @@ import shapely
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError
 from egeria_al.core.files import atomic_write
+from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, area_from_wkt, zones_from_wkt
@@ -28,7 +29,7 @@ from egeria_al.model.model import Model
 from egeria_al.model.request import unfamiliar_remark
 from egeria_al.monitoring.audited_maps import MapInputs, audited_model
 from egeria_al.monitoring.evidence import Site
-from egeria_al.monitoring.ground import Positions, groups_of, nearby_pixels
+from egeria_al.monitoring.ground import Positions, nearby_pixels
 from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic, maps_folder
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.catalog import ImageRecord
