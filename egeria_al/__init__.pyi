@@ -29,6 +29,7 @@ from .model.model import Model as Model
 from .monitoring.audit_files import ImportedAnswers as ImportedAnswers
 from .monitoring.audit_plan import AuditPlan as AuditPlan, ExpectedWidth as ExpectedWidth
 from .monitoring.audits import Audit as Audit
+from .monitoring.beds import Bed as Bed
 from .monitoring.change import Change as Change, ClassChange as ClassChange
 from .monitoring.estimates import Estimate as Estimate, Estimates as Estimates, Stratum as Stratum
 from .monitoring.field_check import FieldCheck as FieldCheck, FieldPoint as FieldPoint
@@ -46,6 +47,7 @@ from .terminal.launch import (
     SessionResult as SessionResult,
     audit_in_terminal as audit_in_terminal,
     label_in_terminal as label_in_terminal,
+    review_beds_in_terminal as review_beds_in_terminal,
 )
 
 __version__: str

@@ -28,6 +28,7 @@ from egeria_al.learning.status import Status, doubtful_labels, labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.learning.tile_size import refine
 from egeria_al.learning.train import warn_of_unfamiliar
+from egeria_al.mapping.export import patch_formats
 from egeria_al.mapping.legend import hex_colour, parse_colour
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import BatchResult, ProjectSettings, classify_all
@@ -44,12 +45,15 @@ from egeria_al.monitoring.audits import (
     plan_audit,
     summarise_audit,
 )
-from egeria_al.monitoring.change import Change, compare_surveys
+from egeria_al.monitoring.beds import Bed, answer_bed
+from egeria_al.monitoring.change import Change
+from egeria_al.monitoring.compare import compare_surveys
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.evidence import Evidence
 from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
 from egeria_al.monitoring.map_accuracy import with_accuracy
 from egeria_al.monitoring.map_cache import RunOptions
+from egeria_al.monitoring.next_hour import next_hour
 from egeria_al.monitoring.open_sites import latest_states, needs_answers
 from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather_report_data
 from egeria_al.monitoring.survey_export import MapRequest, MapResult, write_map
@@ -475,20 +479,32 @@ class Project:
         """
         set_area(self._workspace, None if path is None else Path(path), layer, crs)
 
-    def set_zones(self, path: PathLike | Zones | None) -> None:
+    def set_zones(self, path: PathLike | Zones | None, group: str | None = None) -> None:
         """Store named sites. Maps, reports and change then give figures for each site, as well as for the whole.
 
         Parameters
         ----------
         path : path, Zones or None
-            The polygons, which are copied into the project. None clears them.
+            The polygons, which are copied into the project with all their fields. None clears them.
+        group : str, optional
+            The field that puts the sites into groups, such as treated and control. To group the stored sites by
+            another field, give `zones` as the `path`.
 
         Raises
         ------
         InputError
             If the file cannot be read, or the zones miss all imagery.
+        ArgumentError
+            If `group` cannot group the sites.
+
+        Examples
+        --------
+        >>> project = Project.open("delta").copy("programme")
+        >>> project.set_zones("sample_images/sites.geojson", group="treatment")
+        >>> list(project.zones.groups)
+        ['treated', 'control']
         """
-        set_zones(self._workspace, as_zones(path))
+        set_zones(self._workspace, as_zones(path, group))
 
     # Images
 
@@ -1140,10 +1156,9 @@ class Project:
         with one_thread():
             status = labelling_status(self._store, survey and self._workspace.survey(survey))
             step = next_step.next_step(self._store, status.survey, status.is_settled)
-        status = with_accuracy(self._store, status)
-        return replace(
-            status, mapped=cached_figures(self._store, status.survey) if status.survey else None, next_step=step
-        )
+        status = with_accuracy(self._store, replace(status, next_step=step))
+        mapped = cached_figures(self._store, status.survey) if status.survey else None
+        return replace(status, mapped=mapped, next_hour=next_hour(self._workspace, status))
 
     def next_step(self, survey: str | None = None) -> list[str]:
         """Return the command to run next for a survey. The order is: label, map, audit, report, add the next flight.
@@ -1418,7 +1433,7 @@ class Project:
         request = MapRequest(
             survey=workspace.survey(survey),
             folder=Path(folder),
-            formats=tuple(dict.fromkeys(name.lower().lstrip(".") for name in _as_names(patches))),
+            formats=patch_formats(patches),
             codes=tuple(dict.fromkeys(map(workspace.classes.code, _as_names(patch_classes)))) or (workspace.target,),
             smallest=float(min_patch),
             simplify=float(simplify),
@@ -2001,6 +2016,40 @@ class Project:
         before, after = self._workspace.survey(before), self._workspace.survey(after)
         return compare_surveys(self._store, before, after, as_zones(zones), model, progress)[0]
 
+    def answer_bed(self, bed: Bed, answer: str = "confirmed") -> list[Edit]:
+        """Confirm or reject a gained or lost bed. That sets its class on both dates' maps, as hand edits.
+
+        Audited figures do not change, since a bed is not a random sample.
+
+        Parameters
+        ----------
+        bed : Bed
+            From `Change.beds`.
+        answer : {"confirmed", "on neither date", "on both dates"}, default="confirmed"
+            Whether the maps are right, or else when the class was really there. Where it was not, the edit has the
+            class that the map without the bed shows most there.
+
+        Returns
+        -------
+        list of Edit
+            The edits of the earlier and of the later survey. `remove_edits` takes them back.
+
+        Raises
+        ------
+        ArgumentError
+            If the answer is unknown.
+
+        Examples
+        --------
+        >>> project = Project.open("delta")
+        >>> added = project.add("sample_images/september", survey="september")
+        >>> farthest = project.change("june", "september").beds()[0]
+        >>> [edit.survey for edit in project.answer_bed(farthest, "on neither date")]
+        ['june', 'september']
+        """
+        numbers = answer_bed(self._workspace, bed, answer)
+        return [edits.as_edit(self._workspace, edit) for edit in self._workspace.edits.numbered(numbers)]
+
     def check_field(
         self,
         path: PathLike,
@@ -2129,6 +2178,7 @@ class Project:
         review: int | None = None,
         points: Sequence[Point | PointPair] = (),
         more: Callable[[], tuple[Sequence[PointPair], str]] | None = None,
+        beds: Sequence[Bed] = (),
     ) -> Iterator["Session"]:
         """Start a labelling or audit session for a user interface to control.
 
@@ -2142,6 +2192,8 @@ class Project:
             Ask for the class at these audit points, and not for labels.
         more : callable, optional
             As for `audit_in_terminal`.
+        beds : list of Bed, optional
+            Ask whether these beds are real, and not for labels.
 
         Yields
         ------
@@ -2150,8 +2202,12 @@ class Project:
         """
         from egeria_al.learning.learner_process import BackgroundLearner
         from egeria_al.learning.session import REVIEW_SIZE, Mode, Session
+        from egeria_al.monitoring.bed_review import BedSession
 
         workspace = self._workspace
+        if beds:
+            yield BedSession(workspace, beds)
+            return
         if points or more:
             if points:
                 point = points[0].after if isinstance(points[0], PointPair) else points[0]

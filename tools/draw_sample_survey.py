@@ -20,6 +20,14 @@ ROWS, COLS = np.mgrid[:HEIGHT, :WIDTH].astype(np.float32)
 AREA = {"delta": (20, 20, 2030, 1260)}
 CORRECTION = {"not surveyed": (960, 80, 1060, 160)}
 SITES = {"North slough": (380, 40, 760, 600), "Flooded island": (1160, 660, 1900, 1240)}  # left, top, right, bottom
+PROGRAMME = {
+    "treated": {"Island west": (1160, 700, 1640, 1240), "Island east": (1640, 660, 1900, 1240)},
+    "control": {
+        "North slough": SITES["North slough"],
+        "South bar": (650, 630, 1000, 900),
+        "Mid reach": (1050, 490, 1680, 655),
+    },
+}
 CROPS = [(88, 116, 62), (150, 132, 98), (70, 96, 58), (176, 160, 112), (104, 88, 70), (118, 134, 72)]
 
 
@@ -157,14 +165,14 @@ def write_flight(folder, flight):
         Image.fromarray(mask[:, left : left + half]).save(folder / "masks" / f"{name}.png", optimize=True)
 
 
-def outlines(boxes, field):
+def outlines(boxes, field, **others):
     to_degrees = Transformer.from_crs(CRS, "EPSG:4326", always_xy=True)
     features = []
     for name, (left, top, right, bottom) in boxes.items():
         corners = [(left, top), (left, bottom), (right, bottom), (right, top), (left, top)]
         ring = np.round([to_degrees.transform(WEST + x * METRES, NORTH - y * METRES) for x, y in corners], 7)
         outline = {"type": "Polygon", "coordinates": [ring.tolist()]}
-        features.append({"type": "Feature", "properties": {field: name}, "geometry": outline})
+        features.append({"type": "Feature", "properties": {field: name, **others}, "geometry": outline})
     return {"type": "FeatureCollection", "features": features}
 
 
@@ -172,6 +180,10 @@ def write_polygons(folder):
     drawn = {"zones": (SITES, "name"), "area": (AREA, "name"), "correction": (CORRECTION, "class")}
     for name, (boxes, field) in drawn.items():
         (folder / f"{name}.geojson").write_text(json.dumps(outlines(boxes, field)) + "\n")
+    sites = [
+        site for group, boxes in PROGRAMME.items() for site in outlines(boxes, "name", treatment=group)["features"]
+    ]
+    (folder / "sites.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": sites}) + "\n")
 
 
 def main():

@@ -20,7 +20,7 @@ from egeria_al.cli.labels import label
 from egeria_al.cli.maps import classify, map_survey
 from egeria_al.cli.output import say
 from egeria_al.cli.projects import init, merge, set_settings, status, train
-from egeria_al.cli.reports import change, field, report
+from egeria_al.cli.reports import change, evidence, field, report
 from egeria_al.core.errors import EgeriaError, EgeriaWarning
 
 app = typer.Typer(cls=InOrderOfWork, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -38,6 +38,7 @@ for command in (
     audit.audit,
     report,
     change,
+    evidence,
     field,
     simulate,
     compare,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Context, Option
 
 from egeria_al.cli import options as o
-from egeria_al.cli.figures import show_areas, show_change
+from egeria_al.cli.figures import show_areas, show_beds, show_verdicts
 from egeria_al.cli.output import progress_bar, quoted, say, short_path, show, show_json, show_table, suggest
 from egeria_al.core.errors import OutputExistsError
 from egeria_al.core.files import first_free_name
@@ -35,13 +35,15 @@ def demo(
 
     result = run_demo(folder, seed, say)
     show()
-    show(f"Image and map: {short_path(folder / 'image-and-map.png')}\nMaps for a GIS: {short_path(folder / 'maps')}")
-    show(f"Report: {short_path(folder / 'report.html')}\n")
     show_areas(result.project.estimate(result.change.after), result.project.units, "egeria")
     truly = " and ".join(f"{share:.1%} of {survey}" for survey, share in result.true_shares.items())
     show(f"By the masks, egeria truly covers {truly}.\n")
-    show("Flooded island was treated between the flights, and North slough was not.")
-    show_change(result.change, "egeria", result.project.units)
+    show_verdicts(result.change, "egeria", result.project.units)
+    show_beds(result.change.beds(), result.project.units)
+    show(f"\nReport: {short_path(folder / 'report.html')}")
+    show(f"Evidence for a regulator: {short_path(folder / 'evidence.zip')}")
+    show(f"Maps for a GIS: {short_path(folder / 'maps')}\nBeds for the boat: {short_path(folder / 'change')}")
+    show(f"Image and map: {short_path(folder / 'image-and-map.png')}")
     say(f"\nTo go on by hand: egeria label --project {quoted(folder)}")
     say("With your own imagery: egeria init DIR IMAGE... --classes water,land,egeria")
 

@@ -1,14 +1,16 @@
 """Printing mapped areas, audited areas and verdicts."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from egeria_al.cli.output import show, show_standings, show_table
 
 if TYPE_CHECKING:
-    from egeria_al import Change, ClassChange, Cover, Estimate, Estimates, SiteArea
+    from egeria_al import Bed, Change, ClassChange, Cover, Estimate, Estimates, SiteArea
 
 
 MOST_NAMED = 10  # more zones than this are counted rather than named
+MOST_BEDS = 5
 MOST_STRATA = 40  # more strata than this are not listed
 
 WHOLE = "(all)"  # the name of the row for all the ground
@@ -124,46 +126,43 @@ def _show_strata(estimates: "Estimates") -> None:
 
 
 def show_change(result: "Change", name: str, units: str) -> None:
-    """Print a comparison of two surveys: warnings, each class's mapped change, and the verdicts on the class `name`."""
+    """Print a comparison of two surveys: the verdicts on the class `name`, and then the mapped change and notes."""
     from egeria_al.report.wording import AreaText
 
-    show(
-        f"From {result.before} to {result.after}, "
-        f"on the {AreaText.in_units(units).with_symbol(result.shared_hectares)} that both cover, in {units}"
-    )
-    show_standings(result.standings)
+    show_verdicts(result, name, units)
     for warning in result.warnings:
         show(f"Warning: {warning}")
-    show()
+    show(f"\nMapped {units}, on the {AreaText.in_units(units).with_symbol(result.shared_hectares)} that both cover:")
     _show_mapped_change(result, units)
+    show_standings(result.standings)
     for note in result.notes:
         show(note)
-    show()
-    show_verdicts(result, name, units)
 
 
 def show_verdicts(result: "Change", name: str, units: str) -> None:
-    """Print the audited change in the class `name` at each site, if there is any, and a sentence that sums it up."""
+    """Print the change in the class `name` in a sentence, the groups' contrasts, and each audited site's verdict."""
+    from egeria_al.report import wording
     from egeria_al.report.summary import why_sites_differ
-    from egeria_al.report.wording import AreaText, answer_sentence, what_it_takes, whole_percent_range
 
-    text = AreaText.in_units(units)
+    text = wording.AreaText.in_units(units)
+    for sentence in (wording.answer_sentence(result, name, text), *wording.contrast_sentences(result, name)):
+        show(sentence)
     sites = [(zone, classes[name]) for zone, classes in _changes_by_ground(result)]
     if any(site.audited_net for _, site in sites):
-        show(f"Audited {units} of {name}, with 95% intervals:")
+        show(f"\nAudited {units} of {name}, with 95% intervals:")
         rows = [
             (
                 zone,
-                ": ".join(filter(None, [site.verdict, what_it_takes(site, text)])),
+                ": ".join(filter(None, [site.verdict, wording.what_it_takes(site, text)])),
                 text.range(site.audited_net, is_signed=True) if site.audited_net else "-",
+                wording.percent_change(site) or "-",
                 *(text.range(part) if part else "-" for part in (site.audited_gain, site.audited_loss)),
-                whole_percent_range(site.audited_gone) if site.audited_gone else "-",
+                wording.whole_percent_range(site.audited_gone) if site.audited_gone else "-",
             )
             for zone, site in sites
         ]
-        show_table(
-            ("ground", "verdict", "audited net", "audited gain", "audited loss", "old beds gone"), rows, text_columns=2
-        )
+        headings = "ground", "verdict", "audited net", "in percent", "audited gain", "audited loss", "old beds gone"
+        show_table(headings, rows, text_columns=2)
         if outside := why_sites_differ(result, text, WHOLE):
             show(outside)
     whole = result.classes[name]
@@ -172,12 +171,34 @@ def show_verdicts(result: "Change", name: str, units: str) -> None:
             f"Audited {units} of {name} in all: {text.range(whole.audited_before)} in {result.before}, "
             f"{text.range(whole.audited_after)} in {result.after}."
         )
-    show(answer_sentence(result, name, text))
+
+
+def show_beds(beds: "list[Bed]", units: str) -> None:
+    """Print how many beds were gained and lost, and list the first of the new ones."""
+    from egeria_al.geo.units import length_text
+    from egeria_al.report.wording import AreaText
+
+    text, counts = AreaText.in_units(units), Counter(bed.kind for bed in beds)
+    show(f"\nMapped beds: {counts['new']:,} new, {counts['spread']:,} spread from old ones, {counts['lost']:,} lost.")
+    rows = [
+        (
+            bed.name,
+            bed.zone or "",
+            "yes" if bed.is_confirmed else "no",
+            text(bed.hectares),
+            length_text(round(bed.distance_metres)) if bed.distance_metres else "-",
+            f"{bed.lat:.6f}",
+            f"{bed.lon:.6f}",
+        )
+        for bed in beds[: min(counts["new"], MOST_BEDS)]
+    ]
+    if rows:
+        show_table(("new bed", "site", "confirmed", units, "from a known bed", "lat", "lon"), rows, text_columns=3)
 
 
 def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
     """Print the area of the class `name` at each site over time, if there are enough surveys."""
-    from egeria_al.report.summary import Visit, course_table
+    from egeria_al.report.summary import FEWEST_SURVEYS, Visit, course_table
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
@@ -189,14 +210,15 @@ def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
         figure = f"audited {text.range(area.audited)}" if area.audited else f"mapped {text(area.mapped)}"
         return f"{figure} ! {visit.caveat}" if visit.caveat else figure
 
-    if course := course_table(areas):
+    if len((course := course_table(areas)).surveys) >= FEWEST_SURVEYS:
         show(f"\nThe course of {name}, in {units}:")
         show_table(("ground", *course.surveys), [(z or WHOLE, *map(cell, row)) for z, row in course.sites.items()])
 
 
 def _changes_by_ground(result: "Change") -> list[tuple[str, dict[str, "ClassChange"]]]:
-    """Return the name and changes by class for the whole ground, and then for each zone that both surveys cover."""
-    return [(WHOLE, result.classes), *((zone, classes) for zone, classes in result.zones.items() if classes)]
+    """Return the name and changes by class for the whole ground, each group and each zone that both surveys cover."""
+    grounds = [*((f"({group})", classes) for group, classes in result.groups.items()), *result.zones.items()]
+    return [(WHOLE, result.classes), *((name, classes) for name, classes in grounds if classes)]
 
 
 def _show_mapped_change(result: "Change", units: str) -> None:

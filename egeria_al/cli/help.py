@@ -9,7 +9,7 @@ SECTIONS = {
     "Teach it": ("label", "labels", "classes", "merge"),
     "Map": ("map", "edits"),
     "The next flight": ("add", "surveys", "images"),
-    "Audit and report": ("audit", "field", "change", "report"),
+    "Audit and report": ("audit", "field", "change", "report", "evidence"),
     "Models and batches": ("train", "classify"),
     "Experiments": ("simulate", "compare", "sizes"),
 }

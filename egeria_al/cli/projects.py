@@ -23,7 +23,7 @@ from egeria_al.cli.output import (
 from egeria_al.cli.spelling import flags_with_prefix
 from egeria_al.cli.surveys import Date
 from egeria_al.core.files import refuse_existing
-from egeria_al.core.names import abbreviate_list
+from egeria_al.core.names import abbreviate_list, counted
 
 if TYPE_CHECKING:
     from egeria_al import Project
@@ -113,6 +113,10 @@ def set_settings(
     zones: Annotated[Path | None, Option(help="Named sites, which each get figures of their own.")] = None,
     zone_field: o.ZoneField = None,
     zone_layer: o.ZoneLayer = None,
+    group: Annotated[
+        str | None, Option(metavar="FIELD", help="The sites' field that groups them, as into treated and control.")
+    ] = None,
+    no_group: Annotated[bool, Option("--no-group", help="Put the sites into no groups.")] = False,
     no_zones: Annotated[bool, Option("--no-zones", help="Forget the zones.")] = False,
     crs: Annotated[str | None, Option(help="The coordinate system of polygons that name none, as EPSG:32610.")] = None,
     colour: Annotated[
@@ -140,13 +144,15 @@ def set_settings(
 
     \b
     Example:
-      egeria set --target egeria --area water.gpkg --zones sites.gpkg
+      egeria set --target egeria --area water.gpkg --zones sites.gpkg --group treatment
       egeria set --units acres --colour egeria=red
     """
     from egeria_al import Zones
 
     if (area and no_area) or (zones and no_zones):
         raise BadParameter("give a file or clear it, not both", param_hint="--no-area" if no_area else "--no-zones")
+    if group and (no_group or no_zones):
+        raise BadParameter("give a field or clear it, not both", param_hint="--group")
     pairs = [text.rpartition("=") for text in colour or ()]
     if not all(name for name, _, _ in pairs):
         raise BadParameter("give it as CLASS=COLOUR", param_hint="--colour")
@@ -169,7 +175,11 @@ def set_settings(
                 opened.set_area(area, layer=area_layer, crs=crs)
         if zones or no_zones:
             with flags_with_prefix("zone"):
-                opened.set_zones(zones and Zones.read(zones, layer=zone_layer, field=zone_field, crs=crs))
+                opened.set_zones(zones and Zones.read(zones, layer=zone_layer, field=zone_field, crs=crs, group=group))
+        elif opened.zones and (group or no_group):
+            opened.set_zones(opened.zones.grouped_by(group))
+        elif group:
+            raise BadParameter("the project has no sites to group; give --zones FILE too", param_hint="--group")
     if tile_size:
         opened.configure(tile_size=tile_size)
     if json:
@@ -198,6 +208,7 @@ def work_settings(project: "Project") -> dict[str, Any]:
         "colours": project.colours,
         "has_area": project.area is not None,
         "zones": list(project.zones.outlines) if project.zones else [],
+        "groups": project.zones.groups if project.zones else {},
     }
 
 
@@ -207,6 +218,9 @@ def show_area_and_zones(project: "Project") -> None:
         show("The work keeps to an area of interest.")
     if zones := project.zones:
         show(f"Zones: {abbreviate_list(list(zones.outlines), MOST_ZONES_NAMED)}.")
+    if zones and zones.groups:
+        sizes = [f"{name} ({counted(len(sites), 'site')})" for name, sites in zones.groups.items()]
+        show(f"Groups by {zones.group}: {abbreviate_list(sizes, MOST_ZONES_NAMED)}.")
 
 
 def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = False) -> None:
@@ -270,6 +284,7 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
         show(state.verdict)
     if not state.is_settled and state.next_step[0] == "label" and state.changed_share is not None:
         show("You can map at any time, and go on from there.")
+    show(state.next_hour)
     suggest_next(opened, step=state.next_step)
 
 

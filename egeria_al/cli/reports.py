@@ -1,15 +1,18 @@
-"""The commands that give results: change, report and field."""
+"""The commands that give results: change, report, evidence and field."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from egeria_al.cli import options as o
 from egeria_al.cli.figures import (
     show_areas,
+    show_beds,
     show_change,
     show_course,
     show_edited,
@@ -20,6 +23,7 @@ from egeria_al.cli.figures import (
 from egeria_al.cli.output import (
     progress_bar,
     quoted,
+    say,
     show,
     show_json,
     show_standings,
@@ -28,14 +32,17 @@ from egeria_al.cli.output import (
     suggest_next,
     survey_option,
 )
-from egeria_al.core.errors import ProjectError, warn
+from egeria_al.core.errors import ArgumentError, ProjectError, warn
 from egeria_al.core.files import refuse_existing
+from egeria_al.core.names import abbreviate_list, counted
+from egeria_al.terminal import has_terminal
 
 if TYPE_CHECKING:
     from egeria_al import Change, FieldCheck, Project, Report
 
 
 MOST_LISTED = 20
+MOST_FILES_NAMED = 4
 
 
 def change(
@@ -52,9 +59,17 @@ def change(
             "-o",
             "--output",
             metavar="DIR",
-            help="The folder for the change maps. Default: change, or none with --json.",
+            help="The folder for the change maps and the beds. Default: change, or none with --json.",
         ),
     ] = None,
+    review: Annotated[bool, Option("--review", help="First confirm or reject the beds on the screen.")] = False,
+    patches: Annotated[
+        str, Option(metavar="FORMATS", help="Write the gained and lost beds in any of gpkg,geojson,shp,kml,gpx.")
+    ] = "gpkg,gpx",
+    min_patch: Annotated[
+        float | None, Option(min=0, help="The smallest bed, in square metres. Default: half a tile.")
+    ] = None,
+    graphics: o.Graphics = o.Drawing.auto,
     headline: o.Headline = None,
     project: o.Folder = None,
     model: o.OtherModel = None,
@@ -64,13 +79,14 @@ def change(
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
-    """Say whether the target fell or grew, site by site.
+    """Say whether the target fell or grew, site by site, and find new beds.
 
     Verdicts take `egeria audit --change`. With three surveys or more and none named, each site's course follows.
 
     \b
     Example:
       egeria change
+      egeria change --review
       egeria change 2027-june 2028-june -o change
     """
     opened = o.open_project(project)
@@ -84,25 +100,48 @@ def change(
     outlines = o.load_zones(zones, zone_layer, zone_field)
     after = opened.find_survey(after)
     pair = before or o.survey_before(opened, after), after
+    other = o.load_model(model)
+    if review:
+        _review_beds(opened, partial(opened.change, *pair, zones=outlines, model=other), name, min_patch, graphics)
     with progress_bar("Mapping") as progress:
-        other = o.load_model(model)
         result = opened.change(*pair, zones=outlines, model=other, progress=progress)
         wants_course = len(surveys) > 2 and before is None
         course = opened.course(name, zones=outlines, model=other, progress=progress) if wants_course else []
     output = output or (None if json else Path("change"))
-    written: list[Path] = []
-    if output:
-        for path in result.map_paths(name, output):
-            refuse_existing(path, overwrite)
-        written = result.write_maps(name, output)
+    with progress_bar("Finding beds") as progress:
+        beds = result.beds(name, min_patch=min_patch, progress=progress)
+    formats = o.split_commas(patches)
+    written = result.write(output, name, patches=formats, min_patch=min_patch, overwrite=overwrite) if output else []
+    bed_files = [path for path in written if path.suffix != ".tif"]
     if json:
-        show_json(result.to_dict() | {"maps": written, "course": [asdict(area) for area in course]})
+        files = {"maps": [path for path in written if path not in bed_files], "bed_files": bed_files}
+        lists = {"beds": [bed.to_dict() for bed in beds], "course": [asdict(area) for area in course]}
+        show_json(result.to_dict() | files | lists)
         return
-    show(f"The maps of the change in {name} are in {output}")
     show_change(result, name, opened.units)
     _show_hidden(result, opened.units)
     show_course(course, name, opened.units)
+    show_beds(beds, opened.units)
+    show(f"The maps of the change in {name} are in {output}")
+    if bed_files:
+        show(f"The beds are in {abbreviate_list(bed_files, MOST_FILES_NAMED)}")
     suggest(next_after_change(opened, result, name, zones), opened.folder)
+
+
+def _review_beds(
+    project: "Project", compare: "Callable[..., Change]", name: str, min_patch: float | None, graphics: str
+) -> None:
+    """Show the unconfirmed beds of a change on the screen. `compare` measures that change."""
+    if not has_terminal():
+        raise ArgumentError("--review needs a terminal to ask in. Without one, look at the beds in a GIS.")
+    from egeria_al import review_beds_in_terminal
+
+    with progress_bar("Finding beds") as progress:
+        beds = compare(progress=progress).beds(name, min_patch=min_patch, progress=progress)
+    session = review_beds_in_terminal(project, beds, graphics=graphics)
+    if session.exit_status:
+        raise Exit(session.exit_status)
+    say(f"You answered {counted(session.answers, 'bed')}. Each answer is a hand edit of both dates' maps.")
 
 
 def _show_hidden(result: "Change", units: str) -> None:
@@ -125,7 +164,7 @@ def next_after_change(project: "Project", result: "Change", name: str, zones: Pa
         return f"label{survey_option(project, unchecked[0])}"
     which = survey_option(project, result.after, result.before) + (f" --zones {quoted(zones)}" if zones else "")
     step = project.next_step(result.after)
-    if is_audited and step[0] == "report" and not (zones or "--since" in which):
+    if is_audited and step[0] in ("change", "report") and not (zones or "--since" in which):
         return " ".join(map(quoted, step))
     return f"report{which}" if is_audited else f"audit --change{which}"
 
@@ -219,6 +258,39 @@ def _show_report(figures: "Report", units: str, target: str) -> None:
         show_mapped(figures.mapped, units)
     show_zones(figures.zones, units)
     show_edited(figures.edited, figures.not_surveyed_hectares, units)
+
+
+def evidence(
+    output: Annotated[Path, Option("-o", "--output", help="The zip file.")] = Path("evidence.zip"),
+    survey: o.Survey = None,
+    since: o.Since = None,
+    alone: Annotated[bool, Option("--alone", help="Give the survey's areas, and no change.")] = False,
+    project: o.Folder = None,
+    headline: o.Headline = None,
+    zones: o.ZoneFile = None,
+    zone_field: o.ZoneField = None,
+    zone_layer: o.ZoneLayer = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write a zip from which a regulator can check every figure.
+
+    It has each sampled place with its answer, the sites, the figures, the method, the report, and a script that
+    computes the figures again without this program.
+
+    \b
+    Example:
+      egeria evidence -o evidence-2028.zip
+    """
+    from egeria_al import Report
+
+    refuse_existing(output, overwrite)
+    opened = o.open_project(project)
+    outlines = o.load_zones(zones, zone_layer, zone_field)
+    with progress_bar("Mapping") as progress:
+        figures = Report(opened, survey, zones=outlines, since=since, alone=alone, progress=progress)
+        figures.write_evidence(output, headline)
+    show(f"Wrote {output}. Its file METHOD.txt says what it holds, and how to check it.")
+    suggest_next(opened, figures.survey)
 
 
 def field(

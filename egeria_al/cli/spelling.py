@@ -16,7 +16,21 @@ from egeria_al.core.errors import EgeriaError
 # The arguments whose flag is their own name with hyphens, and then those whose flag has another name.
 PLAIN_ARGUMENTS = (
     *("adapt", "add_classes", "alone", "as_labels", "as_points", "audit", "bands", "buffer", "classes", "collar"),
-    *("clouds", "cover", "crs", "field", "image", "jobs", "layer", "min_patch", "model", "new", "nodata", "offset"),
+    *(
+        "clouds",
+        "cover",
+        "crs",
+        "field",
+        "group",
+        "image",
+        "jobs",
+        "layer",
+        "min_patch",
+        "model",
+        "new",
+        "nodata",
+        "offset",
+    ),
     *("order", "overwrite", "patch_classes", "patches", "pixel_size", "recipe", "scale", "scheduler", "seed"),
     *("simplify", "since", "steady", "strategy", "survey", "tile_size", "trees", "values", "white_level", "zones"),
 )
@@ -33,6 +47,7 @@ COMMANDS = {
     "Project.add_class": "classes add",
     "Project.align_survey": "surveys align",
     "Project.audit": "audit",
+    "Project.audit_change": "audit --change",
     "Project.audits": "audit --list",
     "Project.change": "change",
     "Project.classify_all": "classify",

@@ -5,6 +5,7 @@ A file is first written under a hidden name, as a draft, and is renamed when it 
 
 import errno
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +14,14 @@ from contextvars import ContextVar
 from itertools import chain, count
 from pathlib import Path
 
+from egeria_al.core.digest import digest
 from egeria_al.core.errors import OutputError, OutputExistsError
 
 PathLike = str | os.PathLike[str]
 RENAME_PAUSES = (0.02, 0.1, 0.5)  # seconds between attempts to rename a draft
 ARRIVAL_SECONDS = 65  # by default, NFS caches a folder's listing for up to 60 seconds
+NOT_IN_FILE_NAMES = r'[<>:"/\\|?*]|^\.'
+LONGEST_STEM = 150  # bytes; file systems allow 255, and endings and drafts need the rest
 LOOK_PAUSE = 0.2  # seconds between two checks for a file
 
 DraftListener = Callable[[Path, Path], None]  # called with a finished draft and the path that it is about to get
@@ -81,7 +85,18 @@ def _move(draft: Path, path: Path) -> None:
 
 def _draft_prefix(path: Path) -> str:
     """Return the text with which the names of a file's drafts begin."""
-    return f".{path.name[:60]}.partial-"
+    return f".{_first_bytes(path.name, LONGEST_STEM)}.partial-"
+
+
+def _first_bytes(text: str, count: int) -> str:
+    """Return as much of a text's beginning as fits into `count` bytes of UTF-8."""
+    return text.encode(errors="replace")[:count].decode(errors="ignore")
+
+
+def file_stem(name: str) -> str:
+    """Turn a user's name for something into the first part of a file name. A long one is cut, and ends in a hash."""
+    stem = re.sub(NOT_IN_FILE_NAMES, "_", name)
+    return stem if len(stem.encode()) <= LONGEST_STEM else f"{_first_bytes(stem, LONGEST_STEM - 7)}-{digest(name)[:6]}"
 
 
 def remove_drafts(folder: Path, paths: Iterable[Path]) -> None:

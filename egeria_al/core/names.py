@@ -24,3 +24,8 @@ def abbreviate_list(names: Sequence[object], most: int) -> str:
     """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun in the singular or plural, such as "3 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,13 +5,16 @@ made from, then the output's size and modification time. With them, an interrupt
 another file without being asked to.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
+from egeria_al.core.errors import warn
 from egeria_al.core.files import atomic_write, watch_drafts
 
 FOLDER = ".egeria-sources"
+OUTDATED = "outdated"  # the folder for outdated files that hold somebody's own work
 
 
 def receipt_of(path: Path) -> Path:
@@ -32,6 +35,28 @@ def is_unchanged(path: Path) -> bool:
 def is_made_from(path: Path, hash_start: str) -> bool:
     """Tell whether a file's receipt lists a source hash that begins with `hash_start`."""
     return any(line.startswith(hash_start) for line in _read_receipt(path))
+
+
+def has_receipt(path: Path) -> bool:
+    """Tell whether some run of ours wrote a file of this name, whatever has become of it."""
+    return receipt_of(path).is_file()
+
+
+def retire(path: Path, companions: Sequence[Path] = ()) -> None:
+    """Take an outdated file away, together with the `companions` that only serve it.
+
+    It is deleted if it is as we wrote it. Otherwise it may hold somebody's work, and is moved to the folder `OUTDATED`.
+    """
+    files = [file for file in (path, *companions) if file.exists()]
+    if path.exists() and not is_unchanged(path):
+        names = (OUTDATED if number == 1 else f"{OUTDATED}-{number}" for number in count(1))
+        folder = next(path.with_name(name) for name in names if not (path.with_name(name) / path.name).exists())
+        folder.mkdir(exist_ok=True)
+        for file in files:
+            file.replace(folder / file.name)
+        warn(f"{path}: is out of date, but somebody has changed it, so it was moved to {folder}.")
+    for file in (*files, receipt_of(path)):
+        file.unlink(missing_ok=True)
 
 
 @contextmanager

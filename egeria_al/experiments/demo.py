@@ -13,6 +13,7 @@ from egeria_al.core.tiles import NO_DATA
 from egeria_al.experiments.expert import Expert
 
 FLIGHTS = {"june": 120, "september": 160}  # the project's total number of labels after each flight
+BEDS_REVIEWED = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def sample_folder() -> Path:
 
 
 def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
-    """Create a project in `folder`, then label, map, audit and report both sample flights.
+    """Create a project in `folder`, then label, map, audit, review and report both sample flights.
 
     `tell` is called with a message at each stage.
     """
@@ -50,21 +51,25 @@ def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
         truth = project.read_masks(imagery / "masks")
         expert = Expert(project, truth, seed)
         expert.label_until(labels)
-    tell("Training, and mapping both flights ...")
-    project.set_zones(imagery / "zones.geojson")
-    for survey in surveys.values():
-        project.map(folder / "maps", survey, patches=["gpkg", "kml"], min_patch=4, simplify=0.25)
+    project.set_zones(imagery / "sites.geojson", group="treatment")
     tell("The simulated expert audits random places on both dates, until each site has a verdict ...")
     while pairs := project.audit_change(surveys["june"], surveys["september"], "auto", seed):
         for point in (point for pair in pairs for point in pair.unanswered):
             expert.answer(point)
+    tell("It looks at the new beds that lie farthest from any known one ...")
+    for bed in project.change(*surveys.values()).beds()[:BEDS_REVIEWED]:
+        expert.answer_bed(bed)
+    for survey in surveys.values():
+        project.map(folder / "maps", survey, patches=["gpkg", "kml"], min_patch=4, simplify=0.25)
     report = Report(project)
     change = report.change
     assert change is not None
-    change.write_maps("egeria", folder / "maps")
+    change.write(folder / "change")
     report.write_sites(folder / "sites.gpkg")
     report.write_picture(folder / "image-and-map.png")
-    report.write_html(folder / "report.html", preface="synthetic imagery, labelled and audited by a simulated expert")
+    preface = "synthetic imagery, labelled and audited by a simulated expert"
+    report.write_html(folder / "report.html", preface=preface)
+    report.write_evidence(folder / "evidence.zip", preface=preface)
     shares = {}
     for survey, images in project.surveys.items():
         codes = np.concatenate([truth[image].ravel() for image in images])

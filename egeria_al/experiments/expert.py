@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from egeria_al import Model, Point, Project, Tile, Window
+from egeria_al import Bed, Model, Point, Project, Tile, Window
 from egeria_al.core.tiles import NO_DATA, SECOND_CLASS_SHARE, Array
 
 BATCH = 10
@@ -90,6 +90,19 @@ class Expert:
         """Answer an audit point with its true class, or with "can't tell" if the mask has none there."""
         code = self.class_of(Tile(point.image, Window(point.x, point.y, 1, 1)))
         self._project.answer(point, None if code is None else self._project.classes[code])
+
+    def answer_bed(self, bed: Bed) -> None:
+        """Confirm or reject a bed by the masks. Leave it alone if the maps have it backwards."""
+        was, is_now = (self._has_class(bed, survey) for survey in (bed.before, bed.after))
+        if was == is_now:
+            self._project.answer_bed(bed, "on both dates" if was else "on neither date")
+        elif was == (bed.kind == "lost"):
+            self._project.answer_bed(bed, "confirmed")
+
+    def _has_class(self, bed: Bed, survey: str) -> bool:
+        """Tell whether a bed's class covers `SECOND_CLASS_SHARE` of the tile at its middle, in a survey."""
+        tile = self._project.tile_at_lonlat(bed.lon, bed.lat, survey)
+        return self._share(tile, self._project.classes.index(bed.class_name)) >= SECOND_CLASS_SHARE
 
     def f1(self, model: Model) -> dict[str, float]:
         """Return the model's pixel F1 for each class in the masks, measured on every second row and column.

@@ -131,6 +131,10 @@ class Georeference:
         """Convert map coordinates to pixel positions, both as rows of x and y, which is the form that shapely uses."""
         return np.column_stack(self.to_pixels(points[:, 0], points[:, 1], crs))
 
+    def ring_to_map(self, pixels: Array, crs: str | None) -> Array:
+        """Convert pixel positions to map coordinates. This is the inverse of `ring_to_pixels`."""
+        return np.column_stack(self.to_map(pixels[:, 0], pixels[:, 1], crs))
+
     def pixel_areas(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the areas in square metres of the pixels centred at these positions, or NaN if they are unknown.
 

@@ -1,4 +1,4 @@
-"""Writing points and polygons to files: GeoPackage, GeoJSON, Shapefile, KML, GPX and CSV."""
+"""Writing points and polygons to files: GeoPackage, GeoJSON, Shapefile, KML and CSV."""
 
 import json
 import shutil
@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 from types import MappingProxyType
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape
@@ -25,7 +24,6 @@ from egeria_al.geo.tables import write_table
 SQLITE_JOURNALS = ("-wal", "-shm", "-journal")
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
 DECIMALS = 8  # of a degree: about a millimetre
-LAST_LONGITUDE = 180 - 10.0**-DECIMALS  # GPX does not allow 180 itself
 
 
 class Placemark(NamedTuple):
@@ -174,30 +172,6 @@ def kml_writer(path: Path, styles: str = "") -> Iterator[Callable[[Placemark], N
         file.write("</Document></kml>\n")
 
 
-@contextmanager
-def gpx_writer(path: Path) -> Iterator[Callable[[Placemark], None]]:
-    """Yield a function that adds a waypoint to a GPX file, and for an outline a track with a segment for each ring."""
-    with (
-        atomic_write(path) as draft,
-        draft.open("w", encoding="utf-8") as file,
-        TemporaryFile("w+", encoding="utf-8", dir=draft.parent) as tracks,  # GPX wants all waypoints first
-    ):
-        file.write(f'{XML}<gpx version="1.1" creator="egeria-al" xmlns="http://www.topografix.com/GPX/1/1">\n')
-
-        def write(mark: Placemark) -> None:
-            words = f"<name>{escape(mark.name)}</name>"
-            words += f"<desc>{escape(mark.description)}</desc>" if mark.description else ""
-            file.write(f"<wpt {_gpx_attributes(mark.lon, mark.lat)}>{words}</wpt>\n")
-            if mark.outline is not None:
-                segments = "".join(map(_gpx_segment, shapely.get_rings(shapely.get_parts(mark.outline))))
-                tracks.write(f"<trk>{words}<number>{mark.number}</number>{segments}</trk>\n")
-
-        yield write
-        tracks.seek(0)
-        shutil.copyfileobj(tracks, file)
-        file.write("</gpx>\n")
-
-
 def _kml_polygon(polygon: Any) -> str:
     """Return a polygon, with its holes, as a KML element."""
     rings = []
@@ -208,14 +182,3 @@ def _kml_polygon(polygon: Any) -> str:
         )
         rings.append(f"<{side}><LinearRing><coordinates>{points}</coordinates></LinearRing></{side}>")
     return f"<Polygon>{''.join(rings)}</Polygon>"
-
-
-def _gpx_segment(ring: Any) -> str:
-    """Return a polygon's ring as a GPX track segment."""
-    points = "".join(f"<trkpt {_gpx_attributes(lon, lat)}/>" for lon, lat in shapely.get_coordinates(ring).tolist())
-    return f"<trkseg>{points}</trkseg>"
-
-
-def _gpx_attributes(lon: float, lat: float) -> str:
-    """Return the `lat` and `lon` attributes of a GPX point."""
-    return f'lat="{lat:.{DECIMALS}f}" lon="{min(lon, LAST_LONGITUDE):.{DECIMALS}f}"'

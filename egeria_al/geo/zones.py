@@ -1,6 +1,6 @@
 """Reading and storing polygons: named sites, and the area of interest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,20 @@ import shapely
 
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import name_key, normalise_name
+from egeria_al.core.names import name_key, normalise_heading, normalise_name
+from egeria_al.core.tiles import Array
 from egeria_al.geo.antimeridian import unwrap_antimeridian
-from egeria_al.geo.georeference import LONLAT
-from egeria_al.geo.layers import LINES, POINTS, Layer, enclosed_polygon, require_earth, text_field, valid_polygon
+from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84
+from egeria_al.geo.layers import (
+    LINES,
+    POINTS,
+    Layer,
+    enclosed_polygon,
+    has_value,
+    require_earth,
+    text_field,
+    valid_polygon,
+)
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.readers import read_layer
 
@@ -24,6 +34,7 @@ FIXES = {
     LINES: "It is a line that does not end where it began: close it, or remove it.",
 }
 PIECES_A_SIDE = 64  # a straight side bends in another coordinate system, so it is reprojected in pieces
+JOINED = "; "  # between the values of a field, if the polygons of one zone differ in it
 SLIVER = 0.001  # an overlap below this fraction of the zones' area is ignored
 
 
@@ -37,14 +48,64 @@ class Zones:
     ----------
     outlines : dict of str to shapely geometry
         Each zone's outline, in longitude and latitude.
+    fields : dict of str to dict
+        For each field of the zones' file, the value of each zone that has one. If the polygons of one zone differ in
+        a field, its value is the list of theirs.
+    group : str or None
+        The field that puts the zones into `groups`.
     """
 
     outlines: dict[str, Any]
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    group: str | None = None
 
     def __post_init__(self) -> None:
         for name, outline in self.outlines.items():
             if not EARTH.covers(outline):
                 raise ArgumentError(f"Zone {name!r} is not on Earth. Give its outline in longitude and latitude.")
+        if self.group is None:
+            return
+        if not self.fields.get(self.group):
+            filled = ", ".join(name for name, values in self.fields.items() if values)
+            fix = f"Choose from: {filled}." if filled else "Give a file of sites that has such a field."
+            raise ArgumentError(f"No site has a value in a field {self.group!r}, so it cannot group them. {fix}")
+        for name, value in self.fields[self.group].items():
+            if isinstance(value, list):
+                raise ArgumentError(
+                    f"The polygons of site {name!r} differ in {self.group}: {JOINED.join(map(str, value))}. "
+                    "Give them one value, or names of their own."
+                )
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The names of the zones in each group. A zone whose value is blank is in no group."""
+        members: dict[str, list[str]] = {}
+        spelling: dict[str, str] = {}
+        for zone, value in self.fields[self.group].items() if self.group else ():
+            members.setdefault(spelling.setdefault(name_key(str(value)), str(value)), []).append(zone)
+        return members
+
+    def grouped_by(self, group: str | None) -> "Zones":
+        """Return the same zones in other groups.
+
+        Parameters
+        ----------
+        group : str or None
+            One of `fields`, in any letter case. None gives no groups.
+
+        Returns
+        -------
+        Zones
+            The zones, with that `group`.
+
+        Raises
+        ------
+        ArgumentError
+            If no zone has a value in that field, or the polygons of one zone differ in it.
+        """
+        spellings = {normalise_heading(name): name for name in self.fields}
+        is_exact = group is None or group in self.fields
+        return replace(self, group=group if is_exact else spellings.get(normalise_heading(str(group)), group))
 
     @property
     def overlap(self) -> bool:
@@ -54,7 +115,13 @@ class Zones:
 
     @classmethod
     def read(
-        cls, path: PathLike, *, layer: str | None = None, field: str | None = None, crs: str | None = None
+        cls,
+        path: PathLike,
+        *,
+        layer: str | None = None,
+        field: str | None = None,
+        crs: str | None = None,
+        group: str | None = None,
     ) -> "Zones":
         """Read zones from a vector file. Polygons that share a name form one zone.
 
@@ -68,6 +135,8 @@ class Zones:
             The field that names the zones, if that is not clear.
         crs : str, optional
             The coordinate system, in place of the file's own.
+        group : str, optional
+            The field that puts the zones into groups, such as treated and control.
 
         Returns
         -------
@@ -79,7 +148,7 @@ class Zones:
         InputError
             If the file cannot be read, has no coordinate system, or holds other shapes than polygons.
         ArgumentError
-            If `crs` is not a coordinate system.
+            If `crs` is not a coordinate system, or `group` cannot group the zones.
 
         Examples
         --------
@@ -88,13 +157,20 @@ class Zones:
         """
         path = Path(path)
         source = read_layer(path, layer, crs)
-        names = _zone_names(path, source, field)
+        names = _zone_names(path, source, field, group)
         spelling: dict[str, str] = {}
-        parts: dict[str, list[Any]] = {}
-        for outline, name in zip(polygons_in_degrees(path, source, names), names, strict=True):
-            first_spelling = spelling.setdefault(name_key(name), name)
-            parts.setdefault(first_spelling, []).append(outline)
-        return cls({name: shapely.union_all(outlines) for name, outlines in parts.items()})
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(names):
+            rows.setdefault(spelling.setdefault(name_key(name), name), []).append(row)
+        polygons = np.array(polygons_in_degrees(path, source, names), object)
+        zones = cls(
+            {name: shapely.union_all(polygons[own]) for name, own in rows.items()},
+            {heading: _values_by_zone(column, rows) for heading, column in source.fields.items()},
+        )
+        try:
+            return zones.grouped_by(group)
+        except ArgumentError as error:
+            raise ArgumentError(f"{path}: {error}") from error
 
 
 def zone_outlines(zones: Zones) -> Outlines:
@@ -102,9 +178,11 @@ def zone_outlines(zones: Zones) -> Outlines:
     return Outlines(zones.outlines.values())
 
 
-def as_zones(zones: PathLike | Zones | None) -> Zones | None:
-    """Read zones from a path. Return a `Zones` object or None unchanged."""
-    return zones if zones is None or isinstance(zones, Zones) else Zones.read(zones)
+def as_zones(zones: PathLike | Zones | None, group: str | None = None) -> Zones | None:
+    """Read zones from a path, or take them as they are. With `group`, group them by that field."""
+    if isinstance(zones, Zones):
+        return zones.grouped_by(group or zones.group)
+    return None if zones is None else Zones.read(zones, group=group)
 
 
 def zones_from_wkt(outlines: dict[str, str] | None) -> Zones | None:
@@ -140,6 +218,11 @@ def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any
     return outlines
 
 
+def hectares_of(outline: Any) -> float:
+    """Return the area of polygons in longitude and latitude."""
+    return float(WGS84.geometry_area_perimeter(shapely.orient_polygons(outline))[0]) / SQUARE_METRES_A_HECTARE
+
+
 def to_wkt(outline: Any) -> str:
     """Return an outline as WKT with twelve decimals, for storage."""
     return str(shapely.to_wkt(outline, rounding_precision=12))
@@ -150,13 +233,31 @@ def area_from_wkt(text: str | None) -> Outlines | None:
     return None if text is None else Outlines(shapely.get_parts(shapely.from_wkt(text)))
 
 
-def _zone_names(path: Path, source: Layer, field: str | None) -> list[str]:
+def _zone_names(path: Path, source: Layer, field: str | None, group: str | None) -> list[str]:
     """Return the zone name of each feature. A feature without a name is called "zone N", by its number in the file."""
     values: list[Any] = [None] * len(source.shapes)
+    if group and not field:  # or else all the treated polygons could become one zone
+        others = {k: column for k, column in source.fields.items() if normalise_heading(k) != normalise_heading(group)}
+        source = replace(source, fields=others)
     if field or source.fields:
         values = source.fields[text_field(path, source, field, NAME_FIELDS)].tolist()
-    names = ["" if value is None or value != value else normalise_name(str(value)) for value in values]
+    names = [normalise_name(str(value)) if has_value(value) else "" for value in values]
     return [name or f"zone {number}" for number, name in enumerate(names, 1)]
+
+
+def _values_by_zone(column: Array, rows: dict[str, list[int]]) -> dict[str, Any]:
+    """Return each zone's value in a column, as a number or text, or a list if its `rows` differ. Leave out blanks."""
+    found = {}
+    for zone, own in rows.items():
+        distinct: dict[str, Any] = {}
+        for value in filter(has_value, column[own].tolist()):
+            if isinstance(value, float) and value.is_integer():  # GDAL gives a column of integers with gaps as floats
+                value = int(value)
+            plain = value if isinstance(value, int | float) else normalise_name(str(value))
+            distinct.setdefault(name_key(str(plain)), plain)
+        if values := [value for value in distinct.values() if value != ""]:
+            found[zone] = values if len(values) > 1 else values[0]
+    return found
 
 
 def _polygon_in_degrees(shape: Any, crs: str | None) -> Any:

@@ -60,7 +60,7 @@ class View(Protocol):
         """
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """One step that can be undone: an answer, a stroke, a hand edit or a new class."""
 
     question: Question | None  # None for a stroke or a new class, which no question led to
@@ -94,7 +94,7 @@ class Session:
         self._review_size = review_size
         self._named_labeller = workspace.log.labeller if workspace.is_labeller_named else None
         self._labels = LabelResolver(workspace)
-        self._steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._guesses: dict[Question, Guess] = {}
         self._rng = np.random.default_rng([workspace.seed, workspace.log.last_action])
         self._has_new_labels = asyncio.Event()
@@ -248,7 +248,7 @@ class Session:
             self._view.say(f"NOT stored: {error}", is_warning=True)
             return False
         second = "" if also is None else f", some {self.name_of(also)}"
-        self._note_answer(_Step(question, [code], 1, partial(log.undo, action)), self.name_of(code) + second)
+        self._note_answer(Step(question, [code], 1, partial(log.undo, action)), self.name_of(code) + second)
         return True
 
     def answer_dates(self, question: Question, codes: Sequence[int | None]) -> bool:
@@ -273,10 +273,10 @@ class Session:
             self._view.say(f"NOT stored: {error}", is_warning=True)
             return False
         take_back = partial(audits.answer, [(point, None) for point, _ in answers], withdrawn=True)
-        self._note_answer(_Step(question, [code for _, code in answers], len(answers), take_back), words)
+        self._note_answer(Step(question, [code for _, code in answers], len(answers), take_back), words)
         return True
 
-    def _note_answer(self, step: _Step, words: str) -> None:
+    def _note_answer(self, step: Step, words: str) -> None:
         """Remember a stored answer for `undo`, say what it was, and move on if it answered the current question."""
         self._steps.append(step)
         self._view.say(f"Stored: {words}")
@@ -294,7 +294,7 @@ class Session:
         try:
             if as_edit:
                 take_back = partial(workspace.edits.remove, [edit_places(workspace, places, code, SOURCE)])
-                self._steps.append(_Step(None, (), 0, take_back, "hand edit"))
+                self._steps.append(Step(None, (), 0, take_back, "hand edit"))
                 name = NOT_SURVEYED if code is None else self.classes[code]
                 self._view.say(f"Stored: a hand edit of {len(places)} tiles as {name}")
             elif code is None:
@@ -303,7 +303,7 @@ class Session:
             else:
                 action, count, kept = record_stroke(workspace, self._labels.current, places, code, SOURCE)
                 if action:
-                    self._steps.append(_Step(None, (), count, partial(workspace.log.undo, action), "stroke"))
+                    self._steps.append(Step(None, (), count, partial(workspace.log.undo, action), "stroke"))
                 others = f"; {kept} keep their own labels" if kept else ""
                 self._view.say(f"Stored: {count} tiles as {self.classes[code]}{others}")
         except EgeriaError as error:
@@ -347,7 +347,7 @@ class Session:
         workspace = self._workspace
         if workspace.classes.find(name) is None:
             workspace.catalog.add_class(name)
-            self._steps.append(_Step(None, (), 0, partial(remove_class, workspace, name), NEW_CLASS))
+            self._steps.append(Step(None, (), 0, partial(remove_class, workspace, name), NEW_CLASS))
         return workspace.classes.code(name)
 
     # More places for an audit

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Question:
 
     In an audit of change, `dates` holds the place on the earlier and the later date, and `date_points` the point to
     answer on each, or None where that date has its answer. The other fields are those of the last date that is asked.
+
+    In a review of beds, `outline` is the bed in longitude and latitude, and both dates are asked about.
     """
 
     image: int
@@ -38,6 +41,7 @@ class Question:
     point: int | None = None
     dates: tuple[Place, Place] | None = None
     date_points: tuple[int | None, ...] = ()
+    outline: Any = None
 
     @property
     def place(self) -> Place:
@@ -48,6 +52,8 @@ class Question:
         """The places that need an answer: one, or the same ground on two dates."""
         if self.dates is None:
             return [self.place]
+        if self.outline is not None:
+            return list(self.dates)
         return [place for place, point in zip(self.dates, self.date_points, strict=True) if point is not None]
 
     def on_date(self, date: int) -> "Question":

@@ -11,6 +11,7 @@ import numpy as np
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
 from egeria_al.core.files import atomic_write
+from egeria_al.core.names import counted
 from egeria_al.geo.zones import Zones, zones_to_wkt
 from egeria_al.learning.calibration import held_out_scores
 from egeria_al.learning.carry_over import LABELS_TO_CHECK
@@ -72,11 +73,6 @@ def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
         step = f"label about {LATEST} more tiles of {survey}"
         return Standing("unchecked", count, f"{state} and unchecked, since {objection}", step)
     return Standing("checked", count, f"{state} and checked by {count} labels", unchecked_sites=sites)
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun in the singular or plural, such as "3 images"."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:

@@ -88,6 +88,8 @@ class Status:
         without enough answers, or until the model is trained on the latest labels. `Project.estimate` gives intervals.
     helps_more : {"labels", "answers"} or None
         What would now do more for the figures, judged from those accuracies.
+    next_hour : str
+        Where an expert's next hour is best spent, and why.
     """
 
     labels: dict[str, int]
@@ -112,6 +114,7 @@ class Status:
     users_accuracy: float | None = None
     producers_accuracy: float | None = None
     helps_more: str | None = None
+    next_hour: str = ""
 
 
 def labelling_status(

@@ -65,8 +65,8 @@ class Canvas:
         return self.windows
 
     def runs(self, window: Window) -> Runs:
-        """Return one block as runs of pixels, for tracing patches."""
-        return runs_of(self.read(window, confidence=True))
+        """Return one block as runs of pixels, for tracing patches. They are cut at the borders of the zones."""
+        return runs_of(self.read(window, confidence=True), self.mosaic.zone_numbers(self.georeference, window))
 
     def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]:
         """Yield the compressed blocks of the class map."""

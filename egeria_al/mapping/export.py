@@ -24,9 +24,18 @@ if TYPE_CHECKING:
     from egeria_al.geo.layers import Layer
     from egeria_al.mapping.patches import Patch
 
+PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".shp")  # .shp is last, so that it appears only when the rest exist
 IN_DEGREES = (".geojson", ".kml", ".gpx")  # formats that are written in longitude and latitude
 CLASS_MAP_SHARE = 0.3  # of the progress; patches take the rest
+
+
+def patch_formats(names: str | Sequence[str]) -> tuple[str, ...]:
+    """Return the distinct formats of patch files that some names stand for. Raise `ArgumentError` if one is unknown."""
+    formats = tuple(dict.fromkeys(name.lower().lstrip(".") for name in ([names] if isinstance(names, str) else names)))
+    if unknown := [name for name in formats if name not in PATCH_FORMATS]:
+        raise ArgumentError(f"Patches cannot be written as {unknown[0]!r}. Choose from {', '.join(PATCH_FORMATS)}.")
+    return formats
 
 
 class MapSource(Protocol):
@@ -174,3 +183,13 @@ def remove_export_drafts(folder: Path, exports: Iterable[MapExport]) -> None:
     companions += [path.with_suffix(part) for path in paths if path.suffix == ".shp" for part in SHAPEFILE_PARTS]
     remove_drafts(folder, paths + companions)
     remove_drafts(folder / receipts.FOLDER, paths + companions)
+
+
+def retire_output(path: Path) -> None:
+    """Take an outdated map or file of patches away, with the files that belong to it."""
+    from egeria_al.geo.gps_files import further_files  # loads shapely
+
+    parts = [path.with_suffix(part) for part in SHAPEFILE_PARTS[:-1]] if path.suffix == ".shp" else []
+    for further in further_files(path):
+        receipts.retire(further)
+    receipts.retire(path, [*parts, sidecar_of(path)])

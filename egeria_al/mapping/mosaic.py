@@ -186,10 +186,13 @@ class Mosaic:
             self.edits.apply(planes, self.image_maps[index].georeference, window)
         return planes
 
+    def near(self, georeference: Georeference, window: Window) -> list[ImageMap]:
+        """Return the image maps that may meet a window of any grid, in their order."""
+        return [self.image_maps[i] for i in self._footprints.near(georeference.enclosing_sphere(window))]
+
     def on_grid(self, georeference: Georeference, window: Window, confidence: bool = False) -> Array:
         """Read all image maps onto a window of any grid, as planes, with the hand edits applied. Zones are ignored."""
-        near = self._footprints.near(georeference.enclosing_sphere(window))
-        planes = _merge_first_wins([self.image_maps[i] for i in near], georeference, window, confidence)
+        planes = _merge_first_wins(self.near(georeference, window), georeference, window, confidence)
         if self.edits:
             self.edits.apply(planes, georeference, window)
         return planes
@@ -203,6 +206,18 @@ class Mosaic:
         """Yield the same as `zone_masks`, but with each zone's index in `zone_names` instead of its name."""
         if self._zone_outlines:
             yield from self._zone_outlines.masks(self.image_maps[index].georeference, window)
+
+    def zone_numbers(self, georeference: Georeference, window: Window) -> Array | None:
+        """Return each pixel's zone in a window of any grid, counted from 1, or 0. Return None if no zone meets it.
+
+        A pixel that lies in several zones gets the smallest.
+        """
+        if not (outlines := self._zone_outlines) or not (masks := list(outlines.masks(georeference, window))):
+            return None
+        numbers = np.zeros((window.height, window.width), np.int32)
+        for index, part, mask in sorted(masks, key=lambda each: -outlines.shapes[each[0]].area):
+            numbers[part.relative_to(window).slices][mask] = index + 1
+        return numbers
 
     def image_map_near(self, lon: float, lat: float) -> ImageMap | None:
         """Return the image map that counts at a longitude and latitude, or else one close by, or else None."""
@@ -218,9 +233,7 @@ class Mosaic:
         possible. Returns None if no image map is near.
         """
         found: list[tuple[bool, float, int, ImageMap, int, int]] = []
-        for image_map in (
-            self.image_maps[i] for i in self._footprints.near(georeference.enclosing_sphere(Window(x, y, 1, 1)))
-        ):
+        for image_map in self.near(georeference, Window(x, y, 1, 1)):
             place = np.array(image_map.georeference.from_grid(georeference, x + 0.5, y + 0.5), float)
             col, row = np.floor(place).clip(0, np.subtract(image_map.bounds[2:], 1)).astype(int).tolist()
             distance = abs(place - (col + 0.5, row + 0.5)).max()

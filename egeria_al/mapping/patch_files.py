@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,15 +16,14 @@ from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
 from egeria_al.geo.antimeridian import cut_at_antimeridian
 from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, Georeference
+from egeria_al.geo.gps_files import gps_writer
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.units import HECTARES, AreaUnit
-from egeria_al.geo.writers import DECIMALS, Placemark, append_layer, gpx_writer, kml_writer, layer_writer
-from egeria_al.geo.zones import Zones
+from egeria_al.geo.writers import DECIMALS, Placemark, append_layer, kml_writer, layer_writer
 from egeria_al.mapping.export import SHAPEFILE_PARTS
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.patches import Patch
 
-SLIVER = 1e-3  # a zone that holds a smaller share of a patch only touches it, apart from rounding errors
 CLEARANCE = 0.2  # pixels between a patch's point and its outline, so that rounding cannot put it outside
 ROUND_CORNER = 4  # the segments in a quarter circle of a buffer
 
@@ -34,10 +32,7 @@ Write = Callable[[Layer], None]
 LAYER, SHAPE = "patches", "MultiPolygon"
 SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
 SHAPEFILE_TEXT_BYTES, SHAPEFILE_BYTES = 254, 2**31
-# GPX itself has no limits. These are the limits of Garmin's handheld GPS units, and of their older models.
-TRACK_POINTS, TRACKS = 10_000, 200
-OLD_TRACK_POINTS = 500
-# KML has no limits either. These are the ones that Google documents for showing it on Google Maps.
+# KML has no limits. These are the ones that Google documents for showing it on Google Maps.
 MAPS_FEATURES, MAPS_BYTES = 1000, 3_000_000
 FILL_OPACITY = 0x66
 # Google Earth's default balloon would treat the names of classes and zones as HTML. So this one leaves them out. They
@@ -51,12 +46,12 @@ def pixel_patch_layer(georeference: Georeference, legend: Legend, batch: list[Pa
 
     It is returned twice, to match `PatchLayers`. The writer of GeoJSON converts it to degrees where that is possible.
     """
-    outlines, number, code, pixels, hectares, patch_hectares, confidence = (
-        zip(*batch, strict=True) if batch else [()] * 7
+    outlines, number, code, pixels, hectares, patch_hectares, confidence, _ = (
+        zip(*batch, strict=True) if batch else [()] * len(Patch._fields)
     )
     # Without a grid, a GIS shows an image below the x axis.
     place = georeference if georeference.transform else Georeference((1, 0, 0, 0, -1, 0))
-    placed = shapely.transform(np.array(outlines, object), lambda xy: np.column_stack(place.to_map(*xy.T)))
+    placed = shapely.transform(np.array(outlines, object), lambda xy: place.ring_to_map(xy, None))
     fields = {
         "patch": np.array(number, np.int64),
         "class": np.array([legend.names[value] for value in code], object),
@@ -81,7 +76,7 @@ class PatchLayers:
     georeference: Georeference
     legend: Legend
     survey: str
-    zones: Zones | None
+    zones: list[str]
     unit: AreaUnit
     simplify: float  # metres
     buffer: float
@@ -123,8 +118,9 @@ class PatchLayers:
         drawn_hectares = shapely.area(drawn) * metres.prod(axis=1) / SQUARE_METRES_A_HECTARE
         return {
             "patch": column("number", np.int32),
+            "name": np.array([short_name("P", patch.number) for patch in patches], object),
             "class": np.array([self.legend.names[patch.code] for patch in patches], object),
-            "zone": self._zone_names(traced),
+            "zone": np.array([self.zones[patch.site - 1] if patch.site else "" for patch in patches], object),
             **areas,
             f"drawn_{self.unit.symbol}": drawn_hectares / self.unit.hectares,
             "confidence": column("confidence", float),
@@ -134,33 +130,18 @@ class PatchLayers:
             "model": np.full(len(patches), self.legend.model, object),
         }
 
-    def _zone_names(self, traced: Array) -> Array:
-        """Return the name of the zone that holds the largest part of each patch, or "" if no zone holds any of it."""
-        names = np.full(len(traced), "", object)
-        if self.zones is None or len(traced) == 0:
-            return names
-        outlines = self._in_degrees(traced)
-        patches, zones = self._zone_tree.query(outlines, "intersects")
-        shares = shapely.area(shapely.intersection(outlines[patches], self._zone_tree.geometries[zones]))
-        order = np.argsort(shares, kind="stable")  # so that the largest is assigned last
-        order = order[shares[order] > SLIVER * shapely.area(outlines[patches[order]])]
-        names[patches[order]] = np.array(list(self.zones.outlines), object)[zones[order]]
-        return names
-
-    @cached_property
-    def _zone_tree(self) -> Any:
-        """A spatial index of the zones, in longitude and latitude."""
-        assert self.zones
-        return shapely.STRtree(cut_at_antimeridian(np.array(list(self.zones.outlines.values()), object)))
-
     def _in_degrees(self, outlines: Array) -> Array:
         """Convert outlines from pixels to valid polygons in longitude and latitude, cut at the antimeridian."""
         return _make_valid(cut_at_antimeridian(self._to_map_coordinates(outlines, LONLAT)))
 
     def _to_map_coordinates(self, outlines: Array, crs: str | None) -> Array:
         """Convert outlines from pixels to a coordinate system. None means the map's own."""
-        to_map = self.georeference.to_map
-        return np.asarray(shapely.transform(outlines, lambda xy: np.column_stack(to_map(xy[:, 0], xy[:, 1], crs))))
+        return np.asarray(shapely.transform(outlines, lambda xy: self.georeference.ring_to_map(xy, crs)))
+
+
+def short_name(letter: str, rank: int) -> str:
+    """Return a name such as P007, which fits a chart plotter's screen and sorts by rank."""
+    return f"{letter}{rank:03d}"
 
 
 def _scaled(outlines: Array, factors: Array) -> Array:
@@ -262,28 +243,15 @@ def _kml_patch_writer(path: Path, legend: Legend, unit: AreaUnit) -> Iterator[Wr
 
 @contextmanager
 def _gpx_patch_writer(path: Path, unit: AreaUnit) -> Iterator[Write]:
-    """Yield a function that writes patches as GPX waypoints and tracks. At the end, warn of GPS units' limits."""
-    corners: list[int] = []
-    with gpx_writer(path) as add:
+    """Yield a function that writes patches as waypoints and tracks, in as many GPX files as a GPS unit needs."""
+    with gps_writer(path) as add:
 
         def write(layer: Layer) -> None:
             for outline, row in _features(layer):
-                corners.append(shapely.get_num_coordinates(outline))
-                # The number comes first, since a chart plotter shows only a few letters of a name, and replaces a
-                # waypoint that has the same name.
-                name, detail = (
-                    f"{row['patch']} {row['class']}",
-                    f"{_title(row, unit)}, confidence {row['confidence']:.0%}",
-                )
-                add(Placemark(name, row["lon"], row["lat"], outline, detail, row["patch"]))
+                detail = f"{_title(row, unit)}, confidence {row['confidence']:.0%}"
+                add(Placemark(row["name"], row["lon"], row["lat"], outline, detail, row["patch"]))
 
         yield write
-    longest = max(corners, default=0)
-    if len(corners) > TRACKS:
-        warn(f"{path}: has {len(corners):,} tracks, and many GPS units keep {TRACKS}. {FEWER}")
-    if longest > OLD_TRACK_POINTS:
-        units, most = ("many", TRACK_POINTS) if longest > TRACK_POINTS else ("older", OLD_TRACK_POINTS)
-        warn(f"{path}: has a track of {longest:,} points, and {units} GPS units cut one off at {most:,}. {FEWER}")
 
 
 def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -294,6 +262,7 @@ def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _title(row: dict[str, Any], unit: AreaUnit) -> str:
-    """Return a patch's title: its number and class, its area, and its zone if it has one."""
+    """Return a patch's title: its name and class, its area, and its zone if it has one."""
     area = np.format_float_positional(row[unit.name], precision=3, fractional=False, trim="-")
-    return ", ".join(filter(None, [f"{row['patch']} {row['class']}", f"{area} {unit.symbol}", row["zone"]]))
+    what = " ".join(filter(None, [row["name"], row.get("kind"), row["class"]]))
+    return ", ".join(filter(None, [what, f"{area} {unit.symbol}", row["zone"]]))

@@ -14,7 +14,7 @@ from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
 from egeria_al.mapping import tracing
 from egeria_al.mapping.export import PatchOptions
-from egeria_al.mapping.runs import START, STOP, Runs
+from egeria_al.mapping.runs import SITE_STEP, START, STOP, Runs
 from egeria_al.mapping.summary import equal_area_squares
 
 # A patch with more corners is written as several features that share its number, since no GIS could draw it whole.
@@ -36,6 +36,7 @@ class Patch(NamedTuple):
     hectares: float
     patch_hectares: float  # of the whole patch
     confidence: float
+    site: int = 0  # its number among the sites, from 1; 0 for none
 
 
 class _TracedBlock(NamedTuple):
@@ -57,7 +58,7 @@ def trace_patches(
     workers: Workers,
     progress: ProgressCallback = no_progress,
 ) -> Iterator[list[Patch]]:
-    """Trace a map's patches, and yield them in batches. The last batch may be empty.
+    """Trace a map's patches, and yield them in batches, largest patch first. The last batch may be empty.
 
     Pixels of one class that share a side form one patch. `windows` are the map's blocks, in reading order. Blocks
     without data may be left out.
@@ -156,13 +157,13 @@ def _join_pieces(pieces: sqlite3.Connection, pairs: Array) -> None:
 
 
 def _read_patches(pieces: sqlite3.Connection, smallest: float, has_area: bool) -> Iterator[Patch]:
-    """Yield the patches in the table whose area is at least `smallest`, numbered from 1.
+    """Yield the patches in the table whose area is at least `smallest`, numbered from the largest.
 
     The pieces of a patch are joined into one polygon, unless they have more than `MOST_CORNERS` corners in all.
     """
     patches = pieces.execute(
         "SELECT patch, code, sum(pixels), sum(area), sum(confidence), sum(corners), count(*) FROM pieces"
-        " GROUP BY patch HAVING sum(area) >= ? ORDER BY patch",
+        " GROUP BY patch HAVING sum(area) >= ? ORDER BY sum(area) DESC, patch",
         (smallest,),
     )
     unit = 1 / SQUARE_METRES_A_HECTARE if has_area else np.nan
@@ -174,7 +175,6 @@ def _read_patches(pieces: sqlite3.Connection, smallest: float, has_area: bool) -
         else:
             parts = pieces.execute("SELECT outline, pixels, area FROM pieces WHERE patch = ? ORDER BY id", (patch,))
             outlines = ((shapely.from_wkb(outline), own_pixels, own_area) for outline, own_pixels, own_area in parts)
+        (site, value), confidence = divmod(code, SITE_STEP), round(confidence_sum / pixels / 100, 3)
         for outline, own_pixels, own_area in outlines:
-            yield Patch(
-                outline, number, code, own_pixels, own_area * unit, area * unit, round(confidence_sum / pixels / 100, 3)
-            )
+            yield Patch(outline, number, value, own_pixels, own_area * unit, area * unit, confidence, site)

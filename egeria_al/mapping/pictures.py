@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import rasterio
 from PIL import Image as Picture
 from PIL.PngImagePlugin import PngInfo
 
@@ -65,24 +66,27 @@ def fit_size(bounds: Window, longest: int) -> tuple[int, int]:
     return math.ceil(bounds.width * scale), math.ceil(bounds.height * scale)
 
 
-def image_picture(cache: FeatureCache, longest: int) -> Array:
-    """Return an RGBA picture of a whole image, at most `longest` pixels on a side."""
+def image_picture(cache: FeatureCache, longest: int, window: Window | None = None) -> Array:
+    """Return an RGBA picture of an image, or of a window of it, at most `longest` pixels on a side."""
     image = cache.tiling.image
-    width, height = fit_size(image.bounds, longest)
-    if image.pixels > MOST_PIXELS_READ:
-        rgba = overview(cache, image.bounds, width, height)
+    window = window or image.bounds
+    width, height = fit_size(window, longest)
+    if window.width * window.height > MOST_PIXELS_READ:
+        rgba = overview(cache, window, width, height)
     else:
         with open_image(image) as reader:
-            pixels, valid = reader.read(image.bounds)
+            pixels, valid = reader.read(window)
         full = Picture.fromarray(to_rgba(pixels[image.shown] / np.float32(image.white), valid))
         rgba = np.asarray(full.resize((width, height), Picture.Resampling.BOX))
     return stretch_contrast(rgba, 0.5, 99.5) if image.is_linear else rgba
 
 
-def map_picture(path: Path, width: int, height: int) -> Array:
-    """Read the class codes of a written map at a reduced size, from its overviews."""
+def map_picture(path: Path, width: int, height: int, window: Window | None = None) -> Array:
+    """Read the class codes of a written map, or of a window of it, at a reduced size, from its overviews."""
     with open_raster(path, pixels_only=True) as dataset:
-        return np.asarray(dataset.read(1, out_shape=(height, width)))
+        return np.asarray(
+            dataset.read(1, out_shape=(height, width), window=window and rasterio.windows.Window(*window))
+        )
 
 
 def tint(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] | None) -> Array:

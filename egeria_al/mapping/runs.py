@@ -10,6 +10,7 @@ import numpy as np
 from egeria_al.core.tiles import Array
 
 ROW, START, STOP = range(3)  # the columns of `Runs.spans`
+SITE_STEP = 256  # the code of a run is its class, plus this many times the number of its site
 ROWS_AT_ONCE = 256  # limits memory: summing the confidence makes a copy that is four times as large
 
 
@@ -25,15 +26,20 @@ class Runs(NamedTuple):
         return Runs(*(column[chosen] for column in self))
 
 
-def runs_of(planes: Array) -> Runs:
-    """Encode a block as runs. `planes` is shaped (2, height, width): the class codes, then the confidence."""
-    strips = [_encode_strip(planes, top) for top in range(0, planes.shape[1], ROWS_AT_ONCE)]
+def runs_of(planes: Array, sites: Array | None = None) -> Runs:
+    """Encode a block as runs. `planes` is shaped (2, height, width): the class codes, then the confidence.
+
+    `sites` has the number of each pixel's site, or 0. Runs end at the sites' borders.
+    """
+    strips = [_encode_strip(planes, sites, top) for top in range(0, planes.shape[1], ROWS_AT_ONCE)]
     return Runs(*map(np.concatenate, zip(*strips, strict=True)))
 
 
-def _encode_strip(planes: Array, top: int) -> Runs:
+def _encode_strip(planes: Array, sites: Array | None, top: int) -> Runs:
     """Return the runs of the `ROWS_AT_ONCE` rows that begin at row `top`."""
     values, confidence = planes[:, top : top + ROWS_AT_ONCE]
+    if sites is not None:
+        values = values + SITE_STEP * sites[top : top + ROWS_AT_ONCE]
     width = values.shape[1]
     begins = np.ones(values.shape, bool)
     np.not_equal(values[:, 1:], values[:, :-1], out=begins[:, 1:])

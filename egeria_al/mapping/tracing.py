@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from egeria_al.core.tiles import NO_DATA, Array
-from egeria_al.mapping.runs import ROW, START, STOP, Runs
+from egeria_al.mapping.runs import ROW, SITE_STEP, START, STOP, Runs
 
 COLUMN_BITS = 32  # a row and a column are packed into one integer, with the column in this many low bits
 
@@ -43,8 +43,9 @@ class Pieces(NamedTuple):
 
 
 def find_pieces(runs: Runs, codes: tuple[int, ...]) -> Pieces:
-    """Find the connected regions of these classes."""
-    runs = runs.where(np.isin(runs.codes, codes) & (runs.codes != NO_DATA))
+    """Find the connected regions of these classes, within each site."""
+    classes = runs.codes & (SITE_STEP - 1)
+    runs = runs.where(np.isin(classes, codes) & (classes != NO_DATA))
     firsts = connected_groups(len(runs.codes), _touching_pairs(runs))
     order = np.argsort(firsts, kind="stable")
     starts = np.flatnonzero(firsts[order] == order)

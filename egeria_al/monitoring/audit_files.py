@@ -10,8 +10,9 @@ from egeria_al.core.names import abbreviate_list, name_key
 from egeria_al.core.tiles import Point
 from egeria_al.geo import headings
 from egeria_al.geo.georeference import LONLAT, WGS84
+from egeria_al.geo.gps_files import write_gpx
 from egeria_al.geo.readers import GPX, KML, Records, read_records
-from egeria_al.geo.writers import Placemark, check_format, gpx_writer, kml_writer
+from egeria_al.geo.writers import Placemark, check_format, kml_writer
 from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.monitoring.waypoint_answers import ANSWER, REMARKS, Meanings, read_answer, read_waypoints
 from egeria_al.store.audit_log import PointRecord
@@ -75,7 +76,7 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
     classes = workspace.classes
     answers = {p.id: _answer_text(classes, p.code) for p in workspace.audits.points() if p.is_answered}
     if path.suffix.lower() not in WAYPOINT_FORMATS:
-        labellers = workspace.audits.answered_by()
+        labellers = {point: who for point, (who, _) in workspace.audits.latest_answers().items() if who}
         rows = [
             {
                 "point": point.id,
@@ -96,7 +97,10 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
         lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
         # The name is the number alone, so that no unit cuts it.
         marks.append(Placemark(str(point.id), float(lon), float(lat), description=answers.get(point.id, "")))
-    with gpx_writer(path) if path.suffix.lower() == GPX else kml_writer(path) as add:
+    if path.suffix.lower() == GPX:
+        write_gpx(path, marks)
+        return
+    with kml_writer(path) as add:
         for mark in marks:
             add(mark)
 

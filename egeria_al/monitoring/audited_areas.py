@@ -7,7 +7,7 @@ import numpy as np
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.monitoring.evidence import BLANK, Evidence, Site, SiteSample
 from egeria_al.monitoring.intervals import Interval, part_of_sum
-from egeria_al.monitoring.samples import Variable, difference, share
+from egeria_al.monitoring.samples import Variable, difference, ratio, share
 from egeria_al.monitoring.verdicts import CANNOT_TELL, answers_to_settle, verdict_of
 
 
@@ -67,6 +67,16 @@ def audited_changes(
             *(_gain_loss_and_gone(evidence, paired, before, after, code, hectares) if paired else ()),
         )
     return changes
+
+
+def relative_change(evidence: Evidence, before: str, after: str, site: Site, code: int) -> Interval | None:
+    """Estimate a class's net change at a site as a share of its earlier area: -1 if all is gone, 1 if it has doubled.
+
+    Return None if too few answers apply, or the earlier area may be zero.
+    """
+    old, new = evidence.sample(site, before), evidence.sample(site, after)
+    found = old and new and ratio(evidence.is_class(new, after, code), evidence.is_class(old, before, code))
+    return Interval(found.value - 1, found.low - 1, found.high - 1) if found else None
 
 
 def _gain_loss_and_gone(

@@ -122,6 +122,16 @@ def sequential_tail(places: float) -> float:
     return math.erfc(deviations / math.sqrt(2)) / 2
 
 
+def difference_of(one: Interval, other: Interval) -> Interval:
+    """Return `one - other` for two independent estimates. Their distances to the bounds add in quadrature.
+
+    This is the method of variance estimates recovery (Zou and Donner, 2008).
+    """
+    value = one.value - other.value
+    below = math.hypot(one.value - one.low, other.high - other.value)
+    return Interval(value, value - below, value + math.hypot(one.high - one.value, other.value - other.low))
+
+
 def part_of_sum(part: Interval, rest: Interval) -> Interval:
     """Return `part / (part + rest)` for two independent estimates. Their distances to the bounds add in quadrature."""
     value = part.value / (part.value + rest.value)

@@ -1,17 +1,22 @@
 """Reading the maps of two surveys together, on the ground that both cover."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from egeria_al.core.errors import ArgumentError, NoGroundError
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
+from egeria_al.geo.units import AreaUnit
 from egeria_al.mapping.mosaic import Mosaic, masked
 from egeria_al.mapping.summary import count_values
-from egeria_al.monitoring.survey_map import SurveyMap
+from egeria_al.monitoring.survey_map import SurveyMap, site_outline
 from egeria_al.store.catalog import Classes
 from egeria_al.store.workspace import Workspace
 
@@ -21,6 +26,17 @@ UNSURE_CHANGE_BELOW = 65  # A change is unsure where either map's confidence, in
 # The areas that are counted for each class, on the whole ground and in each zone. "border" is the area that the
 # class would seem to lose if the earlier map were shifted by one pixel across and one down.
 LAYERS = ("before", "after", "unchanged", "unsure loss", "unsure gain", "border")
+TOTAL, ZONE, GROUP = "total", "zone", "group"
+
+
+class Part(NamedTuple):
+    """Ground that gets figures of its own. Its `kind` is `TOTAL`, `ZONE` or `GROUP`."""
+
+    kind: str
+    name: str | None
+
+
+WHOLE = Part(TOTAL, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +46,14 @@ class MapPair:
     first: SurveyMap
     second: SurveyMap
     classes: Classes
+    target: int
+    unit: AreaUnit
+    tile_metres: float
+
+    @property
+    def surveys(self) -> tuple[str, str]:
+        """The names of the earlier and the later survey."""
+        return self.first.records[0].survey, self.second.records[0].survey
 
     @property
     def later(self) -> Mosaic:
@@ -54,23 +78,47 @@ class MapPair:
         unsure = masked(before, is_unsure), masked(after, is_unsure)
         return before, after, masked(after, is_same), *unsure, masked(before, is_border)
 
-    def totals(self, progress: ProgressCallback) -> dict[str | None, Array]:
+    def totals(self, progress: ProgressCallback) -> dict[Part, Array]:
         """Sum the hectares of each class in each of `LAYERS`, as arrays shaped (layers, class codes).
 
-        There is an array for each zone, and one under the key None for the whole ground.
+        There is an array for the whole ground, for each zone and for each group.
         """
         later = self.later
-        totals = {name: np.zeros((len(LAYERS), NO_DATA)) for name in (None, *later.zone_names)}
+        totals = {part: np.zeros((len(LAYERS), NO_DATA)) for part in self.parts}
         blocks = list(later.blocks())
         for done, (index, window) in enumerate(blocks, 1):
             layers = self.layers(index, window)
             georeference = later.image_maps[index].georeference
-            for zone, part, mask in chain([(None, window, np.array(True))], later.zone_masks(index, window)):
-                inside = part.relative_to(window).slices
-                counted = [count_values(masked(codes[inside], mask), part, georeference) for codes in layers]
-                totals[zone] += np.array(counted)[:, 1] / SQUARE_METRES_A_HECTARE
+            for part, span, mask in self._masks(index, window):
+                inside = span.relative_to(window).slices
+                counted = [count_values(masked(codes[inside], mask), span, georeference) for codes in layers]
+                totals[part] += np.array(counted)[:, 1] / SQUARE_METRES_A_HECTARE
             progress(done, len(blocks))
         return totals
+
+    @cached_property
+    def parts(self) -> dict[Part, list[str]]:
+        """The whole ground, each zone and each group, with the zones that make them up."""
+        zones = self.later.zones
+        parts = {WHOLE: [], **{Part(ZONE, name): [name] for name in self.later.zone_names}}
+        return parts | {Part(GROUP, name): sites for name, sites in (zones.groups if zones else {}).items()}
+
+    def outline(self, part: Part) -> Any:
+        """Return the polygon of a part of the ground, or None if it is all that was surveyed."""
+        if part.kind == GROUP:
+            return shapely.union_all([site_outline(self.later, zone) for zone in self.parts[part]])
+        return site_outline(self.later, part.name)
+
+    def _masks(self, index: int, window: Window) -> Iterator[tuple[Part, Window, Array]]:
+        """Yield each of `parts` that meets a window of a later image map, with the part that it spans and its mask."""
+        yield WHOLE, window, np.array(True)
+        groups = {zone: part for part, zones in self.parts.items() if part.kind == GROUP for zone in zones}
+        unions: dict[Part, Array] = defaultdict(lambda: np.zeros((window.height, window.width), bool))
+        for zone, span, mask in self.later.zone_masks(index, window):
+            yield Part(ZONE, zone), span, mask
+            if zone in groups:
+                unions[groups[zone]][span.relative_to(window).slices] |= mask
+        yield from ((group, window, mask) for group, mask in unions.items())
 
 
 def read_shared_ground(earlier: Mosaic, later: Mosaic, index: int, window: Window) -> tuple[Array, Array, Array]:

@@ -16,14 +16,16 @@ from egeria_al.learning.standing import standing_of
 from egeria_al.learning.status import labelling_status
 from egeria_al.learning.surveys import Surveys
 from egeria_al.monitoring.audited_maps import MapInputs
+from egeria_al.monitoring.beds import REVIEW
 from egeria_al.monitoring.evidence import Evidence
 from egeria_al.monitoring.open_sites import needs_answers
 from egeria_al.monitoring.survey_export import MapRequest
 from egeria_al.store.workspace import Workspace
 
 WRITTEN_FILE = "written.json"  # records which maps and reports were written, and from which inputs
+CHANGE_OPTION = ["--change"]
 USUAL_FOLDER = "maps"
-MAP, REPORT = "map", "report"
+MAP, REPORT, BEDS = "map", "report", "beds"
 
 
 def next_step(store: FeatureStore, survey: str | None, is_settled: bool | None = None) -> list[str]:
@@ -43,7 +45,7 @@ def next_step(store: FeatureStore, survey: str | None, is_settled: bool | None =
         return ["images", "reread", "--bands", "NAMES"]
     if any(label.is_disputed for label in store.labels.labels):
         return ["labels", "review"]
-    before = _previous_comparable_survey(workspace, survey)
+    before = previous_comparable_survey(workspace, survey)
     mapped = _read_written(workspace).get(f"{MAP} {survey}")
     if mapped and Surveys(store).can_train and mapped != _inputs_hash(store, MAP, survey):
         # The written map is out of date. This comes first because a boat crew may be using its files.
@@ -54,20 +56,32 @@ def next_step(store: FeatureStore, survey: str | None, is_settled: bool | None =
         return ["label", *survey_option]
     if mapped is None and all(record.image.georeference.on_earth for record in records):
         return ["map", *survey_option]
-    return ["audit", *(["--change"] if before else []), *survey_option]
+    return ["audit", *(CHANGE_OPTION if before else []), *survey_option]
 
 
 def note_written(store: FeatureStore, kind: str, survey: str, arguments: Sequence[str] = ()) -> None:
-    """Record that a map or a report of a survey was written, with a hash of its inputs and with its arguments.
+    """Record that a map or a report of a survey was written, with a hash of its inputs and with its arguments."""
+    if not store.workspace.is_read_only:
+        entries = {f"{kind} {survey}": _inputs_hash(store, kind, survey), f"{kind} {survey} arguments": list(arguments)}
+        _note(store.workspace, entries)
 
-    Only the hint for the next step uses this record, so nothing is done if the project cannot be written to.
-    """
-    workspace = store.workspace
+
+def note_new_beds(workspace: Workspace, before: str, after: str, count: int) -> None:
+    """Record how many of the new beds that were written for a change are unconfirmed."""
+    _note(workspace, {f"{BEDS} {before} {after}": count})
+
+
+def beds_to_review(workspace: Workspace, before: str, after: str) -> int:
+    """Count the unconfirmed new beds that were last written for a change. Return 0 once somebody has reviewed any."""
+    is_reviewed = any(edit.source == REVIEW for edit in workspace.edits.present(after))
+    return 0 if is_reviewed else int(_read_written(workspace).get(f"{BEDS} {before} {after}", 0))
+
+
+def _note(workspace: Workspace, entries: dict[str, Any]) -> None:
+    """Add to the record of what was written. Only hints use it, so a project that cannot be written to goes without."""
     if not workspace.is_read_only:
-        written = _read_written(workspace) | {f"{kind} {survey}": _inputs_hash(store, kind, survey)}
-        written[f"{kind} {survey} arguments"] = list(arguments)
         with suppress(EgeriaError), atomic_write(workspace.folder / WRITTEN_FILE, durable=False) as draft:
-            draft.write_text(json.dumps(written))
+            draft.write_text(json.dumps(_read_written(workspace) | entries))
 
 
 def note_map_written(store: FeatureStore, request: MapRequest) -> None:
@@ -96,7 +110,7 @@ def _last_map_arguments(workspace: Workspace, survey: str) -> list[str]:
     return rest if folder == USUAL_FOLDER else ["-o", folder, *rest]
 
 
-def _previous_comparable_survey(workspace: Workspace, survey: str) -> str | None:
+def previous_comparable_survey(workspace: Workspace, survey: str) -> str | None:
     """Return the survey just before this one, or None if there is none or either is not fully georeferenced."""
     surveys = workspace.catalog.now.surveys
     before = surveys[surveys.index(survey) - 1] if survey != surveys[0] else None
@@ -107,7 +121,7 @@ def _previous_comparable_survey(workspace: Workspace, survey: str) -> str | None
 def _step_after_audit(
     workspace: Workspace, survey: str, before: str | None, survey_option: list[str]
 ) -> list[str] | None:
-    """Return the next command once an audit has begun: finish it, audit the change, write the report, or move on.
+    """Return the next command once an audit has begun: finish it, review the beds, write the report, or move on.
 
     Return None if no audit has begun that still fits the images.
     """
@@ -116,11 +130,13 @@ def _step_after_audit(
         return None
     is_of_change = any(set(audit.design.surveys) == {before, survey} for audit in own.audits(survey))
     if before and is_of_change and needs_answers(workspace, before, survey):
-        return ["audit", "--change", *survey_option]
+        return ["audit", *CHANGE_OPTION, *survey_option]
     if own.waiting([survey]):
         return ["audit", *survey_option]
     if before and not workspace.audits.in_use(before):
-        return ["audit", "--change", *survey_option]
+        return ["audit", *CHANGE_OPTION, *survey_option]
+    if before and not survey_option and beds_to_review(workspace, before, survey):
+        return ["change", "--review"]
     reported = _read_written(workspace).get(f"{REPORT} {survey}")
     if reported != _answers_hash(workspace, survey):
         name = re.sub(r"[^\w.-]+", "-", survey)

@@ -13,7 +13,8 @@ from egeria_al.mapping.legend import Colour
 from egeria_al.mapping.summary import Cover
 from egeria_al.model.model import Model
 from egeria_al.monitoring.audited_areas import audited_area
-from egeria_al.monitoring.change import Change, compare_surveys
+from egeria_al.monitoring.change import Change
+from egeria_al.monitoring.compare import compare_surveys
 from egeria_al.monitoring.estimates import Estimates, estimate_map, too_few_answers
 from egeria_al.monitoring.evidence import Evidence
 from egeria_al.monitoring.hidden_ground import hidden_notes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from egeria_al.core.tiles import Array
-from egeria_al.monitoring.intervals import EPSILON, Figure, UpperBound
+from egeria_al.monitoring.intervals import ALPHA, EPSILON, Figure, Interval, UpperBound, sequential_tail
 
 NOT_STOPPED = -1
 # A stratum with one place has no sample variance, so it gets the variance of a fair coin.
@@ -16,6 +16,7 @@ SINGLE_PLACE_VARIANCE = 0.25
 # A mean that is stopped when it is z standard errors from a boundary is biased by up to 2 / z of them (Siegmund, 1978).
 # A confidence sequence allows for that at one site. Over many sites the bias adds up, while the noise averages out.
 STOPPING_BIAS = 2 / 3
+LARGEST_RATIO, RATIO_TOLERANCE = 1000, 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +81,39 @@ class Variable(NamedTuple):
 def share(variable: Variable) -> Figure:
     """Estimate the share of the ground on which a variable is 1."""
     places = np.count_nonzero(variable.sample.is_inside)
-    return Figure(variable.mean(), _upper_bound([variable], 0), _upper_bound([variable.opposite()], -1), int(places))
+    above, below = _upper_bound([variable], [1]), _upper_bound([variable], [-1])
+    return Figure(variable.mean(), above, below, int(places))
 
 
 def difference(after: Variable, before: Variable) -> Figure:
     """Estimate one share minus another. The errors of places that are in both samples cancel as far as they agree."""
-    above, below = _upper_bound([after, before.opposite()], -1), _upper_bound([after.opposite(), before], -1)
-    places = min(np.count_nonzero(variable.sample.is_inside) for variable in (after, before))
-    return Figure(after.mean() - before.mean(), above, below, int(places), least=-1)
+    above, below = _upper_bound([after, before], [1, -1]), _upper_bound([after, before], [-1, 1])
+    return Figure(after.mean() - before.mean(), above, below, _fewer_places(after, before), least=-1)
+
+
+def ratio(after: Variable, before: Variable) -> Interval | None:
+    """Estimate one share over another, with an interval that holds at every look.
+
+    This is Fieller's method: the interval has each ratio r for which that of `after - r * before` includes zero. Return
+    None if it has no upper end, because the share `before` may be zero.
+    """
+    from scipy.optimize import brentq
+
+    tail = sequential_tail(_fewer_places(after, before))
+
+    def bound(factor: float, side: int) -> float:
+        return _upper_bound([after, before], [side, -side * factor]).value(tail, ALPHA / 2, 1)
+
+    if before.mean() == 0 or (value := after.mean() / before.mean()) >= LARGEST_RATIO or bound(LARGEST_RATIO, 1) > 0:
+        return None
+    low = brentq(bound, 0, value, (-1,), RATIO_TOLERANCE) if bound(0, -1) < 0 < bound(value, -1) else 0
+    high = brentq(bound, value, LARGEST_RATIO, (1,), RATIO_TOLERANCE) if bound(value, 1) > 0 else value
+    return Interval(value, float(low), float(high))
+
+
+def _fewer_places(*variables: Variable) -> int:
+    """Count the places on the ground in the smallest of some variables' samples."""
+    return int(min(np.count_nonzero(variable.sample.is_inside) for variable in variables))
 
 
 def standard_error(variable: Variable) -> float:
@@ -111,20 +137,22 @@ def _errors(sample: Sample, values: Array) -> Array:
     return np.asarray(sample.weights * (deviations - centres[sample.strata]) * unbiasing[sample.strata] / sample.area)
 
 
-def _upper_bound(variables: list[Variable], constant: float) -> UpperBound:
-    """Describe the upper bound of `constant` plus the shares of some variables. What is unknown counts as 1."""
+def _upper_bound(variables: list[Variable], coefficients: list[float]) -> UpperBound:
+    """Describe the upper bound of a weighted sum of shares. What is unknown counts in the way that raises the sum."""
+    # Minus a share is the share of the opposite, less 1.
+    variables = [each.opposite() if c < 0 else each for each, c in zip(variables, coefficients, strict=True)]
+    centre, scales = sum(min(c, 0) for c in coefficients), np.abs(coefficients)
     places, positions = np.unique(np.concatenate([each.sample.places for each in variables]), return_inverse=True)
     rows = np.split(positions, np.cumsum([len(each.values) for each in variables])[:-1])
     highest = [np.where(np.isnan(each.values), each.ceiling, each.values) for each in variables]
     errors, room, lone_weights, weights = np.zeros((4, len(places)))
     shrinking, stops, is_inside = np.ones(len(places)), np.full(len(places), NOT_STOPPED), np.zeros(len(places), bool)
-    centre = constant
-    for (sample, _, _, ceiling), own, values in zip(variables, rows, highest, strict=True):
-        counted = sample.weights * sample.factors / sample.area
-        centre += (1 - sample.uncovered) * (counted @ values + sample.empty_areas.sum() / sample.area)
-        centre += sample.uncovered
+    for (sample, _, _, ceiling), scale, own, values in zip(variables, scales, rows, highest, strict=True):
+        counted = scale * sample.weights * sample.factors / sample.area
+        centre += (1 - sample.uncovered) * (counted @ values + scale * sample.empty_areas.sum() / sample.area)
+        centre += scale * sample.uncovered
         sizes = np.where(sample.is_fixed, sample.sums(sample.weights > 0), len(own))[sample.strata]
-        errors[own] += _errors(sample, values)
+        errors[own] += scale * _errors(sample, values)
         room[own] += ceiling - values
         weights[own] = np.maximum(weights[own], counted)
         lone_weights[own] = np.maximum(lone_weights[own], counted * (sizes == 1))
@@ -133,8 +161,8 @@ def _upper_bound(variables: list[Variable], constant: float) -> UpperBound:
         stops[own] = np.maximum(stops[own], sample.stops)
         is_inside[own] |= sample.is_inside
     strata = [
-        _room_in_strata(each.sample, each.ceiling - values, room[own])
-        for each, own, values in zip(variables, rows, highest, strict=True)
+        _room_in_strata(each.sample, each.ceiling - values, room[own]) * [[scale], [1], [1], [1]]
+        for each, scale, own, values in zip(variables, scales, rows, highest, strict=True)
     ]
     return UpperBound(
         float(centre),

@@ -1,7 +1,6 @@
 """Writing a survey's map as one GeoTIFF, with its patches and its cover map."""
 
 import math
-import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,13 +10,14 @@ from typing import Any
 from egeria_al.core import receipts
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError, warn
-from egeria_al.core.files import remove_drafts
+from egeria_al.core.files import file_stem, remove_drafts
 from egeria_al.core.parallel import Workers, progress_stage, start_workers
+from egeria_al.geo.gps_files import further_files
 from egeria_al.imagery.identity import find_overwritten_input
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.train import current_model
 from egeria_al.mapping.canvas import Canvas, CoverGrid
-from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions, remove_export_drafts
+from egeria_al.mapping.export import PATCH_FORMATS, MapExport, PatchFormat, PatchOptions, remove_export_drafts
 from egeria_al.mapping.geotiff import Raster, compress_blocks, sidecar_of
 from egeria_al.mapping.job import ADAPTATION_TAG, STANDING_TAG
 from egeria_al.mapping.legend import Legend
@@ -31,9 +31,7 @@ from egeria_al.monitoring.map_cache import CHECKSUM_SUFFIX, RunOptions, maps_fol
 from egeria_al.monitoring.survey_map import SurveyMap, mapped_figures, survey_map
 from egeria_al.store.workspace import Workspace
 
-PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
 SURVEY_TAG, EDITS_TAG = "EGERIA_SURVEY", "EGERIA_EDITS"
-NOT_IN_FILE_NAMES = r'[<>:"/\\|?*]|^\.'
 MAPPING_PROGRESS = 0.6  # the share of the progress bar that making the image maps takes
 
 
@@ -54,9 +52,9 @@ class MapResult:
     cover : Path or None
         The cover map, if one was asked for.
     patches : list of Path
-        A file for each format that was asked for.
+        A file for each format that was asked for. If a GPS unit cannot hold all the patches, further GPX files follow.
     patch_count : int or None
-        The number of patches in each of those files; None if no patches were asked for.
+        The number of patches in each format; None if no patches were asked for.
     classes : dict of str to Cover
         Each class's pixels and hectares, with ground that several images cover counted once.
     zones : dict
@@ -108,8 +106,6 @@ class MapRequest:
     cover: float | None
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.formats if name not in PATCH_FORMATS]:
-            raise ArgumentError(f"Patches cannot be written as {unknown[0]!r}. Choose from {', '.join(PATCH_FORMATS)}.")
         sizes = {"min_patch": self.smallest, "simplify": self.simplify, "buffer": self.buffer}
         for name, size in (sizes | {"cover": self.cover or 0}).items():
             if not 0 <= size < math.inf:
@@ -119,7 +115,7 @@ class MapRequest:
 
     def path(self, ending: str) -> Path:
         """Return the path of an output: the survey's name, made safe for a file name, followed by `ending`."""
-        return self.folder / f"{re.sub(NOT_IN_FILE_NAMES, '_', self.survey)}{ending}"
+        return self.folder / f"{file_stem(self.survey)}{ending}"
 
     @property
     def patch_paths(self) -> list[Path]:
@@ -171,7 +167,7 @@ def write_map(
         standing=chosen.standing,
         map=export.class_map,
         cover=request.cover_path,
-        patches=request.patch_paths,
+        patches=[file for path in request.patch_paths for file in (path, *further_files(path))],
         patch_count=count if request.formats else None,
         classes=figures.classes,
         zones=figures.zones,
@@ -215,7 +211,7 @@ def _patch_format(workspace: Workspace, request: MapRequest, canvas: Canvas, leg
 
     unit = workspace.unit
     layers = PatchLayers(
-        canvas.georeference, legend, request.survey, workspace.zones, unit, request.simplify, request.buffer
+        canvas.georeference, legend, request.survey, canvas.mosaic.zone_names, unit, request.simplify, request.buffer
     )
     return PatchFormat(layers, SHAPE, unit)
 

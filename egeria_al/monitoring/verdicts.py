@@ -23,3 +23,9 @@ def answers_to_settle(net: Figure, margin: float, answers: int) -> int | None:
         lambda more: verdict_of(net.sequential_interval(1 + more / answers), margin) != CANNOT_TELL,
         MOST_FURTHER_ANSWERS,
     )
+
+
+def rounded_up(count: int) -> int:
+    """Round a count up to two significant digits, and at least to a multiple of ten."""
+    step: int = 10 ** max(len(str(count)) - 2, 1)
+    return -(-count // step) * step

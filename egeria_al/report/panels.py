@@ -1,35 +1,42 @@
-"""Drawing a survey's imagery, its map and its change as pictures of the same ground."""
+"""Drawing the report's pictures: a survey beside its map, the map of change, and each site on two dates."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import shapely
-from affine import Affine
-from PIL import Image as Picture, ImageDraw, ImageFont
 
-from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.georeference import LONLAT, Georeference
+from egeria_al.core.parallel import ProgressCallback
+from egeria_al.core.tiles import NO_DATA, Array
+from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.outlines import Outlines
-from egeria_al.geo.zones import Zones
 from egeria_al.mapping import pictures
 from egeria_al.mapping.mosaic import ImageMap
-from egeria_al.mapping.resample import resample
-from egeria_al.monitoring.map_pair import CHANGE_COLOURS, NEITHER, MapPair, kinds_of_change
+from egeria_al.monitoring.beds import Bed
+from egeria_al.monitoring.map_pair import CHANGE_COLOURS, NEITHER, ZONE, MapPair, Part, kinds_of_change
 from egeria_al.monitoring.survey_map import SurveyMap
+from egeria_al.report import views
+from egeria_al.report.views import (
+    OPAQUE,
+    SIDE,
+    Embedded,
+    View,
+    classes_of,
+    embed,
+    imagery_of,
+    view_layers,
+    with_outlines,
+)
 from egeria_al.store.workspace import Workspace
 
-SIDE = 1400  # the longer side of a picture, in pixels
 MOST_SEPARATE = 6  # the most images that get a panel each
-# Images that fill less than this share of their joint bounding box are shown separately.
-SPARSE = 0.1
 PALE = 150  # black imagery is lightened to this level behind a map of change
-NUMBER_SIZE = 36  # pixels
-MANY_ZONES = 30  # more zones than this get thin outlines
 FADED = 70  # the alpha of imagery that is not mapped
-OPAQUE = 128  # the least alpha of a pixel that is shown
+BED_EDGE = (255, 225, 0, 255)
+# The pictures of all sites together have at most this many pixels and bytes, so that the report can be sent by mail.
+ALL_SITES_PIXELS, ALL_SITES_BYTES = 50_000_000, 9_000_000
+SITE_SIDE = 800  # the most pixels on the longer side of one of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +50,30 @@ class Panel:
     is_north_up: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class ChangePanel:
-    """Pictures of two surveys and their change. `is_partial` is true if only some of the images are shown."""
+class Mark(NamedTuple):
+    """A text on a picture. Its place is in percent of the picture's width and height."""
 
-    before: Array  # all RGBA, of the same ground
-    after: Array
-    change: Array
+    text: str
+    x: float
+    y: float
+
+
+class ChangeMap(NamedTuple):
+    """The map of gain and loss. `is_partial` is true if only some of the images are shown."""
+
+    picture: Embedded
     metres_wide: float
+    sites: list[Mark]
+    beds: list[Mark]
     is_partial: bool
+
+
+class SitePictures(NamedTuple):
+    """The imagery of one site on two dates, each with the outlines of its beds."""
+
+    before: Embedded
+    after: Embedded
+    metres_wide: float
 
 
 def panels(workspace: Workspace, survey: SurveyMap) -> list[Panel]:
@@ -60,188 +82,112 @@ def panels(workspace: Workspace, survey: SurveyMap) -> list[Panel]:
     Georeferenced images that lie close together give one panel, north up. Otherwise each of the first `MOST_SEPARATE`
     images gets its own.
     """
-    image_maps = [
-        image_map
-        for record, image_map in zip(survey.records, survey.mosaic.image_maps, strict=True)
-        if record.valid_pixels
-    ]
+    image_maps = views.with_imagery(survey)
     if all(image_map.georeference.on_earth for image_map in image_maps):
-        if _north_up_grid(image_maps)[3] >= SPARSE:
+        if not views.are_far_apart(image_maps):
             return [_mosaic_panel(workspace, survey, image_maps)]
         return [_mosaic_panel(workspace, survey, [image_map]) for image_map in image_maps[:MOST_SEPARATE]]
     drawn = []
     for image_map in image_maps[:MOST_SEPARATE]:
-        layers = _read_layers(workspace, image_map, SIDE if len(image_maps) == 1 else SIDE // 2)
+        layers = views.read_layers(workspace, image_map, image_map.bounds, SIDE if len(image_maps) == 1 else SIDE // 2)
         resolution = image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height)
-        drawn.append(
-            _make_panel(
-                workspace, survey, image_map.image.name, layers, resolution and resolution * image_map.bounds.width
-            )
-        )
+        metres_wide = resolution and resolution * image_map.bounds.width
+        drawn.append(_make_panel(workspace, survey, image_map.image.name, layers, metres_wide))
     return drawn
 
 
-def change_panels(workspace: Workspace, pair: MapPair, code: int, numbered: dict[str, int]) -> ChangePanel:
-    """Draw the later survey's ground, north up: the imagery of both dates, and the change in the class `code`.
-
-    `numbered` gives the number to print on each of some zones. If the images lie far apart, only those that meet the
-    first of these zones are shown, or else the first image.
-    """
-    image_maps = all_maps = [
-        image_map for image_map in pair.later.image_maps if workspace.record(image_map.number).valid_pixels
-    ]
-    zones = pair.later.zones
-    if _north_up_grid(all_maps)[3] < SPARSE:
-        first = Outlines([zones.outlines[next(iter(numbered))]] if zones and numbered else [])
-        image_maps = [
-            image_map for image_map in all_maps if first.find_intersecting(image_map.georeference, image_map.bounds)
-        ] or all_maps[:1]
-    georeference, width, height, _ = _north_up_grid(image_maps)
-    whole = Window(0, 0, width, height)
-    earlier = [
-        image_map
-        for image_map in pair.first.mosaic.image_maps
-        if min(georeference.around(image_map.georeference, image_map.bounds).clipped(whole)[2:])
-    ]
-    before = _mosaic_layers(workspace, pair.first, earlier, georeference, whole)
-    after = _mosaic_layers(workspace, pair.second, image_maps, georeference, whole)
-    old, new = (
-        np.where(layers[3] >= OPAQUE, survey.recode[layers[4]], NO_DATA)
-        for layers, survey in ((before, pair.first), (after, pair.second))
-    )
-    kinds = kinds_of_change(old, new, code)
-    images = [_imagery(canvas) for canvas in (before, after)]
-    # Pale grey imagery shows where things are, and leaves all colour to the change.
-    backdrop = images[1].copy()
-    backdrop[..., :3] = PALE + images[1][..., :3].mean(axis=2, keepdims=True) * (255 - PALE) / 255
-    backdrop[kinds == NO_DATA, 3] //= 3
-    images.append(pictures.tint(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS))
-    if zones:
-        images = [_draw_zones(image, zones, georeference) for image in images]
-        images[2] = _draw_numbers(images[2], {n: zones.outlines[zone] for zone, n in numbered.items()}, georeference)
-    return ChangePanel(images[0], images[1], images[2], width * georeference.affine.a, len(image_maps) < len(all_maps))
-
-
-def _read_layers(workspace: Workspace, image_map: ImageMap, longest: int) -> Array:
-    """Return one image's red, green, blue, alpha and map values, shaped (5, height, width).
-
-    `longest` limits the longer side, in pixels.
-    """
-    record = workspace.record(image_map.number)
-    cache = workspace.cache(record)
-    if workspace.problem(record):
-        rgba = pictures.overview(cache, image_map.bounds, *pictures.fit_size(image_map.bounds, longest))
-    else:
-        rgba = pictures.image_picture(cache, longest)
-    values = pictures.map_picture(image_map.classes, rgba.shape[1], rgba.shape[0])
-    return np.concatenate([rgba.transpose(2, 0, 1), values[None]])
-
-
 def _make_panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Array, metres_wide: float | None) -> Panel:
-    """Make a panel from the five layers of `_read_layers`.
+    """Make a panel from the five layers of `read_layers`.
 
     Ground that is not mapped keeps its imagery, faded, so that a reader can see what was left out.
     """
-    is_seen = layers[3] >= OPAQUE
-    image = _imagery(layers)
-    codes = survey.recode[layers[4]]
+    image, codes = imagery_of(layers), classes_of(layers, survey)
     tinted = pictures.tint(image, codes, 0.75, workspace.colours)
-    tinted[is_seen & (codes == NO_DATA), 3] = FADED
+    tinted[(layers[3] >= OPAQUE) & (codes == NO_DATA), 3] = FADED
     return Panel(title, image, tinted, metres_wide)
-
-
-def _imagery(layers: Array) -> Array:
-    """Return the imagery in the five layers as RGBA, with each pixel either opaque or transparent."""
-    return np.dstack([*layers[:3], np.where(layers[3] >= OPAQUE, 255, 0).astype(np.uint8)])
-
-
-def _north_up_grid(image_maps: list[ImageMap]) -> tuple[Georeference, int, int, float]:
-    """Lay a north-up grid in true metres around the images.
-
-    Return its georeference, its width and height, and the share of it that the images fill.
-    """
-    lon, lat = image_maps[0].georeference.to_map(*image_maps[0].bounds.centre, LONLAT)
-    local = f"+proj=aeqd +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
-    corners = np.array(
-        [
-            image_map.georeference.to_map(
-                [0, image_map.bounds.width] * 2, np.repeat([0, image_map.bounds.height], 2), local
-            )
-            for image_map in image_maps
-        ]
-    )
-    (west, south), (east, north) = corners.min(axis=(0, 2)), corners.max(axis=(0, 2))
-    metres = max(east - west, north - south) / SIDE
-    filled = np.ptp(corners, axis=2).prod(axis=1).sum() / ((east - west) * (north - south))
-    return (
-        Georeference((metres, 0, west, 0, -metres, north), local),
-        math.ceil((east - west) / metres),
-        math.ceil((north - south) / metres),
-        filled,
-    )
-
-
-def _cut(layers: Array, window: Window) -> Array:
-    """Return a window of some layers."""
-    return layers[:, *window.slices]
-
-
-def _mosaic_layers(
-    workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap], georeference: Georeference, whole: Window
-) -> Array:
-    """Reproject the `_read_layers` of several images onto one grid, and apply the survey's hand edits."""
-    canvas = np.zeros((5, whole.height, whole.width), np.uint8)
-    for image_map in image_maps:
-        scale = (
-            image_map.georeference.resolution(image_map.bounds.width, image_map.bounds.height) or 1
-        ) / georeference.affine.a
-        layers = _read_layers(workspace, image_map, min(math.ceil(scale * max(image_map.bounds[2:])), 3 * SIDE))
-        shrunk = image_map.georeference.regridded(
-            Affine.scale(image_map.bounds.width / layers.shape[2], image_map.bounds.height / layers.shape[1])
-        )
-        part = georeference.around(image_map.georeference, image_map.bounds).grown(1).clipped(whole)
-        target = canvas[:, *part.slices]
-        moved = np.zeros(target.shape, np.uint8)
-        bounds = Window(0, 0, layers.shape[2], layers.shape[1])
-        resample(partial(_cut, layers), shrunk, bounds, georeference, part, moved)
-        np.copyto(target, moved, where=target[3] < OPAQUE)
-    if survey.mosaic.edits:
-        survey.mosaic.edits.apply(canvas[4:], georeference, whole)
-    return canvas
 
 
 def _mosaic_panel(workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap]) -> Panel:
     """Draw georeferenced images as one north-up panel, with the zones outlined."""
-    georeference, width, height, _ = _north_up_grid(image_maps)
-    canvas = _mosaic_layers(workspace, survey, image_maps, georeference, Window(0, 0, width, height))
+    view = View.of_images(image_maps)
     title = image_maps[0].image.name if len(image_maps) == 1 else f"{len(image_maps)} images joined"
-    panel = replace(_make_panel(workspace, survey, title, canvas, width * georeference.affine.a), is_north_up=True)
-    if (zones := survey.mosaic.zones) is None:
-        return panel
-    return replace(
-        panel, image=_draw_zones(panel.image, zones, georeference), map=_draw_zones(panel.map, zones, georeference)
+    panel = _make_panel(workspace, survey, title, view_layers(workspace, survey, view), view.metres_wide)
+    outlines = list(survey.mosaic.zones.outlines.values()) if survey.mosaic.zones else []
+    image, tinted = (with_outlines(rgba, outlines, view) for rgba in (panel.image, panel.map))
+    return replace(panel, image=image, map=tinted, is_north_up=True)
+
+
+def change_map(workspace: Workspace, pair: MapPair, code: int, numbers: dict[str, int], beds: list[Bed]) -> ChangeMap:
+    """Draw a class's gain and loss, cropped to the sites that have `numbers`, and mark those and some beds."""
+    outlines = [pair.outline(Part(ZONE, zone)) for zone in numbers]
+    image_maps, is_partial = _images_to_show(pair)
+    view = View.of_outlines(outlines, views.with_imagery(pair.second), SIDE) if outlines else View.of_images(image_maps)
+    before, after = (view_layers(workspace, survey, view) for survey in (pair.first, pair.second))
+    kinds = kinds_of_change(classes_of(before, pair.first), classes_of(after, pair.second), code)
+    # Pale grey imagery shows where things are, and leaves all colour to the change.
+    backdrop = imagery_of(after)
+    backdrop[..., :3] = PALE + backdrop[..., :3].mean(axis=2, keepdims=True) * (255 - PALE) / 255
+    backdrop[kinds == NO_DATA, 3] //= 3
+    tinted = pictures.tint(backdrop, np.where(kinds == NEITHER, NO_DATA, kinds), 1, CHANGE_COLOURS)
+    inside = [outline.representative_point() for outline in outlines]
+    return ChangeMap(
+        embed(with_outlines(tinted, outlines, view)),
+        view.metres_wide,
+        list(_marks(view, {str(n): (point.x, point.y) for n, point in zip(numbers.values(), inside, strict=True)})),
+        list(_marks(view, {bed.name: (bed.lon, bed.lat) for bed in beds})),
+        is_partial and not outlines,
     )
 
 
-def _draw_zones(rgba: Array, zones: Zones, georeference: Georeference) -> Array:
-    """Return the picture with the zones' outlines drawn on it."""
-    picture = Picture.fromarray(rgba)
-    pen = ImageDraw.Draw(picture)
-    thickness = 3 if len(zones.outlines) <= MANY_ZONES else 1
-    for ring in shapely.get_rings(shapely.get_parts(list(zones.outlines.values()))):
-        line = georeference.ring_to_pixels(shapely.get_coordinates(ring), LONLAT).clip(-1e5, 1e5).ravel().tolist()
-        pen.line(line, "black", 2 * thickness)
-        pen.line(line, "white", thickness)
-    return np.asarray(picture)
+def _images_to_show(pair: MapPair) -> tuple[list[ImageMap], bool]:
+    """Return all the later images, or only the first if they lie far apart; and whether any are left out."""
+    image_maps = views.with_imagery(pair.second)
+    return (image_maps[:1], True) if views.are_far_apart(image_maps) else (image_maps, False)
 
 
-def _draw_numbers(rgba: Array, outlines: dict[int, Any], georeference: Georeference) -> Array:
-    """Return the picture with each outline's number printed inside that outline."""
-    picture = Picture.fromarray(rgba)
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(NUMBER_SIZE)
-    for number, outline in outlines.items():
-        inside = outline.representative_point()
-        x, y = (float(side) for side in georeference.to_pixels(inside.x, inside.y, LONLAT))
-        if 0 <= x < picture.width and 0 <= y < picture.height:
-            pen.text((x, y), str(number), "black", font, "mm", stroke_width=NUMBER_SIZE // 7, stroke_fill="white")
-    return np.asarray(picture)
+def _marks(view: View, places: dict[str, tuple[float, float]]) -> Iterator[Mark]:
+    """Yield a mark for each text whose longitude and latitude are in the view."""
+    for text, (lon, lat) in places.items():
+        x, y = 100 * np.divide(view.grid.to_pixels(lon, lat, LONLAT), view.bounds[2:])
+        if 0 <= x <= 100 and 0 <= y <= 100:
+            yield Mark(text, float(x), float(y))
+
+
+def site_pictures(
+    workspace: Workspace, pair: MapPair, code: int, zones: list[str], progress: ProgressCallback
+) -> dict[str | None, SitePictures]:
+    """Draw each of these sites on both dates. Without sites, draw all the ground, under the key None."""
+    if not zones:
+        return {
+            None: _two_dates(workspace, pair, code, View.of_images(_images_to_show(pair)[0]), [], views.LARGE_BYTES)
+        }
+    count, outlines = 2 * len(zones), [pair.outline(Part(ZONE, zone)) for zone in zones]
+    side, most_bytes = min(SITE_SIDE, math.isqrt(ALL_SITES_PIXELS // count)), ALL_SITES_BYTES // count
+    met: list[list[ImageMap]] = [[] for _ in zones]
+    finder = Outlines(outlines)
+    for image_map in pair.later.image_maps:
+        for index in finder.find_intersecting(image_map.georeference, image_map.bounds):
+            met[index].append(image_map)
+    drawn: dict[str | None, SitePictures] = {}
+    for zone, outline, image_maps in zip(zones, outlines, met, strict=True):
+        view = View.of_outlines([outline], image_maps, side)
+        drawn[zone] = _two_dates(workspace, pair, code, view, [outline], min(most_bytes, views.LARGE_BYTES))
+        progress(len(drawn), len(zones))
+    return drawn
+
+
+def _two_dates(
+    workspace: Workspace, pair: MapPair, code: int, view: View, borders: list[object], most_bytes: int
+) -> SitePictures:
+    """Draw a view on both dates, each with the outlines of that date's beds and with some borders."""
+    drawn = []
+    for survey in (pair.first, pair.second):
+        layers = view_layers(workspace, survey, view)
+        rgba, is_bed = imagery_of(layers), np.pad(classes_of(layers, survey) == code, 1, "edge")
+        is_inner = is_bed[:-2, 1:-1] & is_bed[2:, 1:-1] & is_bed[1:-1, :-2] & is_bed[1:-1, 2:]
+        is_edge = is_bed[1:-1, 1:-1] & ~is_inner
+        is_edge[1:] |= is_edge[:-1].copy()  # JPEG would wash out a line of one pixel
+        is_edge[:, 1:] |= is_edge[:, :-1].copy()
+        rgba[is_edge] = BED_EDGE
+        drawn.append(embed(with_outlines(rgba, borders, view), most_bytes))
+    return SitePictures(drawn[0], drawn[1], view.metres_wide)

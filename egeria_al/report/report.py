@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from egeria_al.core.errors import ArgumentError, EgeriaError, ProjectError
@@ -18,9 +19,12 @@ from egeria_al.monitoring.map_pair import MapPair
 from egeria_al.monitoring.report_data import SiteArea, site_areas
 from egeria_al.project import Project
 from egeria_al.report import page
+from egeria_al.report.evidence_zip import Subject, write_tables, write_zip
 from egeria_al.report.panels import panels
 from egeria_al.report.summary import FEWEST_SURVEYS
 from egeria_al.report.tables import area_rows, change_rows, report_json, write_csv, write_sites
+
+USUAL_MARGIN = 0.1
 
 
 class Report:
@@ -231,12 +235,16 @@ class Report:
         OutputError
             If the file cannot be written.
         """
+        self._write_html(Path(path), headline, margin, preface)
+        self._data.note_written()
+
+    def _write_html(self, path: Path, headline: str | None, margin: float, preface: str) -> None:
+        """Write the HTML file, without recording that the project's report is done."""
         code, name = self._headline(headline)
         notes = [*self.notes, *self._compared[2]]
         areas = self._site_areas(code, name)
         contents = page.Contents(self._data, name, areas, *self._compared[:2], self._course(name), self._field, notes)
-        page.write_html(self._data.workspace, contents, margin, Path(path), preface)
-        self._data.note_written()
+        page.write_html(self._data.workspace, contents, margin, path, preface, self._progress)
 
     def write_sites(self, path: PathLike, headline: str | None = None) -> None:
         """Write the table of sites: each one's verdict and change, or its area if there is no `change`.
@@ -270,6 +278,45 @@ class Report:
                 f"{path}: {self.survey} is not georeferenced, so it has no sites. Use `Report.write_csv`."
             )
         write_sites(Path(path), list(rows), zones, self._data.unit)
+
+    def write_evidence(self, path: PathLike, headline: str | None = None, *, preface: str = "") -> None:
+        """Write a zip from which somebody else can check the audited figures, as `egeria evidence` does.
+
+        It holds every sampled place with its weight and answer, the sites, the figures, the method, this report, and a
+        script that computes the figures again without this package.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. An existing file is replaced.
+        headline : str, optional
+            The class; by default the project's `target`.
+        preface : str, optional
+            As for `write_html`.
+
+        Raises
+        ------
+        ArgumentError
+            If there is no such class.
+        ProjectError
+            If no figure is audited, or the survey has no hectares.
+        OutputError
+            If the file cannot be written.
+        """
+        code, name = self._headline(headline)
+        change, maps, _ = self._compared
+        if change and maps:
+            subject, zones = Subject.of_change(self._data, change, maps, name), maps.later.zones
+        elif areas := self._site_areas(code, name):
+            subject, zones = Subject.of_survey(self._data, areas), self._data.map.mosaic.zones
+        else:
+            raise ProjectError(f"{path}: {self.survey} has no hectares. Add its images again with `pixel_size=`.")
+        with TemporaryDirectory() as scratch:
+            write_tables(subject, name, Path(scratch))
+            for table in ("sites.csv", "sites.geojson") if zones else ():
+                self.write_sites(Path(scratch, table), name)
+            self._write_html(Path(scratch, "report.html"), name, USUAL_MARGIN, preface)
+            write_zip(Path(scratch), Path(path))
 
     def write_csv(self, path: PathLike) -> None:
         """Write the figures as CSV, with one figure in each row.

@@ -1,18 +1,24 @@
-"""Choosing what the report's summary shows: the leading sites, their areas over time, and what is unchecked."""
+"""Choosing what the report's summary shows: the sites, their areas over time, and what is not yet known."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from egeria_al.geo.zones import Zones
-from egeria_al.monitoring.change import Change, ClassChange
+from egeria_al.core.names import abbreviate_list, counted, name_key
+from egeria_al.geo.zones import Zones, hectares_of
+from egeria_al.monitoring.beds import Bed
+from egeria_al.monitoring.change import CONTROLS, Change, ClassChange
 from egeria_al.monitoring.field_check import FieldCheck
 from egeria_al.monitoring.report_data import SiteArea
-from egeria_al.monitoring.verdicts import CANNOT_TELL, FELL, GREW, STEADY
+from egeria_al.monitoring.verdicts import CANNOT_TELL, GREW, rounded_up
 from egeria_al.report.wording import AreaText
 
-SITES_ON_THE_PAGE = 5
-BY_URGENCY = (GREW, CANNOT_TELL, STEADY, FELL)  # the verdicts, most urgent first
+SITES_ON_THE_PAGE = 5  # of a report without change
+MOST_NAMED = 6  # sites in one sentence
+MOST_LEFT = 3
+LONGEST_NAME = 24
+MOSTLY_COVERED = 0.9  # a site is marked if both surveys cover a smaller share of it
 NEGLIGIBLE = 0.001  # a smaller share of the ground outside the sites is not mentioned
 
 FEWEST_SURVEYS = 3  # the table of areas over time needs this many surveys
@@ -27,28 +33,59 @@ class ChangedSite(NamedTuple):
     number: int  # the number printed on the map
     name: str
     change: ClassChange
+    group: str
+    covered: float  # the share of the site that both surveys cover
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the figures leave out a notable part of the site."""
+        return self.covered < MOSTLY_COVERED
+
+    @property
+    def title(self) -> str:
+        """The site's number and its name, shortened if it is long."""
+        return f"{self.number}. {self.name if len(self.name) <= LONGEST_NAME else self.name[:LONGEST_NAME] + '…'}"
 
 
-def changed_sites(change: Change, name: str) -> list[ChangedSite]:
-    """Return the change in the class `name` at each site that both surveys cover, in the order of the zones."""
-    zones = enumerate(change.zones.items(), 1)
-    return [ChangedSite(number, zone, classes[name]) for number, (zone, classes) in zones if classes]
+def changed_sites(change: Change, name: str, zones: Zones | None) -> list[ChangedSite]:
+    """Return the change in the class `name` at each site that both surveys cover, group by group."""
+    groups = {zone: group for group, members in (zones.groups if zones else {}).items() for zone in members}
+    order = [*groups, *(zone for zone in change.zones if zone not in groups)]
+    covered = [(zone, classes[name]) for zone in order if (classes := change.zones[zone])]
+    return [
+        ChangedSite(
+            number, zone, own, groups.get(zone, ""), change.zone_hectares[zone] / hectares_of(zones.outlines[zone])
+        )
+        for number, (zone, own) in enumerate(covered, 1)
+        if zones
+    ]
 
 
-def leading_sites(sites: list[ChangedSite]) -> list[ChangedSite]:
-    """Choose the sites for the first page: all of them, if they fit.
+def boat_advice(sites: list[ChangedSite], name: str, text: AreaText) -> Iterator[str]:
+    """Yield sentences on the sites that need the boat: those that grew, and those where most is left.
 
-    Otherwise those that grew most come first, then those without a verdict, the steady ones, and those that fell most.
+    Control sites are left out, since treating them would end the comparison.
     """
-    if len(sites) <= SITES_ON_THE_PAGE:
-        return sites
+    controls = [site for site in sites if name_key(site.group) in CONTROLS]
+    sites = [site for site in sites if site not in controls]
 
-    def urgency(site: ChangedSite) -> tuple[int, float]:
-        figures = site.change
-        net = figures.audited_net.value if figures.audited_net else figures.gained - figures.lost
-        return BY_URGENCY.index(figures.verdict), -abs(net)
+    def left(site: ChangedSite) -> float:
+        change = site.change
+        return change.audited_after.value if change.audited_after else change.unchanged + change.gained
 
-    return sorted(sites, key=urgency)[:SITES_ON_THE_PAGE]
+    def amounts(chosen: list[ChangedSite]) -> list[str]:
+        chosen = sorted(chosen, key=left, reverse=True)
+        return [f"{s.title} ({'' if s.change.audited_after else 'mapped '}{text.with_symbol(left(s))})" for s in chosen]
+
+    if grown := [site for site in sites if site.change.verdict == GREW]:
+        yield f"Sites that grew, with what they have now: {abbreviate_list(amounts(grown), MOST_LEFT)}."
+    if others := [site for site in sites if site.change.verdict != GREW and left(site)]:
+        which = "other sites" if grown else "sites"
+        yield f"The {which} with most {name} left: {', '.join(amounts(others)[:MOST_LEFT])}."
+    if controls:
+        titles = [site.title for site in controls if site.change.verdict == GREW]
+        growth = f" Of these, {name} grew at {abbreviate_list(titles, MOST_LEFT)}." if titles else ""
+        yield f"Not to the {controls[0].group} sites, since treating them would end the comparison.{growth}"
 
 
 def leading_areas(areas: list[SiteArea]) -> list[SiteArea]:
@@ -86,21 +123,37 @@ def _why_not_the_sum(overlap: bool, outside: float, whole: float, text: AreaText
     return None
 
 
-def unchecked_in_change(change: Change, name: str, field: FieldCheck | None) -> Iterator[str]:
-    """Yield the sentences of the list "What is unchecked" in a report of change."""
-    sites = [site.change for site in changed_sites(change, name)]
-    if lacking := sum(site.audited_net is None for site in sites):
-        yield f"{lacking} of the {len(sites)} sites are not audited. Their mapped figures include both maps' errors."
+def not_yet_known(
+    change: Change, name: str, sites: list[ChangedSite], new_beds: list[Bed], field: FieldCheck | None
+) -> Iterator[str]:
+    """Yield the sentences of the list "What is not yet known" in a report of change."""
+    audited = [site for site in sites if site.change.audited_net]
+    if undecided := [site for site in audited if site.change.verdict == CANNOT_TELL]:
+        undecided.sort(key=lambda site: site.change.more_answers or math.inf)
+        needs = [
+            f"{s.title} ({f'{rounded_up(n):,}' if (n := s.change.more_answers) else 'out of reach'})" for s in undecided
+        ]
+        yield (
+            f"Whether {name} fell or grew at {counted(len(undecided), 'site')}. These need about so many more audit "
+            f"answers: {abbreviate_list(needs, MOST_NAMED)}."
+        )
+    if partial := sum(site.is_partial for site in sites):
+        yield f"What happened in the parts of {counted(partial, 'site')} that were not seen on both dates."
+    if lacking := len(sites) - len(audited):
+        yield f"Sites that are not audited: {lacking} of {len(sites)}. Their mapped figures include both maps' errors."
     if hidden := sum(not change.zones[zone] for zone, area in change.zone_hidden_hectares.items() if area):
         yield f"Clouds hide {hidden} of the sites wholly, so they have no figures."
     if missed := len(change.zones) - len(sites) - hidden:
-        yield f"{missed} sites were not surveyed on both dates, and are left out."
-    if len(sites) - lacking > 1:
-        yield "Of sites where nothing changed, up to 1 in 20 is ever called fell or grew, by the luck of the sample."
+        yield f"Left out, since both surveys do not cover them: {counted(missed, 'site')}."
+    if unconfirmed := sum(not bed.is_confirmed for bed in new_beds):
+        yield f"Whether the new beds are real. Not confirmed so far: {unconfirmed:,} of {len(new_beds):,}."
     if change.offset_metres is None:
         yield "It could not be measured whether the two flights line up."
     yield field_statement(name, field)
-    yield "The audit shows whether the cover changed, not why."
+    luck = (
+        " Of sites where nothing changed, up to 1 in 20 is called fell or grew by chance." if len(audited) > 1 else ""
+    )
+    yield f"The audit shows whether the cover changed, not why.{luck}"
 
 
 def field_statement(name: str, field: FieldCheck | None) -> str:
@@ -131,14 +184,9 @@ class Course(NamedTuple):
     sites: dict[str | None, list[Visit | None]]  # one entry for each survey; None where it misses the site
 
 
-def course_table(areas: "list[SiteArea]") -> Course | None:
-    """Arrange areas as a table of sites by surveys.
-
-    Return None for fewer than `FEWEST_SURVEYS` surveys, since the table would show no more than the change does.
-    """
+def course_table(areas: list[SiteArea]) -> Course:
+    """Arrange areas as a table of sites by surveys."""
     surveys = list(dict.fromkeys(area.survey for area in areas))
-    if len(surveys) < FEWEST_SURVEYS:
-        return None
     by_site: dict[str | None, dict[str, SiteArea]] = defaultdict(dict)
     for area in areas:
         by_site[area.zone][area.survey] = area
@@ -157,3 +205,18 @@ def _caveat(area: SiteArea, largest: float) -> str:
     if area.surveyed < FULL_COVER * largest:
         return f"covers {area.surveyed / largest:.0%}"
     return "" if area.is_checked or area.audited else "unchecked"
+
+
+def course_of_change(change: Change, name: str) -> list[SiteArea]:
+    """Return a class's areas on the two dates of a change, which need no further map."""
+    areas = []
+    for zone, classes in [(None, change.classes), *change.zones.items()]:
+        if classes:
+            own, hectares = classes[name], change.shared_hectares if zone is None else change.zone_hectares[zone]
+            for survey, moved, audited in (
+                (change.before, own.lost, own.audited_before),
+                (change.after, own.gained, own.audited_after),
+            ):
+                is_checked = change.standings[survey].is_checked(zone)
+                areas.append(SiteArea(zone, survey, hectares, own.unchanged + moved, audited, is_checked))
+    return areas

@@ -1,6 +1,6 @@
 """Writing the report's figures as tables: CSV, JSON, and sites for a GIS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,18 @@ from egeria_al.geo.layers import Layer
 from egeria_al.geo.tables import write_table
 from egeria_al.geo.units import HECTARES, AreaUnit
 from egeria_al.geo.writers import check_format, layer_writer
-from egeria_al.geo.zones import Zones
+from egeria_al.geo.zones import JOINED, Zones
 from egeria_al.mapping.summary import Cover
 from egeria_al.monitoring.change import Change, ClassChange
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.intervals import Interval
+from egeria_al.monitoring.map_pair import GROUP, TOTAL, ZONE
 from egeria_al.monitoring.report_data import ReportData, SiteArea
 from egeria_al.report.wording import AreaText, what_it_takes
 
 GONE = ("audited_gone", "audited_gone_low", "audited_gone_high")  # shares, from 0 to 1
 AUDITED = ("net", "gain", "loss", "before", "after")
-TOTAL, ZONE = "total", "zone"
+RESERVED = ("fid", "geom")  # a GeoPackage has columns of these names
 NO_GROUND = "no surveyed ground"
 HIDDEN = "hidden by clouds"
 
@@ -35,9 +36,10 @@ AUDITED_FIGURES = ("hectares", "share", "users_accuracy", "producers_accuracy")
 
 
 def change_rows(change: Change, name: str) -> Iterator[Row]:
-    """Yield the table of sites for the change in the class `name`: first the total, then a row for each zone."""
+    """Yield the table of sites for the change in the class `name`: the total, each zone, and then each group."""
 
     def row(zone: str | None, figures: ClassChange, hectares: float) -> Row:
+        net, before = figures.audited_net, figures.audited_before
         return {
             **_site_columns(zone, name),
             "before": change.before,
@@ -53,6 +55,7 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
                 for k, v in _interval_columns(figure, getattr(figures, f"audited_{figure}")).items()
             },
             **dict(zip(GONE, astuple(figures.audited_gone) if figures.audited_gone else [None] * 3, strict=True)),
+            "audited_net_percent": 100 * net.value / before.value if net and before and before.value else None,
             "steady_margin_ha": figures.steady_margin,
             "mapped_before_ha": figures.unchanged + figures.lost,
             "mapped_after_ha": figures.unchanged + figures.gained,
@@ -68,6 +71,9 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
             yield row(zone, classes[name], change.zone_hectares[zone]) | {"hidden_ha": hidden}
         else:
             yield _unsurveyed_row(zone, name) | ({"remark": HIDDEN, "hidden_ha": hidden} if hidden else {})
+    for group, classes in change.groups.items():
+        if classes:
+            yield row(None, classes[name], change.group_hectares[group]) | {"scope": GROUP, "group": group}
 
 
 def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator[Row]:
@@ -91,13 +97,18 @@ def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator
 def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit) -> None:
     """Write the table of sites as CSV, or with the zones' outlines as a GIS layer.
 
-    The first row must be the total. It defines the columns, and is left out of a GIS layer since it has no outline. If
-    `unit` is not hectares, each column of hectares is repeated in that unit.
+    The first row must be the total. It defines the columns. A GIS layer has only the rows of zones. If `unit` is not
+    hectares, each column of hectares is repeated in that unit. The zones' own fields come last.
     """
     check_format(path)
     columns = {heading: [row.get(heading) for row in rows] for heading in rows[0]}
     for heading in [heading for heading in columns if heading.endswith("_ha") and unit != HECTARES]:
         columns[heading.removesuffix("ha") + unit.symbol] = [v and v / unit.hectares for v in columns[heading]]
+    if zones:
+        groups = {zone: group for group, members in zones.groups.items() for zone in members}
+        if groups:
+            columns["group"] = [row.get("group") or groups.get(row["zone"], "") for row in rows]
+        columns |= own_fields(zones, [row["zone"] for row in rows], columns)
     if path.suffix.lower() == ".csv":
         write_table(path, list(columns), zip(*columns.values(), strict=True))
         return
@@ -105,14 +116,30 @@ def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit
         raise ProjectError(
             f"{path}: there are no zones to join the figures to. Use `Project.set_zones(FILE)`, or a .csv."
         )
+    is_zone = [row["scope"] == ZONE for row in rows]
     fields = {
-        heading: np.array(values[1:], object if isinstance(values[0], str) else float)
+        heading: np.array(values, object if any(isinstance(value, str) for value in values) else float)[is_zone]
         for heading, values in columns.items()
         if heading != "scope"
     }
-    shapes = [shapely.multipolygons(shapely.get_parts(zones.outlines[row["zone"]])) for row in rows[1:]]
+    shapes = [shapely.multipolygons(shapely.get_parts(zones.outlines[zone])) for zone in fields["zone"]]
     with layer_writer(path, "sites", "MultiPolygon", LONLAT) as write:
         write(Layer(np.array(shapes, object), fields, LONLAT))
+
+
+def own_fields(zones: Zones, names: list[str], taken: Iterable[str]) -> dict[str, list[Any]]:
+    """Return a column for each field of the zones' file. A heading that is `taken` gets `site_` in front."""
+    columns, used = {}, {heading.casefold() for heading in (*taken, *RESERVED)}
+    for heading, values in zones.fields.items():
+        while heading.casefold() in used:
+            heading = f"site_{heading}"
+        used.add(heading.casefold())
+        column = [
+            JOINED.join(map(str, value)) if isinstance(value := values.get(name), list) else value for name in names
+        ]
+        is_text = any(isinstance(value, str) for value in column)
+        columns[heading] = [str(value) if is_text and value is not None else value for value in column]
+    return columns
 
 
 def _site_columns(zone: str | None, name: str) -> Row:

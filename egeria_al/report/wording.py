@@ -7,15 +7,18 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
+from egeria_al.core.names import counted
 from egeria_al.geo.units import AreaUnit, area_unit
 from egeria_al.monitoring.intervals import Interval
-from egeria_al.monitoring.verdicts import CANNOT_TELL, FELL, GREW, STEADY
+from egeria_al.monitoring.verdicts import CANNOT_TELL, FELL, GREW, STEADY, rounded_up
 
 if TYPE_CHECKING:
     from egeria_al import Change, ClassChange
 
 
 NOT_AUDITED = "not audited"
+NO_CAUSE = "This describes these sites. It does not prove that a treatment was the cause."
+MOST_CONTRASTS = 6
 # This finds the word "zone" in the notes that other commands also print. It matches only their fixed openings, so that
 # a name or an option with that word stays as it is.
 ZONE_IN_A_NOTE = re.compile(
@@ -107,12 +110,6 @@ def what_it_takes(change: "ClassChange", text: AreaText) -> str:
     return f"about {rounded_up(change.more_answers):,} more answers"
 
 
-def rounded_up(count: int) -> int:
-    """Round a count up to two significant digits, and at least to a multiple of ten."""
-    step: int = 10 ** max(len(str(count)) - 2, 1)
-    return -(-count // step) * step
-
-
 def answer_sentence(change: "Change", name: str, text: AreaText) -> str:
     """Return the sentence that says whether the class `name` fell or grew, at the sites and over all the ground."""
     whole = change.classes[name]
@@ -128,6 +125,54 @@ def answer_sentence(change: "Change", name: str, text: AreaText) -> str:
         hidden = hidden_amount(change.hidden_hectares, change.shared_hectares, text)
         return f"{period}, {answer}. This leaves out {hidden} that clouds hide on either date."
     return f"{period}, {answer}."
+
+
+def signed_percent(share: float) -> str:
+    """Format a share as whole percent, with a sign unless it rounds to zero."""
+    return f"{share:+,.0%}" if round(100 * share) else "0%"
+
+
+def percent_change(change: "ClassChange") -> str:
+    """Format the audited net change as a percentage of the earlier area. Return "" if there is none to give."""
+    net, before = change.audited_net, change.audited_before
+    if net is None or before is None:
+        return ""
+    if net.value > before.value and before.low <= 0:  # the percentage has no upper end
+        return "from near 0"
+    return signed_percent(net.value / before.value) if before.value else ""
+
+
+def signed_percent_range(interval: Interval) -> str:
+    """Format an interval of shares as "estimate (low to high)", in whole percent with signs."""
+    return "{} ({} to {})".format(*map(signed_percent, astuple(interval)))
+
+
+def contrast_sentences(change: "Change", name: str) -> list[str]:
+    """Return what each contrast of two groups shows, and then what no contrast can show."""
+    pairs = change.contrasted
+    sentences = [_contrast_sentence(change, first, second, name) for first, second in pairs[:MOST_CONTRASTS]]
+    if len(pairs) > MOST_CONTRASTS:
+        sentences.append(f"The report's JSON form has all {len(pairs)} contrasts.")
+    return [*sentences, NO_CAUSE] if sentences else []
+
+
+def _contrast_sentence(change: "Change", first: str, second: str, name: str) -> str:
+    """Return a sentence or two on how the change of a class differs between two groups."""
+    one, other = (change.group_relative[group][name] for group in (first, second))
+    if not (one and other and (contrast := change.contrast(first, second, name))):
+        lacking = second if one else first
+        return (
+            f"The {first} and {second} sites cannot be compared yet: too few audit answers show {name} at the "
+            f"{lacking} sites in {change.before}."
+        )
+    value, low, high = (signed_percent(end).removesuffix("%") for end in astuple(contrast))
+    is_clear = contrast.high < 0 or contrast.low > 0
+    ending = "so the groups differ" if is_clear else "so we cannot tell yet whether the groups differ"
+    return (
+        f"The area of {name} changed by {signed_percent(one.value)} at the {first} sites and by "
+        f"{signed_percent(other.value)} at the {second} sites. The difference is {value} percentage points "
+        f"(95% interval {low} to {high}), {ending}."
+    )
 
 
 def hidden_amount(hidden: float, seen: float, text: AreaText) -> str:
@@ -150,7 +195,9 @@ def _overall_clause(change: "ClassChange", net: Interval, subject: str, text: Ar
     if verdict == CANNOT_TELL:
         return f"we cannot tell yet whether {subject} fell or grew (95% interval {ends})"
     least, most = (text(end, largest) for end in sorted((abs(net.low), abs(net.high))))
-    return f"{subject} {verdict} by {text(abs(net.value), largest)} {text.unit.symbol} (95% interval {least} to {most})"
+    amount, share = f"{text(abs(net.value), largest)} {text.unit.symbol}", percent_change(change).lstrip("+-")
+    share = f", or {share}" if share.endswith("%") else ""
+    return f"{subject} {verdict} by {amount} (95% interval {least} to {most}){share}"
 
 
 def _site_counts_clause(sites: list["ClassChange"]) -> str:
@@ -160,7 +207,7 @@ def _site_counts_clause(sites: list["ClassChange"]) -> str:
     counts = Counter(site.verdict for site in sites)
     words = {FELL: "fell", GREW: "grew", STEADY: "is steady", CANNOT_TELL: "has no verdict yet"}
     parts = [f"{words[verdict]} at {counts[verdict]}" for verdict in words if counts[verdict]]
-    parts[0] += f" of {len(sites)} site{'s' * (len(sites) > 1)}"
+    parts[0] += f" of {counted(len(sites), 'site')}"
     return _join_with_and(parts)
 
 

@@ -44,7 +44,9 @@ def set_zones(workspace: Workspace, zones: Zones | None) -> None:
     """Store the project's zones, or remove them if `zones` is None. Raise if they miss all the imagery."""
     if zones is not None and not _intersecting_surveys(workspace, zone_outlines(zones)):
         raise InputError("The zones miss all the imagery. Check their place and CRS, and that the images have one.")
-    workspace.catalog.configure(zones=zones and zones_to_wkt(zones))
+    workspace.catalog.configure(
+        zones=zones and zones_to_wkt(zones), zone_fields=zones and zones.fields, zone_group=zones and zones.group
+    )
     _warn_of_zones_outside_area(workspace)
 
 

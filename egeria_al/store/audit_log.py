@@ -266,13 +266,13 @@ class AuditLog:
         )
         return dict(rows)
 
-    def answered_by(self) -> dict[int, str]:
-        """Return who gave each point's current answer, by the point's id. An answer without a name is left out."""
+    def latest_answers(self) -> dict[int, tuple[str | None, str]]:
+        """Return who gave each point's current answer, if that is known, and when, by the point's id."""
         rows = self._database.rows(
-            "SELECT point, labeller FROM (SELECT max(id), point, withdrawn, labeller FROM answers GROUP BY point)"
-            " WHERE NOT withdrawn AND labeller NOT NULL"
+            "SELECT point, labeller, time FROM (SELECT max(id), point, withdrawn, labeller, time FROM answers"
+            " GROUP BY point) WHERE NOT withdrawn"
         )
-        return dict(rows)
+        return {point: (labeller, time) for point, labeller, time in rows}
 
     def first_answers(self) -> dict[int, tuple[int, str]]:
         """Return the row number and the time of each point's first answer, by the point's id."""

@@ -17,11 +17,11 @@ from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, warn
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.antimeridian import unwrap_antimeridian
-from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, WGS84, Georeference, wrap_longitude
+from egeria_al.geo.georeference import LONLAT, Georeference, wrap_longitude
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.writers import layer_writer
-from egeria_al.geo.zones import polygons_in_degrees, to_wkt
+from egeria_al.geo.zones import hectares_of, polygons_in_degrees, to_wkt
 from egeria_al.imagery.identity import FileVersion, header_hash
 from egeria_al.imagery.image import Image
 from egeria_al.mapping.mosaic import EditOverlay, require_georeference
@@ -72,8 +72,7 @@ def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
     """Convert a stored edit to a public `Edit`."""
     classes = workspace.classes
     name = None if edit.code is None else classes.names[classes.targets[edit.code]]
-    square_metres, _ = WGS84.geometry_area_perimeter(shapely.orient_polygons(shapely.from_wkt(edit.outline)))
-    return Edit(edit.id, edit.survey, name, square_metres / SQUARE_METRES_A_HECTARE, edit.source, edit.time)
+    return Edit(edit.id, edit.survey, name, hectares_of(shapely.from_wkt(edit.outline)), edit.source, edit.time)
 
 
 def import_edits(
@@ -139,7 +138,7 @@ def _moved_outlines(outlines: Array, moves: Sequence[tuple[Image, Image]]) -> Ar
             pixels = old.georeference.ring_to_pixels(corners, LONLAT)
             outside = np.maximum(-pixels, pixels - old.bounds[2:]).max(axis=1).clip(0)
             is_nearer = outside < least
-            step = _pixels_to_degrees(new.georeference, pixels[is_nearer]) - corners[is_nearer]
+            step = new.georeference.ring_to_map(pixels[is_nearer], LONLAT) - corners[is_nearer]
             moved[is_nearer], least[is_nearer] = corners[is_nearer] + wrap_longitude(step), outside[is_nearer]
         return moved
 
@@ -315,14 +314,9 @@ def edit_places(workspace: Workspace, places: Sequence[Place], code: int | None,
         boxes = [
             shapely.box(x, y, x + width, y + height) for image_id, (x, y, width, height) in places if image_id == image
         ]
-        outlines.append(shapely.transform(shapely.union_all(boxes), partial(_pixels_to_degrees, grid)))
+        outlines.append(shapely.transform(shapely.union_all(boxes), partial(grid.ring_to_map, crs=LONLAT)))
     outline = shapely.union_all(shapely.make_valid(unwrap_antimeridian(np.array(outlines))))
     return workspace.edits.add(surveys.pop(), code, to_wkt(outline), source)
-
-
-def _pixels_to_degrees(grid: Georeference, pixels: Array) -> Array:
-    """Convert rows of pixel x and y to rows of longitude and latitude."""
-    return np.column_stack(grid.to_map(pixels[:, 0], pixels[:, 1], LONLAT))
 
 
 def _pick_evenly_spread(places: list[Place], count: int) -> set[int]:

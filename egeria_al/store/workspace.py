@@ -177,7 +177,14 @@ class Workspace:
 
     @property
     def zones(self) -> Zones | None:
-        return zones_from_wkt(self.catalog.now.settings.get("zones"))
+        """The project's sites, with their fields and groups, or None if there are none."""
+        settings = self.catalog.now.settings
+
+        def read() -> Zones | None:
+            zones = zones_from_wkt(settings.get("zones"))
+            return zones and Zones(zones.outlines, settings.get("zone_fields") or {}, settings.get("zone_group"))
+
+        return self.memo.get("zones", read, self.catalog.now)
 
     @property
     def steady_margins(self) -> tuple[float, float]:

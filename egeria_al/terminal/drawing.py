@@ -7,9 +7,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from PIL import Image as Picture, ImageDraw, ImageFont
 
 from egeria_al.core.tiles import CELLS, NO_DATA, Array, Window
+from egeria_al.geo.georeference import LONLAT
 from egeria_al.geo.units import length_text, round_length
 from egeria_al.learning.session_imagery import Question, SurveyImagery
 from egeria_al.mapping import pictures
@@ -32,6 +34,7 @@ ZOOM_STEP = 2.0
 # coarse values are for half blocks, which have few pixels.
 COARSE_TILES, FINE_TILES = (1.75, 8.0), (3.0, 14.0)
 COARSE_SIDE = 150  # pixels; a picture with a shorter side than this uses `COARSE_TILES`
+BED_MARGINS = (1.4, 3.0)  # the two panels show at least this many times the width and height of a bed
 DETAIL_PART = 0.55  # the detail panel's share of the width, or of the height when the panels are stacked
 
 
@@ -98,6 +101,16 @@ def question_picture(
     # Half blocks have few pixels, so there a mark gets a halo only if the background is too bright to see it.
     has_halo = view.height >= LETTERED_HEIGHT or near.size == 0 or np.mean(near[..., :2].min(axis=2) > BRIGHT) > 0.3
     (_draw_crosshair if is_point else _draw_outline)(pen, view, window, colour, bool(has_halo))
+    return np.asarray(picture)
+
+
+def bed_picture(imagery: SurveyImagery, view: View, look: DisplayOptions, outline: Any) -> Array:
+    """Draw a view as RGB, with the outline of polygons in longitude and latitude."""
+    picture, pen = _picture_and_pen(backdrop(imagery, view, look))
+    grid, scale = imagery.image(view.image).georeference, np.divide((view.width, view.height), view.window[2:])
+    for ring in shapely.get_rings(shapely.get_parts(outline)):
+        line = (grid.ring_to_pixels(shapely.get_coordinates(ring), LONLAT) - view.window[:2]) * scale
+        pen.line(line.ravel().tolist(), MARK, _line_width(view))
     return np.asarray(picture)
 
 
@@ -245,12 +258,19 @@ def question_montage(
             tiles = (COARSE_TILES if min(size) < COARSE_SIDE else FINE_TILES)[panel]
             scale = imagery.tile_size(last_image) * tiles / min(width, height)
             scale = (1 if 0.75 < scale < 1.3 else scale) * ZOOM_STEP**zoom  # a scale of 1:1 is sharpest
+            if question.outline is not None:
+                bed = places[-1][1]
+                fitted = BED_MARGINS[panel] * max(bed.width / width, bed.height / height)
+                scale = max(scale, fitted * ZOOM_STEP**zoom)
             metres = imagery.pixel_metres(image)
             panel_view = View.around(
                 image, window.centre, scale * (imagery.pixel_metres(last_image) or 1) / (metres or 1), (width, height)
             )
             colour = MARK if (image, window) in question.asked else OTHER_MARK
-            picture = question_picture(imagery, panel_view, look, window, question.point is not None, colour)
+            if question.outline is None:
+                picture = question_picture(imagery, panel_view, look, window, question.point is not None, colour)
+            else:
+                picture = bed_picture(imagery, panel_view, look, question.outline)
             if image == question.image:
                 picture, bar = with_scale_bar(picture, panel_view, metres)
                 view = panel_view

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from egeria_al.core.errors import ArgumentError, ProjectError
 from egeria_al.core.tiles import Point, PointPair, Tile
 from egeria_al.learning.session import Session
+from egeria_al.monitoring.bed_review import BedSession
+from egeria_al.monitoring.beds import Bed
 from egeria_al.project import Project
 from egeria_al.terminal import has_terminal
 from egeria_al.terminal.detect import detect
@@ -129,6 +131,35 @@ def audit_in_terminal(
         return _run_screen(session, graphics, greeting)
 
 
+def review_beds_in_terminal(project: Project, beds: Sequence[Bed], *, graphics: str = "auto") -> SessionResult:
+    """Show gained and lost beds on both dates, to be confirmed or rejected, as `egeria change --review` does.
+
+    Parameters
+    ----------
+    project : Project
+        The project. Each answer is stored in it at once, as `Project.answer_bed` stores it.
+    beds : list of Bed
+        From `Change.beds`. Those that are confirmed already are left out.
+    graphics : {"auto", "kitty", "sixel", "blocks"}, default="auto"
+        How to draw pictures.
+
+    Returns
+    -------
+    SessionResult
+        How the session ended. It is returned when the user quits, or at once if no bed is left to ask about.
+
+    Raises
+    ------
+    ArgumentError
+        If there is no terminal, or the kind of graphics is unknown.
+    """
+    if not (unconfirmed := [bed for bed in beds if not bed.is_confirmed]):
+        return SessionResult(0, 0)
+    _check_terminal(graphics)
+    with project.session(beds=unconfirmed) as session:
+        return _run_screen(session, graphics, "New beds come first, the farthest from any known bed at the front.")
+
+
 def _check_terminal(graphics: str) -> None:
     """Raise `ArgumentError` if the kind of graphics is unknown, or there is no terminal."""
     if graphics not in GRAPHICS:
@@ -143,8 +174,9 @@ def _run_screen(session: Session, graphics: str, greeting: str = "") -> SessionR
     # Textual reads this variable when it is imported. It is imported only now, while the learner's process starts.
     os.environ["TEXTUAL_COLOR_SYSTEM"] = COLOUR_SYSTEMS.get(found.colours, "truecolor")
     from egeria_al.terminal.app import LabelApp
+    from egeria_al.terminal.beds import BedApp
 
-    app = LabelApp(session, found, greeting)
+    app = (BedApp if isinstance(session, BedSession) else LabelApp)(session, found, greeting)
 
     def leave(number: int, frame: object) -> None:
         watchdog = threading.Timer(EXIT_TIMEOUT, os._exit, [KILLED_BY + number])

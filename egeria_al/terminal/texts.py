@@ -25,6 +25,7 @@ FOOTERS = {
     "audit": "space can't tell|u undo|+- zoom|c contrast|? help|q quit",
     "both dates": "x gone|a appeared|, other change|space can't tell|u undo|? help|q quit",
     "date by date": "space can't tell on this date|Esc cancel|+- zoom|c contrast|? help",
+    "beds": "y yes|n on neither date|b on both dates|space can't tell|u undo|q quit",
     "no question": "u go back|q quit",
     "map": "arrows move|+- zoom|b brush|w patch|j go to|e edit|m back|? help|q quit",
     "edit": "space not surveyed|b brush|w patch|u undo|e labels|m back|? help|q quit",
@@ -59,6 +60,16 @@ a|appeared, as the side panel states it
 , 2 1|any other change: left, then right
 , space 1|can't tell on one date only
 Esc|cancel what the comma began"""
+BED_HELP = """\
+y|the maps are right about this bed
+n|it is there on neither date
+b|it is there on both dates
+space|can't tell; it stays unconfirmed
+u|undo, as many steps as you like
++ -|zoom in and out
+c f|contrast; near-infrared colours
+o|open this view as a PNG
+q|quit; every answer is stored already"""
 ALSO_IN_AUDITS = ("u", "n", "+ -", "c f", "d", "o", "q")
 
 
@@ -107,15 +118,21 @@ def help_pages(is_audit: bool, has_dates: bool, classes: Sequence[str]) -> list[
     if is_audit:
         shared = [line for line in lines if line.split("|")[0] in ALSO_IN_AUDITS and not (has_dates and line[0] == "d")]
         lines = (CHANGE_HELP if has_dates else AUDIT_HELP).splitlines() + shared
-    text = Text("Keys\n\n", no_wrap=True)
-    for key, meaning in (line.split("|") for line in lines):
-        text.append(f"{key:<14}", KEY_STYLE).append(f"{meaning}\n")
+    text = key_list(lines)
     pages = [text]
     if len(classes) > LISTED_CLASSES:
         text.append("\nAny key shows the classes' keys.", "dim")
         pages.append(_class_keys(classes))
     pages[-1].append("\nAny key closes this help.", "dim")
     return pages
+
+
+def key_list(lines: Sequence[str]) -> Text:
+    """Return a page of help from lines that each have a key, a vertical bar and its meaning."""
+    text = Text("Keys\n\n", no_wrap=True)
+    for key, meaning in (line.split("|") for line in lines):
+        text.append(f"{key:<14}", KEY_STYLE).append(f"{meaning}\n")
+    return text
 
 
 def _class_keys(classes: Sequence[str]) -> Text:

@@ -110,7 +110,7 @@ def test_a_patch_is_whole_across_files_and_the_same_in_every_format(tmp_path, pr
     project.add(write(tmp_path / "east.tif", scene(seed=1), transform=east))
     frame = [(120, 10, 180, 20), (120, 60, 180, 70), (120, 10, 130, 70), (170, 10, 180, 70)]
     project.import_edits(edits(tmp_path, *frame, (10, 80, 30, 90), (50, 5, 52, 7)))
-    zones = {"<Bay> & é": (160, 0, 200, 96), "most": (100, 0, 160, 96)}
+    zones = {"<Bay> & é": (100, 0, 200, 96), "around it": (90, 0, 220, 96)}
     project.set_zones(
         geojson(tmp_path / "z.geojson", *(({"name": n}, "Polygon", [ring(*b)]) for n, b in zones.items()))
     )
@@ -121,13 +121,14 @@ def test_a_patch_is_whole_across_files_and_the_same_in_every_format(tmp_path, pr
         shapes, fields = features(path, layer)
         if layer:
             assert shapely.get_num_geometries(shapes).tolist() == [2, 1]  # the hole is a segment too
-            assert fields["name"].tolist() == ["1 <b>wéed & co", "2 <b>wéed & co"]
+            assert fields["name"].tolist() == ["P001", "P002"]
+            assert fields["desc"][0].startswith("P001 <b>wéed & co, 0.05 ha, <Bay> & é")
             continue
         on_map = Layer(shapes, {}, pyogrio.read_info(path)["crs"]).in_crs(UTM["crs"]).shapes
         assert shapely.area(on_map) == pytest.approx([500, 50], rel=1e-3)
         assert fields["hectares"].astype(float) == pytest.approx(np.array([2000, 200]) * PIXEL_HECTARES)
         assert fields["class"].tolist() == 2 * ["<b>wéed & co"]
-        assert [zone or "" for zone in fields["zone"]] == ["most", ""]
+        assert [zone or "" for zone in fields["zone"]] == ["<Bay> & é", ""]
         assert fields["confidence"].astype(float).tolist() == [1, 1]
         points = Layer(shapely.points(fields["lon"].astype(float), fields["lat"].astype(float)), {}, "EPSG:4326")
         assert shapely.contains(on_map, points.in_crs(UTM["crs"]).shapes).all()
@@ -146,11 +147,29 @@ def test_a_map_without_the_target_has_empty_files(tmp_path, project):
     assert all(ElementTree.parse(path) for path in result.patches[3:])
 
 
+def test_patches_are_cut_at_the_borders_of_sites_and_ranked(tmp_path, project):
+    project.import_edits(edits(tmp_path, (10, 10, 110, 30), (60, 70, 64, 72), (10, 80, 50, 90)))
+    sites = {"west": (0, 0, 40, 60), "east": (40, 0, 90, 60)}
+    project.set_zones(
+        geojson(tmp_path / "z.geojson", *(({"name": n}, "Polygon", [ring(*b)]) for n, b in sites.items()))
+    )
+    result = project.map(tmp_path / "map", patches="gpkg")
+    fields = features(result.patches[0])[1]
+    assert list(zip(fields["name"], fields["zone"], np.rint(fields["hectares"] / PIXEL_HECTARES), strict=True)) == [
+        ("P001", "east", 1000),
+        ("P002", "west", 600),
+        ("P003", "", 400),
+        ("P004", "", 400),
+        ("P005", "", 8),
+    ]
+    assert fields["hectares"][:2] == pytest.approx([result.zones[site]["egeria"].hectares for site in ("east", "west")])
+
+
 def layers_of(values, grid, simplify=0, buffer=0):
     planes = np.stack([values, np.full_like(values, 80)])
     windows = list(Window(0, 0, *values.shape[::-1]).split(16, 16))
     (patches,) = trace_patches(lambda w: runs_of(planes[:, *w.slices]), windows, grid, PatchOptions((1,)), Workers())
-    return PatchLayers(grid, LEGEND, "june", None, HECTARES, simplify, buffer)(patches)
+    return PatchLayers(grid, LEGEND, "june", [], HECTARES, simplify, buffer)(patches)
 
 
 @settings(max_examples=25)
@@ -182,8 +201,6 @@ def test_a_buffer_is_in_metres_on_the_ground(grid):
 @pytest.mark.parametrize(
     ("suffix", "limit", "words"),
     [
-        ("gpx", "TRACKS", "many GPS units keep"),
-        ("gpx", "OLD_TRACK_POINTS", "older GPS units cut"),
         ("kml", "MAPS_FEATURES", "Google Maps"),
         ("shp", "SHAPEFILE_TEXT_BYTES", "cuts text"),
         ("shp", "SHAPEFILE_BYTES", "over 2 GB"),

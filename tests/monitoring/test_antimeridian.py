@@ -110,7 +110,7 @@ def test_patches_do_not_reach_round_the_world(tmp_path, reef, egeria):
     egeria("classify", reef.image, "--project", project.folder, "-o", "each", "--patches", "geojson", "--jobs", 1)
     for path in (*result.patches, tmp_path / "each" / "reef-patches.geojson"):
         outlines = Zones.read(path, field=None if path.suffix == ".gpx" else "class").outlines
-        land = next(outline for name, outline in outlines.items() if name.endswith("land"))
+        land = outlines.get("land") or shapely.union_all(list(outlines.values()))
         assert hectares(land) == pytest.approx(expected, rel=2e-3), path.name
         if path.suffix != ".shp":
             meta, _, wkb, columns = pyogrio.raw.read(path, layer="tracks" if path.suffix == ".gpx" else None)
@@ -118,7 +118,7 @@ def test_patches_do_not_reach_round_the_world(tmp_path, reef, egeria):
             assert (east - west).max() < 0.001 and west.min() == -180 and east.max() <= 180, path.name
     meta, _, _, columns = pyogrio.raw.read(result.patches[0])
     fields = dict(zip(meta["fields"], columns, strict=True))
-    assert fields["zone"].tolist() == ["East"] and np.abs(fields["lon"]).max() <= 180
+    assert fields["zone"].tolist() == ["", "East"] and np.abs(fields["lon"]).max() <= 180
 
 
 @expecting("unlike anything labelled")

@@ -1,23 +1,19 @@
 import csv
 import html
-import json
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
 
+from browser import needs_chromium, probe
 from egeria_al import Report, Standing
 from egeria_al.geo.readers import read_layer
-from egeria_al.monitoring.change import map_warnings
+from egeria_al.monitoring.compare import map_warnings
 from egeria_al.report.wording import AreaText, with_sites
 from scenes import expecting, geojson, ring, scene, taught, write
 from seasons import SITES, answer_pairs, sites_file, two_flights
 
 NAME = "<b>=1+1"
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PROBE = """<iframe src="report.html" onload="
   const page = this.contentDocument;
   document.body.textContent = JSON.stringify({
@@ -26,18 +22,6 @@ PROBE = """<iframe src="report.html" onload="
     requests: this.contentWindow.performance.getEntriesByType('resource').map(entry => entry.name),
     links: [...page.querySelectorAll('[src], [href]')].map(e => (e.src || e.href).split(':')[0]),
   })"></iframe>"""
-
-
-needs_chromium = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on the PATH")
-
-
-def chromium(folder, page, *more):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    return subprocess.run(
-        [CHROMIUM, *flags, *more, (folder / page).as_uri()], capture_output=True, text=True, timeout=180
-    )
 
 
 @pytest.fixture
@@ -54,13 +38,7 @@ def test_the_report_in_a_browser(tmp_path, audited, egeria):
     egeria(
         "report", "--zones", geojson(tmp_path / "z.geojson", ({"name": "<b>Bay"}, "Polygon", [ring(10, 10, 120, 80)]))
     )
-    (tmp_path / "probe.html").write_text(PROBE)
-    browser = chromium(
-        tmp_path, "probe.html", "--allow-file-access-from-files", "--enable-logging=stderr", "--dump-dom"
-    )
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", browser.stdout, re.DOTALL)[1]))
-    # The page's own policy blocks any request, and a blocked one would show in the console.
-    assert "CONSOLE" not in browser.stderr
+    seen = probe(tmp_path, PROBE)
     assert (seen["requests"], set(seen["links"]), seen["bold"], seen["pictures"]) == ([], {"data"}, 0, [1400, 1400])
     for words in (f"ha of {NAME}", "<i>june", "<b>Bay", "95% interval", "20 m", "No interval backs"):
         assert words in seen["text"]
@@ -91,13 +69,16 @@ MANY = {
 # The page's own style for print, in what A4's width and Letter's height leave within the margins.
 PRINT_PROBE = """<iframe src="report.html" style="width: 182mm; height: 5000mm; border: 0" onload="
   const page = this.contentDocument;
-  for (const rule of page.styleSheets[0].cssRules) if (rule.media) rule.media.mediaText = 'all';
+  for (const rule of page.styleSheets[0].cssRules)
+    if (rule.media) rule.media.mediaText = rule.media.mediaText == 'print' ? 'all' : 'not all';
   const first = page.querySelector('.first');
   document.body.textContent = JSON.stringify({
     text: first.innerText, millimetres: first.getBoundingClientRect().bottom * 25.4 / 96,
     spills: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     bold: page.querySelectorAll('b').length,
     pictures: first.querySelectorAll('img').length, arrows: first.querySelectorAll('.north').length,
+    plotted: first.querySelectorAll('.bar circle').length, numbers: first.querySelectorAll('.number').length,
+    panels: [...page.querySelectorAll('.frames')].filter(f => f.firstChild.x < f.lastChild.x).length,
     rows: page.querySelectorAll('#every-site tbody tr').length,
   })"></iframe>"""
 
@@ -112,12 +93,12 @@ def test_the_managers_page_fits_one_sheet(tmp_path, sites):
     with project.all_or_nothing():
         answer_pairs(project, project.audit_change("june", "september", max(11 * len(sites), 90)))
     Report(project).write_html(tmp_path / "report.html")
-    (tmp_path / "probe.html").write_text(PRINT_PROBE)
-    browser = chromium(tmp_path, "probe.html", "--allow-file-access-from-files", "--dump-dom")
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", browser.stdout, re.DOTALL)[1]))
+    seen = probe(tmp_path, PRINT_PROBE)
     assert (seen["millimetres"] < 251, seen["spills"], seen["bold"]) == (True, False, 0), seen
-    assert (seen["pictures"], seen["arrows"], seen["rows"]) == (3, 1, 200 if sites is MANY else 0)
-    for words in ("Did the egeria go?", f"of {len(sites)} sites", "grew", "20 m", "No check from the field"):
+    assert (seen["pictures"], seen["arrows"], seen["rows"]) == (1, 1, 200 if sites is MANY else 0)
+    assert (seen["plotted"], seen["numbers"], seen["panels"]) == (len(sites),) * 3
+    assert (tmp_path / "report.html").stat().st_size < 20e6
+    for words in ("Did the egeria go?", f"of {len(sites)} sites", "grew", "Where the boat", "No check from the field"):
         assert words in seen["text"]
 
 
@@ -162,12 +143,12 @@ def test_an_unaudited_change_gets_no_verdict_in_the_report(tmp_path):
     Report(two_flights(tmp_path)).write_html(tmp_path / "report.html")
     first = (tmp_path / "report.html").read_text("utf-8").partition("</section>")[0]
     assert "the change has not been audited" in first
-    assert (first.count("<small>not audited"), 'class="fell"' in first) == (4, False)
+    assert (first.count(">not audited<"), 'class="fell"' in first) == (4, False)
 
 
 def words_of(report, folder):
     report.write_html(folder / "report.html")
-    body = (folder / "report.html").read_text("utf-8").partition("<body>")[2]
+    body = (folder / "report.html").read_text("utf-8").partition("<body>")[2].partition("<script>")[0]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -211,8 +192,8 @@ def test_a_manager_reads_each_thing_once_and_in_plain_words(tmp_path):
     assert report.change.warnings
     assert {page.count(line) for line in (*report.change.warnings, *report.change.notes)} == {1}
     site = report.change.zones["spreading"]["egeria"]
-    before, after = ("{} {} to {}".format(*text.ends(area)) for area in (site.audited_before, site.audited_after))
-    assert f"2. spreading grew {before} {after}" in page
+    assert f"{text.range(site.audited_net, is_signed=True)} from near 0" in page.partition("2. spreading grew")[2]
+    assert f"june {text.range(site.audited_before)} ha september {text.range(site.audited_after)} ha" in page
     assert "Audited ha (" not in page.partition("egeria in september")[2]
     outside = text(report.change.shared_hectares / 2)
     assert f"which also covers {outside} ha of ground outside the sites" in page

@@ -1,0 +1,55 @@
+"""Saying where an expert's next hour is best spent."""
+
+from egeria_al.core.names import abbreviate_list, counted
+from egeria_al.learning.status import Status
+from egeria_al.monitoring.evidence import Evidence
+from egeria_al.monitoring.next_step import CHANGE_OPTION, beds_to_review, previous_comparable_survey
+from egeria_al.monitoring.open_sites import latest_states
+from egeria_al.monitoring.verdicts import CANNOT_TELL, rounded_up
+from egeria_al.store.workspace import Workspace
+
+MOST_SITES_NAMED = 4
+BEST = "The next hour is best spent"
+BY_COMMAND = {
+    "labels": f"{BEST} on the labels that people disagree about, since every map rests on them.",
+    "images": f"{BEST} on the images, since some cannot be used as they are.",
+    "map": "No answer is needed now. Write the map, which takes no more of your time.",
+    "report": "The audit has the answers that pay. Write the report.",
+}
+FINISHED = "Nothing waits for an expert until the next flight."
+
+
+def next_hour(workspace: Workspace, status: Status) -> str:
+    """Return a sentence or two on why `status.next_step` is the best use of an expert's time."""
+    if status.survey is None:
+        return "Add a flight first."
+    command, survey = status.next_step[0], status.survey
+    before = previous_comparable_survey(workspace, survey)
+    if command == "label":
+        return (
+            f"{BEST} on labels of {survey}. They improve the map at every site, and a better map needs fewer answers."
+        )
+    if command == "change" and before:
+        beds = counted(beds_to_review(workspace, before, survey), "new bed")
+        return f"{BEST} on the {beds} that nobody has confirmed, at one key each. A small bed is cheap to treat."
+    if command == "audit":
+        is_of_change = status.next_step[1:2] == CHANGE_OPTION
+        sentence = _on_answers(workspace, before if is_of_change else None, survey)
+        is_poor = status.helps_more == "labels"
+        return sentence + (" The map is poor, so about 30 more labels first would save answers." if is_poor else "")
+    return BY_COMMAND.get(command, FINISHED)
+
+
+def _on_answers(workspace: Workspace, before: str | None, survey: str) -> str:
+    """Return advice on audit answers that names the sites whose verdicts are nearest."""
+    if before is None:
+        return f"{BEST} on audit answers for {survey}. Only they give its areas an interval."
+    states = latest_states(Evidence.present(workspace, before, survey), before, survey)
+    waiting = [state for state in states if state.verdict == CANNOT_TELL]
+    if near := sorted((s for s in waiting if s.is_worth_more and s.more_answers), key=lambda s: s.more_answers or 0):
+        sites = [f"{state.name or 'all the ground'} ({rounded_up(state.more_answers or 0):,})" for state in near]
+        listed = abbreviate_list(sites, MOST_SITES_NAMED)
+        return f"{BEST} on audit answers. Nearest to a verdict, with about the answers that each needs: {listed}."
+    if states and not waiting:
+        return f"{BEST} on the audit's unanswered places. Every site has a verdict, so they only narrow the intervals."
+    return f"{BEST} on audit answers for the change since {before}. Only they give a verdict."
