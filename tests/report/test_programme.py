@@ -79,7 +79,7 @@ def test_the_first_page_answers_a_managers_questions(tmp_path, audited):
         "Not confirmed so far: 1 of 1",
     ):
         assert words in first
-    assert re.search(r"1\. cleared treated fell [^A-Za-z]*to[^A-Za-z]* -100%", first)
+    assert re.search(r"treated 1\. cleared fell [^A-Za-z]*to[^A-Za-z]* -100%", first)
     urls = re.findall(r'base64,([^"]*)', page.partition('id="site-1"')[2])[:2]
     before, after = (np.asarray(Image.open(io.BytesIO(base64.b64decode(url)))) for url in urls)
     for picture, code in ((before, 2), (after, 0)):
