@@ -50,7 +50,8 @@ from egeria_al.monitoring.change import Change
 from egeria_al.monitoring.compare import compare_surveys
 from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.evidence import Evidence
-from egeria_al.monitoring.field_check import FieldCheck, FieldOptions, as_date, read_field_records
+from egeria_al.monitoring.field_check import FieldCheck
+from egeria_al.monitoring.field_points import FieldOptions, as_date, select_points
 from egeria_al.monitoring.map_accuracy import with_accuracy
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.next_hour import next_hour
@@ -215,6 +216,7 @@ class Project:
                     band_names=usual.band_names or kept.band_names,
                     as_stored=usual.as_stored or kept.as_stored,
                     keep_holes=False,
+                    strict=kept.strict,
                 )
             new = NewImages(found, usual, survey, workers, progress, given=options, date=flown)
             new.create_project(Path(folder).resolve(), list(classes), tile_size, recipe, settings, inherited)
@@ -443,6 +445,15 @@ class Project:
     # Places
 
     @property
+    def crs(self) -> str | None:
+        """The coordinate system of the newest imagery that has one, as WKT. `crs="map"` stands for it."""
+        return self._workspace.crs
+
+    def _zones(self, zones: PathLike | Zones | None) -> Zones | None:
+        """Read the zones that a caller gave as a path."""
+        return as_zones(zones, imagery_crs=self.crs)
+
+    @property
     def area(self) -> Any:
         """The area of interest, as a shapely geometry in longitude and latitude; None for all the imagery."""
         return area_geometry(self._workspace)
@@ -504,7 +515,7 @@ class Project:
         >>> list(project.zones.groups)
         ['treated', 'control']
         """
-        set_zones(self._workspace, as_zones(path, group))
+        set_zones(self._workspace, as_zones(path, group, self.crs))
 
     # Images
 
@@ -1378,7 +1389,7 @@ class Project:
         """Write one map of a whole survey, within the area of interest and with its hand edits.
 
         If the call is interrupted, the same call resumes it. Images and parts of images that were finished are not
-        mapped again.
+        mapped again. Patches and cover maps of an earlier map of the survey are taken out of the folder.
 
         Parameters
         ----------
@@ -1440,10 +1451,7 @@ class Project:
             buffer=float(buffer),
             cover=None if cover is None else float(cover),
         )
-        result = write_map(self._store, request, model, RunOptions(progress, jobs, scheduler), overwrite)
-        if model is None:
-            next_step.note_map_written(self._store, request)
-        return result
+        return write_map(self._store, request, model, RunOptions(progress, jobs, scheduler), overwrite)
 
     def classify_all(self, images: Images, folder: PathLike, **options: Any) -> BatchResult:
         """Write a map of each image, with the project's model, area of interest, zones, colours and hand edits.
@@ -1493,7 +1501,7 @@ class Project:
     ) -> list[Edit]:
         """Add hand edits from a file: polygons whose class is final on a survey's map, whatever the model learns later.
 
-        If an error is raised, no edit is added. Edits that the project already has are not duplicated.
+        If an error is raised, no edit is added. A file that is imported again replaces the edits that it gave before.
 
         Parameters
         ----------
@@ -1533,9 +1541,9 @@ class Project:
         """
         workspace = self._workspace
         survey = workspace.survey(survey)
-        source = read_layer(Path(path), layer, crs)
+        source = read_layer(Path(path), layer, crs, workspace.crs)
         with workspace.database.transaction():
-            numbers = edits.import_edits(workspace, Path(path), survey, source, name, field, aligned)
+            numbers = edits.import_edits(workspace, Path(path), layer, survey, source, name, field, aligned)
             if as_labels:
                 edits.label_from_edits(workspace, Path(path), survey, numbers)
         return [edits.as_edit(workspace, edit) for edit in workspace.edits.numbered(numbers)]
@@ -1835,7 +1843,7 @@ class Project:
             raise ArgumentError(f"Audit {audit} is not of the change since {before}. `Project.audits` shows each.")
         if earlier:
             return AuditRequest.like(self._workspace, earlier, progress)
-        return AuditRequest([before, name] if before else [name], as_zones(zones), model, new, progress)
+        return AuditRequest([before, name] if before else [name], self._zones(zones), model, new, progress)
 
     def answer(self, point: Point, name: str | None) -> None:
         """Record the true class at an audit point. Answers are never used to train the model.
@@ -1971,7 +1979,7 @@ class Project:
         name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
         if chosen and (zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
-        return estimates.estimate(self._store, name, as_zones(zones), model, chosen, zone)
+        return estimates.estimate(self._store, name, self._zones(zones), model, chosen, zone)
 
     def change(
         self,
@@ -2014,7 +2022,7 @@ class Project:
         True
         """
         before, after = self._workspace.survey(before), self._workspace.survey(after)
-        return compare_surveys(self._store, before, after, as_zones(zones), model, progress)[0]
+        return compare_surveys(self._store, before, after, self._zones(zones), model, progress)[0]
 
     def answer_bed(self, bed: Bed, answer: str = "confirmed") -> list[Edit]:
         """Confirm or reject a gained or lost bed. That sets its class on both dates' maps, as hand edits.
@@ -2078,13 +2086,14 @@ class Project:
         tolerance : float, default=3
             The largest error of a position, in metres. A point agrees if its class is mapped within that distance.
         first_date, last_date : date or str, optional
-            Use only the points from the first date to the last, both included. Write a date as "2027-06-30".
+            Use only the points from the first date to the last, both included. Write a date as "2027-06-30". By
+            default, a file of several seasons gives those within 60 days of the flight.
         values : str, optional
-            What the file's words mean, as "EGDE=egeria,bare=water,other=skip".
+            What the file's words mean, as "EGDE=egeria,blank=water,*=water". The star stands for all the others.
         field, layer : str, optional
             The field that holds the class, and the layer, if that is not clear.
         crs : str, optional
-            The coordinate system, if the file names none and has no columns lon and lat.
+            The coordinate system, if the file names none and it is not that of the images.
         model : Model, optional
             Map with this model instead of the project's own.
         progress : callable, optional
@@ -2101,13 +2110,13 @@ class Project:
             If the file cannot be read, has unknown classes, or has no point on the map.
         """
         workspace, file = self._workspace, Path(path)
-        options = FieldOptions(float(tolerance), values, as_date(first_date), as_date(last_date))
-        source = read_field_records(file, field, layer, crs)
-        selected = field_check.select_points(workspace, file, source, options)
+        survey = workspace.survey(survey)
+        options = FieldOptions(float(tolerance), values, as_date(first_date), as_date(last_date), field, layer, crs)
+        selection = select_points(workspace, file, survey, options)
         run_options = RunOptions(progress_stage(progress, 0, 0.5))
-        chosen = survey_map(self._store, workspace.survey(survey), None, model, run_options)
+        chosen = survey_map(self._store, survey, None, model, run_options)
         return field_check.compare_points(
-            workspace, file, source, selected, chosen, options.tolerance, progress_stage(progress, 0.5, 1)
+            workspace, file, selection, chosen, options.tolerance, progress_stage(progress, 0.5, 1)
         )
 
     def course(
@@ -2140,7 +2149,7 @@ class Project:
             If there is no model to map with.
         """
         code = self._workspace.classes.code(name or self.target)
-        return course(self._store, list(self.surveys), code, as_zones(zones), model, progress)
+        return course(self._store, list(self.surveys), code, self._zones(zones), model, progress)
 
     # For the report and the screen
 
@@ -2166,7 +2175,7 @@ class Project:
             Its members are internal, and may change in any release.
         """
         name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
-        return gather_report_data(self._store, name, as_zones(zones), model, chosen, progress)
+        return gather_report_data(self._store, name, self._zones(zones), model, chosen, progress)
 
     @contextmanager
     def session(

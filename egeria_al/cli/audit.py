@@ -95,7 +95,7 @@ def audit(
     before = chosen.before if chosen else _earlier_survey(opened, name, of_change, since)
     if only_list:
         return show_audits(opened, json)
-    outlines, other = o.load_zones(zones, zone_layer, zone_field), o.load_model(model)
+    outlines, other = o.load_zones(zones, zone_layer, zone_field, opened), o.load_model(model)
     if chosen:
         o.note_unused("with --audit", new=new, model=model, zones=zones, since=since)
         new, other, outlines = False, None, None

@@ -176,6 +176,7 @@ def show_verdicts(result: "Change", name: str, units: str) -> None:
 def show_beds(beds: "list[Bed]", units: str) -> None:
     """Print how many beds were gained and lost, and list the first of the new ones."""
     from egeria_al.geo.units import length_text
+    from egeria_al.geo.writers import position_text
     from egeria_al.report.wording import AreaText
 
     text, counts = AreaText.in_units(units), Counter(bed.kind for bed in beds)
@@ -187,13 +188,12 @@ def show_beds(beds: "list[Bed]", units: str) -> None:
             "yes" if bed.is_confirmed else "no",
             text(bed.hectares),
             length_text(round(bed.distance_metres)) if bed.distance_metres else "-",
-            f"{bed.lat:.6f}",
-            f"{bed.lon:.6f}",
+            position_text(bed.lon, bed.lat, bed.crs),
         )
         for bed in beds[: min(counts["new"], MOST_BEDS)]
     ]
     if rows:
-        show_table(("new bed", "site", "confirmed", units, "from a known bed", "lat", "lon"), rows, text_columns=3)
+        show_table(("new bed", "site", "confirmed", units, "from a known bed", "position"), rows, text_columns=3)
 
 
 def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:

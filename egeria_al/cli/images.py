@@ -1,16 +1,27 @@
 """The commands for images: add and images."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from typer import Argument, Context, Option, Typer
 
 from egeria_al.cli import options as o
-from egeria_al.cli.output import progress_bar, short_path, show, show_json, show_standings, show_table, suggest_next
+from egeria_al.cli.output import (
+    progress_bar,
+    say,
+    short_path,
+    show,
+    show_json,
+    show_standings,
+    show_table,
+    suggest_next,
+)
 from egeria_al.cli.surveys import Date, ask_order, can_ask
-from egeria_al.core.errors import InputError, UnclearOrderError
+from egeria_al.core.errors import EgeriaError, InputError, UnclearOrderError
 
 if TYPE_CHECKING:
     from egeria_al import ImageInfo
@@ -215,3 +226,32 @@ def add(
         show(remark)
     show_standings(standings)
     suggest_next(opened, surveys[-1] if surveys else None)
+
+
+def ask_for_bands(places: list[Path], reading: dict[str, Any]) -> str | None:
+    """Ask for the order of the bands if the first image does not give it. Return None without an answer."""
+    from egeria_al.imagery.band_order import example_order, is_unnamed
+    from egeria_al.imagery.discover import find_images
+    from egeria_al.imagery.header import read_header
+    from egeria_al.imagery.options import ReadOptions
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the project gives any warnings and errors afterwards
+            options = ReadOptions().overridden(**reading).seeking_clouds()
+            path, files = next(iter(find_images(places, clouds=reading.get("clouds")).items()))
+            bands = read_header(path, options, files).bands
+    except EgeriaError:
+        return None
+    if not is_unnamed(bands):
+        return None
+    say(f"{short_path(path)} does not say which of its {len(bands)} bands is which. The project will remember.")
+    while answer := typer.prompt(
+        f"Their order, such as {example_order(len(bands))} (Enter if unknown)", "", show_default=False, err=True
+    ):
+        try:
+            read_header(path, options.overridden(bands=answer), files)
+        except EgeriaError as error:
+            say(str(error))
+        else:
+            return str(answer)
+    return None

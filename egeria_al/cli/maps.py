@@ -159,7 +159,7 @@ def classify(
     opened = None if model else _open_project(project)
     mapper = opened or o.load_model(model)
     assert mapper
-    outlines = o.load_zones(zones, zone_layer, zone_field)
+    outlines = o.load_zones(zones, zone_layer, zone_field, opened)
     remark_counts: Counter[str] = Counter()
     with progress_bar("Mapping") as progress:
         batch = mapper.classify_all(

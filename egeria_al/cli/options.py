@@ -154,7 +154,7 @@ def load_model(path: Path | None) -> "Model | None":
     return Model.load(path) if path else None
 
 
-def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zones | None":
+def load_zones(path: Path | None, layer: str | None, field: str | None, project: "Project | None") -> "Zones | None":
     """Read the zones of --zones, or return None if none were given."""
     if path is None:
         note_unused("without --zones", zone_layer=layer, zone_field=field)
@@ -162,7 +162,7 @@ def load_zones(path: Path | None, layer: str | None, field: str | None) -> "Zone
     from egeria_al import Zones
 
     with flags_with_prefix("zone"):
-        return Zones.read(path, layer=layer, field=field)
+        return Zones.read(path, layer=layer, field=field, imagery_crs=project.crs if project else None)
 
 
 def survey_before(project: "Project", survey: str) -> str:

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Context, Option
 
 from egeria_al.cli import options as o
 from egeria_al.cli.figures import show_mapped
-from egeria_al.cli.images import show_images
+from egeria_al.cli.images import ask_for_bands, show_images
 from egeria_al.cli.output import (
     progress_bar,
     quoted,
@@ -21,7 +21,7 @@ from egeria_al.cli.output import (
     suggest_next,
 )
 from egeria_al.cli.spelling import flags_with_prefix
-from egeria_al.cli.surveys import Date
+from egeria_al.cli.surveys import Date, can_ask
 from egeria_al.core.files import refuse_existing
 from egeria_al.core.names import abbreviate_list, counted
 
@@ -78,6 +78,9 @@ def init(
     """
     from egeria_al import Project
 
+    reading = o.reading_options(context)
+    if not (bands or model) and can_ask():
+        reading["bands"] = ask_for_bands(images, reading)
     with progress_bar("Describing tiles") as progress:
         project = Project.create(
             folder,
@@ -94,7 +97,7 @@ def init(
             from_model=model,
             jobs=jobs,
             progress=progress,
-            **o.reading_options(context),
+            **reading,
         )
     show_images(project.images)
     metres = f" ({project.tile_metres:.3g} m)" if project.tile_metres else ""
@@ -175,7 +178,8 @@ def set_settings(
                 opened.set_area(area, layer=area_layer, crs=crs)
         if zones or no_zones:
             with flags_with_prefix("zone"):
-                opened.set_zones(zones and Zones.read(zones, layer=zone_layer, field=zone_field, crs=crs, group=group))
+                options: dict[str, Any] = {"layer": zone_layer, "field": zone_field, "crs": crs, "group": group}
+                opened.set_zones(zones and Zones.read(zones, **options, imagery_crs=opened.crs))
         elif opened.zones and (group or no_group):
             opened.set_zones(opened.zones.grouped_by(group))
         elif group:

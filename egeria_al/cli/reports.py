@@ -97,7 +97,7 @@ def change(
             "Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`; "
             "if the image is in the first by mistake, `egeria images remove` it before."
         )
-    outlines = o.load_zones(zones, zone_layer, zone_field)
+    outlines = o.load_zones(zones, zone_layer, zone_field, opened)
     after = opened.find_survey(after)
     pair = before or o.survey_before(opened, after), after
     other = o.load_model(model)
@@ -209,7 +209,7 @@ def report(
     for path in sites or ():
         check_format(path)
     opened = o.open_project(project)
-    outlines = o.load_zones(zones, zone_layer, zone_field)
+    outlines = o.load_zones(zones, zone_layer, zone_field, opened)
     subject = opened.find_class(headline or opened.target)
     with progress_bar("Mapping") as progress:
         other = o.load_model(model)
@@ -285,7 +285,7 @@ def evidence(
 
     refuse_existing(output, overwrite)
     opened = o.open_project(project)
-    outlines = o.load_zones(zones, zone_layer, zone_field)
+    outlines = o.load_zones(zones, zone_layer, zone_field, opened)
     with progress_bar("Mapping") as progress:
         figures = Report(opened, survey, zones=outlines, since=since, alone=alone, progress=progress)
         figures.write_evidence(output, headline)
@@ -301,7 +301,7 @@ def field(
         str | None, Option("--from", metavar="DATE", help="The first day to use: 2027-06-01.")
     ] = None,
     last_date: Annotated[str | None, Option("--until", metavar="DATE", help="The last day to use.")] = None,
-    values: Annotated[str | None, Option(help="What the file's words mean, as EGDE=egeria,other=skip.")] = None,
+    values: Annotated[str | None, Option(help="What the file's words mean, as EGDE=egeria,*=water.")] = None,
     class_field: Annotated[str | None, Option("--field", help="The field that holds the class.")] = None,
     layer: Annotated[str | None, Option(help="The layer or sheet to read, if there are several.")] = None,
     crs: Annotated[str | None, Option(help="The coordinate system, if the file names none, as EPSG:32610.")] = None,
@@ -361,6 +361,8 @@ def field(
 
 def _show_field_check(project: "Project", check: "FieldCheck") -> None:
     """Print how well the map agrees with the field points, by class and zone, and list the points that disagree."""
+    from egeria_al.geo.writers import position_text
+
     show(
         f"The map of {check.survey} agrees with {check.agreeing} of {len(check.points)} points within "
         f"{check.tolerance:g} m, and with {check.agreeing_exactly} at their very positions.\n"
@@ -375,8 +377,8 @@ def _show_field_check(project: "Project", check: "FieldCheck") -> None:
         show_table(("zone", "points", "that disagree"), rows)
     if failures:
         show()
-        listed = [(p.origin, p.zone or "", p.found, p.mapped, f"{p.lon:.6f}", f"{p.lat:.6f}") for p in failures]
-        show_table(("disagrees", "zone", "found", "mapped", "lon", "lat"), listed[:MOST_LISTED], text_columns=4)
+        listed = [(p.origin, p.zone or "", p.found, p.mapped, position_text(p.lon, p.lat, check.crs)) for p in failures]
+        show_table(("disagrees", "zone", "found", "mapped", "position"), listed[:MOST_LISTED], text_columns=4)
     if len(failures) > MOST_LISTED:
         show(f"{len(failures) - MOST_LISTED} more disagree. -o FILE writes them all.")
     show()

@@ -21,7 +21,10 @@ Date = Annotated[
 ]
 Aligned = Annotated[
     bool | None,
-    Option(help="For a survey that was lined up: whether the places fit its maps (the default), or its own files."),
+    Option(
+        help="For a survey that was lined up: whether the places fit its maps (the default), or its own files. "
+        "For a mask: that it is the right way round."
+    ),
 ]
 
 app = Typer(name="surveys", rich_markup_mode=None)

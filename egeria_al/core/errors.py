@@ -58,6 +58,10 @@ class EgeriaWarning(UserWarning):
     """Something that the user should know, though the work goes on."""
 
 
-def warn(message: str) -> None:
+class WaitingWarning(EgeriaWarning):
+    """The work has stopped until another program lets go of the database."""
+
+
+def warn(message: str, category: type[EgeriaWarning] = EgeriaWarning) -> None:
     """Issue an `EgeriaWarning`."""
-    warnings.warn(message, EgeriaWarning, stacklevel=3)
+    warnings.warn(message, category, stacklevel=3)

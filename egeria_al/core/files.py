@@ -7,21 +7,26 @@ import errno
 import os
 import re
 import secrets
+import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain, count
 from pathlib import Path
 
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import OutputError, OutputExistsError
+from egeria_al.core.errors import InputError, OutputError, OutputExistsError
 
 PathLike = str | os.PathLike[str]
 RENAME_PAUSES = (0.02, 0.1, 0.5)  # seconds between attempts to rename a draft
 ARRIVAL_SECONDS = 65  # by default, NFS caches a folder's listing for up to 60 seconds
 NOT_IN_FILE_NAMES = r'[<>:"/\\|?*]|^\.'
 LONGEST_STEM = 150  # bytes; file systems allow 255, and endings and drafts need the rest
+MACHINE = digest(socket.gethostname())[:6]
+DRAFT_OWNER = re.compile(r"\.partial-([0-9a-f]{6})-(\d+)-")  # the machine and the process
+ABANDONED_SECONDS = 3600  # for a draft of another machine, whose process cannot be looked up
+ADDRESS = re.compile(r"(/vsi(curl|s3|gs|az)|\b(https?|ftps?|s3|gs|az):/).*", re.IGNORECASE)
 LOOK_PAUSE = 0.2  # seconds between two checks for a file
 
 DraftListener = Callable[[Path, Path], None]  # called with a finished draft and the path that it is about to get
@@ -42,7 +47,7 @@ def atomic_write(path: Path, durable: bool = True) -> Iterator[Path]:
     """
     # Keep the suffix, since some writers choose the format by it. But an unfinished file must not look like a map.
     suffix = "" if path.suffix.lower() in (".tif", ".tiff") else path.suffix
-    draft = path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}{suffix}")
+    draft = path.with_name(f"{_draft_prefix(path)}{MACHINE}-{os.getpid()}-{secrets.token_hex(4)}{suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -100,11 +105,34 @@ def file_stem(name: str) -> str:
 
 
 def remove_drafts(folder: Path, paths: Iterable[Path]) -> None:
-    """Delete the drafts of these files that a killed run left in `folder`."""
+    """Delete the drafts of these files that a killed run left in `folder`. Those of a running process stay."""
     prefixes = tuple(map(_draft_prefix, paths))
     for draft in folder.glob(".*.partial-*"):
-        if draft.name.startswith(prefixes):
-            draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if draft.name.startswith(prefixes) and _is_abandoned(draft):
+                draft.unlink()
+
+
+def _is_abandoned(draft: Path) -> bool:
+    """Tell whether the process that began a draft has ended."""
+    import psutil  # most runs find no draft
+
+    if (owner := DRAFT_OWNER.search(draft.name)) is None:
+        return True
+    if owner[1] == MACHINE:
+        return not psutil.pid_exists(int(owner[2]))
+    return time.time() - draft.stat().st_mtime > ABANDONED_SECONDS
+
+
+@contextmanager
+def exclusive_use(path: Path) -> Iterator[None]:
+    """Wait until no other process is in such a block for `path`. Go ahead at once on a drive that has no locks."""
+    from filelock import FileLock  # slow to import
+
+    with ExitStack() as held:
+        with suppress(OSError, NotImplementedError):
+            held.enter_context(FileLock(path.with_name(f".{path.name}.lock")))
+        yield
 
 
 def flush(path: Path) -> None:
@@ -122,6 +150,17 @@ def cannot_write(path: Path, error: BaseException) -> OutputError:
     elif getattr(error, "errno", None) in (None, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # GDAL gives no number
         fix = "Free some space or choose"
     return OutputError(f"{path}: cannot be written ({cause}). {fix} another place, then try again.")
+
+
+def missing_file(
+    path: Path, what: str = "file", fix: str = "Check the name and that its drive is connected"
+) -> InputError:
+    """Return an `InputError` for an input that is not there, with other advice if its name is a web address."""
+    if address := ADDRESS.search(path.as_posix()):
+        # `Path` has dropped one of the two slashes.
+        name = re.sub(r":/(?!/)", "://", address[0], count=1)
+        return InputError(f"{name}: is an address, and only files on this machine are read. Download it first.")
+    return InputError(f"{path}: no such {what}. {fix}.")
 
 
 def first_free_name(path: Path) -> Path:

@@ -20,6 +20,11 @@ def normalise_heading(text: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]\s*$", "", name_key(text)))
 
 
+def heading_words(text: str) -> list[str]:
+    """Split a column's heading into words and numbers in lower case. `gpsLat_32610` has three."""
+    return re.findall(r"[^\W\d_]+|\d+", name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)))
+
+
 def abbreviate_list(names: Sequence[object], most: int) -> str:
     """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

@@ -32,9 +32,9 @@ def is_unchanged(path: Path) -> bool:
     return path.exists() and any(line.endswith(_receipt_line(path, "")) for line in _read_receipt(path))
 
 
-def is_made_from(path: Path, hash_start: str) -> bool:
-    """Tell whether a file's receipt lists a source hash that begins with `hash_start`."""
-    return any(line.startswith(hash_start) for line in _read_receipt(path))
+def sources_of(path: Path) -> list[str]:
+    """Return the source hashes that a file's receipt lists."""
+    return [line.partition(" ")[0] for line in _read_receipt(path)]
 
 
 def has_receipt(path: Path) -> bool:
@@ -54,7 +54,7 @@ def retire(path: Path, companions: Sequence[Path] = ()) -> None:
         folder.mkdir(exist_ok=True)
         for file in files:
             file.replace(folder / file.name)
-        warn(f"{path}: is out of date, but somebody has changed it, so it was moved to {folder}.")
+        warn(f"{path}: is out of date, but may hold somebody's work, so it was moved to {folder}.")
     for file in (*files, receipt_of(path)):
         file.unlink(missing_ok=True)
 

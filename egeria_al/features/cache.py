@@ -185,6 +185,10 @@ class FeatureCache:
         """Return the checksum of each chunk, by which the contents of two caches can be compared."""
         return [self._chunk_bytes(chunk)[:CHECKSUM_BYTES].tobytes() for chunk in self.tiling.chunks()]
 
+    def brightness(self, chunk: TileWindow) -> Array:
+        """Return the brightness of a chunk's cells, without a copy."""
+        return np.asarray(self._unpack(chunk, self._chunk_bytes(chunk))[0].colours[0])
+
     def sampled_colours(self, cols: Array, rows: Array) -> Array:
         """Read the first three colour planes of the cells at these columns and rows, and of none between them.
 

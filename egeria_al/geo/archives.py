@@ -96,16 +96,16 @@ def unpack_to_temporary(archive: ZipFile, wanted: PurePosixPath) -> Iterator[Pat
         for name, entry in members(archive).items():
             has_same_stem = str(name.with_suffix("")).casefold() == str(wanted.with_suffix("")).casefold()
             if name == wanted or (suffix == SHAPEFILE and has_same_stem and name.suffix.lower() in SHAPEFILE_PARTS):
-                _unpack_member(archive, entry, target.with_suffix(name.suffix.lower()))
+                unpack_member(archive, entry, target.with_suffix(name.suffix.lower()))
             # on Windows, a name such as C:x would lead out of the folder
             elif _as_geodatabase(name.parent) == wanted and ":" not in name.name:
-                _unpack_member(archive, entry, target / name.name)
+                unpack_member(archive, entry, target / name.name)
         yield target
 
 
-def _unpack_member(archive: ZipFile, entry: ZipInfo, target: Path) -> None:
+def unpack_member(archive: ZipFile, entry: ZipInfo, target: Path) -> None:
     """Unpack one member of an archive to the path `target`."""
-    target.parent.mkdir(exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(entry) as packed, target.open("wb") as file:
         shutil.copyfileobj(packed, file, PIECE_BYTES)
 
@@ -119,7 +119,7 @@ def choose_member(path: Path, contents: list[PurePosixPath], layer: str | None) 
     groups = [[name for name in contents if name.suffix.lower() in suffixes] for suffixes in SUFFIX_GROUPS]
     readable = [name for group in groups for name in group]
     if not readable:
-        raise InputError(f"{path}: holds no {FORMATS} file. If it holds masks, unpack it and give their folder.")
+        raise InputError(f"{path}: holds no {FORMATS} file. Zip one of those.")
     likely = next(filter(None, groups))
     if layer is not None:
         for group in (likely, readable):

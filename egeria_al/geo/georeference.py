@@ -1,7 +1,7 @@
 """Converting between pixels and map coordinates, and measuring the ground that pixels cover."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -25,6 +25,9 @@ SAME_PLACE = 0.02  # pixels; positions this close count as equal, since world fi
 WEST_OF_ORIGIN = 0.25  # the fraction of the way around the Earth that counts as west of a grid's origin
 CYLINDRICAL = ("Mercator", "Popular Visualisation", "Equidistant Cylindrical", "Lambert Cylindrical")
 NAMELESS = {"", "unknown", "unnamed", "local", "localcs", "localcoordinates", "arbitrary", "unknownengineeringcrs"}
+# Polygons and sampled places are kept in degrees. So a local system is given a stand-in place, far from any land and
+# with true areas. No file or message shows these degrees.
+STAND_IN = "+proj=laea +lon_0=-125 +lat_0=-45 +datum=WGS84 +units=m"
 DOWN, ACROSS = np.mgrid[0:1:5j, 0:1:5j]  # a 5 x 5 grid of points on the unit square, with one in its middle
 FINE_DOWN, FINE_ACROSS = np.mgrid[0:1:33j, 0:1:33j]  # enough to follow a drift
 
@@ -101,7 +104,17 @@ class Georeference:
     @cached_property
     def on_earth(self) -> bool:
         """Whether the grid has a coordinate system that is tied to the Earth, and not a local one."""
-        return self.crs is not None and parse_crs(self.crs).geodetic_crs is not None
+        return self.crs is not None and not is_local(self.crs)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the grid has a coordinate system that is not tied to the Earth, such as a site's own."""
+        return is_local(self.crs)
+
+    @property
+    def shown_crs(self) -> str:
+        """The system in which people are given positions: longitude and latitude, or else the local one."""
+        return self.crs if self.crs and self.is_local else LONLAT
 
     def has_local_system(self, crs: str) -> bool:
         """Tell whether `crs` is a local coordinate system and is the grid's own, possibly in other units."""
@@ -143,16 +156,18 @@ class Georeference:
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
         if self.crs is None:
             return np.full(x.shape, (self.pixel_size or math.nan) ** 2)
-        crs = parse_crs(self.crs)
-        if crs.geodetic_crs is None:
-            return np.full(x.shape, abs(self.affine.determinant) * crs.axis_info[0].unit_conversion_factor ** 2)
+        if self.is_local:
+            return np.full(x.shape, abs(self.affine.determinant) * _metres_a_unit(self.crs) ** 2)
         return np.asarray(np.linalg.norm(np.cross(*self._pixel_edges(x, y)), axis=-1))
 
     def pixel_sides(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the width and height in metres of the pixels at these positions, in a last axis of length 2.
 
-        The grid must be `on_earth`.
+        The grid must have a coordinate system.
         """
+        if self.crs and self.is_local:
+            sides = np.hypot([self.affine.a, self.affine.b], [self.affine.d, self.affine.e]) * _metres_a_unit(self.crs)
+            return np.broadcast_to(sides, (*np.broadcast(x, y).shape, 2))
         edges = self._pixel_edges(np.asarray(x, float), np.asarray(y, float))
         return np.stack([np.linalg.norm(edge, axis=-1) for edge in edges], axis=-1)
 
@@ -220,9 +235,9 @@ class Georeference:
     def enclosing_sphere(self, bounds: Window) -> Array:
         """Return a sphere around a window, as the Earth-centred x, y and z of its centre and its radius, in metres.
 
-        All four are NaN for a grid that is not `on_earth`.
+        All four are NaN for a grid without a coordinate system.
         """
-        if not self.on_earth:
+        if self.crs is None:
             return np.full(4, np.nan)
         points = self._to_geocentric(*window_points(bounds))
         middle = points[len(DOWN) // 2, len(DOWN) // 2]
@@ -273,9 +288,48 @@ def parse_crs(text: str) -> CRS:
 
 
 @lru_cache(maxsize=64)
+def is_local(crs: str | None) -> bool:
+    """Tell whether a coordinate system is given and is not tied to the Earth."""
+    return crs is not None and parse_crs(crs).geodetic_crs is None
+
+
+@lru_cache(maxsize=64)
+def _metres_a_unit(crs: str) -> float:
+    """Return the length of a local system's unit."""
+    return float(parse_crs(crs).axis_info[0].unit_conversion_factor)
+
+
+def are_placed(places: Sequence[tuple[Georeference, Window]]) -> bool:
+    """Tell whether the grids of one flight all lie on the Earth, or all in one local system.
+
+    Programs give each mosaic without control points an origin of its own, in a system without a name. So such grids
+    are unrelated if they overlap and their pixels do not line up.
+    """
+    grids = [grid for grid, _ in places]
+    if not any(grid.is_local for grid in grids):
+        return all(grid.on_earth for grid in grids)
+    systems = {grid.crs for grid in grids}
+    if None in systems or not all(grid.has_local_system(str(crs)) for grid in grids for crs in systems):
+        return False
+    if all(map(is_named, grids)):
+        return True
+    footprints = Footprints(places)
+    pairs = ((places[i], places[j]) for i, sphere in enumerate(footprints.spheres) for j in footprints.near(sphere))
+    return not any(
+        grid.alignment != other.alignment and min(grid.around(other, theirs).clipped(bounds)[2:]) > 1
+        for (grid, bounds), (other, theirs) in pairs
+    )
+
+
+def is_named(grid: Georeference) -> bool:
+    """Tell whether a grid is on the Earth, or in a local system that has a name by which other files can share it."""
+    return grid.on_earth or (grid.crs is not None and normalise_heading(parse_crs(grid.crs).name) not in NAMELESS)
+
+
+@lru_cache(maxsize=64)
 def _datum(crs: str) -> tuple[str, float, float, float]:
     """Return a system's geodetic CRS as WKT, its radians per angular unit, and its ellipsoid's semi-axes in metres."""
-    geodetic = parse_crs(crs).geodetic_crs
+    geodetic = parse_crs(STAND_IN if is_local(crs) else crs).geodetic_crs
     assert geodetic is not None and geodetic.ellipsoid is not None
     to_radians, shape = geodetic.axis_info[0].unit_conversion_factor, geodetic.ellipsoid
     return geodetic.to_wkt(), to_radians, shape.semi_major_metre, shape.semi_minor_metre
@@ -314,7 +368,7 @@ def _local_scale(source: str, target: str) -> float | None:
     names = {normalise_heading(system.name) for system in systems} - NAMELESS
     if len(names) > 1 or any(system.geodetic_crs for system in systems):
         return None
-    return systems[0].axis_info[0].unit_conversion_factor / systems[1].axis_info[0].unit_conversion_factor
+    return _metres_a_unit(source) / _metres_a_unit(target)
 
 
 @lru_cache(maxsize=64)
@@ -339,6 +393,13 @@ def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None
         return x, y
     if scale := _local_scale(source, target):
         return x * scale, y * scale
+    if is_local(source) and is_local(target):
+        return x + np.inf, y + np.inf  # as PROJ marks a position that it cannot transform
+    if is_local(source):
+        return reproject(x * _metres_a_unit(source), y * _metres_a_unit(source), STAND_IN, target)
+    if is_local(target):
+        east, north = reproject(x, y, source, STAND_IN)
+        return east / _metres_a_unit(target), north / _metres_a_unit(target)
     flat = (x.item(), y.item()) if x.size == 1 else (x.ravel(), y.ravel())
     east, north = _transformer(source, target).transform(flat[0], flat[1])
     return np.reshape(east, x.shape), np.reshape(north, y.shape)

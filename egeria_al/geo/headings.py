@@ -3,7 +3,11 @@
 They are written as `normalise_heading` returns them. In each list, the more likely headings come first.
 """
 
+import re
+from collections.abc import Sequence
 from itertools import product
+
+from egeria_al.core.names import heading_words, normalise_heading
 
 Names = tuple[str, ...]
 
@@ -64,3 +68,42 @@ PLACES = (
     *(*LONGITUDE, *DEGREES[0], *EASTING, *COLUMN, *X, EXPORTED),
     *(*LON_FIRST, *LAT_FIRST, *POSITION, *TRANSECT[0]),
 )
+
+
+# Any other two headings are a pair of coordinates if they differ only in these words. The first of each is its name.
+AXIS_WORDS = (
+    (("lon", *LON, "longitud", "länge", "längengrad"), ("lat", *LAT, "latitud", "breite", "breitengrad")),
+    (("easting", "east", "rechtswert", "ostwert", "este"), ("northing", "north", "hochwert", "nordwert", "norte")),
+    (("x",), ("y",)),
+)
+NOT_POSITIONS = {"accuracy", "error", "err", "precision", "offset", "size", "std", "sd", "rms", "min", "max", "bbox"}
+EPSG_CODE = re.compile(r"(?<![\d.])(?:epsg\W?(\d{4,5})|(32[67]\d\d|2[56][89]\d\d))(?!\d)", re.IGNORECASE)
+
+
+def normalise_headings(cells: Sequence[str]) -> list[str]:
+    """Normalise a table's headings. If none is a usual one for a place, give its pair of coordinates the usual ones.
+
+    So "site_Latitude (deg)" and "site_Longitude (deg)" become lat and lon. Nothing changes if several pairs fit.
+    """
+    tidy = [normalise_heading(cell) for cell in cells]
+    if _PLACES.intersection(tidy) - {*WKT, *POSITION, *COLUMN}:
+        return tidy
+    words = [heading_words(cell) for cell in cells]
+    for axes in AXIS_WORDS:
+        xs, ys = (
+            {_rest(own, names): column for column, own in enumerate(words) if set(own) & set(names)} for names in axes
+        )
+        pairs = [(xs[rest], ys[rest]) for rest in xs.keys() & ys.keys() if not NOT_POSITIONS.intersection(rest)]
+        if len(pairs) == 1 and len(set(pairs[0])) == 2:
+            tidy[pairs[0][0]], tidy[pairs[0][1]] = axes[0][0], axes[1][0]
+        if pairs:
+            break
+    return tidy
+
+
+def _rest(words: list[str], names: Names) -> Names:
+    """Return a heading's words without those that name its axis or its hemisphere."""
+    return tuple(word for word in words if word not in (*names, *"nsew"))
+
+
+_PLACES = frozenset(PLACES)

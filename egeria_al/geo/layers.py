@@ -11,7 +11,7 @@ import shapely
 from egeria_al.core.errors import InputError
 from egeria_al.core.names import name_key, normalise_heading
 from egeria_al.core.tiles import Array
-from egeria_al.geo.georeference import parse_crs, reproject
+from egeria_al.geo.georeference import reproject
 
 POINTS, LINES, POLYGONS = range(3)  # the values of `shapely.get_dimensions`
 MOST_LISTED = 30  # layer names in one message
@@ -46,16 +46,6 @@ def require_crs(path: Path, crs: str | None) -> None:
     if crs is None:
         raise InputError(
             f"{path}: has no coordinate system (a Shapefile's .prj file). Give it with `crs=`, as EPSG:32610."
-        )
-
-
-def require_earth(path: Path, crs: str | None) -> None:
-    """Raise `InputError` if a file has no coordinate system, or only a local one."""
-    require_crs(path, crs)
-    if crs and parse_crs(crs).geodetic_crs is None:
-        raise InputError(
-            f"{path}: is in the local coordinate system {parse_crs(crs).name!r}, which serves for labels only. "
-            "Zones, the area, edits and field points need a place on Earth: georeference this file and the images."
         )
 
 

@@ -80,9 +80,9 @@ class Outlines:
         """Yield the outlines that intersect a window, transformed to the grid's pixel coordinates.
 
         Each item holds the outline's index, the outline, and the part of the window that its bounding box covers. There
-        are none if the grid is not on the Earth.
+        are none if the grid has no coordinate system.
         """
-        if not grid.on_earth:
+        if grid.crs is None:
             return
         boxes = _boxes_around(grid, window)
         turns, indices = self._tree.query(boxes)

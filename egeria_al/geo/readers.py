@@ -14,18 +14,19 @@ import shapely
 
 from egeria_al.core import limits
 from egeria_al.core.errors import EgeriaError, InputError, warn
-from egeria_al.core.names import normalise_heading
+from egeria_al.core.names import heading_words
 from egeria_al.core.tiles import Array
 from egeria_al.geo import archives, datasets, headings, workbooks
 from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.archives import FORMATS
 from egeria_al.geo.coordinate_columns import read_coordinates, read_lon_lat, read_numbers, table_shapes
-from egeria_al.geo.georeference import LONLAT, WGS84, parse_crs, reproject, wrap_longitude
+from egeria_al.geo.georeference import LONLAT, WGS84, Georeference, is_local, parse_crs, reproject, wrap_longitude
 from egeria_al.geo.kml_gpx import check_markup, check_members, parse_markup, read_gpx, read_kml
 from egeria_al.geo.layers import Layer, choose_layer, has_value
 from egeria_al.geo.tables import OLD_EXCEL, SEPARATORS, Table, check_readable, parse_table, read_bytes, read_text
 
 FEATURE = "feature"
+MAP = "map"  # as a coordinate system: that of the imagery
 PLOT_METRES = 15  # a shape with a diagonal up to this long is a sampling plot, and its centre is its position
 WIDEST_SIZED_BOX = 0.1  # degrees; a greater width was surely measured in metres
 
@@ -106,11 +107,8 @@ class Records:
         """
         assert self.layer is not None
         in_degrees = crs is not None and parse_crs(crs).is_geographic
-        if self.is_sized:
-            self._check_sizes(in_degrees)
-        return replace(
-            self.layer, shapes=unwrap_antimeridian(self.layer.shapes) if in_degrees else self.layer.shapes, crs=crs
-        )
+        shapes = self._boxes_on_a_map(in_degrees) if self.is_sized else self.layer.shapes
+        return replace(self.layer, shapes=unwrap_antimeridian(shapes) if in_degrees else shapes, crs=crs)
 
     def layer_with_crs(self) -> Layer:
         """Return the layer in its own coordinate system.
@@ -124,26 +122,38 @@ class Records:
                 return self.layer_in(LONLAT)
         return self.layer_in(self.layer.crs)
 
-    def positions(self, crs: str | None = None) -> tuple[Array, Array] | None:
+    @property
+    def crs_in_heading(self) -> str | None:
+        """The coordinate system whose EPSG code is in the heading of a table's eastings, or None."""
+        column = self.table.find([*headings.EASTING, *headings.X])
+        match = None if column is None else headings.EPSG_CODE.search(self.table.headings[column])
+        return match and f"EPSG:{match[1] or match[2]}"
+
+    def positions(self, crs: str | None = None, imagery_crs: str | None = None) -> tuple[Array, Array] | None:
         """Return each row's longitude and latitude, NaN where it has none, or None if no positions can be read.
 
-        `crs` is the coordinate system of a table's columns. The position of a small shape is its centre.
+        `crs` is the coordinate system of a table's columns. Without it, eastings are in `imagery_crs`. The position of
+        a small shape is its centre.
         """
         if self.layer is not None:
-            layer = self.layer_with_crs()
+            layer = _with_local_system(self.table.path, self.layer_with_crs(), imagery_crs)
             found = _plot_centres(unwrap_antimeridian(layer.in_crs(LONLAT).shapes)) if layer.crs else None
         elif pair := self.degrees():
             found = reproject(*pair, crs or LONLAT, LONLAT)
-        elif crs and (pair := self.pair(headings.EASTING, headings.NORTHING) or self.pair(headings.X, headings.Y)):
-            found = reproject(*pair, crs, LONLAT)
+        elif pair := self.pair(headings.EASTING, headings.NORTHING) or self.pair(headings.X, headings.Y):
+            is_in_degrees = (
+                not is_local(imagery_crs) and not (abs(pair[0]) > 360).any() and not (abs(pair[1]) > 90).any()
+            )
+            system = crs or self.crs_in_heading or (LONLAT if is_in_degrees else imagery_crs)
+            found = reproject(*pair, system, LONLAT) if system else None
         else:
             found = None
         return found and (wrap_longitude(found[0]), found[1])
 
-    def _check_sizes(self, in_degrees: bool) -> None:
-        """Warn that x and y are taken as the south-west corner of boxes that have a width and a height.
+    def _boxes_on_a_map(self, in_degrees: bool) -> Array:
+        """Return boxes that have a width and a height, where y runs north. They hang down from a column "top".
 
-        Raise `InputError` instead if the corners are in degrees but the sizes are too large to be degrees.
+        Raise `InputError` if the corners are in degrees but the sizes are too large to be degrees.
         """
         assert self.layer is not None
         bounds, path = shapely.bounds(self.layer.shapes), self.table.path
@@ -152,10 +162,13 @@ class Records:
                 f"{path}: x and y would be degrees, but width and height are not. "
                 "Give boxes as west,south,east,north; or call the columns lon and lat to use the points."
             )
-        warn(
-            f"{path}: x and y are taken as each box's south-west corner. "
-            "If they are not, give the boxes as xmin,ymin,xmax,ymax."
-        )
+        corner = self.table.normalised_headings[self.table.find(headings.SIZED_BOX[1]) or 0]
+        if corner == "top":
+            west, top, east, above = bounds.T
+            return np.asarray(shapely.box(west, 2 * top - above, east, top))
+        if corner != "ymin":
+            warn(f"{path}: x and y are each box's south-west corner. For other corners, use xmin,ymin,xmax,ymax.")
+        return self.layer.shapes
 
 
 def _plot_centres(shapes: Array) -> tuple[Array, Array]:
@@ -178,7 +191,7 @@ class _Request:
 
     def is_header(self, cells: list[str]) -> bool:
         """Tell whether a row has a heading from each of the required groups."""
-        present = set(map(normalise_heading, cells))
+        present = {*headings.normalise_headings(cells), *(word for cell in cells for word in _marked_words(cell))}
         return all(present.intersection(names) for names in self.required)
 
 
@@ -196,15 +209,48 @@ def read_records(
     return records
 
 
-def read_layer(path: Path, layer: str | None = None, crs: str | None = None) -> Layer:
+def read_layer(path: Path, layer: str | None = None, crs: str | None = None, imagery_crs: str | None = None) -> Layer:
     """Read a file's outlines as a layer, from its only layer or sheet or from the one that `layer` names.
 
-    `crs` overrides the file's own coordinate system. Raise `InputError` for a table without outlines.
+    `crs` overrides the file's own coordinate system, and "map" stands for `imagery_crs`. Raise `InputError` for a table
+    without outlines.
     """
+    crs = resolve_crs(crs, imagery_crs)
     records = _override_crs(_read(path, _Request([headings.OUTLINES], OUTLINE_COLUMNS, layer, True)), crs)
     if records.layer is None:
         raise InputError(f"{path}: has no outlines. A table needs {OUTLINE_COLUMNS}.")
-    return records.layer_with_crs()
+    return _with_local_system(path, records.layer_with_crs(), imagery_crs)
+
+
+def resolve_crs(crs: str | None, imagery_crs: str | None) -> str | None:
+    """Return the coordinate system that a user gave, or `imagery_crs` for the word "map"."""
+    return imagery_crs if crs == MAP and imagery_crs else crs
+
+
+def _with_local_system(path: Path, layer: Layer, imagery_crs: str | None) -> Layer:
+    """Give a layer the imagery's local system if it names none. Raise `InputError` if only one of them is local.
+
+    GeoJSON passes for degrees whatever it holds, so it counts as naming none if its numbers cannot be a site's degrees.
+    """
+    if imagery_crs is None or not (is_local(imagery_crs) or is_local(layer.crs)):
+        return layer
+    points = shapely.get_coordinates(layer.shapes)
+    points = points[np.isfinite(points).all(axis=1)]
+    is_wide = len(points) and (np.ptp(points, axis=0).max() > 1 or (abs(points) > (360, 90)).any())
+    if layer.crs is None or (parse_crs(layer.crs).is_geographic and is_wide):
+        return replace(layer, crs=imagery_crs)
+    if not Georeference(crs=imagery_crs).has_local_system(layer.crs):
+        theirs, own = (parse_crs(crs).name for crs in (layer.crs, imagery_crs))
+        raise InputError(
+            f"{path}: no way is known from its coordinate system ({theirs!r}) to the imagery's ({own!r}). "
+            "If its numbers are the imagery's own, give `crs='map'`."
+        )
+    return layer
+
+
+def _marked_words(heading: str) -> list[str]:
+    """Return a heading's words, each after a star. A required heading of that form may be any word of a heading."""
+    return [f"*{word}" for word in heading_words(heading)]
 
 
 def _override_crs(records: Records, crs: str | None) -> Records:

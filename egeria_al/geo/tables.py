@@ -19,8 +19,8 @@ import chardet
 
 from egeria_al.core import limits
 from egeria_al.core.errors import InputError
-from egeria_al.core.files import atomic_write
-from egeria_al.core.names import normalise_heading
+from egeria_al.core.files import atomic_write, missing_file
+from egeria_al.geo.headings import normalise_headings
 
 # The encodings that spreadsheets and editors save. With more candidates, the encoding of a short file with one accented
 # letter is too often guessed wrongly.
@@ -47,7 +47,7 @@ csv.field_size_limit(limits.TEXT_BYTES)  # a cell can be very long, since it may
 def check_readable(path: Path, most_bytes: int = limits.LABEL_FILE_BYTES) -> None:
     """Raise `InputError` if a file is missing, empty, or larger than `most_bytes`."""
     if not path.is_file():
-        raise InputError(f"{path}: no such file. Check the name.")
+        raise missing_file(path, fix="Check the name")
     limits.check(path, "bytes", path.stat().st_size, most_bytes, limits.SPLIT)
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty. Export it again.")
@@ -97,8 +97,8 @@ class Table:
 
     @cached_property
     def normalised_headings(self) -> list[str]:
-        """The headings as `normalise_heading` returns them."""
-        return [normalise_heading(heading) for heading in self.headings]
+        """The headings as `normalise_headings` returns them."""
+        return normalise_headings(self.headings)
 
     def find(self, names: Sequence[str]) -> int | None:
         """Return the index of the column with the first of these headings that the table has, or None.

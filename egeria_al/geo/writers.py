@@ -17,7 +17,7 @@ from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.geo.antimeridian import cut_at_antimeridian
 from egeria_al.geo.datasets import GEOJSON, with_plain_name
-from egeria_al.geo.georeference import LONLAT, parse_crs
+from egeria_al.geo.georeference import LONLAT, is_local
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.tables import write_table
 
@@ -54,7 +54,7 @@ def layer_writer(path: Path, name: str, kind: str, crs: str | None) -> Iterator[
             for suffix in SQLITE_JOURNALS:  # QGIS leaves them, and SQLite would apply them to the new file
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
             return
-        target = LONLAT if crs and parse_crs(crs).geodetic_crs else None
+        target = None if crs is None or is_local(crs) else LONLAT
         # GDAL is not used here, because it reads a whole GeoJSON file back in to add to it.
         with draft.open("w", encoding="utf-8") as file:
             file.write(f'{{"type": "FeatureCollection", "name": "{name}", "features": [')
@@ -121,26 +121,34 @@ def check_format(path: Path, others: Sequence[str] = ()) -> None:
         raise ArgumentError(f"{path}: its format is unknown. End the name in {known} or .geojson.")
 
 
-def write_points(path: Path, name: str, columns: dict[str, list[object]]) -> None:
+def position_names(crs: str) -> tuple[str, str]:
+    """Return the headings of a position in a `Georeference.shown_crs`."""
+    return ("lon", "lat") if crs == LONLAT else ("x", "y")
+
+
+def position_text(lon: float, lat: float, crs: str) -> str:
+    """Write a position for people: latitude first, as a GPS unit shows it, or else a local system's x and y."""
+    return f"{lat:.5f}, {lon:.5f}" if crs == LONLAT else f"x {lon:.2f}, y {lat:.2f}"
+
+
+def write_points(path: Path, name: str, columns: dict[str, list[object]], crs: str = LONLAT) -> None:
     """Write a table of points as CSV, GeoPackage or GeoJSON, according to the path's suffix.
 
-    `columns` must include `lon` and `lat`, which hold None for a row without a position.
+    `columns` must include the `position_names` of `crs`, which hold None for a row without a position.
     """
     check_format(path)
     if path.suffix.lower() == ".csv":
         write_table(path, list(columns), zip(*columns.values(), strict=True))
         return
-    points = [
-        None if lon is None else shapely.Point(lon, lat)
-        for lon, lat in zip(columns["lon"], columns["lat"], strict=True)
-    ]
+    names = position_names(crs)
+    points = [None if x is None else shapely.Point(x, y) for x, y in zip(*map(columns.__getitem__, names), strict=True)]
     fields = {
         heading: np.array(values, np.int64 if values and isinstance(values[0], int) else object)
         for heading, values in columns.items()
-        if heading not in ("lon", "lat")
+        if heading not in names
     }
-    with layer_writer(path, name, "Point", LONLAT) as write:
-        write(Layer(np.array(points, object), fields, LONLAT))
+    with layer_writer(path, name, "Point", crs) as write:
+        write(Layer(np.array(points, object), fields, crs))
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from egeria_al.geo.layers import (
     Layer,
     enclosed_polygon,
     has_value,
-    require_earth,
+    require_crs,
     text_field,
     valid_polygon,
 )
@@ -47,7 +47,7 @@ class Zones:
     Attributes
     ----------
     outlines : dict of str to shapely geometry
-        Each zone's outline, in longitude and latitude.
+        Each zone's outline, in longitude and latitude. Those of a local system lie at a stand-in place in the Pacific.
     fields : dict of str to dict
         For each field of the zones' file, the value of each zone that has one. If the polygons of one zone differ in
         a field, its value is the list of theirs.
@@ -122,6 +122,7 @@ class Zones:
         field: str | None = None,
         crs: str | None = None,
         group: str | None = None,
+        imagery_crs: str | None = None,
     ) -> "Zones":
         """Read zones from a vector file. Polygons that share a name form one zone.
 
@@ -137,6 +138,8 @@ class Zones:
             The coordinate system, in place of the file's own.
         group : str, optional
             The field that puts the zones into groups, such as treated and control.
+        imagery_crs : str, optional
+            The `Project.crs`. It is what `crs="map"` means, and if it is local, what a file without a system is in.
 
         Returns
         -------
@@ -156,7 +159,7 @@ class Zones:
         2
         """
         path = Path(path)
-        source = read_layer(path, layer, crs)
+        source = read_layer(path, layer, crs, imagery_crs)
         names = _zone_names(path, source, field, group)
         spelling: dict[str, str] = {}
         rows: dict[str, list[int]] = {}
@@ -178,11 +181,11 @@ def zone_outlines(zones: Zones) -> Outlines:
     return Outlines(zones.outlines.values())
 
 
-def as_zones(zones: PathLike | Zones | None, group: str | None = None) -> Zones | None:
+def as_zones(zones: PathLike | Zones | None, group: str | None = None, imagery_crs: str | None = None) -> Zones | None:
     """Read zones from a path, or take them as they are. With `group`, group them by that field."""
     if isinstance(zones, Zones):
         return zones.grouped_by(group or zones.group)
-    return None if zones is None else Zones.read(zones, group=group)
+    return None if zones is None else Zones.read(zones, group=group, imagery_crs=imagery_crs)
 
 
 def zones_from_wkt(outlines: dict[str, str] | None) -> Zones | None:
@@ -195,9 +198,9 @@ def zones_to_wkt(zones: Zones) -> dict[str, str]:
     return {name: to_wkt(outline) for name, outline in zones.outlines.items()}
 
 
-def read_area(path: Path, layer: str | None, crs: str | None) -> Any:
+def read_area(path: Path, layer: str | None, crs: str | None, imagery_crs: str | None) -> Any:
     """Read an area of interest: the union of all of a file's polygons, in longitude and latitude."""
-    source = read_layer(path, layer, crs)
+    source = read_layer(path, layer, crs, imagery_crs)
     names = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     return shapely.union_all(polygons_in_degrees(path, source, names))
 
@@ -207,7 +210,7 @@ def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any
 
     Raise `InputError` for a feature that cannot be converted. `names` names the features in that message.
     """
-    require_earth(path, source.crs)
+    require_crs(path, source.crs)
     if not names:
         raise InputError(f"{path}: holds no polygons. Draw some, and save the file again.")
     outlines = [_polygon_in_degrees(shape, source.crs) for shape in source.shapes]

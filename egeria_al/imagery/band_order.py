@@ -12,6 +12,7 @@ from egeria_al.core.tiles import Array
 from egeria_al.imagery.band_values import BLUE_FIRST
 from egeria_al.imagery.bands import (
     ALPHA,
+    AUXILIARY,
     IGNORED,
     TRUE_COLOUR,
     Name,
@@ -21,9 +22,10 @@ from egeria_al.imagery.bands import (
     parse_name,
     satellite_names,
     wavelength,
+    wavelength_series,
 )
 from egeria_al.imagery.cloud_codes import mask_bands
-from egeria_al.imagery.file_names import band_in_name
+from egeria_al.imagery.file_names import band_in_name, bands_in_name
 from egeria_al.imagery.options import AUTO, ReadOptions
 
 GUESSED_ORDER = "band order taken as"
@@ -34,6 +36,9 @@ EXAMPLES = {5: "blue,green,red,rededge,nir", 6: "blue,green,red,rededge,nir,ther
 UNNAMED = re.compile(r"band\d+")
 XMP_BAND = re.compile(r'BandName(?:="|>)([^"<]+)')
 WAVELENGTH_TAGS = ("wavelength", "center_wavelength", "central_wavelength", "centralwavelength")
+# These give a wavelength in NetCDF files, and in files that were converted from them.
+NETCDF_WAVELENGTH_TAGS = ("wave_nm", "radiation_wavelength", "netcdf_dim_wavelength")
+AIRBUS = re.compile(r"IMG_(PHR|SPOT|PNEO)", re.IGNORECASE)  # its files of four bands are in the usual order
 # A band is alpha if this fraction of its non-zero values equal its maximum. The first limit is for a band that is
 # tagged as alpha, and the second for any other.
 FLAT_IF_TAGGED, FLAT_IF_NOT = 0.7, 0.95
@@ -63,6 +68,7 @@ class BandNames(NamedTuple):
     names: list[str]  # for each band of each file in turn
     own: str  # the names that the files themselves give, without alpha, joined by commas
     remarks: list[str]
+    satellite: str = ""  # the one whose band numbers gave the names
 
 
 def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
@@ -71,7 +77,7 @@ def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
     Names in `options` come first, unless they were given for another kind of file. Otherwise the files' own names are
     used, and missing ones are guessed.
     """
-    own, remarks = _names_from_files(files)
+    own, remarks, satellite = _names_from_files(files, options.strict)
     said = [name for name in own if name != ALPHA]
     is_other_kind = _is_other_kind(said, options.bands_for)
     if options.band_names and len(files) == 1 and not is_other_kind:
@@ -79,13 +85,17 @@ def name_bands(files: Sequence[BandFile], options: ReadOptions) -> BandNames:
     if options.bands not in (None, AUTO) and not is_other_kind:
         names = _given_names(files, own, str(options.bands))
         if len(files) > 1 and sorted(names) == sorted(own):
-            return BandNames(own, ",".join(said), remarks)  # the files' own names decide their order
-        return BandNames(names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"])
+            return BandNames(own, ",".join(said), remarks, satellite)  # the files' own names decide their order
+        return BandNames(
+            names, ",".join(said), [f"bands read as {','.join(names)}, as was set with `bands=`"], satellite
+        )
     if options.clouds or options.cloud_files:  # an image that was stored without these keeps the bands that it had
         for number in mask_bands([text for file in files for text in file.dataset.descriptions]):
             own[number - 1] = IGNORED
-    names, guesses = _fill_missing_names(own, may_guess=len(files) == 1)
-    return BandNames(names, ",".join(said), remarks + guesses)
+    # Four bands of more than 8 bits come in many orders, and only their tags can make one likely.
+    is_open = options.strict and said == [""] * len(USUAL_ORDER) and files[0].dataset.dtypes[0] != "uint8"
+    names, guesses = _fill_missing_names(own, len(files) == 1, is_open)
+    return BandNames(names, ",".join(said), remarks + guesses, satellite)
 
 
 def _is_other_kind(said: list[str], meant_for: str | None) -> bool:
@@ -105,6 +115,11 @@ def is_unnamed(bands: Sequence[str]) -> bool:
     return any(UNNAMED.fullmatch(band) for band in bands)
 
 
+def example_order(count: int) -> str:
+    """Return a common order of this many bands, for the user to check."""
+    return EXAMPLES.get(count, "green,red,rededge,nir")
+
+
 def is_alpha(values: Array, tagged: bool) -> bool:
     """Tell whether a band's values look like alpha, because most of the non-zero ones equal their maximum.
 
@@ -117,37 +132,59 @@ def is_alpha(values: Array, tagged: bool) -> bool:
     return bool(is_flat and (tagged or nonzero.max() in (1, 255, 65535)))
 
 
-def _names_from_files(files: Sequence[BandFile]) -> tuple[list[str], list[str]]:
-    """Return the names that the files themselves give their bands, and remarks for the user.
+def camera_band(dataset: Any) -> str:
+    """Return the name that a multispectral camera gave a file's band, or an empty string."""
+    found = XMP_BAND.search("".join(dataset.tags(ns="xml:XMP").values()))
+    return found[1] if found else ""
 
-    The name is empty for a band of which its file says nothing.
+
+def _names_from_files(files: Sequence[BandFile], is_strict: bool) -> tuple[list[str], list[str], str]:
+    """Return the names that the files themselves give their bands, remarks for the user, and any satellite's name.
+
+    The name is empty for a band of which its file says nothing. For `is_strict`, see `ReadOptions.strict`.
     """
     names: list[Name] = []
     texts: list[str] = []
+    titles: list[str] = []  # each band's description, or else the name of its own file
     remarks = []
     for file in files:
         described = [text or "" for text in file.dataset.descriptions]
-        found = _names_in_file(file, described)
+        found = _names_in_file(file, described, is_strict)
         if file.tags[-1] == ALPHA and found[-1].word != ALPHA:
             remarks.append(f"band {len(found)} is tagged as alpha but holds imagery (`bands=` overrides)")
+        own_titles = described.copy()
         if len(files) > 1 and [name.word for name in found[1:]] in ([], [ALPHA]):
+            own_titles[0] = described[0] or file.path.stem
             described[0] = _single_band_text(file, described[0])
-            found[0] = parse_name(described[0])
+            found[0] = parse_name(described[0]) if described[0] or not is_strict else found[0]
+        elif is_strict and bands_in_name(file.path):  # the red and green of a false colour copy add nothing
+            found = [Name(IGNORED) if name in names and name.word != ALPHA else name for name in found]
         names += found
         texts += described
+        titles += own_titles
     if satellite := satellite_names(texts, files[0].path, len(files) > 1):
         # A satellite's band number wins over a colour tag, which may be only the writing program's default.
         names = [new if new.word else old for new, old in zip(satellite[0], names, strict=True)]
         remarks.append(f"band numbers taken as those of {satellite[1]} (`bands=` overrides)")
-    return make_names_unique(names), remarks
+    if is_strict:
+        for rank, series in enumerate(wavelength_series(titles)):
+            for place, nanometres in series.items():
+                is_named = names[place].word and parse_name(texts[place]).word
+                names[place] = Name(IGNORED) if rank else names[place] if is_named else name_at_wavelength(nanometres)
+        names = [
+            Name(IGNORED) if AUXILIARY.search(normalise_words(t)) else n for t, n in zip(texts, names, strict=True)
+        ]
+    return make_names_unique(names), remarks, satellite[1] if satellite else ""
 
 
-def _names_in_file(file: BandFile, described: list[str]) -> list[Name]:
-    """Name the bands of one file from their descriptions, wavelengths and colour tags, and detect an alpha band."""
-    names = [_name_from_metadata(file.dataset, number, text) for number, text in enumerate(described, 1)]
+def _names_in_file(file: BandFile, described: list[str], is_strict: bool) -> list[Name]:
+    """Name the bands of one file from their descriptions, wavelengths, its name and its tags. Detect an alpha band."""
+    names = [_name_from_metadata(file.dataset, number, text, is_strict) for number, text in enumerate(described, 1)]
     is_said_to_be_alpha = names[-1].word == ALPHA
     if any(name.word not in ("", ALPHA) for name in names):
         names = [name if name.word else _custom_name(text) for name, text in zip(names, described, strict=True)]
+    elif is_strict and (listed := _listed_bands(file)):
+        return listed  # colour tags say only how to show the bands
     else:
         names = [name if name.word else parse_name(tag) for name, tag in zip(names, file.tags, strict=True)]
     if len(names) == len(USUAL_ORDER) and not any(map(normalise_words, described)) and _is_blue_first(file):
@@ -158,17 +195,28 @@ def _names_in_file(file: BandFile, described: list[str]) -> list[Name]:
     return names
 
 
+def _listed_bands(file: BandFile) -> list[Name]:
+    """Return a name for each band of a file from the list in its name, or nothing if that list does not fit it."""
+    count, listed = file.dataset.count, bands_in_name(file.path)
+    if not listed and AIRBUS.match(file.path.stem) and not file.ends_in_alpha:
+        listed = USUAL_ORDER
+    if listed and listed != TRUE_COLOUR and count == len(listed) + 1 and file.ends_in_alpha:
+        listed = (*listed, ALPHA)
+    return [Name(word) for word in listed] if len(listed) == count else []
+
+
 def _is_blue_first(file: BandFile) -> bool:
     """Tell whether a file looks like a Planet or Maxar product, whose four bands are blue, green, red and nir."""
     is_delivered = BLUE_FIRST.search(file.path.stem) or file.path.parent.name.endswith(("_MUL", "_PSH"))
     return bool(is_delivered) and "red" not in file.tags and not file.ends_in_alpha
 
 
-def _name_from_metadata(dataset: Any, number: int, text: str) -> Name:
+def _name_from_metadata(dataset: Any, number: int, text: str, is_strict: bool) -> Name:
     """Name a band from its description `text`, or else from the wavelength in its tags. `number` counts from 1."""
     name = parse_name(text)
     tags = {key.casefold(): value for key, value in dataset.tags(number).items()}
     stated = [dataset.tags(number, "IMAGERY").get("CENTRAL_WAVELENGTH_UM"), *map(tags.get, WAVELENGTH_TAGS)]
+    stated += map(tags.get, NETCDF_WAVELENGTH_TAGS if is_strict else ())
     nanometres = name.nanometres or next(filter(None, map(wavelength, filter(None, stated))), None)
     return Name(name.word, nanometres) if name.word else name_at_wavelength(nanometres)
 
@@ -187,17 +235,16 @@ def _single_band_text(file: BandFile, described: str) -> str:
 
     It is the band's description, or else the camera's XMP tag, or else a part of the file's name.
     """
-    camera = XMP_BAND.search("".join(file.dataset.tags(ns="xml:XMP").values()))
-    texts = [described, camera[1] if camera else ""]
+    texts = [described, camera_band(file.dataset)]
     return next((text for text in texts if parse_name(text).word), band_in_name(file.path))
 
 
-def _fill_missing_names(own: list[str], may_guess: bool) -> tuple[list[str], list[str]]:
+def _fill_missing_names(own: list[str], is_one_file: bool, is_open: bool) -> tuple[list[str], list[str]]:
     """Fill in the missing band names. Return all the names, and remarks for the user.
 
     An image's only band, or its only band of light if that has no name, is called grey. Three or four bands are guessed
-    to be red, green, blue and nir if `may_guess` is true, or if the image also has a height or thermal band. Any others
-    are called band1, band2 and so on.
+    to be red, green, blue and nir if they are in one file, or if the image also has a height or thermal band, unless
+    their order `is_open`. Any others are called band1, band2 and so on.
     """
     names = own.copy()
     used = [place for place, name in enumerate(names) if name not in (ALPHA, IGNORED)]
@@ -208,14 +255,14 @@ def _fill_missing_names(own: list[str], may_guess: bool) -> tuple[list[str], lis
     if all(names):
         return names, []
     found = [names[place] for place in picture]
-    is_usual = (may_guess or len(picture) < len(used)) and len(TRUE_COLOUR) <= len(found) <= len(USUAL_ORDER)
+    is_usual = (is_one_file or len(picture) < len(used)) and not is_open and 3 <= len(found) <= len(USUAL_ORDER)
     is_usual &= all(name in ("", usual) for name, usual in zip(found, USUAL_ORDER, strict=False))
     for order, place in enumerate(picture):
         names[place] = names[place] or (USUAL_ORDER[order] if is_usual else f"band{order + 1}")
     if is_usual:
         return names, [f"{GUESSED_ORDER} {','.join(names)} (`bands=` overrides)"]
-    example = EXAMPLES.get(len(used), "green,red,rededge,nir")
-    advice = "" if may_guess else ". If its files are separate images, begin again with `bands='grey'`"
+    example = example_order(len(used))
+    advice = "" if is_one_file else ". If its files are separate images, begin again with `bands='grey'`"
     return names, [
         f"{UNKNOWN_ORDER}, so its colours may be false. Name them in order with `bands=`, as {example}{advice}"
     ]

@@ -54,6 +54,10 @@ BLUE_FIRST = re.compile(r"_Analytic(MS)?(_|$)|-[MS][123][ABD]S[-_]", re.IGNORECA
 SENTINEL_FILES = ("MTD_MSIL2A.xml", "MTD_MSIL1C.xml")
 SENTINEL_DEPTH = 5  # the most folder levels between a band's file and its product's metadata
 SENTINEL_BANDS = ["B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12"]
+# Since January 2022, ESA adds 1000 to the counts, in reprocessed scenes too, and some archives take it off again. So
+# without the metadata only the values can tell: no scene is as bright as this in its darkest band and place.
+SENTINEL_USUAL = PublishedScale(1e-4, 0.0, "as Sentinel-2 stores reflectance")
+SENTINEL_ADDED, SENTINEL_DARKEST = 1000, 800
 FILL = 0.0  # the no-data value of Landsat, Sentinel-2 and Planet products
 
 
@@ -132,6 +136,7 @@ class StoredBand(NamedTuple):
     number: int  # the band's number in its file, from 1
     part: int
     place: int  # its index among the bands of all the files, not counting alpha bands
+    usual: PublishedScale | None = None  # its satellite's scale, for when neither the file nor its product states one
 
     @property
     def dtype(self) -> str:
@@ -182,6 +187,12 @@ def scale_to_kelvins(encoding: Encoding, typical: float) -> Encoding:
     return replace(encoding, scale=CENTIKELVIN) if typical > HOTTEST and not encoding.is_scaled else encoding
 
 
+def sentinel_offset(samples: Sequence[Array]) -> float:
+    """Return the offset of Sentinel-2 reflectance, judged by samples of its counts that are shaped (bands, pixels)."""
+    darkest = (np.percentile(counts[counts > 0], USUAL[0]) for counts in np.hstack(samples) if (counts > 0).any())
+    return -SENTINEL_ADDED * SENTINEL_USUAL.scale if min(darkest, default=0) >= SENTINEL_DARKEST else 0.0
+
+
 def nodata_of(bands: Sequence[StoredBand], count: int, options: ReadOptions) -> list[float | None]:
     """Return each band's no-data value, or None for a band without one.
 
@@ -190,7 +201,12 @@ def nodata_of(bands: Sequence[StoredBand], count: int, options: ReadOptions) -> 
     values = []
     for band in bands:
         value = band.dataset.nodatavals[band.number - 1]
-        if value is None and not options.as_stored and "int" in band.dtype and published_scale(band.path):
+        if (
+            value is None
+            and not options.as_stored
+            and "int" in band.dtype
+            and (published_scale(band.path) or band.usual)
+        ):
             value = FILL
         if options.nodata == "none":
             value = None
@@ -267,7 +283,7 @@ def _product_scale(band: StoredBand) -> tuple[float, float, str] | None:
 
     A file that was converted to floats or to an 8-bit picture may keep its name, but the scale no longer applies.
     """
-    stated = published_scale(band.path) if "int" in band.dtype else None
+    stated = (published_scale(band.path) or band.usual) if "int" in band.dtype else None
     return stated if stated and (band.dtype != "uint8" or stated.source.endswith("_MTL.txt")) else None
 
 

@@ -26,6 +26,13 @@ WORDS = {
     "blue": r"\bblue(?![a-z])|^b$",
     "grey": r"^gr[ae]y$",
 }
+# The layers that describe a scene and do not show its ground: quality flags, angles and positions.
+AUXILIARY = re.compile(
+    r"\b([sv][za]a|raa|zenith|azimuth|angles?|flags?|fmask|msk|bqa|lat(itude)?|lon(gitude)?)\b|\b(qa|quality|cloud)"
+)
+TOP_OF_ATMOSPHERE = re.compile(r"\b(rhot|toa|lt|l1[a-z]?)\b")
+LAST_NUMBER = re.compile(r"(?<![\d.])\d{3,4}(?:\.\d+)?(?!.*\d{3})(?!\d)")
+LEAST_SPAN = 50  # nanometres; numbers that lie closer together count something
 INDEX = re.compile(r"\b(g?nd[a-z]{2,3}|m?[mo]?savi|evi|vari|lci|mcari|sipi\d?|index|ratio)\b")
 # For each band, in nanometres: the upper end of its part of the spectrum, and its centre in most cameras.
 SPECTRUM = {
@@ -53,10 +60,11 @@ SENTINEL_2 |= {"8": "nir", "8a": "nir2", "9": IGNORED, "10": IGNORED, "11": "swi
 LANDSAT_8 = {"1": "coastal", "2": "blue", "3": "green", "4": "red", "5": "nir", "6": "swir", "7": "swir2"}
 LANDSAT_8 |= {"8": "pan", "9": IGNORED, "10": "thermal", "11": "thermal2"}
 LANDSAT_7 = {"1": "blue", "2": "green", "3": "red", "4": "nir", "5": "swir", "6": "thermal", "7": "swir2", "8": "pan"}
+SENTINEL_TITLE = "Sentinel-2"
 SATELLITES = {
     r"l[cot]0?[89]|landsat ?[89]|hls l30": ("Landsat 8 and 9", LANDSAT_8),
     r"l[et]0?[457]|landsat ?[457]": ("Landsat 4 to 7", LANDSAT_7),
-    r"s2[a-d]?|sentinel ?2[a-d]?|t\d\d[a-z]{3}": ("Sentinel-2", SENTINEL_2),
+    r"s2[a-d]?|sentinel ?2[a-d]?|t\d\d[a-z]{3}": (SENTINEL_TITLE, SENTINEL_2),
 }
 WHOLE_SCENE = 7  # a file with at least this many bands may be a whole satellite scene
 BAND_NUMBER = re.compile(r"(?:s[rt] )?b(?:and)? ?0?(\d\d?a?)")
@@ -162,6 +170,24 @@ def name_at_wavelength(nanometres: float | None) -> Name:
     return Name(next(word for word, (end, _) in SPECTRUM.items() if nanometres <= end), nanometres)
 
 
+def wavelength_series(texts: Sequence[str]) -> list[dict[int, float]]:
+    """Find the series of texts that differ only in a wavelength, such as rhos_492, rhos_560 and rhos_665.
+
+    Return the wavelengths of each series by the texts' indexes. Surface reflectance comes before other series.
+    """
+    by_pattern: dict[str, dict[int, float]] = defaultdict(dict)
+    for index, text in enumerate(texts):
+        if number := LAST_NUMBER.search(text):
+            by_pattern[normalise_words(f"{text[: number.start()]} 0 {text[number.end() :]}")][index] = float(number[0])
+    found = []
+    for pattern, series in by_pattern.items():
+        low, high = min(series.values()), max(series.values())
+        is_light = SHORTEST <= low <= SPECTRUM["red"][0] and low + LEAST_SPAN <= high <= SPECTRUM["swir"][0]
+        if is_light and len(set(series.values())) == len(series) >= PICTURE_BANDS:
+            found.append((bool(TOP_OF_ATMOSPHERE.search(pattern)), "rhos" not in pattern, -len(series), series))
+    return [series for *_, series in sorted(found, key=lambda entry: entry[:3])]
+
+
 def make_names_unique(names: Sequence[Name]) -> list[str]:
     """Return the bands' names, with a wavelength or a number added to those that are repeated.
 
@@ -218,6 +244,8 @@ def _satellite_in_path(path: Path) -> tuple[str, dict[str, str]] | None:
 def _guess_satellite(numbers: set[str]) -> tuple[str, dict[str, str]] | None:
     """Guess the satellite from the band numbers that people usually pick. Return its name and band table, or None."""
     landsat_8, _, sentinel_2 = SATELLITES.values()
-    if numbers & {"8a", "12"} or ("8" in numbers and numbers & {"2", "3", "4"}) or numbers == {"2", "3", "4"}:
+    if numbers & {"8a", "12"} or ("8" in numbers and numbers & {"2", "3", "4"}):
         return sentinel_2
+    if numbers == {"2", "3", "4"}:
+        return "Sentinel-2 or Landsat 8", SENTINEL_2
     return landsat_8 if {"2", "3", "4", "5"} <= numbers and "1" not in numbers else None

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from egeria_al.core.errors import InputError
+from egeria_al.core.files import missing_file
 from egeria_al.imagery.bands import normalise_words
 from egeria_al.imagery.cloud_codes import MAKERS, MaskKind, mask_bands
 from egeria_al.imagery.file_names import band_in_name, dates_in_name, name_without_band, natural_order
@@ -126,7 +127,7 @@ def for_copy(options: ReadOptions, path: Path, copy: Path) -> ReadOptions:
 def _check_named(mask: Path, image: Path) -> None:
     """Raise `InputError` if a mask that the user named is missing, or is by its name of another day than the image."""
     if not mask.is_file():
-        raise InputError(f"{mask}: no such file. For the cloud mask, {OTHER_CHOICES}.")
+        raise missing_file(mask, fix=f"For the cloud mask, {OTHER_CHOICES}")
     days = [{date for date in dates_in_name(file) if date.day} for file in (mask, image)]
     if all(days) and not days[0] & days[1]:
         raise InputError(

@@ -73,23 +73,23 @@ def refuse_stray_polygons(images: Sequence[Image], clouds: str | None) -> None:
         raise InputError(f"{mask}: its polygons do not lie on {images[0].path.name}. Check the place of both. {FIX}.")
 
 
-def _read_polygons(mask: Path) -> Any:
+def _read_polygons(mask: Path, imagery_crs: str | None = None) -> Any:
     """Read a file of polygons as `Outlines`."""
     import shapely  # it is loaded only where it is needed
 
     from egeria_al.geo.outlines import Outlines
     from egeria_al.geo.zones import read_area
 
-    return Outlines(shapely.get_parts(read_area(mask, None, None)))
+    return Outlines(shapely.get_parts(read_area(mask, None, None, imagery_crs)))
 
 
 def _mask_reader(mask: Path, image: Image, options: ReadOptions, opened: ExitStack) -> Callable[[Window], Array]:
     """Open a mask, and return a function that tells which pixels it hides in a window of the image."""
     grid = image.georeference
     if not (is_raster(mask) or mask in image.files):
-        if not grid.on_earth:
+        if grid.crs is None:
             raise InputError(f"{image.path}: has no place on Earth, so {mask.name} cannot be laid over it. {FIX}.")
-        return partial(_read_polygons(mask).inside, grid)
+        return partial(_read_polygons(mask, grid.crs).inside, grid)
     dataset = opened.enter_context(open_raster(mask))
     read = partial(_read_hidden, mask, dataset, _bands_to_read(mask, dataset))
     if mask == image.path:

@@ -23,6 +23,7 @@ from egeria_al.core.tiles import Array, Window
 EXACT, NEAR, NEUTRAL = 1, 10, 3
 # How far, in pixels, the fringe that compression smears can reach from pure fill.
 FRINGE = 16
+RINGING = 40  # levels
 MOST_CELLS = 4_000_000
 SMALLEST_PIXELS = 100
 SMALLEST_HOLE = {"black": SMALLEST_PIXELS, "white": 400}  # pixels; glint is smaller
@@ -43,9 +44,10 @@ class Collar:
     cell: int
     columns: int
     packed: str
+    band: str | None = None  # for a gap in this band alone
 
     def to_json(self) -> dict[str, object]:
-        return {
+        return ({"band": self.band} if self.band else {}) | {
             "colour": self.colour,
             "white": self.white,
             "tolerance": self.tolerance,
@@ -55,10 +57,12 @@ class Collar:
         }
 
     @classmethod
-    def of(cls, marked: Array, colour: str, white: float, tolerance: float, cell: int) -> "Collar":
+    def of(
+        cls, marked: Array, colour: str, white: float, tolerance: float, cell: int, band: str | None = None
+    ) -> "Collar":
         """Build a `Collar` from a boolean grid of marked cells."""
         packed = base64.b64encode(zlib.compress(marked.tobytes())).decode()
-        return cls(colour, white, tolerance, cell, marked.shape[1], packed)
+        return cls(colour, white, tolerance, cell, marked.shape[1], packed, band)
 
     @cached_property
     def marked(self) -> Array:
@@ -80,6 +84,7 @@ class Fill(NamedTuple):
 
     collar: Collar | None  # joined to the edge
     holes: Collar | None
+    fringe: list[Collar]  # what compression has smeared around the fill that the file declares
 
 
 def is_near(pixels: Array, colour: str, white: float, levels: float) -> Array:
@@ -104,7 +109,7 @@ def cell_size(bounds: Window) -> int:
 def could_be_fill(pixels: Array, valid: Array, colour: str, white: float) -> bool:
     """Tell whether a sample holds a patch of pure black or white, so that the whole image is worth searching."""
     exact = is_near(pixels, colour, white, EXACT) & valid
-    return bool(np.count_nonzero(exact) >= 32 and (_count_per_cell(exact, 4) >= 12).any())
+    return bool(np.count_nonzero(exact) >= 32 and (count_per_cell(exact, 4) >= 12).any())
 
 
 def find_fill(
@@ -114,27 +119,72 @@ def find_fill(
     white: float,
     insist: bool,
     is_lossy: bool,
+    is_declared: bool,
 ) -> Fill:
     """Search a whole image for a collar and holes of one colour.
 
     Each of `blocks` is a window that is aligned with the cell grid, with its pixels and its mask of valid pixels. With
-    `insist`, everything near the colour that joins the edge is fill, whatever it looks like.
+    `insist`, everything near the colour that joins the edge is fill, whatever it looks like. `is_declared` says that
+    the colour is the file's no-data value.
     """
+    cell = cell_size(bounds)
+    counts, declared = _count_cells(blocks, bounds, colour, white, is_declared)
+    collar = _find_collar(counts, colour, white, cell, insist)
+    holes = _find_holes(counts, colour, white, cell, collar, is_lossy)
+    return Fill(collar, holes, _find_fringe(counts, declared, colour, white, cell))
+
+
+def find_holes(
+    blocks: Iterable[tuple[Window, Array, Array]], bounds: Window, colour: str, white: float, is_lossy: bool
+) -> Collar | None:
+    """Search some blocks of an image that has no collar for holes of one colour. See `find_fill`."""
+    counts, _ = _count_cells(blocks, bounds, colour, white, False)
+    return _find_holes(counts, colour, white, cell_size(bounds), None, is_lossy)
+
+
+def _count_cells(
+    blocks: Iterable[tuple[Window, Array, Array]], bounds: Window, colour: str, white: float, is_declared: bool
+) -> tuple[Array, Array]:
+    """Return the four counts of each cell, and its count of pixels with the declared no-data value."""
     cell = cell_size(bounds)
     grid = bounds.covering(cell)
     counts = np.zeros((4, grid.height, grid.width), np.int32)
+    declared = np.zeros(counts.shape[1:], np.int32)
     for window, pixels, valid in blocks:
+        if is_declared:
+            is_fill = is_near(pixels, colour, white, 0)
+            declared[window.covering(cell).slices] = count_per_cell(is_fill & ~valid, cell)
         near = is_near(pixels, colour, white, NEAR) & valid
         target = counts[:, *window.covering(cell).slices]
-        target[0] = _count_per_cell(valid, cell)
+        target[0] = count_per_cell(valid, cell)
         if near.any():
             with np.errstate(invalid="ignore", over="ignore"):
                 neutral = near & (np.ptp(pixels, axis=0) <= NEUTRAL * white / 255)
             target[1:] = [
-                _count_per_cell(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))
+                count_per_cell(mask, cell) for mask in (near, neutral, near & is_near(pixels, colour, white, EXACT))
             ]
-    collar = _find_collar(counts, colour, white, cell, insist)
-    return Fill(collar, _find_holes(counts, colour, white, cell, collar, is_lossy))
+    return counts, declared
+
+
+def _find_fringe(counts: Array, nodata: Array, colour: str, white: float, cell: int) -> list[Collar]:
+    """Find the fringe around cells of declared fill, whose pixels compression has moved off the no-data value."""
+    from scipy import ndimage
+
+    if not (declared := nodata >= 0.75 * cell**2).any():
+        return []
+    seen, near, _, _ = counts
+    # Dark water can lie beside the fill too. But only compression puts such pixels between the fill and bright land.
+    beside_land = ndimage.maximum_filter(declared, 2 * math.ceil(FRINGE / 2 / cell) + 1) & (near < seen)
+    if (near > 0)[beside_land].sum() <= 0.1 * beside_land.sum():
+        return []
+    # A wedge of fill goes on along the edge after it has become thinner than a cell.
+    thin = near > 0
+    thin[2:-2, 2:-2] = False
+    marked = ndimage.binary_propagation(declared, np.ones((3, 3)), ndimage.maximum_filter(declared | thin, 3))
+    marked = ndimage.maximum_filter(marked, 2 * math.ceil(FRINGE / cell) + 1)
+    # Beside bright ground the fill rings more strongly, so cells that hold some of it get more tolerance.
+    ringing = marked & (nodata + near >= cell**2 / 8)
+    return [Collar.of(cells, colour, white, levels, cell) for cells, levels in ((marked, NEAR), (ringing, RINGING))]
 
 
 def _find_collar(counts: Array, colour: str, white: float, cell: int, insist: bool) -> Collar | None:
@@ -233,7 +283,7 @@ def _is_smeared_hole(counts: Array, region: Array) -> bool:
     return bool(is_pure and near[beyond].sum() <= 0.3 * seen[beyond].sum())
 
 
-def _count_per_cell(mask: Array, cell: int) -> Array:
+def count_per_cell(mask: Array, cell: int) -> Array:
     """Count the true pixels of a mask in each square of `cell` x `cell` pixels."""
     padded = np.pad(mask, [(0, -side % cell) for side in mask.shape]).view(np.uint8)
     rows = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)

@@ -13,6 +13,18 @@ BAND = re.compile(rf"(?:^|[_\-. /])({WORD}|{NUMBERED})(?:_\d\dm)?(?=$|[_\-. (/])
 # MicaSense numbers the files of a capture. From the sixth on, the numbers differ from camera to camera.
 CAPTURE = re.compile(r"(img_\d{4})_(\d\d?)", re.IGNORECASE)
 CAPTURE_BANDS = {"1": "blue", "2": "green", "3": "red", "4": "nir", "5": "rededge"}
+# The letters by which a name lists a file's bands in order. Airbus's NED is near infrared, red edge and deep blue.
+BAND_LISTS = {
+    "RGB": ("red", "green", "blue"),
+    "NED": ("nir", "rededge", "coastal"),
+    **dict.fromkeys(("CIR", "NRG", "IRC"), ("nir", "red", "green")),
+    "RGN": ("red", "green", "nir"),
+    "NGB": ("nir", "green", "blue"),
+    **dict.fromkeys(("RGBN", "RGBI", "RGBNIR"), ("red", "green", "blue", "nir")),
+    **dict.fromkeys(("BGRN", "BGRNIR"), ("blue", "green", "red", "nir")),
+}
+# NED and IRC must be in capitals, since they are also people's and places' names.
+BAND_LIST = re.compile(rf"(?<![a-z])(?!(?-i:[Nn]ed|[Ii]rc))({'|'.join(BAND_LISTS)})(?![a-z])", re.IGNORECASE)
 ELEVATION = re.compile(
     r"(?<![a-z])(n?dsm|dtm|dem|chm|elevation|heights?|surface([_\- ]?model)?)(?![a-z])", re.IGNORECASE
 )
@@ -21,11 +33,12 @@ TERRAIN = re.compile(r"(?<![a-z])dtm(?![a-z])", re.IGNORECASE)
 # The files that programs and archives write beside their finished imagery. A name such as "preview" may be the user's
 # own, so these files are left out only if other imagery remains.
 BY_PRODUCTS = {
-    "masks": r"(^|_)udm2?(_|$)|_qa_(pixel|radsat|aerosol)$|_(st|cloud)_qa$|^msk_|[_\-]mask$"
-    r"|(^|_)(scl|aot|wvp)(_\d\dm)?$|_gm_b\d|_[vs][az]a$"
+    "masks": r"(^|_)udm2?(_|$)|_qa_(pixel|radsat|aerosol)$|^msk_|_(f?mask|b?qa|quality|flags)$"
+    r"|(^|_)(scl|aot|wvp)(_\d\dm)?$|_gm_b\d"
     r"|_st_(trad|urad|drad|atran|emis|emsd|cdist)$|_atmos_opacity$",
-    "previews": r"[_\-](preview|browse|ql|pvi|thumb(nail|_large|_small)?)$|^(preview|icon)_|\.(rgb|legend)$"
-    r"|(^|_)tci(_\d\dm)?$",
+    "angles": r"(^|_)([vs][az]a|raa|zenith|azimuth|angles?)(_angles?)?$",
+    "previews": r"_(preview|browse|ql|quick_?look|pvi|thumb(nail|_large|_small)?)$|^(preview|icon)_|\.(rgb|legend)$"
+    r"|^(browse|quick_?look|thumb(nail)?|preview)$|(^|_)tci(_\d\dm)?$",
     "intermediates": r"\.(original|unfilled|tmp|euclideand)$|^odm_orthophoto_(render|cut|feathered)$|^gsddsm$",
 }
 
@@ -40,6 +53,12 @@ def band_in_name(path: Path) -> str:
     if found := _last_band(path):
         return re.sub(r"(?i)_vcid_\d", "", found[1])
     return "height" if is_named_as_heights(path) else ""
+
+
+def bands_in_name(path: Path) -> tuple[str, ...]:
+    """Return the bands that a file's name lists, as CIR or RGBN does, or nothing."""
+    found = BAND_LIST.findall(path.stem)
+    return BAND_LISTS[found[-1].upper()] if found else ()
 
 
 def is_named_as_heights(path: Path) -> bool:
@@ -66,7 +85,8 @@ def by_product(path: Path) -> str | None:
     """Return the kind of by-product that a file's name indicates, which is a key of `BY_PRODUCTS`, or None."""
     if path.name.lower() in ("odm_orthophoto.png", "odm_orthophoto.jpg"):
         return "previews"
-    return next((kind for kind, pattern in BY_PRODUCTS.items() if re.search(pattern, path.stem.lower())), None)
+    spellings = path.stem.lower(), re.sub(r"[-. ]", "_", path.stem.lower())
+    return next((kind for kind, words in BY_PRODUCTS.items() if any(re.search(words, s) for s in spellings)), None)
 
 
 def natural_order(path: Path) -> list[str | int]:

@@ -14,11 +14,13 @@ import numpy as np
 from egeria_al.core.errors import EgeriaError, InputError, warn
 from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
-from egeria_al.imagery.band_order import XMP_BAND
-from egeria_al.imagery.bands import TRUE_COLOUR, parse_name
+from egeria_al.imagery.band_order import camera_band
+from egeria_al.imagery.bands import TRUE_COLOUR, parse_name, wavelength_series
 from egeria_al.imagery.file_names import (
+    BAND_LIST,
     TERRAIN,
     band_in_name,
+    bands_in_name,
     dates_in_name,
     is_named_as_heights,
     name_without_band,
@@ -68,7 +70,7 @@ def group_into_images(paths: list[Path], named: Collection[Path], expects_bands:
     `named` are the files that the user named one by one. With `expects_bands`, those can form one image whatever their
     names are.
     """
-    sets = band_sets(paths, named if expects_bands else ())
+    sets = band_sets(paths, named if expects_bands else ()) + colour_sets(paths)
     stacked = {file for files in sets for file in files}
     sets += [(path,) for path in paths if path not in stacked and kind_of(path) != Kind.ELEVATION]
     images = {primary_file(files): files for files in sets}
@@ -84,7 +86,8 @@ def group_into_images(paths: list[Path], named: Collection[Path], expects_bands:
     used = {file for files in images.values() for file in files}
     for surface in (surface for surface in surfaces if surface not in used):
         if images and not _images_covered_by(surface, list(images)):
-            warn(f"{surface}: lies on none of the images, and so is taken for one by itself. Check its place.")
+            if any(kind_of(path) == Kind.COLOUR or len(files) > 1 for path, files in images.items()):
+                raise InputError(f"{surface}: lies on none of the images. Check its georeferencing, or leave it out.")
             images[surface] = (surface,)
         elif all(kind_of(path) == Kind.ELEVATION for path in images):
             images[surface] = (surface,)
@@ -102,14 +105,16 @@ def band_sets(paths: Sequence[Path], named: Collection[Path]) -> list[Files]:
     """
     by_name = defaultdict(list)
     rest = []
-    for path in filter(is_one_band, paths):
+    series = wavelength_sets(paths)
+    in_series = {file for files in series for file in files}
+    for path in (path for path in paths if is_one_band(path) and path not in in_series):
         if (common := name_without_band(path)) is not None:
             by_name[_product_folder(path), common.casefold()].append(path)
         elif _summary(path).band and _summary(path).grid.transform is None:
             by_name[path.parent, path.stem[:-1]].append(path)  # a camera that counts the bands in the last digit
         else:
             rest.append(path)
-    sets = [files for files in by_name.values() if len(files) > 1 and not _are_plots(files)]
+    sets = [*series, *(files for files in by_name.values() if len(files) > 1 and not _are_plots(files))]
     rest += [files[0] for files in by_name.values() if len(files) == 1]
     by_place = defaultdict(list)
     for path in sorted(rest, key=paths.index):
@@ -120,6 +125,38 @@ def band_sets(paths: Sequence[Path], named: Collection[Path]) -> list[Files]:
     return [tuple(files if set(files) <= set(named) else sorted(files, key=natural_order)) for files in sets]
 
 
+def wavelength_sets(paths: Sequence[Path]) -> list[list[Path]]:
+    """Find the sets of single-band files of one extent whose names differ only in a wavelength, the best first."""
+    by_place = defaultdict(list)
+    for path in paths:
+        if is_one_band(path) and _summary(path).grid.transform and name_without_band(path) is None:
+            by_place[path.parent, _extent_key(path)].append(path)
+    return [
+        [files[index] for index in series]
+        for files in by_place.values()
+        for series in wavelength_series([file.stem for file in files])
+    ]
+
+
+def colour_sets(paths: Sequence[Path]) -> list[Files]:
+    """Find each true colour file that has its further bands in files of the same name, as _RGB_ and _NED_ are."""
+    by_name = defaultdict(list)
+    for path in paths:
+        if len(bands_in_name(path)) == len(TRUE_COLOUR) and kind_of(path) == Kind.COLOUR:
+            by_name[path.parent, BAND_LIST.sub("", path.name)].append(path)
+    sets = (sorted(files, key=lambda file: bands_in_name(file) != TRUE_COLOUR) for files in by_name.values())
+    return [
+        (first, *others)
+        for first, *others in sets
+        if others and bands_in_name(first) == TRUE_COLOUR and all(have_same_extent(first, file) for file in others)
+    ]
+
+
+def has_known_band(path: Path) -> bool:
+    """Tell whether a single-band file's tags or name say which band it holds."""
+    return bool(_summary(path).band or band_in_name(path))
+
+
 def holds_colour(files: Files) -> bool:
     """Tell whether band files include red, green or blue. A file of unknown band is assumed to be one of those."""
     return any(_band_of(file) in ("", *TRUE_COLOUR) for file in files)
@@ -128,10 +165,10 @@ def holds_colour(files: Files) -> bool:
 def primary_file(files: Files) -> Path:
     """Return the file that gives an image its path and its grid, which is the one with the finest pixels."""
 
-    def coarseness(path: Path) -> tuple[float, list[str | int]]:
+    def coarseness(path: Path) -> tuple[float, bool, list[str | int]]:
         summary = _summary(path)
         size = summary.grid.resolution(summary.bounds.width, summary.bounds.height) or 1 / summary.bounds.width
-        return float(f"{size:.2g}"), natural_order(path)
+        return float(f"{size:.2g}"), bands_in_name(path) != TRUE_COLOUR, natural_order(path)
 
     return files[0] if len(files) == 1 else min(files, key=coarseness)
 
@@ -251,8 +288,7 @@ def _read_summary(path: Path, mtime: int, size: int) -> _Summary:
         has_alpha = dataset.count == 2 and (tags[1] == "alpha" or bool(band_in_name(path)))
         if dataset.count != 1 + has_alpha or tags[0] == "palette":
             return _Summary(Kind.COLOUR, grid, bounds)
-        camera = XMP_BAND.search("".join(dataset.tags(ns="xml:XMP").values()))
-        band = parse_name(dataset.descriptions[0] or "").word or parse_name(camera[1] if camera else "").word
+        band = parse_name(dataset.descriptions[0] or "").word or parse_name(camera_band(dataset)).word
         is_named_as_elevation = is_named_as_heights(path) and (
             dataset.dtypes[0] != "uint8" or ELEVATION_MODEL.search(path.stem)
         )
@@ -267,3 +303,9 @@ def have_same_extent(first: Path, second: Path) -> bool:
     return _summary(first).grid.transform is not None and bool(
         _images_covered_by(first, [second]) and _images_covered_by(second, [first])
     )
+
+
+def is_beside(path: Path, scene: Path) -> bool:
+    """Tell whether a file may be a by-product of a georeferenced scene: it has the scene's extent, or no place."""
+    is_placed = [_summary(file).grid.transform is not None for file in (path, scene)]
+    return is_placed[1] and (not is_placed[0] or have_same_extent(path, scene))

@@ -16,9 +16,17 @@ from egeria_al.core import limits
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo.georeference import Georeference
+from egeria_al.imagery import netcdf
 from egeria_al.imagery.band_order import BandFile, name_bands
-from egeria_al.imagery.band_values import StoredBand, encodings_of, nodata_of, shared_nodata, storage_key
-from egeria_al.imagery.bands import ALPHA, IGNORED, TRUE_COLOUR, band_sort_key, count_light
+from egeria_al.imagery.band_values import (
+    SENTINEL_USUAL,
+    StoredBand,
+    encodings_of,
+    nodata_of,
+    shared_nodata,
+    storage_key,
+)
+from egeria_al.imagery.bands import ALPHA, IGNORED, SENTINEL_TITLE, TRUE_COLOUR, band_sort_key, count_light
 from egeria_al.imagery.cloud_masks import refuse_stray_polygons
 from egeria_al.imagery.georeferencing import LEAST_COVERED, NOT_USED, SAME_SHAPE, covered_share, read_georeference
 from egeria_al.imagery.identity import size_and_mtime
@@ -30,7 +38,6 @@ SAMPLE_SIDE = 128
 SAMPLES_ACROSS = 8
 ORIENTATION_TAG = 274
 SEQUENTIAL = ("JPEG", "PNG", "GIF", "WEBP")
-UNALIGNED = "its files have no place, and are taken to line up. A camera's raw bands do not: make a mosaic first"
 
 
 def read_header(path: Path, options: ReadOptions, files: Sequence[Path] = ()) -> Image:
@@ -105,6 +112,9 @@ def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> I
     bands = sorted((band for band in listed if band.name != IGNORED), key=lambda band: band_sort_key(band.name))
     if len(bands) == 1:
         bands = [bands[0]._replace(name="grey")]
+    # The Copernicus Browser's "raw" downloads are stretched to fill their number type.
+    if options.strict and naming.satellite == SENTINEL_TITLE and "(raw)" not in header.path.stem.lower():
+        bands = [band._replace(usual=SENTINEL_USUAL) if band.dtype in ("int16", "uint16") else band for band in bands]
     names = [band.name for band in bands]
     light = len(bands) if options.as_stored else count_light(names)
 
@@ -124,8 +134,6 @@ def _with_bands(header: Image, files: list[BandFile], options: ReadOptions) -> I
     others = [(place, file) for place, file in enumerate(files) if file.path != header.path]
     parts = tuple(_extra_file(header, place, file, alphas.get(file.path), options) for place, file in others)
     remarks = [*naming.remarks, *scaling, *header.remarks, *_nodata_remarks(bands[0].dataset, values, options)]
-    if parts and header.georeference.transform is None:
-        remarks.append(UNALIGNED)
     image = replace(
         header,
         dtype=bands[0].dtype,
@@ -203,7 +211,7 @@ def _check_usable(path: Path, dataset: Any) -> None:
     limits.check(path, "bands", dataset.count, limits.BANDS, "Pick some with gdal_translate -b.")
     retile = "Retile it: gdal_translate -co TILED=YES -co COMPRESS=DEFLATE."
     limits.check(path, "bytes in one block", block_bytes(dataset), limits.BLOCK_BYTES, retile)
-    if dataset.driver == "VRT":
+    if dataset.driver == "VRT" and path.suffix.lower() not in netcdf.SUFFIXES:
         from xml.etree import ElementTree
 
         for source in ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"]).iter("SourceFilename"):

@@ -1,6 +1,7 @@
 """Identifying image files by their content, and detecting when they have changed."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_raster
 
 HEADER_BYTES = 256 << 10
+SIDECAR_SUFFIXES = (".wld", ".prj", ".tab", ".hdr", ".aux")
 
 
 def source_files(path: Path) -> list[Path]:
@@ -47,6 +49,15 @@ def size_and_mtime(path: Path) -> str:
     It changes when the image is written to, and is very quick to get.
     """
     return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))
+
+
+def sidecar_state(path: Path) -> list[str]:
+    """Return the `size_and_mtime` of each file beside an image from which its georeferencing can come."""
+    base, suffix = os.path.splitext(path)  # noqa: PTH122 - plain text is several times as fast, for many frames
+    endings = [suffix + "w", suffix[:2] + suffix[-1:] + "w", *SIDECAR_SUFFIXES]
+    names = [base + spell(ending) for ending in endings for spell in (str.lower, str.upper)]
+    names += [f"{path}{ending}" for ending in (".aux.xml", ".prj", ".hdr")]
+    return [size_and_mtime(Path(name)) for name in filter(os.path.isfile, names)]
 
 
 def has_content(path: Path, wanted: str) -> bool:

@@ -80,6 +80,8 @@ class Image:
     ranges: tuple[Range, ...] = field(default=(), compare=False)
     own_bands: str = field(default="", compare=False)  # see `ReadOptions.bands_for`
     own_units: str = field(default="", compare=False)
+    # The colours of fill, each with its white level, of which only a sample was searched for holes.
+    unsearched: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
     @property
     def bounds(self) -> Window:

@@ -11,7 +11,8 @@ from egeria_al.core.errors import ArgumentError
 COLLARS = ("auto", "none", "black", "white")
 AUTO, NONE = "auto", "none"
 OVERRIDES = ("bands", "collar", "nodata", "white_level", "crs", "pixel_size", "scale", "offset")
-STORED = (*OVERRIDES, "bands_for", "units_for", "band_names", "as_stored", "keep_holes", "clouds", "cloud_files")
+UPGRADE = ("band_names", "as_stored", "keep_holes")
+STORED = (*OVERRIDES, "bands_for", "units_for", *UPGRADE, "clouds", "cloud_files", "strict")
 UNITS = ("scale", "offset", "white_level")
 
 
@@ -35,6 +36,9 @@ class ReadOptions:
     band_names: tuple[str, ...] | None = None  # for each band of the file, used exactly as written
     as_stored: bool = False  # all bands are unscaled light; a pixel is missing only if all have no data
     keep_holes: bool = False  # black or white holes count as ground
+    # Without this, bands are named and scaled as they were up to format 2, when less was read from the files and more
+    # was guessed. Stored options that lack it keep that way, since their models learned from those values.
+    strict: bool = True
     # A cloud mask belongs to one scene, so these two are never defaults. `with_masks_found` turns the first into the
     # second. With neither, no mask is applied, which is how an image that was stored without one stays as it is.
     clouds: str | None = None  # "auto", "none" or an absolute path
@@ -59,7 +63,8 @@ class ReadOptions:
     def from_json(cls, stored: dict[str, Any]) -> "ReadOptions":
         names, masks = stored.get("band_names"), stored.get("cloud_files")
         masks = masks and tuple((str(name), str(content)) for name, content in masks)
-        return replace(cls(**stored), band_names=names and tuple(map(str, names)), cloud_files=masks)
+        options = replace(cls(**stored), strict=bool(stored.get("strict")))
+        return replace(options, band_names=names and tuple(map(str, names)), cloud_files=masks)
 
     def to_json(self) -> dict[str, Any]:
         """Return only the options that are set, so that adding a new option later changes no stored hash."""

@@ -17,7 +17,9 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.warp import Resampling, reproject
 
 from egeria_al.core.errors import InputError
+from egeria_al.core.files import missing_file
 from egeria_al.core.tiles import Array, Window
+from egeria_al.imagery import netcdf
 from egeria_al.imagery.bands import Role, role_of
 from egeria_al.imagery.clouds import ANY_SYSTEM
 from egeria_al.imagery.image import ExtraFile, Image
@@ -97,7 +99,9 @@ class Reader:
         else:
             pixels, valid = self._read_oriented(window)
         for collar in image.collars:
-            if (fill := collar.covers(pixels[: image.light], window)) is not None:
+            is_own = [collar.band in (None, band) for band in image.bands[: image.light]]
+            planes = pixels[: image.light] if collar.band is None else pixels[: image.light][is_own]
+            if len(planes) and (fill := collar.covers(planes, window)) is not None:
                 valid = valid & ~fill
         if image.clouds:
             valid = valid & ~image.clouds.covers(window)
@@ -272,11 +276,13 @@ def open_raster(path: Path, cache_bytes: int = CACHE_BYTES, pixels_only: bool = 
     fast.
     """
     if not path.is_file():
-        raise InputError(f"{path}: no such file. Check the name and that its drive is connected.")
+        raise missing_file(path)
     # Without this option, a truncated PNG gives wrong pixels and no error.
     with block_cache(cache_bytes), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", **(BARE if pixels_only else {})):
         try:
             dataset = rasterio.open(path.absolute())
+            if dataset.driver == netcdf.DRIVER:
+                dataset = netcdf.as_one_raster(path, dataset)
         except UnicodeError as error:
             raise InputError(f"{path}: its name or folder has letters that GDAL cannot take. Rename it.") from error
         except RasterioError as error:

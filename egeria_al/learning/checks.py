@@ -137,7 +137,7 @@ def site_rows(store: FeatureStore, survey: str, zones: Zones | None) -> dict[str
         for group in groups_of(pool.image[on_ground]):
             rows = on_ground[group]
             cache = store.cache(int(pool.image[rows[0]]))
-            if not cache.tiling.image.georeference.on_earth:
+            if cache.tiling.image.georeference.crs is None:
                 continue
             for index, part, mask in outlines.masks(tile_grid(cache), cache.tiling.grid):
                 x, y = pool.col[rows] - part.col_off, pool.row[rows] - part.row_off

@@ -11,7 +11,7 @@ from egeria_al.core.errors import ArgumentError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array, TileWindow, Window
 from egeria_al.features.embedding import subsample
-from egeria_al.geo.georeference import LONLAT, Footprints, Georeference
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, reproject
 from egeria_al.imagery.bands import FALSE_COLOUR
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_image
@@ -134,7 +134,7 @@ class SurveyImagery:
         image, window = place
         grid = self.image(image).georeference
         surveys = [name for name in self._workspace.catalog.now.surveys if name != self.survey_of(image)]
-        matches = (self._same_ground(survey, grid, window) for survey in (reversed(surveys) if grid.on_earth else ()))
+        matches = (self._same_ground(survey, grid, window) for survey in (reversed(surveys) if grid.crs else ()))
         return [match for match in matches if match]
 
     def _same_ground(self, survey: str, grid: Georeference, window: Window) -> Place | None:
@@ -173,7 +173,11 @@ class SurveyImagery:
         except ValueError:
             raise ArgumentError(f"{text!r} is neither a zone nor two numbers.") from None
         locator = Locator(self._workspace, self._survey)
-        found = locator.on_map([x], [y], LONLAT) if abs(x) <= 360 and abs(y) <= 90 else []
+        grid = self._workspace.record(image).image.georeference
+        if grid.is_local:
+            found = locator.on_map(*reproject([x], [y], LONLAT if inside else grid.crs, grid.crs), grid.crs)
+        else:
+            found = locator.on_map([x], [y], LONLAT) if abs(x) <= 360 and abs(y) <= 90 else []
         if not inside and x.is_integer() and y.is_integer():
             found += locator.in_pixels(self._workspace.record(image), [x], [y])
         for place in found:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from egeria_al.core import receipts
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import ArgumentError, OutputExistsError
+from egeria_al.core.errors import ArgumentError, OutputExistsError, warn
 from egeria_al.core.files import remove_drafts
-from egeria_al.core.names import name_key
+from egeria_al.core.names import abbreviate_list, name_key
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_stage
 from egeria_al.core.tiles import Window
 from egeria_al.geo.georeference import Georeference
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 PATCH_FORMATS = ("gpkg", "geojson", "shp", "kml", "gpx")
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".shp")  # .shp is last, so that it appears only when the rest exist
 IN_DEGREES = (".geojson", ".kml", ".gpx")  # formats that are written in longitude and latitude
+EXTRA_ENDINGS = ("-cover.tif", "-confidence.tif", "-overlay.png")
 CLASS_MAP_SHARE = 0.3  # of the progress; patches take the rest
 
 
@@ -36,6 +37,15 @@ def patch_formats(names: str | Sequence[str]) -> tuple[str, ...]:
     if unknown := [name for name in formats if name not in PATCH_FORMATS]:
         raise ArgumentError(f"Patches cannot be written as {unknown[0]!r}. Choose from {', '.join(PATCH_FORMATS)}.")
     return formats
+
+
+def refuse_degrees(image: Path, formats: Sequence[str]) -> None:
+    """Raise `ArgumentError` if a format holds only longitudes and latitudes, which this image does not have."""
+    if wanted := [name for name in formats if name in ("kml", "gpx")]:
+        raise ArgumentError(
+            f"{image}: is in a local coordinate system, and {wanted[0].upper()} needs a place on Earth. "
+            "Choose gpkg, shp or geojson, or georeference the images."
+        )
 
 
 class MapSource(Protocol):
@@ -99,6 +109,7 @@ class MapExport:
     patches: tuple[Path, ...] = ()  # one for each format
     patch_options: PatchOptions = field(default=PatchOptions(()))
     patch_settings: object = None  # any other settings that affect the patches, as plain values
+    sites: object = None  # the sites at whose borders the patches are cut, as plain values
     extras: Mapping[Path, object] = field(default_factory=dict)  # other files, each with the settings that affect it
     is_standalone: bool = False  # the caller named the files, so no style or receipt is put beside them
 
@@ -106,7 +117,7 @@ class MapExport:
     def source_hashes(self) -> dict[Path, str]:
         """Each file but the styles, with a hash of what it is made from. Every hash begins with the map's."""
         options = self.patch_options
-        of_patches = self.map_hash + digest(options.codes, options.smallest, self.patch_settings)
+        of_patches = self.map_hash + digest(self.sites) + digest(options.codes, options.smallest, self.patch_settings)
         hashes = {self.class_map: self.map_hash} | dict.fromkeys(self.patches, of_patches)
         return hashes | {path: self.map_hash + digest(values) for path, values in self.extras.items()}
 
@@ -141,6 +152,8 @@ class MapExport:
         progress: ProgressCallback = no_progress,
     ) -> int:
         """Write the class map, then the extras, then the patches. Return the number of patches."""
+        if not self.is_standalone:
+            self._retire_outdated()
         with nullcontext() if self.is_standalone else receipts.writing_receipts(self.source_hashes):
             tiles = source.class_tiles(workers, progress_stage(progress, 0, CLASS_MAP_SHARE))
             Raster(source.bounds, source.georeference, legend, "class", tags).write(self.class_map, tiles)
@@ -151,6 +164,29 @@ class MapExport:
             count = self._write_patches(source, legend, patch_format, workers, tracing) if patch_format else 0
         progress(1, 1)
         return count
+
+    def _retire_outdated(self) -> None:
+        """Take away the files beside the class map that an earlier map gave, and that are not written again.
+
+        Otherwise a boat might be sent to beds that are no longer on the map.
+        """
+        stem, was_mapped = self.class_map.stem, self.class_map.exists()
+        patches = [self.class_map.with_name(f"{stem}-patches.{name}") for name in PATCH_FORMATS]
+        starts = dict.fromkeys(patches, self.map_hash + digest(self.sites))
+        starts |= {self.class_map.with_name(stem + ending): self.map_hash for ending in EXTRA_ENDINGS}
+        outdated = []
+        for path in (path for path in starts if path.exists() and path not in self.source_hashes):
+            if sources := receipts.sources_of(path):
+                # A hash that is no longer than the map's is that of another image's class map.
+                if not any(source.startswith(starts[path]) or len(source) == len(self.map_hash) for source in sources):
+                    outdated.append(path)
+            elif path in patches and was_mapped and not receipts.is_current(self.class_map, self.map_hash):
+                outdated.append(path)
+        deleted = [path.name for path in outdated if receipts.is_unchanged(path)]
+        for path in outdated:
+            retire_output(path)
+        if deleted:
+            warn(f"{self.class_map.parent}: removed these files of an earlier map: {abbreviate_list(deleted, 8)}.")
 
     def _write_patches(
         self, source: MapSource, legend: Legend, form: PatchFormat, workers: Workers, progress: ProgressCallback

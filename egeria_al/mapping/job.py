@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import OutputError
 from egeria_al.core.files import atomic_write, cannot_write, require_written_file
-from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers
+from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers, no_progress
 from egeria_al.core.tiles import NO_DATA, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
+from egeria_al.features.holes import with_missed_holes
 from egeria_al.features.tiling import Tiling
 from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.identity import size_and_mtime
@@ -226,20 +227,25 @@ def paint_image(
     """
     image = tiling.image
     with _work_folder(path, not image.is_small) as folder:
-        features_folder = folder and folder / digest(size_and_mtime(image.path), tiling.key)
+        state, needed = size_and_mtime(image.path), _tiles_needed(tiling, area)
+        first_folder = features_folder = folder and folder / digest(state, tiling.key)
         cache = FeatureCache(tiling, features_folder)
         if folder and features_folder and not features_folder.exists():
             _remove_stale_folders(folder, keep=[])
-        cache.complete(workers, lambda pixels: progress(pixels * FEATURES_SHARE), _tiles_needed(tiling, area))
+        cache.complete(workers, lambda pixels: progress(pixels * FEATURES_SHARE), needed)
+        if revised := with_missed_holes(cache, needed):
+            features_folder = folder and folder / digest(state, revised.key)
+            cache = FeatureCache(revised, features_folder)
+            cache.complete(workers, no_progress, needed)
         painter = painter_for(cache)
         parts_folder = None
-        if folder and features_folder:
+        if folder and first_folder and features_folder:
             settings = [painter.adaptation, painter.standing.text] if painter.standing else []
             settings += [polygons.identity for polygons in (area, edits) if polygons]
             parts_folder = folder / digest(
                 features_folder.name, legend.identity, image.georeference.identity, *settings
             )
-            _remove_stale_folders(folder, keep=[features_folder, parts_folder])
+            _remove_stale_folders(folder, keep=[first_folder, features_folder, parts_folder])
         job = MapJob(cache, painter, legend, confidence, parts_folder, area, runs, edits)
         yield job, job.paint(workers, lambda pixels: progress(pixels * (1 - FEATURES_SHARE)))
 

@@ -15,7 +15,7 @@ from rasterio.warp import reproject
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import InputError, NoGroundError
 from egeria_al.core.tiles import NO_DATA, Array, Window
-from egeria_al.geo.georeference import LONLAT, Footprints, Georeference
+from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, are_placed
 from egeria_al.imagery.reader import open_raster
 from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import count_values
@@ -75,7 +75,7 @@ class ImageMap:
             return part, self.read(part.relative_to(placed), confidence)
         part = georeference.around(self.georeference, self.bounds).grown(1).clipped(window)
         planes = _empty_planes(part, confidence)
-        if georeference.drift != self.georeference.drift:
+        if georeference.drift != self.georeference.drift or georeference.is_local:
             read = partial(self.read, confidence=confidence)
             resample(read, self.georeference, self.bounds, georeference, part, planes)
             return part, planes
@@ -148,6 +148,11 @@ class Mosaic:
         """Whether the ground area of the pixels is known for every image."""
         return all(image_map.georeference.has_area for image_map in self.image_maps)
 
+    @cached_property
+    def is_placed(self) -> bool:
+        """Whether the images all lie on the Earth, or all in one local coordinate system."""
+        return are_placed([(image_map.georeference, image_map.bounds) for image_map in self.image_maps])
+
     @property
     def bounding_zones(self) -> "Zones | None":
         """The zones that the mosaic is limited to, or None if all its ground counts."""
@@ -156,6 +161,8 @@ class Mosaic:
     def earlier_overlapping(self, index: int) -> list[ImageMap]:
         """Return the image maps that come before the one at `index` and may overlap it."""
         image_map = self.image_maps[index]
+        if image_map.georeference.is_local and not self.is_placed:
+            return []
         near = self._footprints.near(self._footprints.spheres[index])
         return [
             self.image_maps[i]
@@ -325,7 +332,7 @@ def read_tags(path: Path) -> dict[str, str]:
 
 def require_georeference(image: Path, georeference: Georeference, polygons: str) -> None:
     """Raise `InputError` if an image is not georeferenced. `polygons` names what was to be laid over it."""
-    if not georeference.on_earth:
+    if georeference.crs is None:
         raise InputError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
 
 

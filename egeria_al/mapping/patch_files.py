@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egeria_al.core.errors import warn
+from egeria_al.core.errors import OutputError, warn
 from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
 from egeria_al.geo.antimeridian import cut_at_antimeridian
@@ -19,7 +19,7 @@ from egeria_al.geo.georeference import LONLAT, SQUARE_METRES_A_HECTARE, Georefer
 from egeria_al.geo.gps_files import gps_writer
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.units import HECTARES, AreaUnit
-from egeria_al.geo.writers import DECIMALS, Placemark, append_layer, kml_writer, layer_writer
+from egeria_al.geo.writers import DECIMALS, Placemark, append_layer, kml_writer, layer_writer, position_names
 from egeria_al.mapping.export import SHAPEFILE_PARTS
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.patches import Patch
@@ -89,8 +89,10 @@ class PatchLayers:
         drawn = self._simplify_and_buffer(traced, metres)
         fields = self._fields(patches, traced, drawn, metres)
         crs = self.georeference.crs
-        in_degrees = shapely.set_precision(self._in_degrees(drawn), 10.0**-DECIMALS)
-        return Layer(_make_valid(self._to_map_coordinates(drawn, None)), fields, crs), Layer(in_degrees, fields, LONLAT)
+        on_map = Layer(_make_valid(self._to_map_coordinates(drawn, None)), fields, crs)
+        if self.georeference.is_local:
+            return on_map, on_map
+        return on_map, Layer(shapely.set_precision(self._in_degrees(drawn), 10.0**-DECIMALS), fields, LONLAT)
 
     def _simplify_and_buffer(self, traced: Array, metres: Array) -> Array:
         """Simplify and buffer outlines in pixel coordinates. `metres` is the pixel width and height at each patch."""
@@ -110,7 +112,8 @@ class PatchLayers:
             return np.array([getattr(patch, name) for patch in patches], kind)
 
         x, y = shapely.get_coordinates(_inner_points(traced, drawn)).T
-        lon, lat = self.georeference.to_map(x, y, LONLAT)
+        crs = self.georeference.shown_crs
+        position = zip(position_names(crs), self.georeference.to_map(x, y, crs), strict=True)
         hectares = column("hectares", float)
         areas = {"hectares": hectares}
         if self.unit != HECTARES:
@@ -124,8 +127,7 @@ class PatchLayers:
             **areas,
             f"drawn_{self.unit.symbol}": drawn_hectares / self.unit.hectares,
             "confidence": column("confidence", float),
-            "lon": lon.round(DECIMALS),
-            "lat": lat.round(DECIMALS),
+            **{name: values.round(DECIMALS) for name, values in position},
             "survey": np.full(len(patches), self.survey, object),
             "model": np.full(len(patches), self.legend.model, object),
         }
@@ -187,7 +189,7 @@ def patch_writer(
 
 @contextmanager
 def _shapefile_writer(path: Path) -> Iterator[Write]:
-    """Yield a function that writes patches to a Shapefile. At the end, warn if the format's limits are exceeded."""
+    """Yield a function that writes patches to a Shapefile. Raise `OutputError` if they exceed its limits."""
     too_long: set[str] = set()
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, f"{LAYER}.shp")
@@ -198,15 +200,17 @@ def _shapefile_writer(path: Path) -> Iterator[Write]:
             append_layer(draft, path, LAYER, SHAPE, layer)
 
         yield write
+        if too_long:
+            raise OutputError(
+                f"{path}: a Shapefile would cut the text {min(too_long)[:30]}... Shorten it, or use gpkg."
+            )
+        if max(draft.with_suffix(suffix).stat().st_size for suffix in SHAPEFILE_PARTS) >= SHAPEFILE_BYTES:
+            raise OutputError(f"{path}: would be over 2 GB, which a Shapefile cannot be. Use gpkg.")
         for suffix in (".shp", *SHAPEFILE_INDEXES):  # first, so that a mix of old and new parts can never be opened
             path.with_suffix(suffix).unlink(missing_ok=True)
         for suffix in SHAPEFILE_PARTS:
             with atomic_write(path.with_suffix(suffix)) as part:
                 shutil.move(draft.with_suffix(suffix), part)
-    if too_long:
-        warn(f"{path}: a Shapefile cuts text at {SHAPEFILE_TEXT_BYTES} bytes, as in {min(too_long)[:30]}... Use gpkg.")
-    if max(path.with_suffix(suffix).stat().st_size for suffix in SHAPEFILE_PARTS) >= SHAPEFILE_BYTES:
-        warn(f"{path}: is over 2 GB, which many programs cannot open as a Shapefile. Use gpkg.")
 
 
 @contextmanager

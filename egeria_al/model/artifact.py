@@ -18,7 +18,7 @@ import numpy as np
 from egeria_al.core import limits
 from egeria_al.core.digest import LENGTH
 from egeria_al.core.errors import EgeriaError, InputError, warn
-from egeria_al.core.files import PathLike, atomic_write
+from egeria_al.core.files import PathLike, atomic_write, missing_file
 from egeria_al.core.tiles import Array
 from egeria_al.imagery.identity import FileVersion, header_hash
 from egeria_al.imagery.options import ReadOptions
@@ -204,7 +204,7 @@ class ModelArtifact:
         """
         path = Path(path)
         if not path.is_file():
-            raise InputError(f"{path}: no such model file. `Model.save(FILE)` writes one.")
+            raise missing_file(path, "model file", "`Model.save(FILE)` writes one")
         fix = "Copy it again, or write a new one with `Model.save(FILE)`."
         try:
             with zipfile.ZipFile(path) as archive:

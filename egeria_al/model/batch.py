@@ -170,7 +170,7 @@ def classify_all(
     refuse_unused_options(list(batch.headers.values()), options)
     if summary and not (receipts.is_unchanged(folder / SUMMARY_FILE) and is_summary_of(folder / SUMMARY_FILE, batch)):
         refuse_existing(folder / SUMMARY_FILE, overwrite)
-    if zones is project.zones and not all(header.georeference.on_earth for header in batch.headers.values()):
+    if zones is project.zones and not all(header.georeference.crs for header in batch.headers.values()):
         zones = None  # the caller did not ask for the project's zones, so they are no reason to refuse an image
     check_polygons(batch, zones, area, area_name)
 
@@ -187,6 +187,8 @@ def classify_all(
     if summary:
         with receipts.writing_receipts({folder / SUMMARY_FILE: model.id}):
             write_summary(folder / SUMMARY_FILE, batch_result)
+    elif _lists_replaced_map(folder / SUMMARY_FILE, batch):
+        receipts.retire(folder / SUMMARY_FILE)
     return batch_result
 
 
@@ -426,3 +428,18 @@ def is_summary_of(path: Path, batch: Batch) -> bool:
         return False
     images = {"", *map(str, batch.outputs)}
     return all(row[0] in images and row[HEADINGS.index("model")] == batch.model.id for row in table.rows)
+
+
+def _lists_replaced_map(path: Path, batch: Batch) -> bool:
+    """Tell whether a file is an earlier run's summary with figures that this batch's maps no longer have."""
+    if not (path.is_file() and receipts.has_receipt(path)):
+        return False
+    try:
+        table = read_table(path, lambda cells: cells == HEADINGS, "")
+    except EgeriaError:
+        return False
+    covers = {str(result.image): result.summary.classes for result in batch.results if result.summary}
+    return any(
+        image in covers and (model != batch.model.id or str(covers[image].get(name, Cover(0, None)).pixels) != pixels)
+        for image, _, name, pixels, _, model, _ in table.rows
+    )

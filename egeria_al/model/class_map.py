@@ -15,6 +15,7 @@ from egeria_al.core.files import PathLike
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_counter, start_workers
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.features.cache import FeatureCache
+from egeria_al.features.holes import with_missed_holes
 from egeria_al.imagery.arrays import TemporaryImage
 from egeria_al.imagery.band_order import GUESSED_ORDER
 from egeria_al.imagery.header import refuse_unused_options
@@ -164,6 +165,8 @@ class ClassMap:
             raise ArgumentError(f"{self._name}: {wanted} reaches beyond the image. Choose one inside it.")
         needed = tiling.tiles_of(wanted).grown(borders.MARGIN + tiling.recipe.reach)
         self._cache.complete(Workers(), no_progress, [needed])
+        if revised := with_missed_holes(self._cache, [needed]):
+            self._cache = FeatureCache(revised, source=self._file)
         pixels = np.empty((wanted.height, wanted.width), np.uint8)
         for part in wanted.split(tiling.block, tiling.block):
             pixels[part.relative_to(wanted).slices] = self._painter.paint(self._cache, part).planes[0]

@@ -94,6 +94,8 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
     marks = []
     for point, record in with_records:
         require_georeference(record.image.path, record.image.georeference, "waypoints")
+        if record.image.georeference.is_local:
+            raise InputError(f"{record.image.path}: is in a local coordinate system, which GPS units lack. Use .csv.")
         lon, lat = record.image.georeference.to_map(point.x + 0.5, point.y + 0.5, LONLAT)
         # The name is the number alone, so that no unit cuts it.
         marks.append(Placemark(str(point.id), float(lon), float(lat), description=answers.get(point.id, "")))

@@ -30,7 +30,7 @@ class BedSession(Session):
 
     def _places(self, survey: str, beds: Sequence[Bed]) -> list[Place]:
         """Return the image that shows each bed in a survey, and the window around the bed there."""
-        tiles = Locator(self._workspace, survey).on_map([bed.lon for bed in beds], [bed.lat for bed in beds], LONLAT)
+        tiles = Locator(self._workspace, survey).on_map([b.lon for b in beds], [b.lat for b in beds], beds[0].crs)
         places = []
         for bed, tile in zip(beds, tiles, strict=True):
             if isinstance(tile, str):

@@ -52,7 +52,7 @@ class Bed:
     confidence : float
         The mean of the lower of the two maps' confidences, from 0 to 1.
     lon, lat : float
-        A point inside it.
+        A point inside it; in a local coordinate system, its x and y.
     class_name, before, after : str
         The class, and the earlier and the later survey.
     outline : shapely geometry
@@ -74,6 +74,11 @@ class Bed:
     outline: Any = field(repr=False)
     _pair: MapPair = field(repr=False, compare=False)
     _code: int = field(repr=False)
+
+    @property
+    def crs(self) -> str:
+        """The system of `lon` and `lat`: "EPSG:4326", or the images' local one."""
+        return self._pair.later.image_maps[0].georeference.shown_crs
 
     def to_dict(self) -> dict[str, Any]:
         """Return the bed as plain values that can be written as JSON.
@@ -114,7 +119,7 @@ def find_beds(pair: MapPair, code: int, smallest: float | None, progress: Progre
             -patches[row].hectares,
         )
 
-    lon, lat = grid.ring_to_map(shapely.get_coordinates(shapely.point_on_surface(traced)), LONLAT).T
+    lon, lat = grid.ring_to_map(shapely.get_coordinates(shapely.point_on_surface(traced)), grid.shown_crs).T
     in_degrees = unwrap_antimeridian(shapely.transform(traced, lambda xy: grid.ring_to_map(xy, LONLAT)))
     outlines = shapely.make_valid(in_degrees, method="structure", keep_collapsed=False)
     beds, counts = [], Counter[str]()

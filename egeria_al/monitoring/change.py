@@ -16,12 +16,13 @@ from egeria_al.mapping.export import patch_formats
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.batch import output_stems
 from egeria_al.monitoring.beds import Bed, find_beds
-from egeria_al.monitoring.change_files import write_change, write_change_maps
+from egeria_al.monitoring.change_files import USUAL_FORMATS, write_change, write_change_maps
 from egeria_al.monitoring.intervals import Interval, difference_of
 from egeria_al.monitoring.map_pair import (
     MapPair,
 )
 from egeria_al.monitoring.verdicts import CANNOT_TELL
+from egeria_al.monitoring.written import CHANGE, note_written
 from egeria_al.store.workspace import Workspace
 
 CONTROLS = ("control", "controls", "untreated", "reference")  # the names by which a group of controls is known
@@ -143,6 +144,7 @@ class Change:
     dates: tuple[str | None, str | None] = field(kw_only=True)
     _pair: MapPair = field(repr=False, compare=False)
     _workspace: Workspace = field(repr=False, compare=False)
+    _inputs: str | None = field(repr=False, compare=False)  # their hash, unless zones or a model were given
     _beds: Memo = field(default_factory=Memo, repr=False, compare=False)
 
     def contrast(self, first: str, second: str, name: str | None = None) -> Interval | None:
@@ -359,4 +361,10 @@ class Change:
         code, formats = self._code(name), patch_formats(patches)
         maps = self.map_paths(self._pair.classes.names[code], folder)
         find = partial(self.beds, name, min_patch=min_patch, progress=progress)
-        return write_change(self._workspace, self._pair, code, maps, formats, find, overwrite)
+        written, new_beds = write_change(self._workspace, self._pair, code, maps, formats, find, overwrite)
+        if self._inputs and formats and code == self._pair.target:
+            arguments = [] if formats == USUAL_FORMATS else ["--patches", ",".join(formats)]
+            arguments += [] if min_patch is None else ["--min-patch", f"{min_patch:g}"]
+            surveys = self._pair.surveys
+            note_written(self._workspace, CHANGE, surveys, self._inputs, maps[0], arguments, new_beds=new_beds)
+        return written

@@ -10,7 +10,7 @@ from affine import Affine
 
 from egeria_al.core import receipts
 from egeria_al.core.digest import digest
-from egeria_al.core.files import file_stem, refuse_existing
+from egeria_al.core.files import exclusive_use, file_stem, refuse_existing
 from egeria_al.core.parallel import Workers
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.antimeridian import cut_at_antimeridian
@@ -18,17 +18,18 @@ from egeria_al.geo.georeference import LONLAT, Georeference
 from egeria_al.geo.gps_files import further_files
 from egeria_al.geo.layers import Layer
 from egeria_al.geo.units import HECTARES
-from egeria_al.geo.writers import DECIMALS
+from egeria_al.geo.writers import DECIMALS, position_names
 from egeria_al.geo.zones import zones_to_wkt
-from egeria_al.mapping.export import IN_DEGREES, PATCH_FORMATS, retire_output
+from egeria_al.mapping.export import IN_DEGREES, PATCH_FORMATS, refuse_degrees, retire_output
 from egeria_al.mapping.geotiff import Raster, compress_blocks
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.mosaic import BLOCK
 from egeria_al.mapping.resample import resample
 from egeria_al.monitoring.beds import GONE, NEW, Bed
 from egeria_al.monitoring.map_pair import CHANGE_COLOURS, GAINED, LOST, NEITHER, UNCHANGED, MapPair, kinds_of_change
-from egeria_al.monitoring.next_step import note_new_beds
 from egeria_al.store.workspace import Workspace
+
+USUAL_FORMATS = ("gpkg", "gpx")
 
 
 def write_change(
@@ -39,8 +40,11 @@ def write_change(
     formats: tuple[str, ...],
     find_beds: Callable[[], list[Bed]],
     overwrite: bool,
-) -> list[Path]:
-    """Write a class's change maps, and its beds beside them. See `Change.write`."""
+) -> tuple[list[Path], int]:
+    """Write a class's change maps and beds. Return the files, and the number of unconfirmed new beds."""
+    if (first := pair.later.image_maps[0]).georeference.is_local:
+        formats = formats[:1] if formats == USUAL_FORMATS else formats
+        refuse_degrees(first.image, formats)
     bed_files = {name: maps[0].with_name(f"{file_stem(pair.surveys[1])}-beds.{name}") for name in PATCH_FORMATS}
     wanted = [bed_files.pop(name) for name in formats]
     # The maps and edits are not part of the source, so the files of one change are brought up to date without asking.
@@ -51,13 +55,15 @@ def write_change(
     beds = find_beds() if wanted else []
     for path in filter(receipts.has_receipt, bed_files.values()):
         retire_output(path)
-    with receipts.writing_receipts(dict.fromkeys([*maps, *wanted], source)):
+    with (
+        exclusive_use(receipts.receipt_of(maps[0])),
+        receipts.writing_receipts(dict.fromkeys([*maps, *wanted], source)),
+    ):
         write_change_maps(pair, code, maps)
         for path in wanted:
             _write_beds(pair, [bed for bed in beds if path.suffix != ".gpx" or bed.kind != GONE], path)
-    if wanted and code == pair.target:
-        note_new_beds(workspace, *pair.surveys, sum(bed.kind == NEW and not bed.is_confirmed for bed in beds))
-    return [*maps, *(file for path in wanted for file in (path, *further_files(path)))]
+    written = [*maps, *(file for path in wanted for file in (path, *further_files(path)))]
+    return written, sum(bed.kind == NEW and not bed.is_confirmed for bed in beds)
 
 
 def write_change_maps(pair: MapPair, code: int, paths: list[Path]) -> None:
@@ -96,6 +102,7 @@ def _write_beds(pair: MapPair, beds: list[Bed], path: Path) -> None:
     def column(name: str, kind: type) -> Array:
         return np.array([getattr(bed, name) for bed in beds], kind)
 
+    grid = pair.later.image_maps[0].georeference
     fields = {
         "patch": np.arange(1, len(beds) + 1, dtype=np.int32),
         "name": column("name", object),
@@ -106,14 +113,17 @@ def _write_beds(pair: MapPair, beds: list[Bed], path: Path) -> None:
         "distance_m": column("distance_metres", float).round(1),
         "confirmed": column("is_confirmed", np.int32),
         "confidence": column("confidence", float),
-        **{name: column(name, float).round(DECIMALS) for name in ("lon", "lat")},
+        **{
+            name: column(own, float).round(DECIMALS)
+            for name, own in zip(position_names(grid.shown_crs), ("lon", "lat"), strict=True)
+        },
         **{name: column(name, object) for name in ("before", "after")},
     }
     outlines = column("outline", object)
-    if path.suffix in IN_DEGREES:
+    if path.suffix in IN_DEGREES and not grid.is_local:
         layer = Layer(shapely.set_precision(cut_at_antimeridian(outlines), 10.0**-DECIMALS), fields, LONLAT)
     else:
-        layer = Layer(outlines, fields, LONLAT).in_crs(pair.later.image_maps[0].georeference.crs)
+        layer = Layer(outlines, fields, LONLAT).in_crs(grid.crs)
     legend = Legend(
         pair.classes.active, pair.second.model.id, dict.fromkeys(pair.classes.active, CHANGE_COLOURS[GAINED])
     )

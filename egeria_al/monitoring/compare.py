@@ -33,6 +33,7 @@ from egeria_al.monitoring.map_pair import (
     no_shared_ground_error,
 )
 from egeria_al.monitoring.survey_map import SurveyMap, survey_map
+from egeria_al.monitoring.written import CHANGE, inputs_hash
 from egeria_al.store.alignment import GIVEN, MEASURED
 from egeria_al.store.line_up import Offset, remaining_offset
 from egeria_al.store.surveys import survey_info
@@ -136,6 +137,7 @@ def compare_surveys(
         dates=(flight_date(workspace, before), flight_date(workspace, after)),
         _pair=pair,
         _workspace=workspace,
+        _inputs=None if zones or model else inputs_hash(store, CHANGE, [before, after]),
     )
     return change, pair
 

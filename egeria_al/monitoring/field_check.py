@@ -2,73 +2,29 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
-from egeria_al.core.dates import find_day
-from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.errors import InputError
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import normalise_heading
 from egeria_al.core.parallel import ProgressCallback
-from egeria_al.core.tiles import NO_DATA, Array, Window
+from egeria_al.core.tiles import NO_DATA, Window
 from egeria_al.geo.antimeridian import cut_at_antimeridian
-from egeria_al.geo.georeference import LONLAT
-from egeria_al.geo.headings import PLACES
-from egeria_al.geo.layers import require_earth
-from egeria_al.geo.readers import Records, read_records
-from egeria_al.geo.writers import write_points
+from egeria_al.geo.georeference import LONLAT, reproject
+from egeria_al.geo.writers import position_names, write_points
 from egeria_al.mapping.mosaic import require_georeference
+from egeria_al.monitoring.field_points import Selection
 from egeria_al.monitoring.survey_map import SurveyMap
-from egeria_al.store.class_columns import CLASS, NO_CLASS, NO_POSITION, class_column, parse_values, translate_class_name
-from egeria_al.store.labels import is_class_name
 from egeria_al.store.workspace import Workspace
 
-DATE = ("date", "sampledate", "surveydate", "datetime", "time", "timestamp", "when")
-
-
-MOST_TOLERANCE = 50  # metres
-ONE_SEASON = 60  # days
 OFF_THE_MAP = "off the map"
-OTHER_DATE, NO_DATE = "of another date", "without a date"
 NOT_RANDOM = "Field points are not a random sample. They show where the map fails, but give no area and no interval."
 COLUMNS = ("origin", "lon", "lat", "date", "zone", "found", "mapped", "agrees")
-
-
-@dataclass(frozen=True, eq=False)
-class FieldRecords:
-    """The rows of a file of field points, with the position and the date of each."""
-
-    rows: Records
-    field: str | None
-    origins: list[str]  # the line or feature of the file that each point came from
-    lon: Array
-    lat: Array
-    dates: list[str]  # as written; empty for none
-
-    def classes(self, is_class: Callable[[str], bool]) -> list[str]:
-        """Return the class of each point, as written in the file. `is_class` helps to find the class column."""
-        return class_column(self.rows, self.field, is_class)
-
-
-def read_field_records(path: Path, field: str | None, layer: str | None, crs: str | None) -> FieldRecords:
-    """Read a table or vector file of field points, with their positions in longitude and latitude."""
-    names = [normalise_heading(field)] if field else CLASS
-    wanted = f"a class column ({field or 'class or species; else give `field=`'}) and coordinates (lon,lat)"
-    rows = read_records(path, [names, PLACES], wanted, layer, crs)
-    if rows.layer is not None and (rows.layer.crs or not rows.is_table):
-        require_earth(path, rows.layer.crs)
-    if (positions := rows.positions(crs)) is None:
-        raise InputError(
-            f"{path}: has no columns lon and lat. For easting,northing or x,y, give `crs=`, as EPSG:32610."
-        )
-    return FieldRecords(rows, field, rows.origins, *positions, rows.texts(DATE) or [""] * len(positions[0]))
 
 
 @dataclass(frozen=True)
@@ -80,15 +36,18 @@ class FieldPoint:
     origin : str
         The line or feature of the file that it came from.
     lon, lat : float
-        Its position.
+        Its position; in a local coordinate system, its x and y.
     date : str
         Its date as written in the file; empty if it has none.
     zone : str or None
         The first zone that contains it.
     found, mapped : str
-        Its class in the field, and its class on the map at exactly that position.
+        Its class in the field, and its class on the map at exactly that position. Where a rating says only that the
+        target was not found, `found` is "no" and the target's name, and any other class agrees with that.
     agrees : bool
         Whether the class that was found is mapped anywhere within the tolerance.
+    agrees_exactly : bool
+        Whether it is mapped at that very position.
     """
 
     origin: str
@@ -99,6 +58,7 @@ class FieldPoint:
     found: str
     mapped: str
     agrees: bool
+    agrees_exactly: bool
 
 
 @dataclass(frozen=True)
@@ -117,6 +77,8 @@ class FieldCheck:
         For each reason, the lines or features that were not compared.
     notes : list of str
         Remarks that should be read with the figures.
+    crs : str
+        The system of the points' positions: "EPSG:4326", or the images' local one.
     """
 
     survey: str
@@ -125,6 +87,7 @@ class FieldCheck:
     points: list[FieldPoint]
     left_out: dict[str, list[str]]
     notes: list[str]
+    crs: str = LONLAT
 
     @property
     def agreeing(self) -> int:
@@ -137,7 +100,7 @@ class FieldCheck:
 
         A tolerance can only make a map look better, so read this together with `agreeing`.
         """
-        return sum(point.found == point.mapped for point in self.points)
+        return sum(point.agrees_exactly for point in self.points)
 
     @property
     def table(self) -> dict[str, dict[str, int]]:
@@ -147,7 +110,8 @@ class FieldCheck:
         """
         table: dict[str, Counter[str]] = defaultdict(Counter)
         for point in self.points:
-            table[point.found][point.found if point.agrees else point.mapped] += 1
+            is_moved = point.agrees and not point.agrees_exactly and point.found != f"no {point.mapped}"
+            table[point.found][point.found if is_moved else point.mapped] += 1
         return {found: dict(counts) for found, counts in table.items()}
 
     def to_dict(self) -> dict[str, Any]:
@@ -178,108 +142,43 @@ class FieldCheck:
         """
         columns: dict[str, list[object]] = {name: [getattr(point, name) for point in self.points] for name in COLUMNS}
         columns["agrees"] = [int(point.agrees) for point in self.points]
-        write_points(Path(path), "field", columns)
-
-
-@dataclass(frozen=True)
-class FieldOptions:
-    """The options of a field check: the tolerance in metres, the translation of class names, and the dates."""
-
-    tolerance: float
-    values: str | None
-    first_date: date | None
-    last_date: date | None
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.tolerance <= MOST_TOLERANCE:
-            raise ArgumentError(f"A tolerance of {self.tolerance:g} m cannot be used. Give 0 to {MOST_TOLERANCE}.")
-
-
-def as_date(given: date | str | None) -> date | None:
-    """Convert a date argument to a `date`, or keep None. Raise `ArgumentError` if it cannot be parsed."""
-    if given is None:
-        return None
-    if parsed := find_day(str(given)):
-        return parsed
-    raise ArgumentError(f"{given!r} is not a date. Write it as 2027-06-30.")
-
-
-def select_points(
-    workspace: Workspace, path: Path, source: FieldRecords, options: FieldOptions
-) -> tuple[dict[int, int], dict[str, list[str]]]:
-    """Select the field points that have a class and a position, and lie within the requested dates.
-
-    Return the class code of each selected row, and the other rows by the reason why they are left out. Raise if a point
-    has a class that the project lacks.
-    """
-    values = parse_values(options.values, list(workspace.classes.names)) if options.values else {}
-    codes, left_out, unknown = {}, defaultdict(list), []
-    texts = source.classes(partial(is_class_name, workspace, values))
-    for row, (origin, text) in enumerate(zip(source.origins, texts, strict=True)):
-        name = translate_class_name(values, text)
-        if not name:
-            left_out[NO_CLASS].append(origin)
-        elif not np.isfinite(source.lon[row] + source.lat[row]):
-            left_out[NO_POSITION].append(origin)
-        elif reason := _reason_to_skip_date(f"{path}, {origin}", source.dates[row], options):
-            left_out[reason].append(origin)
-        elif (code := workspace.classes.find(name)) is None:
-            unknown.append(name)
-        else:
-            codes[row] = code
-    if unknown:
-        raise InputError(
-            f"{path}: has classes that the project lacks: {', '.join(map(repr, list(dict.fromkeys(unknown))[:10]))}. "
-            f"It has {', '.join(workspace.classes.active.values())}. Map them with `values='OLD=NEW,OTHER=skip'`."
-        )
-    return codes, left_out
-
-
-def _reason_to_skip_date(where: str, text: str, options: FieldOptions) -> str | None:
-    """Return the reason why a point's date excludes it, or None if it does not.
-
-    Raise if a range of dates was requested and the point's date cannot be parsed.
-    """
-    if not (options.first_date or options.last_date):
-        return None
-    if not text:
-        return NO_DATE
-    if (day := find_day(text)) is None:
-        raise InputError(f"{where}: {text[:40]!r} is not a date that can be read in one way. Write it as 2027-06-30.")
-    return None if (options.first_date or day) <= day <= (options.last_date or day) else OTHER_DATE
+        names = dict(zip(("lon", "lat"), position_names(self.crs), strict=True))
+        write_points(Path(path), "field", {names.get(name, name): own for name, own in columns.items()}, self.crs)
 
 
 def compare_points(
     workspace: Workspace,
     path: Path,
-    source: FieldRecords,
-    selected: tuple[dict[int, int], dict[str, list[str]]],
+    selection: Selection,
     chosen: SurveyMap,
     tolerance: float,
     progress: ProgressCallback,
 ) -> FieldCheck:
-    """Compare field points with a survey's map. `selected` is the result of `select_points`.
+    """Compare field points with a survey's map.
 
     Points that lie off the map are left out. Raise `InputError` if no point remains.
     """
-    codes, left_out = selected
+    left_out, target = selection.left_out, workspace.target
+    crs = chosen.mosaic.image_maps[0].georeference.shown_crs
     for image_map in chosen.mosaic.image_maps:
         require_georeference(image_map.image, image_map.georeference, "field points")
     names = workspace.classes.names
     outlines = chosen.mosaic.zones.outlines if chosen.mosaic.zones else {}
     zones, tree = list(outlines), shapely.STRtree(cut_at_antimeridian(np.array(list(outlines.values()), object)))
     points = []
-    for done, (row, code) in enumerate(codes.items(), 1):
-        lon, lat = float(source.lon[row]), float(source.lat[row])
+    for done, (origin, lon, lat, day, code) in enumerate(selection.stations, 1):
         here, around = _mapped_classes_near(chosen, lon, lat, tolerance)
         if here == NO_DATA:
-            left_out[OFF_THE_MAP].append(source.origins[row])
+            left_out[OFF_THE_MAP].append(origin)
         else:
             holding = tree.query(shapely.Point(lon, lat), "intersects")
             zone = zones[holding.min()] if len(holding) else None
-            origin, day = source.origins[row], source.dates[row]
-            points.append(FieldPoint(origin, lon, lat, day, zone, names[code], names[here], code in around))
-        progress(done, len(codes))
+            found = f"no {names[target]}" if code is None else names[code]
+            agrees = bool(around - {target, NO_DATA}) if code is None else code in around
+            agrees_exactly = here != target if code is None else here == code
+            x, y = map(float, reproject(lon, lat, LONLAT, crs))
+            points.append(FieldPoint(origin, x, y, day, zone, found, names[here], agrees, agrees_exactly))
+        progress(done, len(selection.stations))
     survey = chosen.records[0].survey
     if not points:
         reasons = "; ".join(f"{len(rows)} {reason}" for reason, rows in left_out.items()) or "it has none"
@@ -287,8 +186,8 @@ def compare_points(
             f"{path}: no point can be compared with the map of {survey} ({reasons}). "
             "Check `survey=`, `crs=`, and that longitude and latitude are not swapped."
         )
-    notes = [*_notes(points, names[workspace.target]), NOT_RANDOM]
-    return FieldCheck(survey, chosen.model.id, tolerance, points, dict(left_out), notes)
+    notes = [*_notes(points, names[target]), *selection.notes, NOT_RANDOM]
+    return FieldCheck(survey, chosen.model.id, tolerance, points, dict(left_out), notes, crs)
 
 
 def _mapped_classes_near(chosen: SurveyMap, lon: float, lat: float, tolerance: float) -> tuple[int, set[int]]:
@@ -309,18 +208,10 @@ def _mapped_classes_near(chosen: SurveyMap, lon: float, lat: float, tolerance: f
 
 
 def _notes(points: list[FieldPoint], target: str) -> Iterator[str]:
-    """Yield notes on the points where the map misses the target, and on the points' dates."""
+    """Yield a note on the points where the map misses the target, if there are any."""
     found = [point for point in points if point.found == target]
     if missed := sum(not point.agrees for point in found):
         yield (
             f"The map misses {target} at {missed} of the {len(found)} points where it was found. If it is too deep to "
             "see there, an audit on the screen misses it too, and its areas are too small."
         )
-    days = [day for point in points if (day := find_day(point.date))]
-    if days:
-        advice = " Cover changes in that time: choose with `first_date=` and `last_date=`." * (
-            (max(days) - min(days)).days > ONE_SEASON
-        )
-        yield f"The points are dated {min(days)} to {max(days)}.{advice}"
-    if unread := sum(bool(point.date) for point in points) - len(days):
-        yield f"The dates of {unread} points are not written as 2027-06-30, so it is not known if they fit the flight."

@@ -36,7 +36,8 @@ class Positions(NamedTuple):
         image, x, y = np.array(pixels, np.int64).reshape(-1, 3).T
         lon, lat = np.full((2, len(image)), np.nan)
         for rows in groups_of(image):
-            if (grid := workspace.record(int(image[rows[0]])).image.georeference).on_earth:
+            record = workspace.record(int(image[rows[0]]))
+            if (grid := record.image.georeference).on_earth or (grid.is_local and workspace.is_placed(record.survey)):
                 lon[rows], lat[rows] = grid.to_map(x[rows] + 0.5, y[rows] + 0.5, LONLAT)
         return cls(image, x, y, lon, lat)
 
@@ -55,7 +56,7 @@ class Positions(NamedTuple):
         """Return the indices of the positions that lie in an image, and their columns and rows there."""
         grid, bounds = record.image.georeference, record.image.bounds
         x, y = np.where(self.image == record.id, [self.x + 0.5, self.y + 0.5], np.nan)
-        if grid.on_earth:
+        if grid.crs:
             lat = grid.to_map(*window_points(bounds.grown(1 + max(bounds[2:]) // 50)), LONLAT)[1]
             near = np.flatnonzero((self.lat >= lat.min()) & (self.lat <= lat.max()) & np.isnan(x))
             x[near], y[near] = grid.to_pixels(self.lon[near], self.lat[near], LONLAT)

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import warnings
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from egeria_al.core.cluster import workers_for
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaWarning, NoGroundError
-from egeria_al.core.files import atomic_write, require_written_file
+from egeria_al.core.files import atomic_write, exclusive_use, require_written_file
 from egeria_al.core.parallel import ProgressCallback, ProgressStep, Workers, no_progress, start_workers
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.joins import join_neighbours, spatial_order
@@ -55,9 +55,7 @@ class _ImageMapJob:
         """Map the image and write its files with their checksums, unless another process has already done so."""
         image_map, image = self.image_map, self.cache.tiling.image
         parts = image_map.classes.with_suffix("")
-        with ExitStack() as held:
-            with suppress(OSError, NotImplementedError):  # a second process waits for the first one's map
-                held.enter_context(FileLock(parts.with_name(f".{parts.name}.lock")))
+        with exclusive_use(parts):  # a second process waits for the first one's map
             if _is_complete(image_map):
                 advance(image.pixels)
                 return
@@ -209,16 +207,8 @@ def _is_in_use(folder: Path) -> bool:
 
 
 def _tiling_for_model(workspace: Workspace, model: Model, record: ImageRecord) -> Tiling:
-    """Return an image's tiling as this model reads it. Warn of changed georeferencing or a mismatch with the model."""
-    image = record.image
-    if (
-        workspace.problem(record) is None
-        and read_header(image.path, record.options, image.files).georeference != image.georeference.as_filed
-    ):
-        workspace.warn_once(
-            f"{image.path}: its georeferencing has changed. "
-            "The old one counts until you add it again with `Project.add`."
-        )
+    """Return an image's tiling as this model reads it, and warn of a mismatch. Raise if its files were altered."""
+    workspace.refuse_altered(record)
     image, options = _image_for_model(workspace, model, record)
     if model.spec != workspace.spec or image is not record.image:
         image = model.spec.conform(image, options, "model")
@@ -235,7 +225,9 @@ def _image_for_model(workspace: Workspace, model: Model, record: ImageRecord) ->
     image = record.image
     known = model.find_known_image(record.header_hash, record.fingerprint)
     options = known.options if known else model.options if model.version == 1 else record.options.without_upgrade()
+    options = options if known else replace(options, strict=model.options.strict)
     is_upgrade_alike = not model.needs_explicit_options and options.as_stored == record.options.as_stored
+    is_upgrade_alike &= options.strict == record.options.strict
     has_bands = set(model.spec.recipe.bands) <= set(image.bands)
     if (is_upgrade_alike and has_bands) or workspace.problem(record):
         return image, record.options

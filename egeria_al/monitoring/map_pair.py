@@ -146,7 +146,7 @@ def check_comparable(workspace: Workspace, before: str, after: str) -> None:
     if before == after:
         raise ArgumentError(f"{before} is given twice. Name two of: {', '.join(workspace.catalog.now.surveys)}.")
     for record in (*workspace.records(before), *workspace.records(after)):
-        if not record.image.georeference.on_earth:
+        if not (record.image.georeference.on_earth or workspace.is_placed(record.survey)):
             raise NoGroundError(
                 f"{record.image.path}: has no place on Earth, so it cannot be compared. Georeference it, "
                 "or audit each survey and compare the shares in their reports."

@@ -14,6 +14,7 @@ BY_COMMAND = {
     "labels": f"{BEST} on the labels that people disagree about, since every map rests on them.",
     "images": f"{BEST} on the images, since some cannot be used as they are.",
     "map": "No answer is needed now. Write the map, which takes no more of your time.",
+    "change": "No answer is needed now. Write the beds again, since their files are out of date.",
     "report": "The audit has the answers that pay. Write the report.",
 }
 FINISHED = "Nothing waits for an expert until the next flight."
@@ -25,11 +26,13 @@ def next_hour(workspace: Workspace, status: Status) -> str:
         return "Add a flight first."
     command, survey = status.next_step[0], status.survey
     before = previous_comparable_survey(workspace, survey)
+    if command == "add" and any(map(workspace.alteration, workspace.records(survey))):
+        return BY_COMMAND["images"]
     if command == "label":
         return (
             f"{BEST} on labels of {survey}. They improve the map at every site, and a better map needs fewer answers."
         )
-    if command == "change" and before:
+    if command == "change" and before and "--review" in status.next_step:
         beds = counted(beds_to_review(workspace, before, survey), "new bed")
         return f"{BEST} on the {beds} that nobody has confirmed, at one key each. A small bed is cheap to treat."
     if command == "audit":

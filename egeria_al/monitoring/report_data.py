@@ -1,6 +1,7 @@
 """Gathering the figures for a report: the areas of one survey, and each site's areas over all surveys."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from egeria_al.core.errors import NoGroundError
 from egeria_al.core.parallel import ProgressCallback, progress_stage
@@ -21,8 +22,9 @@ from egeria_al.monitoring.hidden_ground import hidden_notes
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import MapPair
-from egeria_al.monitoring.next_step import REPORT, note_written
+from egeria_al.monitoring.next_step import reported_surveys
 from egeria_al.monitoring.survey_map import SurveyMap, cached_figures, mapped_figures, survey_map
+from egeria_al.monitoring.written import REPORT, inputs_hash, note_written
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
@@ -52,6 +54,7 @@ class ReportData:
     store: FeatureStore
     given_zones: Zones | None
     given_model: Model | None
+    inputs: str | None  # their hash, unless the survey has no images left
 
     @property
     def workspace(self) -> Workspace:
@@ -65,9 +68,10 @@ class ReportData:
         """Return a class's area at each site in each of these surveys, with the same zones and model."""
         return course(self.store, surveys, code, self.given_zones, self.given_model, progress)
 
-    def note_written(self) -> None:
-        """Record that the report was written, so that the next step moves on."""
-        note_written(self.store, REPORT, self.survey)
+    def note_written(self, file: Path | None, option: str) -> None:
+        """Record a file of the report, so that the next step moves on. None is a file that takes further options."""
+        if self.inputs:
+            note_written(self.workspace, REPORT, [self.survey], self.inputs, file, option=option)
 
 
 def gather_report_data(
@@ -117,6 +121,7 @@ def gather_report_data(
         store=store,
         given_zones=zones,
         given_model=model,
+        inputs=inputs_hash(store, REPORT, reported_surveys(workspace, survey)) if workspace.records(survey) else None,
     )
 
 
@@ -163,7 +168,7 @@ def course(
     workspace = store.workspace
     areas = []
     for index, survey in enumerate(surveys):
-        if not all(record.image.georeference.on_earth for record in workspace.records(survey)):
+        if not workspace.is_placed(survey):
             continue
         run_options = RunOptions(progress_stage(progress, index / len(surveys), (index + 1) / len(surveys)))
         try:

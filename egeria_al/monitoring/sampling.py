@@ -177,7 +177,7 @@ class SamplingFrame:
     @cached_property
     def is_on_earth(self) -> bool:
         """Whether every image is georeferenced."""
-        return all(image_map.georeference.on_earth for image_map in self._maps.image_maps)
+        return self._maps.is_placed
 
     def _strata_in_block(self, block: int, stratum_of: dict[Cell, int]) -> Array:
         """Read the stratum of each pixel of a block."""
@@ -313,8 +313,7 @@ def frame_present_maps(
 
 def usable_project_zones(workspace: Workspace, survey: str) -> Zones | None:
     """Return the project's zones, or None if it has none or an image of the survey is not georeferenced."""
-    is_georeferenced = all(record.image.georeference.on_earth for record in workspace.records(survey))
-    return workspace.zones if is_georeferenced else None
+    return workspace.zones if workspace.is_placed(survey) else None
 
 
 def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:

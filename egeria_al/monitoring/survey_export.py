@@ -2,22 +2,22 @@
 
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from egeria_al.core import receipts
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError, warn
-from egeria_al.core.files import file_stem, remove_drafts
+from egeria_al.core.errors import ArgumentError, InputError, OutputExistsError
+from egeria_al.core.files import exclusive_use, file_stem, remove_drafts
 from egeria_al.core.parallel import Workers, progress_stage, start_workers
 from egeria_al.geo.gps_files import further_files
 from egeria_al.imagery.identity import find_overwritten_input
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.train import current_model
 from egeria_al.mapping.canvas import Canvas, CoverGrid
-from egeria_al.mapping.export import PATCH_FORMATS, MapExport, PatchFormat, PatchOptions, remove_export_drafts
+from egeria_al.mapping.export import MapExport, PatchFormat, PatchOptions, refuse_degrees, remove_export_drafts
 from egeria_al.mapping.geotiff import Raster, compress_blocks, sidecar_of
 from egeria_al.mapping.job import ADAPTATION_TAG, STANDING_TAG
 from egeria_al.mapping.legend import Legend
@@ -29,6 +29,7 @@ from egeria_al.model.model import Model
 from egeria_al.monitoring.audited_maps import MapInputs
 from egeria_al.monitoring.map_cache import CHECKSUM_SUFFIX, RunOptions, maps_folder
 from egeria_al.monitoring.survey_map import SurveyMap, mapped_figures, survey_map
+from egeria_al.monitoring.written import MAP, inputs_hash, note_written
 from egeria_al.store.workspace import Workspace
 
 SURVEY_TAG, EDITS_TAG = "EGERIA_SURVEY", "EGERIA_EDITS"
@@ -127,6 +128,20 @@ class MapRequest:
         """The path of the cover map, or None if none was requested."""
         return None if self.cover is None else self.path("-cover.tif")
 
+    def arguments(self, workspace: Workspace) -> list[str]:
+        """Return the options of `egeria map` that ask for the same files, without the folder and the survey."""
+        arguments = ["--patches", ",".join(self.formats)] if self.formats else []
+        sizes = {
+            "--min-patch": self.smallest,
+            "--simplify": self.simplify,
+            "--buffer": self.buffer,
+            "--cover": self.cover,
+        }
+        arguments += [word for flag, size in sizes.items() if size for word in (flag, f"{size:g}")]
+        if self.codes != (workspace.target,):
+            arguments += ["--patch-classes", ",".join(workspace.classes.names[code] for code in self.codes)]
+        return arguments
+
 
 def write_map(
     store: FeatureStore, request: MapRequest, model: Model | None, run_options: RunOptions, overwrite: bool
@@ -135,6 +150,7 @@ def write_map(
     workspace = store.workspace
     progress = run_options.progress
     _check_images(workspace, request)
+    inputs = None if model else inputs_hash(store, MAP, [request.survey], has_sites=bool(request.formats))
     model = model or current_model(store)
     export = _plan_export(workspace, request, model)
     if not overwrite:
@@ -155,12 +171,13 @@ def write_map(
     _remove_cached_drafts(maps_folder(workspace, model), chosen)
     tags = _tags(workspace, request.survey, chosen)
     patch_format = _patch_format(workspace, request, canvas, legend) if request.formats else None
-    with start_workers(run_options.jobs) as workers:
+    with exclusive_use(receipts.receipt_of(export.class_map)), start_workers(run_options.jobs) as workers:
         write_cover = partial(_write_cover, request.cover_path, cover, legend, tags, workers)
         count = export.write(
             canvas, legend, tags, patch_format, write_cover, workers, progress_stage(progress, MAPPING_PROGRESS, 1)
         )
-    _warn_of_outdated(request, export.map_hash)
+    if inputs:
+        note_written(workspace, MAP, [request.survey], inputs, export.class_map, request.arguments(workspace))
     return MapResult(
         survey=request.survey,
         model=model.id,
@@ -180,9 +197,12 @@ def write_map(
 def _check_images(workspace: Workspace, request: MapRequest) -> None:
     """Raise if an image of the survey is not georeferenced, or an output would overwrite an image of the project."""
     for record in workspace.records(request.survey):
-        if not record.image.georeference.on_earth:
+        if record.image.georeference.is_local:
+            refuse_degrees(record.image.path, request.formats)
+        if not (record.image.georeference.on_earth or workspace.is_placed(request.survey)):
             raise InputError(
-                f"{record.image.path}: has no place on Earth, so it cannot be part of one map of {request.survey}. "
+                f"{record.image.path}: has no place on Earth, and no coordinate system that it shares with the others, "
+                f"so it cannot be part of one map of {request.survey}. "
                 "Georeference it, or make a map of each image with `Project.classify_all`."
             )
     written = [path for path in (request.path(".tif"), request.cover_path) if path]
@@ -192,15 +212,15 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
 
 def _plan_export(workspace: Workspace, request: MapRequest, model: Model) -> MapExport:
     """Describe the files to write, with the hash and the settings that show whether existing files are current."""
-    inputs_hash = MapInputs.present(workspace, request.survey).identity(workspace)
+    identity = MapInputs.present(workspace, request.survey).identity(workspace)
     cover_files = [request.cover_path] if request.cover_path else []
-    zones = workspace.catalog.now.settings.get("zones")
     return MapExport(
         request.path(".tif"),
-        map_hash=digest(model.id, inputs_hash, workspace.classes.identity, workspace.colours),
+        map_hash=digest(model.id, identity, workspace.classes.identity, workspace.colours),
         patches=tuple(request.patch_paths),
         patch_options=PatchOptions(request.codes, request.smallest),
-        patch_settings=(request.simplify, request.buffer, zones, workspace.unit.name),
+        patch_settings=(request.simplify, request.buffer, workspace.unit.name),
+        sites=workspace.catalog.now.settings.get("zones"),
         extras=dict.fromkeys(cover_files, (workspace.target, request.cover)),
     )
 
@@ -227,26 +247,8 @@ def _write_cover(
         write_cover_style(style_of(path), name, legend.colour(cover.code))
 
 
-def _warn_of_outdated(request: MapRequest, map_hash: str) -> None:
-    """Warn about patch and cover files in the output folder that were made from an earlier map.
-
-    Otherwise a boat might be sent to weed beds that are no longer on the map.
-    """
-    everything = replace(request, formats=PATCH_FORMATS, cover=1)
-    others = [path for path in (*everything.patch_paths, everything.cover_path) if path and path.exists()]
-    if outdated := [path.name for path in others if not receipts.is_made_from(path, map_hash)]:
-        warn(
-            f"{request.folder}: these are of an earlier map: {', '.join(outdated)}. "
-            "Write them again with `patches=` or `cover=`, and `overwrite=True`; or delete them."
-        )
-
-
 def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
-    """Delete the temporary files that interrupted runs left in the cache for this map.
-
-    The image maps are complete by now, so no process is writing them. A process that loses its temporary file of class
-    totals simply does not cache them.
-    """
+    """Delete the temporary files that interrupted runs left in the cache for this map."""
     image_maps = [
         path for image_map in chosen.mosaic.image_maps for path in (image_map.classes, image_map.confidence) if path
     ]

@@ -117,10 +117,7 @@ def survey_map(
         codes = project_codes(workspace, model)
     store.release()
     maps, codes = edited_mosaic(workspace, model, codes, inputs, run_options)
-    is_georeferenced = all(image_map.georeference.on_earth for image_map in maps.image_maps)
-    maps = replace(
-        maps, zones=zones or (workspace.zones if is_georeferenced else None), keeps_to_zones=zones is not None
-    )
+    maps = replace(maps, zones=zones or (workspace.zones if maps.is_placed else None), keeps_to_zones=zones is not None)
     recode = np.full(256, NO_DATA, np.uint8)
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
     records = [workspace.record(image_map.number) for image_map in maps.image_maps]

@@ -208,12 +208,13 @@ def _point_rows(evidence: Evidence, survey: str) -> dict[int, Row]:
     rows = {}
     for point, lon, lat in zip(points, positions.lon.tolist(), positions.lat.tolist(), strict=True):
         who, when = given.get(point.id, (None, None))
+        on_earth = workspace.record(point.image).image.georeference.on_earth
         rows[point.id] = {
             "point": point.id,
             "survey": survey,
             "flown": flown,
-            "lon": None if np.isnan(lon) else round(lon, DECIMALS),
-            "lat": None if np.isnan(lat) else round(lat, DECIMALS),
+            "lon": round(lon, DECIMALS) if on_earth else None,
+            "lat": round(lat, DECIMALS) if on_earth else None,
             "image": workspace.record(point.image).image.path.name,
             "x": point.x,
             "y": point.y,

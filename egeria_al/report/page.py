@@ -19,6 +19,7 @@ from egeria_al import __version__
 from egeria_al.core.files import atomic_write
 from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.geo.units import length_text, round_length
+from egeria_al.geo.writers import position_text
 from egeria_al.mapping.legend import hex_colour
 from egeria_al.mapping.pictures import write_png
 from egeria_al.monitoring.beds import NEW
@@ -64,6 +65,7 @@ def write_html(
     environment = Environment(loader=PackageLoader("egeria_al.report"), autoescape=True, undefined=StrictUndefined)
     area = AreaText(figures.unit)
     environment.filters |= {
+        "position": position_text,
         "area": area,
         "area_range": area.range,
         "area_ends": area.ends,

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import NO_DATA, Array
-from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.georeference import LONLAT, reproject
 from egeria_al.geo.outlines import Outlines
 from egeria_al.mapping import pictures
 from egeria_al.mapping.mosaic import ImageMap
@@ -83,7 +83,7 @@ def panels(workspace: Workspace, survey: SurveyMap) -> list[Panel]:
     images gets its own.
     """
     image_maps = views.with_imagery(survey)
-    if all(image_map.georeference.on_earth for image_map in image_maps):
+    if survey.mosaic.is_placed:
         if not views.are_far_apart(image_maps):
             return [_mosaic_panel(workspace, survey, image_maps)]
         return [_mosaic_panel(workspace, survey, [image_map]) for image_map in image_maps[:MOST_SEPARATE]]
@@ -134,7 +134,7 @@ def change_map(workspace: Workspace, pair: MapPair, code: int, numbers: dict[str
         embed(with_outlines(tinted, outlines, view)),
         view.metres_wide,
         list(_marks(view, {str(n): (point.x, point.y) for n, point in zip(numbers.values(), inside, strict=True)})),
-        list(_marks(view, {bed.name: (bed.lon, bed.lat) for bed in beds})),
+        list(_marks(view, {bed.name: reproject(bed.lon, bed.lat, bed.crs, LONLAT) for bed in beds})),
         is_partial and not outlines,
     )
 
@@ -145,7 +145,7 @@ def _images_to_show(pair: MapPair) -> tuple[list[ImageMap], bool]:
     return (image_maps[:1], True) if views.are_far_apart(image_maps) else (image_maps, False)
 
 
-def _marks(view: View, places: dict[str, tuple[float, float]]) -> Iterator[Mark]:
+def _marks(view: View, places: dict[str, tuple[Any, Any]]) -> Iterator[Mark]:
     """Yield a mark for each text whose longitude and latitude are in the view."""
     for text, (lon, lat) in places.items():
         x, y = 100 * np.divide(view.grid.to_pixels(lon, lat, LONLAT), view.bounds[2:])

@@ -17,6 +17,7 @@ from egeria_al.monitoring.estimates import Estimates
 from egeria_al.monitoring.field_check import FieldCheck
 from egeria_al.monitoring.map_pair import MapPair
 from egeria_al.monitoring.report_data import SiteArea, site_areas
+from egeria_al.monitoring.written import MAIN
 from egeria_al.project import Project
 from egeria_al.report import page
 from egeria_al.report.evidence_zip import Subject, write_tables, write_zip
@@ -99,6 +100,7 @@ class Report:
         self._since = None if since is None else project.find_survey(since)
         self._earlier = [] if alone or name not in surveys else surveys[: surveys.index(name)]
         self._field, self._progress = field, progress
+        self._is_usual = not (zones or model or audit or since or alone or field)
         self._data = project.report_data(survey, zones=zones, model=model, audit=audit, progress=progress)
 
     @property
@@ -236,7 +238,13 @@ class Report:
             If the file cannot be written.
         """
         self._write_html(Path(path), headline, margin, preface)
-        self._data.note_written()
+        self._note_written(path, MAIN, headline)
+
+    def _note_written(self, path: PathLike, option: str, headline: str | None = None) -> None:
+        """Record a file, so that `Project.next_step` can tell when it is out of date."""
+        is_usual = self._is_usual and self._headline(headline)[1] == self._project.target
+        if is_usual or option == MAIN:
+            self._data.note_written(Path(path) if is_usual else None, option)
 
     def _write_html(self, path: Path, headline: str | None, margin: float, preface: str) -> None:
         """Write the HTML file, without recording that the project's report is done."""
@@ -265,6 +273,11 @@ class Report:
         OutputError
             If the file cannot be written.
         """
+        self._write_sites(Path(path), headline)
+        self._note_written(path, "--sites", headline)
+
+    def _write_sites(self, path: Path, headline: str | None) -> None:
+        """Write the table of sites, without recording that."""
         code, name = self._headline(headline)
         change, maps, _ = self._compared
         if change and maps:
@@ -277,7 +290,9 @@ class Report:
             raise ProjectError(
                 f"{path}: {self.survey} is not georeferenced, so it has no sites. Use `Report.write_csv`."
             )
-        write_sites(Path(path), list(rows), zones, self._data.unit)
+        write_sites(
+            path, list(rows), zones, self._data.unit, self._data.map.mosaic.image_maps[0].georeference.shown_crs
+        )
 
     def write_evidence(self, path: PathLike, headline: str | None = None, *, preface: str = "") -> None:
         """Write a zip from which somebody else can check the audited figures, as `egeria evidence` does.
@@ -314,7 +329,7 @@ class Report:
         with TemporaryDirectory() as scratch:
             write_tables(subject, name, Path(scratch))
             for table in ("sites.csv", "sites.geojson") if zones else ():
-                self.write_sites(Path(scratch, table), name)
+                self._write_sites(Path(scratch, table), name)
             self._write_html(Path(scratch, "report.html"), name, USUAL_MARGIN, preface)
             write_zip(Path(scratch), Path(path))
 
@@ -332,6 +347,7 @@ class Report:
             If the file cannot be written.
         """
         write_csv(self._data, Path(path))
+        self._note_written(path, "--csv")
 
     def write_picture(self, path: PathLike) -> None:
         """Write the imagery beside its map as a PNG, with a legend.

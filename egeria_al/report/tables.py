@@ -94,7 +94,7 @@ def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator
         }
 
 
-def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit) -> None:
+def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit, crs: str) -> None:
     """Write the table of sites as CSV, or with the zones' outlines as a GIS layer.
 
     The first row must be the total. It defines the columns. A GIS layer has only the rows of zones. If `unit` is not
@@ -123,8 +123,8 @@ def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit
         if heading != "scope"
     }
     shapes = [shapely.multipolygons(shapely.get_parts(zones.outlines[zone])) for zone in fields["zone"]]
-    with layer_writer(path, "sites", "MultiPolygon", LONLAT) as write:
-        write(Layer(np.array(shapes, object), fields, LONLAT))
+    with layer_writer(path, "sites", "MultiPolygon", crs) as write:
+        write(Layer(np.array(shapes, object), fields, LONLAT).in_crs(crs))
 
 
 def own_fields(zones: Zones, names: list[str], taken: Iterable[str]) -> dict[str, list[Any]]:

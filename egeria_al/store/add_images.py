@@ -20,6 +20,7 @@ from egeria_al.core.files import atomic_write, cannot_write
 from egeria_al.core.names import name_key
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress, progress_stage
 from egeria_al.features.cache import FeatureCache
+from egeria_al.features.holes import with_missed_holes
 from egeria_al.features.recipe import Recipe
 from egeria_al.imagery.band_order import is_unnamed
 from egeria_al.imagery.cloud_files import own_mask, with_masks_found
@@ -272,6 +273,14 @@ class NewImages:
         new_folders = [cache.folder for cache in caches if cache.folder and not cache.folder.exists()]
         try:
             cache_features(caches, self.workers, self.progress)
+            for index, tiling in enumerate(map(with_missed_holes, caches)):
+                if tiling:
+                    superseded = caches[index].folder
+                    records[index] = replace(records[index], image=tiling.image)
+                    caches[index] = feature_cache(folder, records[index], tiling)
+                    cache_features([caches[index]], self.workers, no_progress)
+                    if superseded in new_folders:
+                        shutil.rmtree(superseded, ignore_errors=True)
             records = [replace(r, valid_pixels=c.valid_pixels()) for r, c in zip(records, caches, strict=True)]
             empty = [record.image.path for record in records if record.valid_pixels == 0]
             if empty and len(empty) == len(records):

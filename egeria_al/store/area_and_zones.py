@@ -28,7 +28,7 @@ def set_area(workspace: Workspace, path: Path | None, layer: str | None, crs: st
     if path is None:
         workspace.catalog.configure(area=None)
         return
-    outline = read_area(path, layer, crs)
+    outline = read_area(path, layer, crs, workspace.crs)
     for record in workspace.records():
         require_georeference(record.image.path, record.image.georeference, "an area of interest")
     intersecting = _intersecting_surveys(workspace, Outlines([outline]))

@@ -10,13 +10,15 @@ from egeria_al.geo.layers import Layer, has_value, text_field
 from egeria_al.geo.readers import Records
 
 VAGUE_HEADINGS = ("type", "name")  # these may not hold a class, because a GPS unit fills them in by itself
-CLASS = ("class", "classname", "label", "cover", "species", "category", *VAGUE_HEADINGS)
+SPECIES = ("species", "speciescode", "speciesname", "taxon", "scientificname")
+CLASS = ("class", "classname", "label", "cover", *SPECIES, "category", *VAGUE_HEADINGS)
 # The fields in which a GPS unit or Google Earth lets a person write a class, when the point's name is a number.
 REMARKS = ("cmt", "desc", "description", "folder")
 IMAGE = ("image", "file", "filename", "imagename", "photo", "frame")
 WINDOW = ("coloff", "rowoff", "width", "height")
 
 UNLABELLED = ("skip", "")
+BLANK, OTHERS = ("", "blank"), "*"  # in `values=`: an empty cell, and all the words that are not listed
 CODES = "codes"
 NO_CLASS, NO_POSITION = "without a class", "without a position"  # why a row is left out
 
@@ -76,12 +78,18 @@ def parse_values(text: str, classes: list[str]) -> dict[str, str]:
     if text.strip() == CODES:
         return {str(code): name for code, name in enumerate(classes)} | {str(NO_DATA): "skip"}
     pairs = [entry.partition("=") for entry in text.split(",")]
-    if not all(value.strip() and sign for value, sign, _ in pairs):
+    if not all(sign for _, sign, _ in pairs):
         raise ArgumentError(f"`values={text!r}` is not a table. Write it as 0=water,255=egeria or '#00ff00=egeria'.")
     return {name_key(value): name.strip() for value, _, name in pairs}
 
 
-def translate_class_name(values: dict[str, str], text: str) -> str:
-    """Return the class name that `values` gives for a text, or else the text itself. Empty means unlabelled."""
-    name = values.get(name_key(text), text)
-    return "" if name_key(text) in values and name_key(name) in UNLABELLED else name
+def translate_class_name(
+    values: dict[str, str], text: str, is_class: Callable[[str], bool] = lambda text: False
+) -> str:
+    """Return the class name that `values` gives for a text, or else the text itself. Empty means unlabelled.
+
+    A text for which `is_class` is true is not one of the `OTHERS`.
+    """
+    keys = (name_key(text), *([] if is_class(text) else [OTHERS])) if text else BLANK
+    name = next((values[key] for key in keys if key in values), None)
+    return text if name is None else "" if name_key(name) in UNLABELLED else name

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import psutil
 
 from egeria_al.core.digest import digest
-from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, warn
+from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, WaitingWarning, warn
 from egeria_al.store.migrations import MIGRATIONS
 
 APPLICATION_ID = 0x45474552  # "EGER"
@@ -21,7 +21,7 @@ APPLICATION_ID = 0x45474552  # "EGER"
 READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 TRY_SECONDS = 0.25  # SQLite's own wait for a lock. It is short because Ctrl-C has no effect during it.
-QUIET_SECONDS = 4  # Warn after waiting this long. An ordinary write ends much sooner.
+QUIET_SECONDS = 1.5  # Warn after waiting this long. An ordinary write ends much sooner.
 WAIT_SECONDS = 60  # Give up after this long. Our longest write, a large import or merge, ends much sooner.
 
 WARNED_FILE_PREFIX = ".egeria-warned-"
@@ -188,7 +188,7 @@ def retry_while_locked(path: Path, attempt: Callable[[], Result]) -> Result:
             if not is_locked(error) or waited >= WAIT_SECONDS:
                 raise
             if waited >= QUIET_SECONDS and not has_warned:
-                warn(f"{path}: is locked by another command or program. Waiting for it.")
+                warn(f"{path}: is locked by another command or program. Waiting for it.", WaitingWarning)
                 has_warned = True
 
 

@@ -16,6 +16,7 @@ class EditRecord(NamedTuple):
     source: str
     time: str
     removed: int
+    origin: str | None  # the path of the file that it came from, with the layer if one was named
 
 
 class EditLog:
@@ -33,10 +34,10 @@ class EditLog:
         wanted = set(numbers)
         return [edit for edit in self._all(None) if edit.id in wanted]
 
-    def add(self, survey: str, code: int | None, outline: str, source: str) -> int:
+    def add(self, survey: str, code: int | None, outline: str, source: str, origin: str | None = None) -> int:
         """Store an edit and return its number."""
-        sql = "INSERT INTO edits (survey, class, outline, source) SELECT id, ?, ?, ? FROM surveys WHERE name = ?"
-        return self._database.execute(sql, code, outline, source, survey)
+        sql = "INSERT INTO edits (survey, class, outline, source, origin) SELECT id, ?, ?, ?, ? FROM surveys"
+        return self._database.execute(f"{sql} WHERE name = ?", code, outline, source, origin, survey)
 
     def remove(self, numbers: Sequence[int]) -> None:
         """Mark the edits with these numbers as removed."""
@@ -46,7 +47,7 @@ class EditLog:
     def _all(self, survey: str | None) -> list[EditRecord]:
         """Read the edits of one survey or of all surveys, oldest first, including the removed edits."""
         rows = self._database.rows(
-            "SELECT edits.id, name, class, outline, source, time, removed FROM edits"
+            "SELECT edits.id, name, class, outline, source, time, removed, origin FROM edits"
             " JOIN surveys ON survey = surveys.id WHERE name = coalesce(?, name) ORDER BY edits.id",
             survey,
         )

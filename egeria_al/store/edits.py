@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, warn
-from egeria_al.core.names import name_key
+from egeria_al.core.names import counted, name_key
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.antimeridian import unwrap_antimeridian
 from egeria_al.geo.georeference import LONLAT, Georeference, wrap_longitude
@@ -78,6 +78,7 @@ def as_edit(workspace: Workspace, edit: EditRecord) -> Edit:
 def import_edits(
     workspace: Workspace,
     path: Path,
+    layer: str | None,
     survey: str,
     source: Layer,
     name: str | None,
@@ -86,8 +87,8 @@ def import_edits(
 ) -> list[int]:
     """Store the polygons of a file as hand edits of a survey, all or none, and return their numbers.
 
-    The class is `name`, or else comes from the file's `field`. A polygon replaces any identical edit that the survey
-    already has. For `aligned`, see `Project.import_edits`.
+    The class is `name`, or else comes from the file's `field`. The file's earlier edits are replaced, and so is any
+    identical edit. For `aligned`, see `Project.import_edits`.
     """
     features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     outlines = polygons_in_degrees(path, source, features)
@@ -104,17 +105,30 @@ def import_edits(
     drawn = list(dict.fromkeys(zip(codes, map(to_wkt, outlines), strict=True)))
     with workspace.database.transaction():
         present = workspace.edits.present(survey)
+        wanted, origin = set(drawn), _storable(f"{path.resolve()}|{layer or ''}")
+        own = _edits_from(present, _storable(path.name), origin, {outline for _, outline in drawn})
+        if dropped := [edit.id for edit in own if (edit.code, edit.outline) not in wanted]:
+            workspace.edits.remove(dropped)
+            present = workspace.edits.present(survey)
+            warn(
+                f"{path}: no longer has {counted(len(dropped), 'polygon')} of its last import, "
+                "so those edits are removed. To add to a file's edits, keep its earlier polygons or use another name."
+            )
         latest = present[-len(drawn) :]
         if [(edit.code, edit.outline) for edit in latest] == drawn:
             return [edit.id for edit in latest]
-        wanted = set(drawn)
         workspace.edits.remove([edit.id for edit in present if (edit.code, edit.outline) in wanted])
-        if stale := [e.id for e in present if e.source == _file_name(path) and (e.code, e.outline) not in wanted]:
-            warn(
-                f"{path}: {len(stale)} edits from an earlier file of this name are not in it, and still count. "
-                f"`Project.remove_edits({stale})` takes them back."
-            )
-        return [workspace.edits.add(survey, code, outline, _file_name(path)) for code, outline in drawn]
+        return [workspace.edits.add(survey, code, outline, _storable(path.name), origin) for code, outline in drawn]
+
+
+def _edits_from(edits: list[EditRecord], name: str, origin: str, outlines: set[str]) -> list[EditRecord]:
+    """Return the edits that an earlier version of a file gave.
+
+    That had the same path, or else the same name and one of the same `outlines`, as after its folder was moved.
+    """
+    named = [edit for edit in edits if edit.source == name]
+    origins = {None, origin} | {edit.origin for edit in named if edit.outline in outlines}
+    return [edit for edit in named if edit.origin in origins]
 
 
 def move_edits(workspace: Workspace, survey: str, moves: Sequence[tuple[Image, Image]]) -> None:
@@ -126,7 +140,7 @@ def move_edits(workspace: Workspace, survey: str, moves: Sequence[tuple[Image, I
         workspace.edits.remove([edit.id for edit in edits])
         outlines = _moved_outlines(shapely.from_wkt([edit.outline for edit in edits]), moves)
         for edit, outline in zip(edits, outlines, strict=True):
-            workspace.edits.add(survey, edit.code, to_wkt(outline), edit.source)
+            workspace.edits.add(survey, edit.code, to_wkt(outline), edit.source, edit.origin)
 
 
 def _moved_outlines(outlines: Array, moves: Sequence[tuple[Image, Image]]) -> Array:
@@ -134,7 +148,7 @@ def _moved_outlines(outlines: Array, moves: Sequence[tuple[Image, Image]]) -> Ar
 
     def move(corners: Array) -> Array:
         moved, least = corners.copy(), np.full(len(corners), np.inf)
-        for old, new in (pair for pair in moves if pair[0].georeference.on_earth):
+        for old, new in (pair for pair in moves if pair[0].georeference.crs):
             pixels = old.georeference.ring_to_pixels(corners, LONLAT)
             outside = np.maximum(-pixels, pixels - old.bounds[2:]).max(axis=1).clip(0)
             is_nearer = outside < least
@@ -162,9 +176,10 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
         )
     names = np.array([as_edit(workspace, edit).name for edit in edits], object)
     with TemporaryDirectory() as scratch:
-        drawn = Path(scratch, path.with_suffix(".geojson").name)
-        with layer_writer(drawn, "edits", "Unknown", LONLAT) as write:
-            write(Layer(shapely.from_wkt([edit.outline for edit in edits]), {"class": names}, LONLAT))
+        crs = workspace.records(survey)[0].image.georeference.shown_crs
+        drawn = Path(scratch, path.with_suffix(".geojson" if crs == LONLAT else ".gpkg").name)
+        with layer_writer(drawn, "edits", "Unknown", crs) as write:
+            write(Layer(shapely.from_wkt([edit.outline for edit in edits]), {"class": names}, LONLAT).in_crs(crs))
         try:
             imported = import_labels(workspace, drawn, ImportOptions(survey=survey, aligned=True))
         except EgeriaError as error:
@@ -173,9 +188,9 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
         warn(f"{path}: {len(features)} of its polygons gave no label, or not everywhere: {reason}.")
 
 
-def _file_name(path: Path) -> str:
-    """Return a file's name with any characters that UTF-8 cannot encode replaced, so that it can be stored."""
-    return path.name.encode(errors="replace").decode()
+def _storable(text: str) -> str:
+    """Return part of a path with any characters that UTF-8 cannot encode replaced, so that it can be stored."""
+    return text.encode(errors="replace").decode()
 
 
 def remove_edits(workspace: Workspace, numbers: Sequence[int]) -> None:

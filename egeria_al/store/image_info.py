@@ -72,7 +72,7 @@ def image_info(workspace: Workspace, record: ImageRecord) -> ImageInfo:
         pixel_size=image.resolution,
         valid_pixels=record.valid_pixels,
         remarks=image.remarks,
-        problem=workspace.problem(record),
+        problem=workspace.problem(record) or workspace.alteration(record),
         is_georeferenced=image.georeference.on_earth,
         roles=tuple(role_of(band).value for band in image.bands),
         files=image.files,

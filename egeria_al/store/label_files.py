@@ -1,9 +1,8 @@
 """Importing labels from files, and exporting them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +18,15 @@ from egeria_al.geo.readers import Records, read_records
 from egeria_al.geo.writers import write_points
 from egeria_al.imagery.discover import SUFFIXES
 from egeria_al.store.catalog import ImageRecord, checked_name
-from egeria_al.store.class_columns import CLASS, NO_CLASS, class_column, parse_values, translate_class_name
+from egeria_al.store.class_columns import CLASS, NO_CLASS, parse_values, translate_class_name
 from egeria_al.store.label_log import Answer, Place
-from egeria_al.store.labels import as_label, is_class_name, resolve_labels
+from egeria_al.store.labels import as_label, resolve_labels
 from egeria_al.store.locate import Locator, find_record, is_drawn_on_files
+from egeria_al.store.mask_exports import is_zip_of_masks, unpacked, with_colour_table
 from egeria_al.store.masks import find_masks, sample_mask
 from egeria_al.store.placement import Placement
 from egeria_al.store.shapes import MAP, PIXEL, TOO_THIN, mixed_tiles
+from egeria_al.store.stations import ABSENT, found_classes, has_stations, rows_that_count, species_texts
 from egeria_al.store.workspace import Workspace
 
 # The spellings of a true flag: as the export writes it, and as a GIS or a spreadsheet may save it again.
@@ -164,9 +165,9 @@ def _tile_size_advice(workspace: Workspace, options: ImportOptions) -> str:
 
 
 def _holds_masks(path: Path) -> bool:
-    """Tell whether a path is a mask image or a folder of masks. A geodatabase or a Shapefile's folder is neither."""
+    """Tell whether a path is a mask, or a folder or zip of masks. A geodatabase or a Shapefile's folder is neither."""
     if not path.is_dir():
-        return path.suffix.lower() in SUFFIXES
+        return path.suffix.lower() in SUFFIXES or is_zip_of_masks(path)
     if is_geodatabase(path):
         return False
     suffixes = {file.suffix.lower() for file in path.iterdir()}
@@ -215,14 +216,14 @@ def _read_file_labels(workspace: Workspace, path: Path, options: ImportOptions) 
     if not _holds_masks(path):
         yield from _read_row_labels(workspace, path, image, values, options)
         return
-    for file, record in find_masks(workspace, path, image):
-        if record is None:
-            yield _FileLabel("?", "named after no image of the project", file.name)
-        else:
-            yield from (
-                _FileLabel(name, place, file.name, also)
-                for name, also, place in sample_mask(workspace, file, record, values)
-            )
+    with unpacked(path) as place_of_masks:
+        for file, record in find_masks(workspace, place_of_masks, image):
+            if record is None:
+                yield _FileLabel("?", "named after no image of the project", file.name)
+                continue
+            table = with_colour_table(file, values, list(workspace.classes.active.values()))
+            for name, also, place in sample_mask(workspace, file, record, table, bool(options.aligned)):
+                yield _FileLabel(name, place, file.name, also)
 
 
 def _read_row_labels(
@@ -237,6 +238,8 @@ def _read_row_labels(
     crs = None if options.crs in (PIXEL, MAP) else options.crs
     rows = read_records(path, [class_headings, PLACES], wanted, options.layer, crs)
     survey = workspace.survey(options.survey)
+    for record in workspace.records(survey):
+        workspace.refuse_altered(record)
     is_in_pixels = options.crs == PIXEL or rows.table.find([*headings.COLUMN, "fingerprint"]) is not None
     as_filed = options.aligned is False if is_in_pixels else is_drawn_on_files(workspace, survey, path, options.aligned)
     locator = Locator(workspace, survey, as_filed)
@@ -244,20 +247,21 @@ def _read_row_labels(
     places = placement.places()
 
     blank = [""] * len(places)
-    names = list(
-        map(
-            partial(translate_class_name, values),
-            class_column(rows, options.field, partial(is_class_name, workspace, values)),
-        )
-    )
-    seconds = list(map(partial(translate_class_name, values), rows.texts(["also"]) or blank))
+    names = found_classes(workspace, rows, options.field, values)
+    counting: Sequence[int] = range(len(names))
+    if has_stations(rows) and all(len(own) == 1 for own in places):
+        keys = [row if isinstance(own[0], str) else own[0] for row, own in enumerate(places)]
+        counting = rows_that_count(workspace, names, species_texts(rows, names), keys)
+    names = ["" if name == ABSENT else name for name in names]  # that does not say which class is there
+    seconds = [text and translate_class_name(values, text) for text in rows.texts(["also"]) or blank]
     origins = rows.origins
     pointed, confirmed, brushed, spare = (
         _read_flags(rows, flag) for flag in ("pointed", "confirmed", "brushed", "spare")
     )
     borders = mixed_tiles(placement.label_shapes, names) if placement.label_shapes else {}
-    for row, labeller in enumerate(rows.texts(["labeller"]) or blank):
-        who = checked_name(labeller, "labeller") if labeller else None
+    labellers = rows.texts(["labeller"]) or blank
+    for row in counting:
+        who = checked_name(labellers[row], "labeller") if labellers[row] else None
         answer = Answer(None, pointed[row], confirmed[row], None, brushed[row], spare[row], who)
         unmixed = (place for place in places[row] if place not in borders)
         yield from (_FileLabel(names[row], place, origins[row], seconds[row], answer) for place in unmixed)

@@ -104,12 +104,12 @@ def lined_up(
 ) -> list[ImageRecord]:
     """Return the records of one survey's images, moved as `align` says. `others` are the surveys to compare with."""
     records = [record.aligned(None) for record in records]
-    placed = [record for record in records if record.image.georeference.on_earth]
+    placed = [record for record in records if record.image.georeference.crs]
     found: dict[str, Alignment] = {}
     if align == NONE:
         found = {record.fingerprint: Alignment(OFF) for record in placed}
     elif not isinstance(align, str):
-        if unplaced := [record for record in records if not record.image.georeference.on_earth]:
+        if unplaced := [record for record in records if not record.image.georeference.crs]:
             raise InputError(
                 f"{unplaced[0].image.path}: has no place on Earth, so it cannot be moved. Georeference it."
             )
@@ -177,7 +177,7 @@ def remaining_offset(workspace: Workspace, before: str, after: str) -> Offset | 
 
 def _usable(workspace: Workspace, survey: str) -> list[ImageRecord]:
     """Return a survey's images that are georeferenced and can be read."""
-    return [r for r in workspace.records(survey) if r.image.georeference.on_earth and workspace.problem(r) is None]
+    return [r for r in workspace.records(survey) if r.image.georeference.crs and workspace.problem(r) is None]
 
 
 def _as_flight(records: list[ImageRecord]) -> "Flight":

@@ -12,11 +12,11 @@ from PIL import ImageColor
 from rasterio.enums import ColorInterp
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from egeria_al.core.errors import ArgumentError, InputError, warn
+from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.files import missing_file
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import NO_DATA, SECOND_CLASS_SHARE, Array, TileWindow, Window
 from egeria_al.features.describe import HALF_VALID
-from egeria_al.imagery.discover import image_files
 from egeria_al.imagery.georeferencing import read_georeference
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import is_lossy, open_raster
@@ -25,6 +25,7 @@ from egeria_al.store.class_columns import UNLABELLED, parse_values
 from egeria_al.store.label_log import Place
 from egeria_al.store.labels import resolve_labels
 from egeria_al.store.locate import records_named
+from egeria_al.store.mask_exports import mask_files
 from egeria_al.store.workspace import Workspace
 
 # Compression and soft edges change colours. So a pixel matches a listed colour up to this distance in RGB,
@@ -44,6 +45,9 @@ READ_PIXELS = 2_000_000  # about how many pixels are read at a time
 # A tile with a second class counts as mixed only if the two together cover this much of it.
 LEAST_MIXED_COVER = 0.8
 
+# A mask holds scribbles if less than the first share of it is labelled. A class is drawn in strokes if it fills less
+# than the second share of the tiles that it crosses.
+SPARSE, THIN = 0.5, 0.25
 PURITY = 0.75  # the share of a tile that its class must cover
 TILES_PER_CLASS, MIXED_PER_CLASS = 100, 25  # labels from each mask; the first includes the second
 BLOCK_TILES = 512
@@ -95,15 +99,19 @@ class Mask:
             codes, _ = self._decode(dataset, window)
         return np.where(codes == UNMATCHED, np.uint8(NO_DATA), codes)
 
-    def tile_classes(self, bounds: Window, size: int, purity: float) -> tuple[Array, Array]:
+    def tile_classes(
+        self, bounds: Window, size: int, purity: float, takes_strokes: bool = False
+    ) -> tuple[Array, Array]:
         """Return two grids: the main class and the second class of each tile, with `NO_DATA` for none.
 
         A tile has a main class if that class covers at least `purity` of it, or if the tile is mixed. Only a mixed tile
-        has a second class. Raise if too much of the mask has values that `codes` does not list.
+        has a second class. With `takes_strokes`, a thin stroke through a tile's middle gives it a class too. Raise if
+        too much of the mask has values that `codes` does not list.
         """
         grid, unlisted = bounds.covering(size), Counter[str]()
-        classes, seconds = np.full((2, grid.height, grid.width), NO_DATA, np.uint8)
+        classes, seconds, crossed = np.full((3, grid.height, grid.width), NO_DATA, np.uint8)
         count = max(set(self.codes.values()) - {NO_DATA}, default=0) + 2  # at least two, for `mixed_classes`
+        labelled = 0
         with open_raster(self.path) as dataset:
             for strip in bounds.split(bounds.width, max(READ_PIXELS // bounds.width // size, 1) * size):
                 codes, values = self._decode(dataset, strip)
@@ -112,6 +120,15 @@ class Mask:
                 shares = np.array([_count_per_tile(codes == code, size) / pixels for code in range(count)])
                 main, seconds[part] = mixed_classes(shares)
                 classes[part] = np.where((shares.max(axis=0) >= purity) | (seconds[part] != NO_DATA), main, NO_DATA)
+                labelled += int(np.count_nonzero(codes < UNMATCHED))
+                is_alone = np.count_nonzero(shares, axis=0) == 1
+                crossed[part] = np.where(is_alone & _reaches_middle(codes < UNMATCHED, size), main, NO_DATA)
+        if takes_strokes and labelled < SPARSE * bounds.width * bounds.height:
+            if len(set(self.codes.values()) - {NO_DATA}) > 1:
+                del unlisted["0"]  # as napari and ilastik leave what was not painted
+            for code in range(count):
+                if np.sum(classes == code) < THIN * np.sum(crossed == code):
+                    classes[crossed == code] = code
         if unlisted.total() > MOST_UNLISTED_SHARE * bounds.width * bounds.height:
             found = ", ".join(value for value, _ in unlisted.most_common(6))
             hint = "" if self.codes else ", or `values='codes'` if they number the project's classes from 0"
@@ -210,7 +227,7 @@ def find_masks(
     if image and not path.is_dir():
         yield path, image
         return
-    for file in image_files(path) if path.is_dir() else [path]:
+    for file in mask_files(path) if path.is_dir() else [path]:
         stem = file.stem.removesuffix("_mask").removesuffix("-mask")
         matches = records_named(workspace, file.stem) or records_named(workspace, stem)
         if len(matches) > 1:
@@ -220,20 +237,21 @@ def find_masks(
 
 
 def sample_mask(
-    workspace: Workspace, file: Path, record: ImageRecord, values: dict[str, str]
+    workspace: Workspace, file: Path, record: ImageRecord, values: dict[str, str], is_aligned: bool
 ) -> Iterator[tuple[str, str, Place]]:
     """Yield a random sample of a mask's surveyed tiles as (class name, second class name, place).
 
     Each class in `values` gets up to `TILES_PER_CLASS` tiles, some of them mixed. The second name is empty for a tile
-    that is not mixed.
+    that is not mixed. Unless the user has said that it `is_aligned`, a mask that seems flipped is refused.
     """
     names = [name for name in dict.fromkeys(values.values()) if name_key(name) not in UNLABELLED]
     mask = Mask(file, {value: names.index(name) if name in names else NO_DATA for value, name in values.items()})
     mask.check(record.image)
     cache = workspace.cache(record)
     tiling = cache.tiling
-    classes, seconds = mask.tile_classes(record.image.bounds, tiling.size, PURITY)
-    check_orientation(workspace, mask, record, classes, names)
+    classes, seconds = mask.tile_classes(record.image.bounds, tiling.size, PURITY, takes_strokes=True)
+    if not is_aligned:
+        check_orientation(workspace, mask, record, classes, names)
     for block in tiling.grid.split(BLOCK_TILES, BLOCK_TILES):
         classes[block.slices][cache.read(block, with_colours=False).valid_fraction <= HALF_VALID] = NO_DATA
     for code, name in enumerate(names):
@@ -249,7 +267,7 @@ def sample_mask(
 def read_masks(workspace: Workspace, folder: Path, values: str) -> dict[Path, Array]:
     """Read the mask of every image in the project as an array of class codes. See `Project.read_masks`."""
     if not folder.exists():
-        raise InputError(f"{folder}: no such folder of masks. Check the name.")
+        raise missing_file(folder, "folder of masks", "Check the name")
     classes = workspace.classes
     codes = {
         value: NO_DATA if name_key(name) in UNLABELLED else classes.code(name)
@@ -270,7 +288,7 @@ def read_masks(workspace: Workspace, folder: Path, values: str) -> dict[Path, Ar
 
 
 def check_orientation(workspace: Workspace, mask: Mask, record: ImageRecord, classes: Array, names: list[str]) -> None:
-    """Warn if a mask seems to be flipped or rotated by 180 degrees relative to its image.
+    """Raise `InputError` if a mask seems to be flipped or rotated by 180 degrees relative to its image.
 
     `classes` holds an index into `names` for each tile. The mask is compared with the image's features and then with
     the project's labels, because a mask of even stripes fits the features both ways round.
@@ -278,8 +296,7 @@ def check_orientation(workspace: Workspace, mask: Mask, record: ImageRecord, cla
     flipped = {flip: _flip_classes(workspace, record, classes, *reversals) for flip, reversals in FLIPS.items()}
     rows, cols, features = _sample_tiles(workspace, record)
     fits = {flip: _explained_variance(features, grid[rows, cols]) for flip, grid in flipped.items()}
-    if _warn_if_flipped(mask.path, record.image.path.name, _explained_variance(features, classes[rows, cols]), fits):
-        return
+    _refuse_flipped(mask.path, record.image.path.name, _explained_variance(features, classes[rows, cols]), fits)
     codes = [workspace.classes.find(name) for name in names]
     labels = {
         (row, col): codes.index(answer.code)
@@ -287,7 +304,7 @@ def check_orientation(workspace: Workspace, mask: Mask, record: ImageRecord, cla
         if image == record.id and answer.code is not None and answer.code in codes
     }
     fits = {flip: _agreement(labels, grid) for flip, grid in flipped.items()}
-    _warn_if_flipped(mask.path, "the project's labels", _agreement(labels, classes), fits)
+    _refuse_flipped(mask.path, "the project's labels", _agreement(labels, classes), fits)
 
 
 def mixed_classes(shares: Array) -> tuple[Array, Array]:
@@ -312,16 +329,20 @@ def _count_per_tile(mask: Array, size: int) -> Array:
     return np.asarray(np.add.reduceat(rows, np.arange(0, mask.shape[1], size), axis=1))
 
 
-def _warn_if_flipped(path: Path, evidence: str, unflipped_fit: float | None, fits: dict[str, float | None]) -> bool:
-    """Warn if a flipped mask fits the `evidence` much better than the mask itself. Return whether it warned."""
+def _reaches_middle(is_labelled: Array, size: int) -> Array:
+    """Tell for each tile whether the middle half of its width and height has a labelled pixel."""
+    rows, cols = (abs(np.arange(side) % size - (size - 1) / 2) < size / 4 for side in is_labelled.shape)
+    return _count_per_tile(is_labelled & rows[:, None] & cols, size) > 0
+
+
+def _refuse_flipped(path: Path, evidence: str, unflipped_fit: float | None, fits: dict[str, float | None]) -> None:
+    """Raise `InputError` if a flipped mask fits the `evidence` much better than the mask itself."""
     best = max(fits, key=lambda flip: fits[flip] or 0)
-    if unflipped_fit is None or (fits[best] or 0) < max(unflipped_fit * TIMES_BETTER, unflipped_fit + BETTER_BY):
-        return False
-    warn(
-        f"{path}: seems to be {best}, since it fits {evidence} much better the other way round. Compare the two. "
-        "If it is, take this import back with `Project.undo`, turn the mask, and import it again."
-    )
-    return True
+    if unflipped_fit is not None and (fits[best] or 0) >= max(unflipped_fit * TIMES_BETTER, unflipped_fit + BETTER_BY):
+        raise InputError(
+            f"{path}: seems to be {best}, since it fits {evidence} much better the other way round. Compare the two, "
+            "and turn the mask. If it is right as it is, give `aligned=True`."
+        )
 
 
 def _flip_classes(workspace: Workspace, record: ImageRecord, classes: Array, *reversals: bool) -> Array:

@@ -126,20 +126,20 @@ class Transfer:
 
         An edit that either copy has removed ends up removed.
         """
-        sql = "SELECT edits.id, name, outline, time, class, source, removed FROM edits "
+        sql = "SELECT edits.id, name, outline, time, class, source, origin, removed FROM edits "
         sql += "JOIN surveys ON survey = surveys.id ORDER BY edits.id"
         known = defaultdict(list)
         for number, survey, outline, time, *_ in self.ours.rows(sql):
             known[survey, outline, time].append(number)
         added = 0
-        for number, survey, outline, time, code, source, removed in self.theirs.rows(sql):
+        for number, survey, outline, time, code, source, origin, removed in self.theirs.rows(sql):
             if same := known[self.survey(survey), outline, time]:
                 self._edit_ids[number] = same.pop(0)
             else:
                 self._edit_ids[number] = self.ours.execute(
-                    "INSERT INTO edits (survey, outline, time, class, source) SELECT id, ?, ?, ?, ? FROM surveys"
-                    " WHERE name = ?",
-                    *(outline, time, self._translate_class(code), source, self.survey(survey)),
+                    "INSERT INTO edits (survey, outline, time, class, source, origin) SELECT id, ?, ?, ?, ?, ?"
+                    " FROM surveys WHERE name = ?",
+                    *(outline, time, self._translate_class(code), source, origin, self.survey(survey)),
                 )
                 added += not removed
             if removed:

@@ -154,5 +154,6 @@ MIGRATIONS: list[list[str | Callable[[sqlite3.Connection, Path], None]]] = [
             earlier INTEGER REFERENCES points, later INTEGER REFERENCES points, PRIMARY KEY (audit, key))""",
         _list_places,
         "ALTER TABLE points DROP COLUMN stratum",
+        "ALTER TABLE edits ADD COLUMN origin TEXT",
     ],
 ]

@@ -101,15 +101,16 @@ class Placement:
         crs = self.crs
         path = source.table.path
         given_crs = None if crs in (None, PIXEL, MAP) else crs
+        in_heading = None if crs else source.crs_in_heading
         if pair := source.degrees():
             return self._place_unless_swapped(*pair, given_crs or LONLAT)
         if pair := source.pair(headings.EASTING, headings.NORTHING):
-            return self._place_unless_swapped(*pair, given_crs or MAP)
+            return self._place_unless_swapped(*pair, given_crs or in_heading or MAP)
         if pair := source.pair(headings.COLUMN, headings.ROW):
             return self._place_unless_swapped(*pair, PIXEL)
         if not (pair := source.pair(headings.X, headings.Y)):
             raise InputError(f"{path}: has no pair of coordinate columns. Use lon,lat or easting,northing or x,y.")
-        return self._place_unless_swapped(*pair, crs or self._detect_system(*pair))
+        return self._place_unless_swapped(*pair, crs or in_heading or self._detect_system(*pair))
 
     def _detect_system(self, x: Array, y: Array, otherwise: str = PIXEL) -> str:
         """Return the system (pixel, map or degrees) in which the most coordinates fall on the imagery.

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from egeria_al.core.errors import EgeriaError, InputError, ProjectError
+from egeria_al.core.files import missing_file
 from egeria_al.imagery.discover import image_files, is_image_name
 from egeria_al.imagery.identity import has_content, header_hash, size_and_mtime
 from egeria_al.imagery.image import ExtraFile, Image, relative_name
@@ -90,7 +91,7 @@ def _has_outdated_relative_path(workspace: Workspace, record: ImageRecord) -> bo
 def _files_below(place: Path) -> Iterator[Path]:
     """Yield `place` itself if it is a file, or else every image file in the folder tree below it."""
     if not place.exists():
-        raise InputError(f"{place}: no such file or folder. Check the name and that its drive is connected.")
+        raise missing_file(place, "file or folder")
     if place.is_file():
         yield place.absolute()
     for folder, _, names in os.walk(place.absolute()):

@@ -7,7 +7,7 @@ import numpy as np
 from egeria_al.core.dates import SAVED, Dating
 from egeria_al.core.errors import InputError
 from egeria_al.core.tiles import Array, Window
-from egeria_al.geo.georeference import Footprints
+from egeria_al.geo.georeference import Footprints, is_named
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_image
 from egeria_al.store.catalog import ImageRecord
@@ -45,7 +45,7 @@ def may_join(new: Sequence[ImageRecord], old: Sequence[ImageRecord], survey: str
     Raise `InputError` if they are another flight: they show its ground or their own on another date, or repeat most of
     its images. `dating` is the survey's date, which stands for that of old images that have none.
     """
-    new, old = ([record for record in records if record.image.georeference.on_earth] for records in (new, old))
+    new, old = ([record for record in records if is_named(record.image.georeference)] for records in (new, old))
     earlier, own = _Coverage(old), _Coverage(new)
     if len({record.dating for record in new}) > 1:
         for record in new:

@@ -28,7 +28,7 @@ def reread_images(
         workspace.require_file(record)
 
     def renewed(options: ReadOptions) -> ReadOptions:
-        return options.without_upgrade().overridden(**given)
+        return replace(options.without_upgrade(), strict=True).overridden(**given)
 
     usual = renewed(workspace.options)
     if usual.clouds not in (None, AUTO, NONE) and len(workspace.catalog.now.surveys) > 1:

@@ -3,7 +3,7 @@
 import getpass
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,11 +17,12 @@ from egeria_al.core.parallel import Workers, no_progress
 from egeria_al.core.tiles import Tile, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.tiling import Tiling
+from egeria_al.geo.georeference import are_placed
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.units import HECTARES, AreaUnit, area_unit
 from egeria_al.geo.zones import Zones, area_from_wkt, zones_from_wkt
 from egeria_al.imagery.header import read_header
-from egeria_al.imagery.identity import size_and_mtime
+from egeria_al.imagery.identity import sidecar_state, size_and_mtime
 from egeria_al.imagery.image import ExtraFile
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.legend import Colour, class_colour, parse_colour
@@ -243,6 +244,20 @@ class Workspace:
         """Return the record of the image with this id, even if the image was removed."""
         return self.catalog.now.records[image]
 
+    def is_placed(self, survey: str) -> bool:
+        """Tell whether a survey's images all lie on the Earth, or all in one local coordinate system."""
+
+        def check() -> bool:
+            return are_placed([(record.image.georeference, record.image.bounds) for record in self.records(survey)])
+
+        return self.memo.get(("is placed", survey), check, self.catalog.now)
+
+    @property
+    def crs(self) -> str | None:
+        """The coordinate system of the newest survey's first image that has one."""
+        surveys = reversed(self.catalog.now.surveys)
+        return next((crs for name in surveys for r in self.records(name) if (crs := r.image.georeference.crs)), None)
+
     def move(self, record: ImageRecord, path: Path, parts: tuple[ExtraFile, ...]) -> None:
         """Record a new path for an image and its extra files. No file is moved."""
         self.catalog.put_image(
@@ -266,6 +281,33 @@ class Workspace:
         """Raise `InputError` if one of an image's files is missing or has changed."""
         if problem := self.problem(record):
             raise InputError(problem)
+
+    def alteration(self, record: ImageRecord) -> str | None:
+        """Return a message if an image's files now show other pixels or another place than is stored, or else None.
+
+        A missing file is no alteration, since what is stored about it still holds.
+        """
+        image = record.image
+        with suppress(OSError):
+            if record.file.changed():
+                return self.problem(record)
+            if state := sidecar_state(image.path):
+                filed = self.memo.get(
+                    ("georeference", record.id),
+                    lambda: read_header(image.path, record.options, image.files).georeference,
+                    (record.options, state),
+                )
+                if filed != image.georeference.as_filed:
+                    return (
+                        f"{image.path}: its georeferencing has changed. "
+                        "Take the new one in with `Project.add`, which keeps the image's labels."
+                    )
+        return None
+
+    def refuse_altered(self, record: ImageRecord) -> None:
+        """Raise `InputError` if an image has an `alteration`."""
+        if message := self.alteration(record):
+            raise InputError(message)
 
     @property
     def lost_images(self) -> frozenset[int]:

@@ -17,6 +17,10 @@ CELL_REPLY = re.compile(rb"\x1b\[6;([1-9]\d*);([1-9]\d*)t")
 ATTRIBUTES_REPLY = re.compile(rb"\x1b\[\?([\d;]*)c")
 CURSOR_REPLY = re.compile(rb"\x1b\[\d+;\d+R")
 SIXEL_ATTRIBUTE = b"4"
+# These ask for 256 colour registers, and then how many there are. Other terminals than those with sixels may scroll.
+REGISTER_QUESTIONS = b"\x1b[?1;3;256S\x1b[?1;1;0S\x1b[6n"
+REGISTERS_REPLY = re.compile(rb"\x1b\[\?1;0;([1-9]\d*)S")
+VT340_LEVEL, VT340_REGISTERS = b"63", 16  # for a terminal that does not say
 REPLY_TIMEOUT = 1.5  # how many seconds to wait for the replies
 USUAL_CELL = (10, 20)
 TRUE_COLOUR_TERMS = ("direct", "kitty", "ghostty", "alacritty", "foot", "wezterm")
@@ -34,7 +38,7 @@ def detect(choice: str) -> Graphics:
         return blocks
     if blocks.is_relayed:
         return blocks if choice == "auto" else replace(blocks, warning=f"tmux and screen may drop {choice}, {INSTEAD}")
-    replies = _query_terminal()
+    replies = _query_terminal(QUESTIONS)
     blocks = replace(blocks, is_reply_due=replies is not None and not CURSOR_REPLY.search(replies))
     attributes = ATTRIBUTES_REPLY.search(replies or b"")
     offered = ["kitty"] if KITTY_REPLY.search(replies or b"") else []
@@ -46,7 +50,13 @@ def detect(choice: str) -> Graphics:
     reported = CELL_REPLY.search(replies or b"")
     cell = cell_size() or ((int(reported[2]), int(reported[1])) if reported else USUAL_CELL)
     # A terminal that draws pixels also takes 24-bit text colours, which the legend needs to match the picture.
-    return Graphics(offered[0] if choice == "auto" else choice, cell, is_reply_due=blocks.is_reply_due)
+    graphics = Graphics(offered[0] if choice == "auto" else choice, cell, is_reply_due=blocks.is_reply_due)
+    if graphics.protocol != "sixel" or attributes is None or blocks.is_reply_due:
+        return graphics
+    replies = _query_terminal(REGISTER_QUESTIONS) or b""
+    usual = VT340_REGISTERS if attributes[1].startswith(VT340_LEVEL) else graphics.registers
+    registers = int([usual, *REGISTERS_REPLY.findall(replies)][-1])
+    return replace(graphics, registers=registers, is_reply_due=not CURSOR_REPLY.search(replies))
 
 
 def cell_size() -> tuple[int, int] | None:
@@ -78,8 +88,8 @@ def _half_block_graphics() -> Graphics:
     return Graphics(colours=colours, warning=warning, is_relayed=is_relayed)
 
 
-def _query_terminal() -> bytes | None:
-    """Send the `QUESTIONS` to the terminal, and return all its replies. Return None on Windows."""
+def _query_terminal(questions: bytes) -> bytes | None:
+    """Send questions to the terminal, and return all its replies. Return None on Windows."""
     if sys.platform == "win32":
         return None
     import select
@@ -92,7 +102,7 @@ def _query_terminal() -> bytes | None:
         tty.setcbreak(stdin, termios.TCSANOW)
         sys.stdout.flush()
         # Some terminals show the first question as text, so the line is erased.
-        os.write(sys.stdout.fileno(), QUESTIONS + b"\r\x1b[K")
+        os.write(sys.stdout.fileno(), questions + b"\r\x1b[K")
         end = time.monotonic() + REPLY_TIMEOUT
         while not CURSOR_REPLY.search(replies) and select.select([stdin], [], [], max(end - time.monotonic(), 0))[0]:
             if not (more := os.read(stdin, 1024)):

@@ -30,6 +30,7 @@ from egeria_al.terminal.graphics import FORGET_KITTY_IMAGE, Graphics
 from egeria_al.terminal.guard import NO_REPLY, KeyGuard
 from egeria_al.terminal.map_view import MapView
 
+WAITING = "Waiting for the project's database, which another program has locked."
 WHERE_IS_THE_CURSOR = "\x1b[6n"
 # Only this many pictures are drawn in advance, since each new batch discards them and drawing slows learning.
 AHEAD = 2
@@ -172,6 +173,13 @@ class Display(App[None]):
             self._write("message", Text(message, "#ff8787" if is_warning else "", no_wrap=True, overflow="ellipsis"))
         elif is_warning:
             sys.stderr.write(f"{message}\n")
+
+    def say_waiting(self) -> None:
+        """Say that the database is locked. The wait holds up all drawing, so this goes straight to the terminal."""
+        if self.is_running:
+            text = WAITING[: self.size.width - 1]
+            self._send(f"\x1b7\x1b[{self.size.height - 1};1H\x1b[0;91m{text}\x1b[K\x1b[0m\x1b8")
+            self.call_later(self._texts["message"].refresh)
 
     def ask(self, request: str, on_answer: Callable[[str, float], None]) -> None:
         """Prompt for a line of text. `on_answer` is called with the text and the time at which it was entered."""

@@ -20,6 +20,7 @@ TRUE_COLOUR = 1 << 24
 LONGEST_SIDE = 900  # pixels, for a kitty picture
 LONGEST_SIXEL = 1000  # xterm's maxGraphicSize is 1000 x 1000 unless it is set, and it draws nothing larger
 SIXEL_COLOURS = 128
+DITHERED_COLOURS = 32  # with no more than these, steps of colour would pass for the borders of beds
 KITTY_IMAGE = 4769  # the id under which the terminal holds the picture
 FORGET_KITTY_IMAGE = f"\x1b_Ga=d,d=I,i={KITTY_IMAGE},q=2\x1b\\"
 NUMBERS = np.array([str(level) for level in range(256)], object)
@@ -42,6 +43,7 @@ class Graphics:
     warning: str | None = None
     is_relayed: bool = False  # true under tmux or screen, which confirm a picture before the terminal has it
     is_reply_due: bool = False  # true if the terminal has not yet replied to the questions at the start
+    registers: int = 256  # how many colours a sixel picture may have
 
     def pixels(self, columns: int, rows: int) -> tuple[int, int]:
         """Return the width and height in pixels of the picture for an area of characters.
@@ -66,7 +68,7 @@ class Graphics:
         """Encode an RGB picture as one line of text and escape codes for each row of the area."""
         if self.protocol == "blocks":
             return half_blocks(rgb, self.colours)
-        picture = _kitty(rgb, columns, rows) if self.protocol == "kitty" else sixels(with_palette(rgb))
+        picture = _kitty(rgb, columns, rows) if self.protocol == "kitty" else sixels(with_palette(rgb, self.registers))
         # The picture goes with the last row, because text drawn after it would wipe it out.
         to_corner = f"\x1b[{columns}D" + (f"\x1b[{rows - 1}A" if rows > 1 else "")
         blank = "\x1b[0m" + " " * columns
@@ -114,14 +116,24 @@ def _kitty(rgb: Array, columns: int, rows: int) -> str:
     )
 
 
-def with_palette(rgb: Array) -> Picture.Image:
+def with_palette(rgb: Array, registers: int = 256) -> Picture.Image:
     """Reduce an RGB picture to a palette. The marks' colours get their own entries, so they do not merge with glint."""
-    picture = Picture.fromarray(rgb)
+    picture, marks = Picture.fromarray(rgb), [MARK, OTHER_MARK, HALO]
+    count = max(min(SIXEL_COLOURS, registers - len(marks)), 1)
     # This uses median cut. The default, an octree, merges the dark greens that have to be told apart.
-    levels = picture.resize((96, 96), Picture.Resampling.NEAREST).quantize(SIXEL_COLOURS).getpalette() or []
+    levels = picture.resize((96, 96), Picture.Resampling.NEAREST).quantize(count).getpalette() or []
     palette = Picture.new("P", (1, 1))
-    palette.putpalette([*MARK, *OTHER_MARK, *HALO, *levels])
-    return picture.quantize(palette=palette, dither=Picture.Dither.NONE)
+    if count > DITHERED_COLOURS:
+        palette.putpalette([*MARK, *OTHER_MARK, *HALO, *levels])
+        return picture.quantize(palette=palette, dither=Picture.Dither.NONE)
+    # The marks are put back afterwards, so that dithering does not scatter their colours over the ground.
+    palette.putpalette(levels)
+    indices = np.array(picture.quantize(palette=palette, dither=Picture.Dither.FLOYDSTEINBERG)) + np.uint8(len(marks))
+    for index, colour in enumerate(marks):
+        indices[(rgb[..., 0] == colour[0]) & (rgb[..., 1] == colour[1]) & (rgb[..., 2] == colour[2])] = index
+    dithered = Picture.fromarray(indices)
+    dithered.putpalette([*MARK, *OTHER_MARK, *HALO, *levels])
+    return dithered
 
 
 def png(rgb: Array) -> bytes:

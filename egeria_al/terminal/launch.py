@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egeria_al.core.errors import ArgumentError, ProjectError
+from egeria_al.core.errors import ArgumentError, ProjectError, WaitingWarning
 from egeria_al.core.tiles import Point, PointPair, Tile
 from egeria_al.learning.session import Session
 from egeria_al.monitoring.bed_review import BedSession
@@ -188,6 +188,8 @@ def _run_screen(session: Session, graphics: str, greeting: str = "") -> SessionR
     before = {number: signal.signal(number, leave) for number in numbers}
     try:
         with warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("always", WaitingWarning)
+            warnings.showwarning = lambda *warning, **_: app.say_waiting()
             app.run()
     finally:
         for number, handler in before.items():

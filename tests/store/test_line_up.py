@@ -14,7 +14,7 @@ from egeria_al import ArgumentError, EgeriaWarning, InputError, Project, Project
 from egeria_al.imagery.reader import open_image
 from egeria_al.learning.learner import drawn_grid
 from egeria_al.learning.session_imagery import SurveyImagery
-from egeria_al.report.panels import _mosaic_layers
+from egeria_al.report.views import View, view_layers
 from scenes import CLASSES, COLOURS, SHARED, UTM, expecting, geojson, lonlat, needs_shared, read, ring, write
 
 pytestmark = expecting("unlike anything labelled")
@@ -210,9 +210,7 @@ def test_maps_audits_and_the_screen_use_the_corrected_position(tmp_path, project
         assert np.subtract((pair.before.x, pair.before.y), (x, y)) == pytest.approx(move(x, y), abs=1.5)
 
     workspace, (earlier, later) = project._workspace, grids(project)
-    shown = _mosaic_layers(
-        workspace, change._pair.second, change._pair.later.image_maps, earlier, Window(0, 0, 448, 448)
-    )
+    shown = view_layers(workspace, change._pair.second, View(earlier, Window(0, 0, 448, 448)))
     x, y = COLS[20:420, 20:420], ROWS[20:420, 20:420]
     cols, rows = np.rint(np.add((x, y), move(x, y))).astype(int)
     assert np.mean((shown[4][rows, cols] == 2) != (own[20:420, 20:420] == 2)) < 0.003

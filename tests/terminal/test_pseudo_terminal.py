@@ -4,7 +4,9 @@ import base64
 import io
 import re
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -106,6 +108,23 @@ def test_kitty_is_detected_and_gets_real_pixels(project):
 def test_sixel_is_detected_or_chosen(project, options, answer):
     with labelling(project, *options, replies={b"\x1b[c": answer, CURSOR_QUERY: b"\x1b[1;1R"}) as terminal:
         terminal.wait(lambda: re.search(rb'\x1bP[0-9;]*q"1;1;530;438', terminal.output), "sixels")
+
+
+def test_a_terminal_with_16_registers_gets_no_more_colours(project):
+    replies = {b"\x1b[c": b"\x1b[?63;4c", b"\x1b[?1;1;0S": b"\x1b[?1;0;16S", CURSOR_QUERY: b"\x1b[1;1R"}
+    with labelling(project, replies=replies) as terminal:
+        terminal.wait(lambda: re.search(rb"\x1bP.*\x1b\\", terminal.output, re.DOTALL), "sixels")
+        assert max(map(int, re.findall(rb"#(\d+);2;", terminal.output))) == 15
+
+
+def test_the_screen_says_that_it_waits_for_the_database(project):
+    with labelling(project) as terminal, closing(sqlite3.connect(project.folder / "egeria.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        terminal.process.send("1")
+        terminal.wait_for("Waiting for the project's database")
+        other.rollback()
+        terminal.wait(lambda: "Waiting for" not in terminal.text, "the end of the wait")
+        assert len(project.labels) == 13
 
 
 def test_poor_colour_is_warned_of(project):
