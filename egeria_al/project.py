@@ -1,9 +1,12 @@
 """The public `Project` class. It passes the work on to the packages `store`, `learning` and `monitoring`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -14,76 +17,42 @@ from egeria_al.core.names import name_key
 from egeria_al.core.parallel import ProgressCallback, no_progress, progress_stage, start_workers
 from egeria_al.core.tiles import Array, Label, Point, PointPair, Tile
 from egeria_al.geo.georeference import LONLAT
-from egeria_al.geo.readers import read_layer
 from egeria_al.geo.units import area_unit
 from egeria_al.geo.zones import Zones, as_zones
-from egeria_al.imagery.discover import find_images
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.learning import train
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.fit import Pruning, one_thread
-from egeria_al.learning.queries import QuerySelector, resolve_strategy
 from egeria_al.learning.standing import standings
 from egeria_al.learning.status import Status, doubtful_labels, labelling_status
 from egeria_al.learning.surveys import Surveys
-from egeria_al.learning.tile_size import refine
-from egeria_al.learning.train import warn_of_unfamiliar
-from egeria_al.mapping.export import patch_formats
 from egeria_al.mapping.legend import hex_colour, parse_colour
 from egeria_al.mapping.summary import Standing
-from egeria_al.model.batch import BatchResult, ProjectSettings, classify_all
-from egeria_al.model.model import Model
-from egeria_al.monitoring import estimates, field_check, next_step
-from egeria_al.monitoring.audit_files import ImportedAnswers, export_points, import_answers
-from egeria_al.monitoring.audit_plan import AuditPlan
+from egeria_al.monitoring import next_step
 from egeria_al.monitoring.audited_maps import resolve_survey_and_audit
-from egeria_al.monitoring.audits import (
-    Audit,
-    AuditRequest,
-    draw_pairs,
-    draw_points,
-    plan_audit,
-    summarise_audit,
-)
-from egeria_al.monitoring.beds import Bed, answer_bed
-from egeria_al.monitoring.change import Change
-from egeria_al.monitoring.compare import compare_surveys
-from egeria_al.monitoring.estimates import Estimates
-from egeria_al.monitoring.evidence import Evidence
-from egeria_al.monitoring.field_check import FieldCheck
-from egeria_al.monitoring.field_points import FieldOptions, as_date, select_points
-from egeria_al.monitoring.map_accuracy import with_accuracy
-from egeria_al.monitoring.map_cache import RunOptions
-from egeria_al.monitoring.next_hour import next_hour
-from egeria_al.monitoring.open_sites import latest_states, needs_answers
-from egeria_al.monitoring.report_data import ReportData, SiteArea, course, gather_report_data
-from egeria_al.monitoring.survey_export import MapRequest, MapResult, write_map
-from egeria_al.monitoring.survey_map import cached_figures, survey_map
-from egeria_al.store import edits, relink, reread
-from egeria_al.store.add_images import (
-    AUTO_SETTING,
-    USUAL_TILE_SIZE,
-    NewImages,
-    cache_features_for,
-    is_auto,
-    tile_pixels,
-)
-from egeria_al.store.area_and_zones import area_geometry, set_area, set_zones
-from egeria_al.store.edits import Edit, edit_places, record_stroke
+from egeria_al.store import relink
 from egeria_al.store.image_info import ImageInfo, image_info
-from egeria_al.store.label_files import export_labels
 from egeria_al.store.label_log import SKIPPED
 from egeria_al.store.labels import as_answer, as_label, remove_class, resolve_labels
-from egeria_al.store.line_up import align_survey, checked_align
-from egeria_al.store.locate import Locator, find_record, find_records, place_of
-from egeria_al.store.merge import Merged, merge_projects
-from egeria_al.store.survey_order import checked_order
-from egeria_al.store.surveys import SurveyInfo, rename_survey, set_survey_date, survey_info
 from egeria_al.store.workspace import MODEL, Workspace
 
 if TYPE_CHECKING:
+    from egeria_al.learning.queries import QuerySelector
     from egeria_al.learning.session import Session
+    from egeria_al.model.batch import BatchResult
+    from egeria_al.model.model import Model
+    from egeria_al.monitoring.audit_files import ImportedAnswers
+    from egeria_al.monitoring.audit_plan import AuditPlan
+    from egeria_al.monitoring.audits import Audit, AuditRequest
+    from egeria_al.monitoring.beds import Bed
+    from egeria_al.monitoring.change import Change
+    from egeria_al.monitoring.estimates import Estimates
+    from egeria_al.monitoring.field_check import FieldCheck
+    from egeria_al.monitoring.report_data import ReportData, SiteArea
+    from egeria_al.monitoring.survey_export import MapResult
+    from egeria_al.store.edits import Edit
     from egeria_al.store.label_files import Imported
+    from egeria_al.store.merge import Merged
+    from egeria_al.store.surveys import SurveyInfo
 
 
 Images = PathLike | Iterable[PathLike]
@@ -107,9 +76,15 @@ class Project:
     """
 
     def __init__(self, workspace: Workspace) -> None:
+
         self._workspace = workspace
         self._store = FeatureStore(workspace)
-        self._selector = QuerySelector(self._store)
+
+    @cached_property
+    def _selector(self) -> QuerySelector:
+        from egeria_al.learning.queries import QuerySelector
+
+        return QuerySelector(self._store)
 
     @classmethod
     def create(
@@ -193,6 +168,10 @@ class Project:
         >>> [image.path.name for image in project.images]
         ['june-east.tif', 'june-west.tif']
         """
+        from egeria_al.imagery.discover import find_images
+        from egeria_al.model.model import Model
+        from egeria_al.store.add_images import NewImages
+
         _check_stored_strategy(strategy)
         if isinstance(classes, str):
             raise ArgumentError("Give the classes as a list of names.")
@@ -286,6 +265,34 @@ class Project:
         self._workspace.copy_to(Path(folder))
         return self.open(folder)
 
+    def pack(self, path: PathLike, *, progress: ProgressCallback = no_progress) -> None:
+        """Write the project and its images as one zip file, for an archive or a colleague.
+
+        The unpacked folder opens on any machine. It has every label, answer, edit and model, and each file that the
+        images need. Maps, reports and the cache are left out, since they can be made again.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, ending in .zip. An existing file is replaced.
+        progress : callable, optional
+            Called as `progress(done, total)`, in bytes.
+
+        Raises
+        ------
+        InputError
+            If an image is missing or has changed, or is a VRT that names its sources by their full paths.
+        OutputError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> Project.open("delta").pack("delta-2027.zip")
+        """
+        from egeria_al.store.pack import pack_project
+
+        pack_project(self._workspace, Path(path), progress)
+
     def close(self) -> None:
         """Close the project's database."""
         self._workspace.database.close()
@@ -333,6 +340,8 @@ class Project:
     @property
     def has_auto_tile_size(self) -> bool:
         """Whether the tile size is "auto", so that the tiles become smaller if the labels show a need for that."""
+        from egeria_al.store.add_images import AUTO_SETTING
+
         return bool(self._workspace.catalog.now.settings.get(AUTO_SETTING))
 
     @property
@@ -387,6 +396,9 @@ class Project:
         ArgumentError
             If a setting cannot be used. No setting is changed then.
         """
+        from egeria_al.store.add_images import AUTO_SETTING, cache_features_for, is_auto, tile_pixels
+        from egeria_al.store.survey_order import checked_order
+
         workspace = self._workspace
         old = workspace.spec
         size = old.recipe.tile_size
@@ -424,7 +436,7 @@ class Project:
         workspace.catalog.configure(**{name: value for name, value in changes.items() if value is not None})
         workspace.drop_stale_cache()
         self._store = FeatureStore(workspace)
-        self._selector = QuerySelector(self._store)
+        vars(self).pop("_selector", None)
 
     @property
     def units(self) -> str:
@@ -456,6 +468,8 @@ class Project:
     @property
     def area(self) -> Any:
         """The area of interest, as a shapely geometry in longitude and latitude; None for all the imagery."""
+        from egeria_al.store.area_and_zones import area_geometry
+
         return area_geometry(self._workspace)
 
     @property
@@ -488,6 +502,8 @@ class Project:
         >>> project = Project.open("delta").copy("sloughs")
         >>> project.set_area("sample_images/zones.geojson")
         """
+        from egeria_al.store.area_and_zones import set_area
+
         set_area(self._workspace, None if path is None else Path(path), layer, crs)
 
     def set_zones(self, path: PathLike | Zones | None, group: str | None = None) -> None:
@@ -515,6 +531,8 @@ class Project:
         >>> list(project.zones.groups)
         ['treated', 'control']
         """
+        from egeria_al.store.area_and_zones import set_zones
+
         set_zones(self._workspace, as_zones(path, group, self.crs))
 
     # Images
@@ -535,6 +553,8 @@ class Project:
     @property
     def survey_info(self) -> list[SurveyInfo]:
         """A description of each survey, with its date and its offset, oldest first."""
+        from egeria_al.store.surveys import survey_info
+
         return [survey_info(self._workspace, name) for name in self._workspace.catalog.now.surveys]
 
     def rename_survey(self, old: str, new: str) -> None:
@@ -559,6 +579,8 @@ class Project:
         >>> project.survey_info[0].date, project.audits[0].survey
         ('2027-06', '2027-june')
         """
+        from egeria_al.store.surveys import rename_survey
+
         rename_survey(self._workspace, old, new)
 
     def date_survey(self, survey: str, date: date | str | None) -> None:
@@ -576,6 +598,8 @@ class Project:
         ArgumentError
             If there is no such survey, or the date has no year or can be read in two ways.
         """
+        from egeria_al.store.surveys import set_survey_date
+
         set_survey_date(self._workspace, survey, date)
 
     def align_survey(
@@ -612,6 +636,9 @@ class Project:
         >>> project.align_survey("september", (-3, 1.5)).offset_metres
         (-3.0, 1.5)
         """
+        from egeria_al.store.line_up import align_survey, checked_align
+        from egeria_al.store.surveys import survey_info
+
         name = self._workspace.survey(survey)
         align_survey(self._workspace, name, checked_align(align), progress)
         return survey_info(self._workspace, name)
@@ -691,6 +718,11 @@ class Project:
         >>> list(project.surveys)
         ['june', 'september']
         """
+        from egeria_al.imagery.discover import find_images
+        from egeria_al.learning.train import warn_of_unfamiliar
+        from egeria_al.store.add_images import NewImages
+        from egeria_al.store.line_up import checked_align
+
         workspace = self._workspace
         flown = None if date is None else checked_date(date)
         move = None if align is None else checked_align(align)
@@ -736,10 +768,12 @@ class Project:
         >>> Project.open("delta").reread()
         []
         """
+        from egeria_al.store import reread
+
         with start_workers(jobs) as workers:
             changed = reread.reread_images(self._workspace, options, workers, progress)
         self._store = FeatureStore(self._workspace)
-        self._selector = QuerySelector(self._store)
+        vars(self).pop("_selector", None)
         return changed
 
     def remove(self, images: Images) -> None:
@@ -755,6 +789,8 @@ class Project:
         ArgumentError
             If an image is not in the project. None is removed then.
         """
+        from egeria_al.store.locate import find_records
+
         records = [record for path in as_paths(images) for record in find_records(self._workspace, path)]
         with self._workspace.catalog.changing():
             for record in records:
@@ -911,6 +947,8 @@ class Project:
         ArgumentError
             If the image is not in the project, or the pixel lies outside it.
         """
+        from egeria_al.store.locate import find_record
+
         record = find_record(self._workspace, image)
         width, height = record.image.width, record.image.height
         if not (0 <= x < width and 0 <= y < height):
@@ -939,6 +977,8 @@ class Project:
         ArgumentError
             If no image of the survey has surveyed the place.
         """
+        from egeria_al.store.locate import Locator
+
         name = self._workspace.survey(survey)
         (place,) = Locator(self._workspace, name).on_map([lon], [lat], LONLAT)
         if isinstance(place, str):
@@ -986,6 +1026,10 @@ class Project:
         >>> project.label(first, "water")
         >>> project.skip(second)
         """
+        from egeria_al.learning.queries import resolve_strategy
+        from egeria_al.learning.tile_size import refine
+        from egeria_al.store.locate import place_of
+
         workspace = self._workspace
         name = workspace.survey(survey)
         choice = resolve_strategy(strategy or workspace.strategy)
@@ -1024,6 +1068,8 @@ class Project:
         >>> project.labels[-1].name
         'land'
         """
+        from egeria_al.store.locate import place_of
+
         answer = as_answer(self._workspace, Label(tile, name, pointed, also=also))
         self._workspace.log.record([(place_of(self._workspace, tile), answer)], SOURCE)
 
@@ -1050,6 +1096,9 @@ class Project:
         ArgumentError
             If the class or a tile does not belong to the project.
         """
+        from egeria_al.store.edits import record_stroke
+        from egeria_al.store.locate import place_of
+
         workspace = self._workspace
         places = [place_of(workspace, tile) for tile in tiles]
         return record_stroke(workspace, self._store.labels, places, workspace.classes.code(name), SOURCE).labelled
@@ -1093,6 +1142,8 @@ class Project:
         >>> project.merge("on the boat").labels, project.merge("on the boat").labels
         (1, 0)
         """
+        from egeria_al.store.merge import merge_projects
+
         return merge_projects(self._workspace, Path(folder))
 
     def skip(self, tile: Tile) -> None:
@@ -1108,6 +1159,8 @@ class Project:
         ArgumentError
             If the tile does not belong to the project.
         """
+        from egeria_al.store.locate import place_of
+
         self._workspace.log.record([(place_of(self._workspace, tile), SKIPPED)], SOURCE)
 
     def undo(self) -> list[Tile]:
@@ -1164,9 +1217,11 @@ class Project:
         ArgumentError
             If there is no such survey.
         """
-        with one_thread():
-            status = labelling_status(self._store, survey and self._workspace.survey(survey))
-            step = next_step.next_step(self._store, status.survey, status.is_settled)
+        from egeria_al.monitoring.map_status import cached_figures, with_accuracy
+        from egeria_al.monitoring.next_hour import next_hour
+
+        status = labelling_status(self._store, survey and self._workspace.survey(survey))
+        step = next_step.next_step(self._store, status.survey, status.is_settled)
         status = with_accuracy(self._store, replace(status, next_step=step))
         mapped = cached_figures(self._store, status.survey) if status.survey else None
         return replace(status, mapped=mapped, next_hour=next_hour(self._workspace, status))
@@ -1189,10 +1244,9 @@ class Project:
         ArgumentError
             If there is no such survey.
         """
-        with one_thread():
-            return next_step.next_step(self._store, survey)
+        return next_step.next_step(self._store, survey)
 
-    def import_labels(self, path: PathLike, **options: Any) -> "Imported":
+    def import_labels(self, path: PathLike, **options: Any) -> Imported:
         """Add labels from a file. `undo` treats this as one step.
 
         If an error is raised, no label is added. Labels that the project already has are not added again.
@@ -1243,6 +1297,8 @@ class Project:
         OutputError
             If the file cannot be written.
         """
+        from egeria_al.store.label_files import export_labels
+
         export_labels(self._workspace, Path(path))
 
     def read_masks(self, folder: PathLike, values: str = "codes") -> dict[Path, Array]:
@@ -1274,12 +1330,12 @@ class Project:
     @property
     def can_train(self) -> bool:
         """Whether a model can be trained: two classes have labels, or the project was started from a model."""
-        return Surveys(self._store).can_train
+        return Surveys.of(self._store).can_train
 
     @property
     def standings(self) -> dict[str, Standing]:
         """How well each survey's map is supported by its own labels. Empty until `can_train` is true."""
-        return standings(Surveys(self._store))
+        return standings(Surveys.of(self._store))
 
     @property
     def model_path(self) -> Path:
@@ -1338,6 +1394,9 @@ class Project:
         >>> model = Project.open("delta").train()
         >>> model.save("delta.model")
         """
+        from egeria_al.learning import train
+        from egeria_al.store.locate import place_of
+
         workspace = self._workspace
         given = None
         if labels is not None:
@@ -1365,6 +1424,8 @@ class Project:
         ProjectError
             If the model has to be trained, and fewer than two classes have labels.
         """
+        from egeria_al.learning import train
+
         return train.current_model(self._store)
 
     # Maps
@@ -1440,6 +1501,10 @@ class Project:
         >>> [path.name for path in (result.map, *result.patches)]
         ['june.tif', 'june-patches.gpkg', 'june-patches.kml']
         """
+        from egeria_al.mapping.export import patch_formats
+        from egeria_al.monitoring.map_cache import RunOptions
+        from egeria_al.monitoring.survey_export import MapRequest, write_map
+
         workspace = self._workspace
         request = MapRequest(
             survey=workspace.survey(survey),
@@ -1477,6 +1542,9 @@ class Project:
         EgeriaError
             As for `Model.classify_all`.
         """
+        from egeria_al.model.batch import ProjectSettings, classify_all
+        from egeria_al.store import edits
+
         workspace = self._workspace
         colours = workspace.colours if "colours" in workspace.catalog.now.settings else None
         settings = ProjectSettings(workspace.area, workspace.zones, colours, edits.corrections_by_image(workspace))
@@ -1485,6 +1553,8 @@ class Project:
     @property
     def edits(self) -> list[Edit]:
         """The hand edits of all surveys, oldest first. Where two overlap, the later counts."""
+        from egeria_al.store import edits
+
         return [edits.as_edit(self._workspace, edit) for edit in self._workspace.edits.present()]
 
     def import_edits(
@@ -1539,6 +1609,9 @@ class Project:
         >>> made = project.import_edits("sample_images/zones.geojson", "june", name="not surveyed")
         >>> project.remove_edits([edit.number for edit in made])
         """
+        from egeria_al.geo.readers import read_layer
+        from egeria_al.store import edits
+
         workspace = self._workspace
         survey = workspace.survey(survey)
         source = read_layer(Path(path), layer, crs, workspace.crs)
@@ -1570,6 +1643,10 @@ class Project:
         InputError
             If a tile's image is not georeferenced.
         """
+        from egeria_al.store import edits
+        from egeria_al.store.edits import edit_places
+        from egeria_al.store.locate import place_of
+
         workspace = self._workspace
         places = [place_of(workspace, tile) for tile in tiles]
         number = edit_places(workspace, places, None if name is None else workspace.classes.code(name), SOURCE)
@@ -1588,6 +1665,8 @@ class Project:
         ArgumentError
             If an edit does not exist. None is removed then.
         """
+        from egeria_al.store import edits
+
         edits.remove_edits(self._workspace, [int(number) for number in numbers])
 
     # Hectares
@@ -1595,6 +1674,8 @@ class Project:
     @property
     def audits(self) -> list[Audit]:
         """All audits, oldest first."""
+        from egeria_al.monitoring.audits import summarise_audit
+
         return [summarise_audit(self._workspace, audit) for audit in self._workspace.audits.audits()]
 
     def find_audit(self, number: int, survey: str | None = None) -> Audit:
@@ -1617,6 +1698,8 @@ class Project:
         ArgumentError
             If there is no such audit, or it belongs to another survey.
         """
+        from egeria_al.monitoring.audits import summarise_audit
+
         _, audit = resolve_survey_and_audit(self._workspace, survey, number)
         assert audit is not None
         return summarise_audit(self._workspace, audit)
@@ -1680,6 +1763,8 @@ class Project:
         >>> project.estimate().audit == project.audits[-1].number
         True
         """
+        from egeria_al.monitoring.audits import draw_points
+
         return draw_points(self._store, self._audit_request(survey, None, zones, model, new, audit, progress), n, seed)
 
     def audit_change(
@@ -1735,6 +1820,8 @@ class Project:
         >>> change.zones["Flooded island"]["egeria"].verdict
         'fell'
         """
+        from egeria_al.monitoring.audits import draw_pairs
+
         return draw_pairs(self._store, self._audit_request(after, before, zones, model, new, audit, progress), n, seed)
 
     def verdicts(self, before: str, after: str) -> dict[str | None, str]:
@@ -1751,6 +1838,9 @@ class Project:
             The verdict by the site's name. None stands for all the ground, if some of it lies in no site. The result is
             empty if the change has not been audited.
         """
+        from egeria_al.monitoring.evidence import Evidence
+        from egeria_al.monitoring.open_sites import latest_states
+
         surveys = self._workspace.survey(before), self._workspace.survey(after)
         return {
             state.name: state.verdict for state in latest_states(Evidence.present(self._workspace, *surveys), *surveys)
@@ -1769,6 +1859,8 @@ class Project:
         bool
             False if the change has no audit, or if `audit_change` with "auto" would return nothing.
         """
+        from egeria_al.monitoring.open_sites import needs_answers
+
         return needs_answers(self._workspace, self._workspace.survey(before), self._workspace.survey(after))
 
     def plan_audit(
@@ -1820,6 +1912,8 @@ class Project:
         >>> max(zone.share for zone in plan.zones.values()) <= 0.1
         True
         """
+        from egeria_al.monitoring.audits import plan_audit
+
         return plan_audit(
             self._store, self._audit_request(survey, before, zones, model, new, audit, progress), n, width
         )
@@ -1835,6 +1929,8 @@ class Project:
         progress: ProgressCallback,
     ) -> AuditRequest:
         """Resolve the arguments that the audit calls share. Raise `ArgumentError` if they conflict with `audit`."""
+        from egeria_al.monitoring.audits import AuditRequest
+
         name, earlier = resolve_survey_and_audit(self._workspace, survey, audit)
         before = None if before is None else self._workspace.survey(before)
         if earlier and (new or zones is not None or model is not None):
@@ -1908,6 +2004,8 @@ class Project:
         OutputError
             If the file cannot be written.
         """
+        from egeria_al.monitoring.audit_files import export_points
+
         export_points(self._workspace, points, Path(path))
 
     def import_answers(self, path: PathLike, *, layer: str | None = None) -> ImportedAnswers:
@@ -1931,6 +2029,8 @@ class Project:
         InputError
             If a point or a class does not belong to the project, or a point has two different answers.
         """
+        from egeria_al.monitoring.audit_files import import_answers
+
         return import_answers(self._workspace, Path(path), layer)
 
     def estimate(
@@ -1976,6 +2076,8 @@ class Project:
         >>> area.low < area.value < area.high
         True
         """
+        from egeria_al.monitoring import estimates
+
         name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
         if chosen and (zones is not None or model is not None):
             raise ArgumentError(ONE_AUDIT)
@@ -2021,6 +2123,8 @@ class Project:
         >>> change.classes["egeria"].gained > 0
         True
         """
+        from egeria_al.monitoring.compare import compare_surveys
+
         before, after = self._workspace.survey(before), self._workspace.survey(after)
         return compare_surveys(self._store, before, after, self._zones(zones), model, progress)[0]
 
@@ -2055,6 +2159,9 @@ class Project:
         >>> [edit.survey for edit in project.answer_bed(farthest, "on neither date")]
         ['june', 'september']
         """
+        from egeria_al.monitoring.beds import answer_bed
+        from egeria_al.store import edits
+
         numbers = answer_bed(self._workspace, bed, answer)
         return [edits.as_edit(self._workspace, edit) for edit in self._workspace.edits.numbered(numbers)]
 
@@ -2109,6 +2216,11 @@ class Project:
         InputError
             If the file cannot be read, has unknown classes, or has no point on the map.
         """
+        from egeria_al.monitoring import field_check
+        from egeria_al.monitoring.field_points import FieldOptions, as_date, select_points
+        from egeria_al.monitoring.map_cache import RunOptions
+        from egeria_al.monitoring.survey_map import survey_map
+
         workspace, file = self._workspace, Path(path)
         survey = workspace.survey(survey)
         options = FieldOptions(float(tolerance), values, as_date(first_date), as_date(last_date), field, layer, crs)
@@ -2148,6 +2260,8 @@ class Project:
         ProjectError
             If there is no model to map with.
         """
+        from egeria_al.monitoring.report_data import course
+
         code = self._workspace.classes.code(name or self.target)
         return course(self._store, list(self.surveys), code, self._zones(zones), model, progress)
 
@@ -2174,6 +2288,8 @@ class Project:
         ReportData
             Its members are internal, and may change in any release.
         """
+        from egeria_al.monitoring.report_data import gather_report_data
+
         name, chosen = resolve_survey_and_audit(self._workspace, survey, audit)
         return gather_report_data(self._store, name, self._zones(zones), model, chosen, progress)
 
@@ -2188,7 +2304,7 @@ class Project:
         points: Sequence[Point | PointPair] = (),
         more: Callable[[], tuple[Sequence[PointPair], str]] | None = None,
         beds: Sequence[Bed] = (),
-    ) -> Iterator["Session"]:
+    ) -> Iterator[Session]:
         """Start a labelling or audit session for a user interface to control.
 
         Use `label_in_terminal`, unless you are writing another interface.
@@ -2210,6 +2326,7 @@ class Project:
             Its members are internal, and may change in any release.
         """
         from egeria_al.learning.learner_process import BackgroundLearner
+        from egeria_al.learning.queries import resolve_strategy
         from egeria_al.learning.session import REVIEW_SIZE, Mode, Session
         from egeria_al.monitoring.bed_review import BedSession
 
@@ -2245,6 +2362,8 @@ def _inherit_classes(model: Model, classes: Sequence[str], tile_size: int | str,
     Raises `ArgumentError` if `tile_size` or `recipe` conflicts with the model's, since its trees work only with its own
     tiles and features.
     """
+    from egeria_al.store.add_images import USUAL_TILE_SIZE, tile_pixels
+
     own = model.spec.recipe
     is_other_size = tile_pixels(tile_size, model.spec.resolution) not in (USUAL_TILE_SIZE, own.tile_size)
     if is_other_size or recipe not in (USUAL_RECIPE, own.name):
@@ -2265,6 +2384,8 @@ def _checked_seed(seed: int) -> int:
 
 def _check_stored_strategy(name: str) -> None:
     """Raise `ArgumentError` unless this is the name of a known strategy, which is safe to store in a project."""
+    from egeria_al.learning.queries import resolve_strategy
+
     # Opening someone else's project must never import a module of their choosing.
     if not isinstance(name, str) or ":" in name:
         raise ArgumentError(

@@ -22,6 +22,8 @@ def install():
     print(f"Installing into {ENVIRONMENT}. This takes a minute or two, once.", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     subprocess.run([PROGRAMS / "python", "-m", "pip", "install", "--quiet", "-r", lock, "-e", ROOT], check=True)
+    # pip compiles the libraries, but not a package that it only links to.
+    subprocess.run([PROGRAMS / "python", "-m", "compileall", "-q", ROOT / "egeria_al"], check=False)
     receipt.write_text(wanted)
 
 

@@ -25,8 +25,7 @@ import pyogrio
 import shapely
 
 from egeria_al import Project
-from egeria_al.mapping.export import SHAPEFILE_PARTS
-from egeria_al.monitoring.survey_export import PATCH_FORMATS
+from egeria_al.mapping.export import PATCH_FORMATS, SHAPEFILE_PARTS
 from egeria_al.store.database import Database
 from egeria_al.store.workspace import AUDITED_MODELS, DATABASE
 from stress import in_child

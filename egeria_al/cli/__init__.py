@@ -19,7 +19,7 @@ from egeria_al.cli.images import add
 from egeria_al.cli.labels import label
 from egeria_al.cli.maps import classify, map_survey
 from egeria_al.cli.output import say
-from egeria_al.cli.projects import init, merge, set_settings, status, train
+from egeria_al.cli.projects import init, merge, pack, set_settings, status, train
 from egeria_al.cli.reports import change, evidence, field, report
 from egeria_al.core.errors import EgeriaError, EgeriaWarning
 
@@ -31,6 +31,7 @@ for command in (
     add,
     label,
     merge,
+    pack,
     status,
     train,
     map_survey,

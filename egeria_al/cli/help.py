@@ -6,11 +6,12 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Begin": ("demo", "init", "set", "status"),
-    "Teach it": ("label", "labels", "classes", "merge"),
+    "Teach it": ("label", "labels", "classes"),
     "Map": ("map", "edits"),
     "The next flight": ("add", "surveys", "images"),
     "Audit and report": ("audit", "field", "change", "report", "evidence"),
     "Models and batches": ("train", "classify"),
+    "Share": ("merge", "pack"),
     "Experiments": ("simulate", "compare", "sizes"),
 }
 

@@ -292,6 +292,31 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
     suggest_next(opened, step=state.next_step)
 
 
+def pack(
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="The zip file. Default: the project's name with .zip.")
+    ] = None,
+    project: o.Folder = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Pack the project and its images into one zip file.
+
+    Unpacked, it opens on any machine.
+
+    \b
+    Example:
+      egeria pack -o delta-2028.zip
+    """
+    opened = o.open_project(project)
+    output = output or Path(f"{opened.folder.name}.zip")
+    refuse_existing(output, overwrite)
+    with progress_bar("Packing") as progress:
+        opened.pack(output, progress=progress)
+    size = output.stat().st_size / 1e6
+    show(f"Wrote {output}, with {counted(len(opened.images), 'image')}, in {size:,.1f} MB. Unpack it to work on it.")
+    suggest_next(opened)
+
+
 def merge(
     other: Annotated[Path, Argument(metavar="COPY", help="The folder of another copy of the project.")],
     project: o.Folder = None,

@@ -1,20 +1,42 @@
-"""Decorators that compile numerical functions (kernels) with numba."""
+"""Decorators that compile numerical functions (kernels) with numba, which is loaded when the first one is called."""
 
+import threading
 from collections.abc import Callable
+from functools import update_wrapper
 from typing import Any, TypeVar, cast
-
-import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_lock = threading.Lock()
 
-def _compile(function: Function, **options: Any) -> Function:
-    """Compile a function that releases the GIL, and cache the machine code on disk where that is possible."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the installation nor the user's cache folder can be written
-        return cast(Function, numba.njit(**options)(function))
+
+class _Kernel:
+    """A function that is compiled to release the GIL. Its machine code is cached on disk where that is possible."""
+
+    def __init__(self, function: Callable[..., Any], fastmath: object) -> None:
+        update_wrapper(self, function)
+        self._function, self._compiled = function, None
+        self._options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._compiled or self._compile())(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """The type by which numba lets another kernel call this one."""
+        return self._compile()._numba_type_
+
+    def _compile(self) -> Any:
+        """Return numba's dispatcher for the function."""
+        import numba
+
+        with _lock:
+            if self._compiled is None:
+                try:
+                    self._compiled = numba.njit(cache=True, **self._options)(self._function)
+                except RuntimeError:  # neither the installation nor the user's cache folder can be written
+                    self._compiled = numba.njit(**self._options)(self._function)
+        return self._compiled
 
 
 def kernel(function: Function) -> Function:
@@ -22,7 +44,7 @@ def kernel(function: Function) -> Function:
 
     No result then depends on where a vectorised loop begins.
     """
-    return _compile(function, fastmath=False)
+    return cast(Function, _Kernel(function, fastmath=False))
 
 
 def summing_kernel(function: Function) -> Function:
@@ -33,4 +55,4 @@ def summing_kernel(function: Function) -> Function:
     Call the compiled function from Python only. Inside another kernel its sums are reordered once more, but only in the
     copy that is cached on disk. The first run after installing would then round differently from all later ones.
     """
-    return _compile(function, fastmath={"reassoc", "nsz", "contract"})
+    return cast(Function, _Kernel(function, fastmath={"reassoc", "nsz", "contract"}))

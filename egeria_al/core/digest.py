@@ -45,6 +45,8 @@ def _as_literal(value: object) -> str:
             # Use the built-in type's repr, because NumPy's floats and enumerations would add their type names.
             return kind.__repr__(value)
     if isinstance(value, list):
+        if {bool, int, type(None)}.issuperset(map(type, value)):  # many times as fast, for lists of labels
+            return repr(value)
         return f"[{', '.join(map(_as_literal, value))}]"
     if isinstance(value, tuple):
         items = ", ".join(map(_as_literal, value))

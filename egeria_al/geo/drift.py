@@ -55,10 +55,15 @@ class Drift:
         return x, y
 
     def _at(self, east: Array, north: Array) -> list[Array]:
-        """Interpolate the two parts of the move at map coordinates."""
-        from scipy.ndimage import map_coordinates
-
+        """Interpolate the two parts of the move at map coordinates. SciPy would take too long to load."""
         with np.errstate(invalid="ignore", over="ignore"):
             cols, rows = ~self.lattice * (np.ravel(east), np.ravel(north))
-        nodes = np.nan_to_num([rows, cols]).clip(0, np.array(self.moves.shape[1:])[:, None] - 1)
-        return [map_coordinates(part, nodes, order=1, mode="nearest").reshape(np.shape(east)) for part in self.moves]
+        last = np.array(self.moves.shape[1:])[:, None] - 1
+        nodes = np.nan_to_num([rows, cols]).clip(0, last)
+        top, left = before = nodes.astype(np.intp)
+        (bottom, right), (down, across) = np.minimum(before + 1, last), nodes - before
+        moves = []
+        for part in self.moves:
+            upper, lower = (part[row, left] * (1 - across) + part[row, right] * across for row in (top, bottom))
+            moves.append((upper * (1 - down) + lower * down).reshape(np.shape(east)))
+        return moves

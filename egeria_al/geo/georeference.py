@@ -142,11 +142,11 @@ class Georeference:
 
     def ring_to_pixels(self, points: Array, crs: str | None) -> Array:
         """Convert map coordinates to pixel positions, both as rows of x and y, which is the form that shapely uses."""
-        return np.column_stack(self.to_pixels(points[:, 0], points[:, 1], crs))
+        return _as_ring(*self.to_pixels(points[:, 0], points[:, 1], crs))
 
     def ring_to_map(self, pixels: Array, crs: str | None) -> Array:
         """Convert pixel positions to map coordinates. This is the inverse of `ring_to_pixels`."""
-        return np.column_stack(self.to_map(pixels[:, 0], pixels[:, 1], crs))
+        return _as_ring(*self.to_map(pixels[:, 0], pixels[:, 1], crs))
 
     def pixel_areas(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the areas in square metres of the pixels centred at these positions, or NaN if they are unknown.
@@ -428,3 +428,9 @@ class Footprints:
         rows = self._order[first:last]
         gaps = np.linalg.norm(self.spheres[rows, :3] - sphere[:3], axis=1) - self.spheres[rows, 3]
         return sorted(rows[gaps < reach].tolist())
+
+
+def _as_ring(x: Array, y: Array) -> Array:
+    """Stack coordinates as rows. Unknown ones become infinite, since shapely cannot close a ring that starts at NaN."""
+    ring = np.column_stack([x, y])
+    return np.where(np.isnan(ring), np.inf, ring)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import shapely
 from affine import Affine
-from rasterio.features import geometry_mask
+from rasterio.features import geometry_mask, rasterize
 from shapely.affinity import translate
 
 from egeria_al.core.digest import LENGTH
@@ -50,10 +50,18 @@ class Outlines:
 
     def inside(self, grid: Georeference, window: Window) -> Array:
         """Return a mask of the window's pixels that are inside any outline."""
-        inside = np.zeros((window.height, window.width), bool)
-        for _, part, mask in self.masks(grid, window):
-            inside[part.relative_to(window).slices] |= mask
-        return inside
+        found = self.painted(grid, window, np.ones(len(self.shapes), np.uint8))
+        return np.zeros((window.height, window.width), bool) if found is None else found.view(bool)
+
+    def painted(self, grid: Georeference, window: Window, values: Array) -> Array | None:
+        """Return a window in which each outline's pixels have its value, and others 0. In overlaps, the last wins.
+
+        Return None if no outline meets the window.
+        """
+        if not (shapes := [(outline, values[index]) for index, outline, _ in self._in_pixels(grid, window)]):
+            return None
+        corner = Affine.translation(window.col_off, window.row_off)
+        return np.asarray(rasterize(shapes, (window.height, window.width), transform=corner, dtype=values.dtype))
 
     def find_intersecting(self, grid: Georeference, window: Window) -> list[int]:
         """Return the indices of the outlines that intersect a window."""
@@ -86,21 +94,30 @@ class Outlines:
             return
         boxes = _boxes_around(grid, window)
         turns, indices = self._tree.query(boxes)
+        if len(indices) == 0:
+            return
         frame = shapely.box(window.col_off, window.row_off, *np.add(window[:2], window[2:]))
-        for index in np.unique(indices).tolist():
-            outline = self.shapes[index]
-            if grid.drift:  # it bends straight edges
-                outline = shapely.segmentize(_clip_to_boxes(outline, boxes), _drift_step(grid))
-            elif outline.bounds[2] - outline.bounds[0] > WIDE:
-                outline = _clip_to_boxes(outline, boxes)
-            elif np.sum(indices == index) == 1 and shapely.get_num_coordinates(outline) > MANY_CORNERS:
-                outline = shapely.clip_by_rect(outline, *boxes[turns[indices == index][0]].bounds)
-            outline = shapely.transform(outline, lambda xy: grid.ring_to_pixels(xy, LONLAT))
-            if np.isfinite(outline.bounds).all() and outline.intersects(frame):
-                left, top, right, bottom = (int(np.floor(side)) for side in outline.bounds)
-                part = Window(left, top, right - left + 1, bottom - top + 1).clipped(window)
-                if part.width and part.height:
-                    yield index, outline, part
+        indices, firsts, counts = np.unique(indices, return_index=True, return_counts=True)
+        outlines = self.shapes[indices]
+        is_wide = np.ptp(shapely.bounds(outlines)[:, ::2], axis=1) > WIDE
+        is_long = (counts == 1) & (shapely.get_num_coordinates(outlines) > MANY_CORNERS)
+        for row in np.flatnonzero(is_wide | is_long).tolist():
+            box = boxes[turns[firsts[row]]].bounds
+            outlines[row] = (
+                _clip_to_boxes(outlines[row], boxes) if is_wide[row] else shapely.clip_by_rect(outlines[row], *box)
+            )
+        if grid.drift:  # it bends straight edges
+            for row in np.flatnonzero(~shapely.contains(boxes[0], outlines)).tolist():
+                outlines[row] = _clip_to_boxes(outlines[row], boxes)
+            outlines = shapely.segmentize(outlines, _drift_step(grid))
+        outlines = shapely.transform(outlines, lambda xy: grid.ring_to_pixels(xy, LONLAT))
+        bounds = np.floor(shapely.bounds(outlines))
+        rows = np.flatnonzero(np.isfinite(bounds).all(axis=1))
+        for row in rows[shapely.intersects(outlines[rows], frame)].tolist():
+            left, top, right, bottom = map(int, bounds[row])
+            part = Window(left, top, right - left + 1, bottom - top + 1).clipped(window)
+            if part.width and part.height:
+                yield int(indices[row]), outlines[row], part
 
 
 def _drift_step(grid: Georeference) -> float:

@@ -15,8 +15,6 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-import chardet
-
 from egeria_al.core import limits
 from egeria_al.core.errors import InputError
 from egeria_al.core.files import atomic_write, missing_file
@@ -55,6 +53,8 @@ def check_readable(path: Path, most_bytes: int = limits.LABEL_FILE_BYTES) -> Non
 
 def read_text(path: Path, most_bytes: int = limits.LABEL_FILE_BYTES) -> str:
     """Read a user's text file, which may be gzipped, and detect its encoding. Raise `InputError` if that fails."""
+    import chardet
+
     data = read_bytes(path, most_bytes)
     if data.startswith(WORKBOOKS):
         raise InputError(f"{path}: is a workbook or an archive, not text. Save the sheet as CSV.")

@@ -1,12 +1,14 @@
 """Reading and storing polygons: named sites, and the area of interest."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
+from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.files import PathLike
 from egeria_al.core.names import name_key, normalise_heading, normalise_name
@@ -24,7 +26,6 @@ from egeria_al.geo.layers import (
     valid_polygon,
 )
 from egeria_al.geo.outlines import Outlines
-from egeria_al.geo.readers import read_layer
 
 NAME_FIELDS = ("name", "zone", "site", "zonename", "sitename")
 EARTH = shapely.box(-360, -90, 360, 90)
@@ -75,6 +76,11 @@ class Zones:
                     f"The polygons of site {name!r} differ in {self.group}: {JOINED.join(map(str, value))}. "
                     "Give them one value, or names of their own."
                 )
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the zones' names and outlines."""
+        return digest(list(self.outlines), zone_outlines(self).identity)
 
     @property
     def groups(self) -> dict[str, list[str]]:
@@ -158,6 +164,8 @@ class Zones:
         >>> len(Zones.read("sample_images/zones.geojson").outlines)
         2
         """
+        from egeria_al.geo.readers import read_layer
+
         path = Path(path)
         source = read_layer(path, layer, crs, imagery_crs)
         names = _zone_names(path, source, field, group)
@@ -200,6 +208,8 @@ def zones_to_wkt(zones: Zones) -> dict[str, str]:
 
 def read_area(path: Path, layer: str | None, crs: str | None, imagery_crs: str | None) -> Any:
     """Read an area of interest: the union of all of a file's polygons, in longitude and latitude."""
+    from egeria_al.geo.readers import read_layer
+
     source = read_layer(path, layer, crs, imagery_crs)
     names = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     return shapely.union_all(polygons_in_degrees(path, source, names))

@@ -67,23 +67,32 @@ def published_scale(path: Path) -> PublishedScale | None:
     Return None for any other file, or if the product's metadata file is needed and missing.
     """
     if landsat := LANDSAT.search(path.stem):
-        product, kind, band = landsat.groups()
-        return (
-            LANDSAT_LEVEL_2[kind.upper()] if kind else _read_landsat_scale(path.with_name(f"{product}_MTL.txt"), band)
-        )
+        _, kind, band = landsat.groups()
+        if kind:
+            return LANDSAT_LEVEL_2[kind.upper()]
+        return next((_read_landsat_scale(file, band) for file in product_metadata(path)), None)
     if PLANET.search(path.stem):
         return PLANET_REFLECTANCE
-    if (band := band_in_name(path).upper()) in SENTINEL_BANDS:
-        for folder in path.absolute().parents[:SENTINEL_DEPTH]:
-            if file := next(filter(Path.is_file, (folder / name for name in SENTINEL_FILES)), None):
-                scale, offsets = _read_sentinel_scale(file, file.stat().st_mtime_ns)
-                return PublishedScale(scale, offsets.get(SENTINEL_BANDS.index(band), 0) * scale, f"from {file.name}")
+    for file in product_metadata(path):
+        scale, offsets = _read_sentinel_scale(file, file.stat().st_mtime_ns)
+        number = SENTINEL_BANDS.index(band_in_name(path).upper())
+        return PublishedScale(scale, offsets.get(number, 0) * scale, f"from {file.name}")
     return None
+
+
+def product_metadata(path: Path) -> list[Path]:
+    """Return a list with the file that states the scale of a Landsat or Sentinel-2 band, or an empty list."""
+    files = []
+    if landsat := LANDSAT.search(path.stem):
+        files = [path.with_name(f"{landsat[1]}_MTL.txt")]
+    elif band_in_name(path).upper() in SENTINEL_BANDS:
+        files = [folder / name for folder in path.absolute().parents[:SENTINEL_DEPTH] for name in SENTINEL_FILES]
+    return list(filter(Path.is_file, files))[:1]
 
 
 def _read_landsat_scale(file: Path, band: str) -> PublishedScale | None:
     """Read a band's reflectance scale and offset from a Landsat MTL file. Return None if they are not there."""
-    text = file.read_text("ascii", "replace") if file.is_file() else ""
+    text = file.read_text("ascii", "replace")
     scale, offset = (re.search(rf"REFLECTANCE_{key}_BAND_{band} = ([-+.\dE]+)", text) for key in ("MULT", "ADD"))
     return PublishedScale(float(scale[1]), float(offset[1]), f"from {file.name}") if scale and offset else None
 

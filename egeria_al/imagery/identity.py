@@ -51,13 +51,14 @@ def size_and_mtime(path: Path) -> str:
     return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, source_files(path)))
 
 
-def sidecar_state(path: Path) -> list[str]:
-    """Return the `size_and_mtime` of each file beside an image from which its georeferencing can come."""
+def sidecars(path: Path) -> list[Path]:
+    """List the files beside an image from which its georeferencing can come."""
     base, suffix = os.path.splitext(path)  # noqa: PTH122 - plain text is several times as fast, for many frames
     endings = [suffix + "w", suffix[:2] + suffix[-1:] + "w", *SIDECAR_SUFFIXES]
-    names = [base + spell(ending) for ending in endings for spell in (str.lower, str.upper)]
-    names += [f"{path}{ending}" for ending in (".aux.xml", ".prj", ".hdr")]
-    return [size_and_mtime(Path(name)) for name in filter(os.path.isfile, names)]
+    names = [f"{path}{ending}" for ending in (".aux.xml", ".prj", ".hdr")]
+    for ending in endings:  # where case does not matter, both spellings are one file
+        names += [base + ending.lower() if os.access(base + ending.lower(), os.F_OK) else base + ending.upper()]
+    return [Path(name) for name in dict.fromkeys(names) if os.access(name, os.F_OK)]
 
 
 def has_content(path: Path, wanted: str) -> bool:

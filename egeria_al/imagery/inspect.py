@@ -18,7 +18,7 @@ from egeria_al.imagery.band_values import (
     usual_range,
     white_level,
 )
-from egeria_al.imagery.bands import RELATIVE, Role, role_of
+from egeria_al.imagery.bands import PICTURE_BANDS, RELATIVE, Role, role_of
 from egeria_al.imagery.cloud_masks import find_clouds
 from egeria_al.imagery.collar import Collar, Fill, cell_size, could_be_fill, find_fill, find_holes
 from egeria_al.imagery.gaps import could_have_gap, find_gaps
@@ -153,9 +153,10 @@ def _find_fills(
     insist = len(colours) == 1
     suspects, has_gap = set(colours if insist else ()), False
     declared = DECLARED_COLOURS.get(image.nodata, "") if image.value_type == "uint8" else ""
-    # In 8 bits, a band of real ground is often 0, so there only a declared value can be a gap.
+    # In 8 bits, a band of real ground is often 0. So there only a declared value can be a gap, and never in plain RGB.
     gap_value = 0 if image.nodata is None and image.dtype != "uint8" else image.nodata
-    gap_value = gap_value if options.strict and image.light > 1 and not image.has_palette else None
+    has_own_bands = image.light > (PICTURE_BANDS if image.dtype == "uint8" and not image.parts else 1)
+    gap_value = gap_value if options.strict and has_own_bands else None
     for _, pixels, valid in _light(reader, _searched_windows(reader) if colours else ()):
         suspects |= {
             colour for colour in set(colours) - suspects if not insist and could_be_fill(pixels, valid, colour, white)

@@ -12,7 +12,7 @@ import numpy as np
 from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import Array
 from egeria_al.features.joins import tile_grid
-from egeria_al.geo.zones import Zones, zone_outlines, zones_to_wkt
+from egeria_al.geo.zones import Zones, zone_outlines
 from egeria_al.learning.calibration import share_against_rival
 from egeria_al.learning.carry_over import UNKNOWN, CarriedOver
 from egeria_al.learning.dataset import FeatureStore
@@ -146,4 +146,4 @@ def site_rows(store: FeatureStore, survey: str, zones: Zones | None) -> dict[str
         sites = {names[index]: np.sort(np.concatenate(found[index])) for index in sorted(found)}
         return {name: rows for name, rows in sites.items() if len(rows)}
 
-    return store.cached(("sites", survey), (zones_to_wkt(zones), store.workspace.catalog.now), find)
+    return store.cached(("sites", survey), (zones.identity, store.workspace.catalog.now), find)

@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from egeria_al.core import limits
 from egeria_al.core.errors import ArgumentError
@@ -78,6 +77,7 @@ class Pruning:
 def _thread_pools() -> Any:
     """Return the controller of the BLAS and OpenMP thread pools."""
     import sklearn.linear_model  # noqa: F401 - loads the libraries that are to be limited
+    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 

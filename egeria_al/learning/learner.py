@@ -160,7 +160,7 @@ class ThreadedLearner:
     def _retrain_if_due(self, survey: str) -> Status:
         """Grow a new model if one is due, and return the labelling status, which is recomputed only when due."""
         model = self._regrown or self._trainer.model
-        surveys = Surveys(self._store)
+        surveys = Surveys.of(self._store)
         count = surveys.label_count(survey)
         with one_thread():
             if model and surveys.can_train and count >= model.retrain_at:
@@ -191,7 +191,7 @@ class ThreadedLearner:
             return None
         fitted = online.snapshot()
         if self._painter is None or self._painter[0] is not fitted:
-            model = Surveys(self._store).as_model(
+            model = Surveys.of(self._store).as_model(
                 record.survey, fitted.with_factors(online.factors), with_mixture=False
             )
             self._painter = fitted, survey_painter(model, USUAL_BORDERS)

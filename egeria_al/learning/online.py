@@ -282,7 +282,7 @@ class Trainer:
         while models and not models[-1].can_follow(self.answered(survey)):
             models.pop()
         if not models or _needs_new_bag(models[-1], len(self.answered(survey).labels), may_regrow):
-            surveys = Surveys(self._store)
+            surveys = Surveys.of(self._store)
             if not (surveys.can_train and survey in surveys.names):
                 self.model = self._checked = None
                 return None
@@ -302,7 +302,7 @@ class Trainer:
 
     def _drop_outdated(self, survey: str) -> None:
         """Drop the models whose pool or carried-over examples are no longer the survey's."""
-        surveys = Surveys(self._store)
+        surveys = Surveys.of(self._store)
         if not (surveys.can_train and survey in surveys.names):
             self._models = []
             return

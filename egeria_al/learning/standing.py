@@ -1,18 +1,13 @@
 """Saying how far a survey's map rests on its own labels. Every command and the screen take it from here."""
 
-import json
 import math
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from egeria_al.core.digest import digest
-from egeria_al.core.errors import EgeriaError
-from egeria_al.core.files import atomic_write
 from egeria_al.core.names import counted
-from egeria_al.geo.zones import Zones, zones_to_wkt
+from egeria_al.geo.zones import Zones
 from egeria_al.learning.calibration import held_out_scores
 from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.checks import (
@@ -27,10 +22,7 @@ from egeria_al.learning.fit import FittedModel, count_training_classes, one_thre
 from egeria_al.learning.surveys import Surveys
 from egeria_al.mapping.summary import Standing
 from egeria_al.store.catalog import ImageRecord
-from egeria_al.store.workspace import CACHE
 
-CHECKS = "checks"  # the folder in the project's cache that keeps each survey's latest `Evidence`
-KEPT_CHECKS = 4  # for each survey, since commands may be given different zones
 TILES_A_LABEL = 5  # small images need only one label for this many tiles
 
 
@@ -78,21 +70,14 @@ def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
 def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:
     """Return the evidence on a survey's map. It takes several trainings, so it is kept until its inputs change."""
     workspace = surveys.store.workspace
-    pruning = surveys.pruning
-    inputs = digest(surveys.basis(survey), workspace.area_wkt, zones and zones_to_wkt(zones), workspace.classes.names)
-    path = workspace.folder / CACHE / CHECKS / f"{digest(survey, pruning.pruner, pruning.trees)}.json"
-    stored: dict[str, Evidence] = {}
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        stored = dict(json.loads(path.read_text("utf-8")))
-        return Evidence(*stored[inputs])
-    with one_thread():
-        evidence = surveys.store.cached(
-            ("evidence", survey, zones is None), inputs, lambda: _weigh_evidence(surveys, survey, zones)
-        )
-    if not workspace.is_read_only:
-        with suppress(EgeriaError), atomic_write(path, durable=False) as draft:
-            draft.write_text(json.dumps(dict([*stored.items(), (inputs, evidence)][-KEPT_CHECKS:])), "utf-8")
-    return evidence
+
+    def weigh() -> Evidence:
+        with one_thread():
+            return _weigh_evidence(surveys, survey, zones)
+
+    inputs = surveys.basis(survey), workspace.area_wkt, zones and zones.identity, workspace.classes.names
+    slot = "evidence", survey, surveys.pruning.pruner, surveys.pruning.trees
+    return Evidence(*workspace.results.get(slot, inputs, weigh))
 
 
 def _weigh_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:

@@ -17,6 +17,7 @@ from egeria_al.learning.fit import (
     left_out_shares,
     new_tree,
     one_hot,
+    one_thread,
     own_class_margin,
 )
 from egeria_al.learning.pool import Pool
@@ -125,20 +126,17 @@ def labelling_status(
     With `with_change` false, the slow measures `changed_share` and `label_agreement` are skipped. With `with_agreement`
     false, only the second is.
     """
-    surveys = Surveys(store)
+    surveys = Surveys.of(store)
     labels = surveys.labels
     survey = survey or next(reversed(surveys.names), None)
     by_survey = standings(surveys)
     counts = {name: labels.counts[code] for code, name in store.workspace.classes.active.items()}
     changed = by_class = agreement = None
     if survey and survey in by_survey and with_change and surveys.label_count(survey) > RECENT:
-        examples = surveys.examples(survey).labelled
-        carried = surveys.carried(survey)
-        pool = store.pool(survey)
-        older = examples.subset(np.arange(len(examples) - RECENT))
-        if count_training_classes(older, carried, pool) > 1:
-            changed, by_class = _measure_change(store.workspace, (older, examples), carried, pool)
-            agreement = label_agreement(examples, carried, pool, store.workspace.seed) if with_agreement else None
+        results, inputs = store.workspace.results, (surveys.basis(survey), store.workspace.area_wkt)
+        changed, by_class = results.get(("change", survey), inputs, lambda: _recent_change(surveys, survey))
+        if changed is not None and with_agreement:
+            agreement = results.get(("agreement", survey), inputs, lambda: _label_agreement(surveys, survey))
     is_carried = survey in by_survey and surveys.carried_from(survey or "") is not None
     is_settled, verdict = _verdict(counts, by_survey.get(survey or ""), is_carried, by_class)
     opinions = [dict(label.opinions) for label in labels.labels if len(label.opinions) > 1]
@@ -161,6 +159,16 @@ def labelling_status(
         agreed=sum(len(set(codes.values())) == 1 for codes in opinions),
         disputed=sum(label.is_disputed for label in labels.labels),
     )
+
+
+def _recent_change(surveys: Surveys, survey: str) -> tuple[float, dict[str, float]] | tuple[None, None]:
+    """Measure how much a survey's `RECENT` labels changed its map, if the labels before them could train."""
+    with one_thread():
+        examples, carried, pool = surveys.examples(survey).labelled, surveys.carried(survey), surveys.store.pool(survey)
+        older = examples.subset(np.arange(len(examples) - RECENT))
+        if count_training_classes(older, carried, pool) < 2:
+            return None, None
+        return _measure_change(surveys.store.workspace, (older, examples), carried, pool)
 
 
 def _measure_change(
@@ -212,10 +220,13 @@ def _verdict(
     return True, " ".join(remarks)
 
 
-def label_agreement(examples: TrainingSet, carried: CarriedOver, pool: Pool, seed: int) -> float:
-    """Return the share of the labels that the out-of-bag trees, which did not train on them, agree with."""
-    rows = _with_carried(examples, carried, pool)
-    return float(np.mean(own_class_margin(_out_of_bag_shares(rows, seed), one_hot(rows.y))[: len(examples)] > 0))
+def _label_agreement(surveys: Surveys, survey: str) -> float:
+    """Return the share of a survey's labels that the out-of-bag trees, which did not train on them, agree with."""
+    with one_thread():
+        examples = surveys.examples(survey).labelled
+        rows = _with_carried(examples, surveys.carried(survey), surveys.store.pool(survey))
+        shares = _out_of_bag_shares(rows, surveys.store.workspace.seed)
+    return float(np.mean(own_class_margin(shares, one_hot(rows.y))[: len(examples)] > 0))
 
 
 def doubtful_labels(store: FeatureStore, count: int) -> list[TileAnswer]:
@@ -225,7 +236,7 @@ def doubtful_labels(store: FeatureStore, count: int) -> list[TileAnswer]:
     any that were already confirmed.
     """
     disputed = [label for label in store.labels.labels if label.is_disputed]
-    surveys = Surveys(store)
+    surveys = Surveys.of(store)
     ranked: list[tuple[float, TileAnswer]] = []
     for survey in filter(surveys.label_count, surveys.names if surveys.can_train else ()):
         examples = surveys.examples(survey).labelled

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from egeria_al.core.digest import digest
+from egeria_al.core.memo import Memo
 from egeria_al.core.tiles import Array
 from egeria_al.features.embedding import NoveltyDetector, PCAEmbedding
 from egeria_al.learning.calibration import score_factors
@@ -28,7 +29,6 @@ from egeria_al.learning.dataset import FeatureStore, TrainingSet, return_freed_m
 from egeria_al.learning.fit import FittedModel, Pruning
 from egeria_al.learning.pool import Pool
 from egeria_al.mapping.light import Mixture
-from egeria_al.model.adapt import most_similar_survey
 from egeria_al.model.survey_model import SurveyModel
 from egeria_al.store.labels import LabelSet, TileAnswer
 from egeria_al.store.workspace import TileIndex
@@ -59,11 +59,22 @@ class Surveys:
             self._answers[survey_of[answer.image]][tile] = answer
             if answer.code is not None:
                 self._own[survey_of[answer.image]][tile] = answer
+        self._memo = Memo()
+
+    @classmethod
+    def of(cls, store: FeatureStore) -> "Surveys":
+        """Return the surveys with the project's own labels and settings. They are shared until one of those changes."""
+        labels, workspace = store.labels, store.workspace
+        return workspace.memo.get("surveys", lambda: cls(store, labels), (store, labels, workspace.catalog.now))
 
     @property
     def can_train(self) -> bool:
         """Whether there is imagery, and either labels of two classes or a model that the project started from."""
         return bool(self.names) and (self.labels.can_train or self._workspace.inherited is not None)
+
+    def has_map(self, survey: str) -> bool:
+        """Tell whether a model can be trained, and would map this survey."""
+        return self.can_train and survey in self.names
 
     @cached_property
     def best_labelled(self) -> str:
@@ -88,7 +99,7 @@ class Surveys:
             return None
         sources = self._possible_sources
         if sources and (candidates := sources[: sources.index(survey)] if survey in sources else sources):
-            return max(candidates, key=lambda name: self._source_rank(name, survey))
+            return self._memo.get(("source", survey), lambda: self._best_source(candidates, survey))
         if sources or self._workspace.inherited or survey == self.best_labelled:
             return None
         return self.best_labelled
@@ -153,9 +164,12 @@ class Surveys:
 
         Model files of format 2 store this digest, so its inputs are part of that format.
         """
-        return digest(
-            BASIS_VERSION, _digest_inputs(self._own[survey]), self._carried_basis(survey), self._workspace.target
-        )
+
+        def compute() -> str:
+            own = _digest_inputs(self._own[survey])
+            return digest(BASIS_VERSION, own, self._carried_basis(survey), self._workspace.target)
+
+        return self._memo.get(("basis", survey), compute)
 
     def _carried_basis(self, survey: str) -> str:
         """Return a digest of the settings, images and other surveys' labels that this survey's training depends on."""
@@ -194,30 +208,40 @@ class Surveys:
         }
         return sorted(reached, key=reached.__getitem__)
 
-    def _source_rank(self, source: str, survey: str) -> tuple[bool, bool, bool, int]:
-        """Return a key that ranks `source` as the survey to carry `survey` over from; higher is better.
+    def _best_source(self, candidates: list[str], survey: str) -> str:
+        """Choose the survey to carry `survey` over from.
 
         In order of importance, a good source has labels of the target, covers the same ground, is earlier, and is near
         in the order of the surveys.
         """
-        steps = self.names.index(survey) - self.names.index(source)
-        overlaps = len(self._possible_sources) > 1 and may_overlap(self._workspace, survey, source)
-        return self._target_label_count(source) >= ON_TARGET, overlaps, steps > 0, -abs(steps)
 
-    def _target_label_count(self, survey: str) -> int:
-        """Count the survey's own labels of the target class."""
-        target = self._workspace.target
-        return sum(answer.code == target for answer in self._own[survey].values())
+        def remoteness(source: str) -> tuple[bool, int]:
+            steps = self.names.index(survey) - self.names.index(source)
+            return steps <= 0, abs(steps)
+
+        ranked = sorted([name for name in candidates if self._has_target(name)] or candidates, key=remoteness)
+        return next(
+            (name for name in ranked if len(ranked) > 1 and may_overlap(self._workspace, survey, name)), ranked[0]
+        )
+
+    def _has_target(self, survey: str) -> bool:
+        """Tell whether a survey has enough labels of the target class to teach it."""
+        target, labels = self._workspace.target, self._own[survey].values()
+        return self._memo.get(("has target", survey), lambda: sum(a.code == target for a in labels) >= ON_TARGET)
 
     def _labels_of_missing_classes(self, survey: str) -> dict[TileIndex, TileAnswer]:
         """Return other surveys' labels of the classes that this survey cannot learn in any other way."""
         if self.source(survey):
             return {}  # its source has every class
         own = {answer.code for answer in self._own[survey].values()}
+        if own >= self.labels.counts.keys() - {None}:
+            return {}
         return {tile: a for tile, a in self.labels.trainable.items() if a.code is not None and a.code not in own}
 
     def _carry(self, survey: str) -> CarriedOver:
         """Compute what `carried` returns, from the source survey, the inherited model or just spare examples."""
+        from egeria_al.model.adapt import most_similar_survey
+
         workspace = self._workspace
         lacking = self.store.training_set(self._labels_of_missing_classes(survey))
         others = Rows(lacking.X, lacking.y)

@@ -79,23 +79,30 @@ def current_model(store: FeatureStore) -> Model:
     """Return the project's stored model. Train and save a new one first if it is missing or out of date."""
     workspace = store.workspace
     model = stored_model(workspace)
-    names = Surveys(store).names
-    if not (
-        model
-        and model.version >= workspace.least_model_format
-        and all(is_up_to_date(store, model, survey) for survey in names)
-        and _knows_the_images(workspace, model, names)
-    ):
+    surveys = Surveys.of(store)
+
+    def is_current() -> bool:
+        return bool(
+            model
+            and model.version >= workspace.least_model_format
+            and all(is_up_to_date(store, model, survey) for survey in surveys.names)
+            and _knows_the_images(workspace, model, surveys.names)
+        )
+
+    if model is None or not workspace.memo.get("is current", is_current, (model.id, surveys)):
         model = train(store)
         model.save(workspace.folder / MODEL)
     return model
 
 
 def stored_model(workspace: Workspace) -> Model | None:
-    """Load the project's stored model, or return None if it is missing or cannot be read."""
+    """Return the project's stored model, or None if it is missing or cannot be read. An unchanged file is read once."""
+    path = workspace.folder / MODEL
     try:
-        return Model.load(workspace.folder / MODEL)
-    except EgeriaError:
+        status = path.stat()
+        state = status.st_ino, status.st_size, status.st_mtime_ns
+        return workspace.memo.get("model", lambda: Model.load(path), state)
+    except (EgeriaError, OSError):
         return None
 
 
@@ -105,7 +112,7 @@ def is_up_to_date(store: FeatureStore, model: Model, survey: str) -> bool:
         is_mixed = any(label.also is not None for label in store.labels.labels)
         return not is_mixed and model.training.basis == _format_1_basis(store.workspace, store.training_set().labelled)
     part = model.survey_named(survey)
-    surveys = Surveys(store)
+    surveys = Surveys.of(store)
     return part is not None and survey in surveys.names and part.basis == surveys.basis(survey)
 
 
@@ -166,7 +173,7 @@ def warn_of_unfamiliar(store: FeatureStore, records: list[ImageRecord]) -> None:
 
     Surveys without labels are skipped, since their standing already says that they are unchecked.
     """
-    surveys = Surveys(store)
+    surveys = Surveys.of(store)
     for survey in dict.fromkeys(record.survey for record in records):
         if surveys.label_count(survey) == 0:
             continue

@@ -20,10 +20,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
-import tifffile
 from zlib_ng import zlib_ng as zlib
 
-from egeria_al.core.compiled import kernel
 from egeria_al.core.files import atomic_write
 from egeria_al.core.parallel import ProgressCallback, Workers, no_progress
 from egeria_al.core.tiles import NO_DATA, Array, Window
@@ -75,11 +73,14 @@ def compress_block(values: Array, window: Window, block: int, bounds: Window) ->
     for level in range(min((block // side).bit_length(), _level_count(bounds))):
         values = halved(values) if level else np.ascontiguousarray(values)
         top, left = (window.row_off >> level) // side, (window.col_off >> level) // side
-        for (row, col), value in np.ndenumerate(_uniform_values(values, side)):
-            tile = values[row * side : (row + 1) * side, col * side : (col + 1) * side]
-            tiles[level, top + row, left + col] = (
-                compress_tile(tile, side) if value < 0 else _uniform_tile(int(value), side)
-            )
+        for row, start in enumerate(range(0, len(values), side)):
+            strip, lefts = values[start : start + side], np.arange(0, values.shape[1], side)
+            lowest, highest = (extreme.reduceat(extreme.reduce(strip), lefts) for extreme in (np.minimum, np.maximum))
+            for col, (low, high) in enumerate(zip(lowest.tolist(), highest.tolist(), strict=True)):
+                tile = strip[:, col * side : (col + 1) * side]
+                tiles[level, top + row, left + col] = (
+                    _uniform_tile(low, side) if low == high else compress_tile(tile, side)
+                )
     return tiles
 
 
@@ -107,30 +108,11 @@ def _level_count(bounds: Window) -> int:
     return (max(bounds.covering(_tile_side(bounds))[2:]) - 1).bit_length() + 1
 
 
-@kernel
 def halved(values: Array) -> Array:
     """Return every second row and column. This is `values[::2, ::2]`, which NumPy copies slowly, byte by byte."""
-    out = np.empty(((len(values) + 1) // 2, (values.shape[1] + 1) // 2), np.uint8)
-    for y in range(len(out)):
-        for x in range(out.shape[1]):
-            out[y, x] = values[2 * y, 2 * x]
-    return out
-
-
-@kernel
-def _uniform_values(values: Array, side: int) -> Array:
-    """Return, for each TIFF tile, the value that all its pixels share, or -1 if they differ."""
-    sole = values[::side, ::side].astype(np.int16)
-    for y in range(len(values)):
-        for col in range(sole.shape[1]):
-            if sole[y // side, col] >= 0:
-                line = values[y, col * side : (col + 1) * side]
-                first, differs = np.uint8(sole[y // side, col]), np.uint8(0)
-                for x in range(len(line)):
-                    differs = np.uint8(differs | (line[x] ^ first))
-                if differs:
-                    sole[y // side, col] = -1
-    return sole
+    if values.shape[1] % 2:
+        return np.ascontiguousarray(values[::2, ::2])
+    return np.asarray(values[::2].view("<u2").astype(np.uint8))
 
 
 def compress_tile(tile: Array, side: int) -> bytes:
@@ -209,6 +191,8 @@ def sidecar_of(raster: Path) -> Path:
 
 def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]) -> tuple[list[_Tag], bool]:
     """Return the TIFF tags that GDAL writes for this georeference and metadata, and whether they preserve the CRS."""
+    import tifffile
+
     place = {
         "transform": georeference.affine if georeference.transform else None,
         "crs": georeference.crs and _gdal_crs(georeference.crs),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import rasterio
@@ -105,14 +105,12 @@ class EditOverlay(NamedTuple):
 
     def apply(self, planes: Array, georeference: Georeference, window: Window) -> Array:
         """Apply the edits to the surveyed pixels of `planes`, in place. Return a mask of the edited pixels."""
-        is_surveyed = planes[0] != NO_DATA
-        is_edited = np.zeros_like(is_surveyed)
-        for index, part, mask in self.outlines.masks(georeference, window):
-            where = part.relative_to(window).slices
-            mask &= is_surveyed[where]
-            is_edited[where] |= mask
-            for plane, value in zip(planes, (self.values[index], EDIT_CONFIDENCE), strict=False):
-                plane[where][mask] = value
+        painted = self.outlines.painted(georeference, window, np.add(self.values, 1).astype(np.uint16))
+        if painted is None:
+            return np.zeros(planes.shape[1:], bool)
+        is_edited = (painted > 0) & (planes[0] != NO_DATA)
+        planes[0][is_edited] = painted[is_edited] - 1
+        planes[1:, is_edited] = EDIT_CONFIDENCE
         return np.asarray(is_edited)
 
 
@@ -124,6 +122,18 @@ class AreaCounts:
     zones: dict[str, Array]
     edited: Array
     not_surveyed: float  # the square metres that hand edits took off the map
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the counts as plain values, without the many values that no pixel has."""
+        used = int(np.flatnonzero(self.whole[0]).max(initial=0)) + 1
+        counts = [totals[:, :used].tolist() for totals in (self.whole, self.edited, *self.zones.values())]
+        return {"zones": list(self.zones), "counts": counts, "not_surveyed": self.not_surveyed}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "AreaCounts":
+        counts = np.array(stored["counts"])
+        whole, edited, *zones = np.pad(counts, [(0, 0), (0, 0), (0, NO_DATA - counts.shape[2])])
+        return cls(whole, dict(zip(stored["zones"], zones, strict=True)), edited, stored["not_surveyed"])
 
 
 @dataclass(frozen=True, eq=False)

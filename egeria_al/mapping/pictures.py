@@ -92,9 +92,13 @@ def map_picture(path: Path, width: int, height: int, window: Window | None = Non
 def tint(rgba: Array, codes: Array, strength: float, colours: dict[int, Colour] | None) -> Array:
     """Blend class colours into a picture, with opacity `strength`. A class not in `colours` gets its default."""
     palette = np.array([(colours or {}).get(code, usual) for code, usual in enumerate(USUAL_COLOURS)], np.uint8)
-    mapped = (codes != NO_DATA)[..., None]
-    colour = np.where(mapped, rgba[..., :3] * (1 - strength) + palette[codes] * strength, rgba[..., :3])
-    return np.dstack([colour.astype(np.uint8), rgba[..., 3]])
+    # The result for each class and level, which is quicker to look up than to compute for every pixel.
+    blended = (np.arange(256) * (1 - strength) + palette.T[..., None] * strength).astype(np.uint8)
+    blended[:, NO_DATA] = np.arange(256)
+    tinted, rows = rgba.copy(), codes.astype(np.uint16) << 8
+    for band, table in enumerate(blended):
+        tinted[..., band] = table.take(rows | rgba[..., band])
+    return tinted
 
 
 def write_png(path: Path, rgba: Array, model: str) -> None:

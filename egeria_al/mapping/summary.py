@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from egeria_al.core.compiled import kernel
 from egeria_al.core.names import abbreviate_list
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE, Georeference
@@ -157,27 +156,19 @@ def count_values(values: Array, window: Window, georeference: Georeference) -> A
     return np.stack([counts.sum(axis=0), np.where(counts > 0, counts * np.array(areas)[:, None], 0).sum(axis=0)])
 
 
-@kernel
 def _count_in_squares(values: Array, side: int) -> Array:
     """Return a histogram of the values in each square of `side` pixels, in reading order.
 
-    Most stretches of a row hold only one value. Such a stretch is counted in one step.
+    A map has long runs of one value, so the runs are counted and not the pixels.
     """
-    across = (values.shape[1] + side - 1) // side
-    counts = np.zeros(((len(values) + side - 1) // side * across, 256), np.int32)
-    for y in range(len(values)):
-        for col in range(across):
-            stretch, square = values[y, col * side : (col + 1) * side], y // side * across + col
-            first, differs = stretch[0], np.uint8(0)
-            for x in range(len(stretch)):
-                differs = np.uint8(differs | (stretch[x] ^ first))
-            if differs:
-                run = 0
-                for x in range(len(stretch)):
-                    if stretch[x] != first:
-                        counts[square, first] += x - run
-                        first, run = stretch[x], x
-                counts[square, first] += len(stretch) - run
-            else:
-                counts[square, first] += len(stretch)
-    return counts
+    width, across = values.shape[1], -(-values.shape[1] // side)
+    histograms = []
+    for top in range(0, len(values), side):
+        strip = values[top : top + side]
+        begins = np.empty(strip.shape, bool)
+        np.not_equal(strip[:, 1:], strip[:, :-1], out=begins[:, 1:])
+        begins[:, ::side] = True
+        firsts = np.flatnonzero(begins)
+        bins = firsts % width // side * 256 + strip.ravel()[firsts]
+        histograms.append(np.bincount(bins, np.diff(firsts, append=strip.size), across * 256))
+    return np.reshape(histograms, (-1, 256))

@@ -1,5 +1,7 @@
 """The public `Model` class, which maps images with what a project has learned."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -11,22 +13,14 @@ import numpy as np
 from egeria_al.core.errors import ArgumentError, warn
 from egeria_al.core.files import PathLike, as_paths
 from egeria_al.core.parallel import ProgressCallback, no_progress
-from egeria_al.imagery.arrays import TemporaryImage, from_array, from_dataset
-from egeria_al.imagery.cloud_files import for_copy
-from egeria_al.imagery.discover import find_images
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.artifact import ModelArtifact
-from egeria_al.model.batch import (
-    BatchResult,
-    ImageResult,
-    ProjectSettings,
-    classify_all,
-)
-from egeria_al.model.class_map import ClassMap
-from egeria_al.model.request import ImageRequest
 
 if TYPE_CHECKING:
     from egeria_al.geo.zones import Zones
+    from egeria_al.imagery.arrays import TemporaryImage
+    from egeria_al.model.batch import BatchResult, ImageResult
+    from egeria_al.model.class_map import ClassMap
 
 
 class Model(ModelArtifact):
@@ -107,6 +101,12 @@ class Model(ModelArtifact):
         >>> bool((codes == from_dataset).all() and (codes == from_array).all())
         True
         """
+        from egeria_al.imagery.arrays import TemporaryImage
+        from egeria_al.imagery.cloud_files import for_copy
+        from egeria_al.imagery.discover import find_images
+        from egeria_al.model.class_map import ClassMap
+        from egeria_al.model.request import ImageRequest
+
         source = self._as_file(image, transform)
         if not isinstance(source, TemporaryImage):
             found = find_images(source, self.spec.recipe.bands, clouds=options.get("clouds"))
@@ -138,7 +138,7 @@ class Model(ModelArtifact):
         min_patch: float = 0,
         summary: bool = False,
         adapt: bool = True,
-        zones: "PathLike | Zones | None" = None,
+        zones: PathLike | Zones | None = None,
         jobs: int | None = None,
         scheduler: str | None = None,
         overwrite: bool = False,
@@ -205,6 +205,8 @@ class Model(ModelArtifact):
         >>> [image.map.name for image in result.images]
         ['june-east.tif', 'june-west.tif']
         """
+        from egeria_al.model.batch import ProjectSettings, classify_all
+
         return classify_all(
             self,
             ProjectSettings(),
@@ -231,6 +233,8 @@ class Model(ModelArtifact):
 
     def _as_file(self, image: Any, transform: Any) -> Path | list[Path] | TemporaryImage:
         """Convert the `image` argument to one path, several paths, or a `TemporaryImage` for an array or a dataset."""
+        from egeria_al.imagery.arrays import from_array, from_dataset
+
         if isinstance(image, np.ndarray):
             return from_array(image, transform, len(self.spec.recipe.bands))
         if transform is not None:

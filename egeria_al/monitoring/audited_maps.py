@@ -1,18 +1,22 @@
 """The maps that audits sampled: their inputs, their models, and whether their images still lie where they did."""
 
+from __future__ import annotations
+
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, EgeriaError, ProjectError
 from egeria_al.core.tiles import Array
-from egeria_al.model.model import Model
 from egeria_al.store.audit_log import AuditRecord, Reading, SampledMap, SamplingDesign
 from egeria_al.store.workspace import AUDITED_MODELS, MODEL, Workspace
+
+if TYPE_CHECKING:
+    from egeria_al.model.model import Model
 
 
 class MapInputs(NamedTuple):
@@ -23,13 +27,13 @@ class MapInputs(NamedTuple):
     edits: list[int]
 
     @classmethod
-    def present(cls, workspace: Workspace, survey: str) -> "MapInputs":
+    def present(cls, workspace: Workspace, survey: str) -> MapInputs:
         """Return the inputs that a survey has now."""
         images = [record.id for record in workspace.records(survey)]
         return cls(images, workspace.area_wkt, [edit.id for edit in workspace.edits.present(survey)])
 
     @classmethod
-    def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> "MapInputs":
+    def sampled(cls, design: SamplingDesign, sampled: SampledMap) -> MapInputs:
         """Return the inputs that a map had when an audit sampled it."""
         return cls(sampled.images, design.area, sampled.edits)
 
@@ -89,6 +93,8 @@ def try_load_audited_model(workspace: Workspace, audit: AuditRecord) -> Model | 
 
     Return None if it is in neither. The audit's estimates do not need the model.
     """
+    from egeria_al.model.model import Model
+
     for path in (audited_model_path(workspace, audit.model), workspace.folder / MODEL):
         with suppress(EgeriaError):
             if (model := Model.load(path)).id == audit.model:

@@ -189,7 +189,7 @@ def _frame(store: FeatureStore, request: AuditRequest) -> tuple[FramedDesign, Mo
     workspace, model = store.workspace, request.model
     if len(request.surveys) > 1:
         check_comparable(workspace, *request.surveys)
-    if model is None and not Surveys(store).can_train and (audits := workspace.audits.in_use(request.surveys[-1])):
+    if model is None and not Surveys.of(store).can_train and (audits := workspace.audits.in_use(request.surveys[-1])):
         model = audited_model(workspace, audits[-1])
     chosen = model or current_model(store)
     return frame_present_maps(

@@ -21,11 +21,11 @@ from egeria_al.mapping.canvas import Canvas
 from egeria_al.mapping.export import PatchOptions
 from egeria_al.mapping.runs import Runs, runs_of
 from egeria_al.monitoring.map_pair import GAINED, LOST, MapPair, kinds_of_change
+from egeria_al.store.edit_log import REVIEW
 from egeria_al.store.workspace import Workspace
 
 NEW, SPREAD, GONE = "new", "spread", "lost"
 CONFIRMED, ON_NEITHER, ON_BOTH = "confirmed", "on neither date", "on both dates"
-REVIEW = "review of beds"  # the source of the hand edits that answers make
 EDITED = 4  # added to the kind of change where hand edits set the class on both dates
 SMALLEST_TILES = 0.5  # by default, a bed is at least this many tiles large
 SAMPLED_SIDE = 64  # the class under a bed is counted on a grid with this many cells a side

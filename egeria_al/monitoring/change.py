@@ -363,8 +363,8 @@ class Change:
         find = partial(self.beds, name, min_patch=min_patch, progress=progress)
         written, new_beds = write_change(self._workspace, self._pair, code, maps, formats, find, overwrite)
         if self._inputs and formats and code == self._pair.target:
-            arguments = [] if formats == USUAL_FORMATS else ["--patches", ",".join(formats)]
-            arguments += [] if min_patch is None else ["--min-patch", f"{min_patch:g}"]
+            arguments = {} if formats == USUAL_FORMATS else {"patches": ",".join(formats)}
+            arguments |= {} if min_patch is None else {"min_patch": f"{min_patch:g}"}
             surveys = self._pair.surveys
             note_written(self._workspace, CHANGE, surveys, self._inputs, maps[0], arguments, new_beds=new_beds)
         return written

@@ -20,8 +20,8 @@ from egeria_al.geo.layers import Layer
 from egeria_al.geo.units import HECTARES
 from egeria_al.geo.writers import DECIMALS, position_names
 from egeria_al.geo.zones import zones_to_wkt
-from egeria_al.mapping.export import IN_DEGREES, PATCH_FORMATS, refuse_degrees, retire_output
-from egeria_al.mapping.geotiff import Raster, compress_blocks
+from egeria_al.mapping.export import IN_DEGREES, PATCH_FORMATS, SHAPEFILE_PARTS, refuse_degrees, retire_output
+from egeria_al.mapping.geotiff import Raster, compress_blocks, sidecar_of
 from egeria_al.mapping.legend import Legend
 from egeria_al.mapping.mosaic import BLOCK
 from egeria_al.mapping.resample import resample
@@ -51,19 +51,29 @@ def write_change(
     limits = pair.later.bounding_zones
     source = digest(str(workspace.folder), pair.surveys, code, limits and zones_to_wkt(limits))
     for path in (*maps, *wanted):
-        refuse_existing(path, overwrite or receipts.is_current(path, source))
+        is_own = receipts.is_unchanged(path) and any(own.startswith(source) for own in receipts.sources_of(path))
+        refuse_existing(path, overwrite or is_own)
     beds = find_beds() if wanted else []
+    of_maps = [(survey.model.id, survey.identity) for survey in (pair.first, pair.second)], pair.classes.identity
+    of_beds = [bed.to_dict() for bed in beds], pair.later.zones and pair.later.zones.identity, pair.unit.name
+    sources = dict.fromkeys(maps, source + digest(of_maps)) | dict.fromkeys(wanted, source + digest(of_maps, of_beds))
+    outdated = {path: own for path, own in sources.items() if not (receipts.is_current(path, own) and _is_whole(path))}
     for path in filter(receipts.has_receipt, bed_files.values()):
         retire_output(path)
-    with (
-        exclusive_use(receipts.receipt_of(maps[0])),
-        receipts.writing_receipts(dict.fromkeys([*maps, *wanted], source)),
-    ):
-        write_change_maps(pair, code, maps)
-        for path in wanted:
+    outdated |= {path: sources[path] for path in maps if outdated.keys() & maps}
+    with exclusive_use(receipts.receipt_of(maps[0])), receipts.writing_receipts(outdated):
+        if maps[0] in outdated:
+            write_change_maps(pair, code, maps)
+        for path in filter(outdated.__contains__, wanted):
             _write_beds(pair, [bed for bed in beds if path.suffix != ".gpx" or bed.kind != GONE], path)
     written = [*maps, *(file for path in wanted for file in (path, *further_files(path)))]
     return written, sum(bed.kind == NEW and not bed.is_confirmed for bed in beds)
+
+
+def _is_whole(path: Path) -> bool:
+    """Tell whether the further files that belong to a map or a file of beds are all there."""
+    parts = [path.with_suffix(part) for part in SHAPEFILE_PARTS] if path.suffix == ".shp" else further_files(path)
+    return all(map(Path.exists, [sidecar_of(path)] if path.suffix == ".tif" else parts))
 
 
 def write_change_maps(pair: MapPair, code: int, paths: list[Path]) -> None:

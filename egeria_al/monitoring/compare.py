@@ -16,7 +16,6 @@ from egeria_al.learning.dataset import FeatureStore
 from egeria_al.mapping.summary import Standing
 from egeria_al.model.model import Model
 from egeria_al.monitoring.audited_areas import AuditedChange, audited_changes, relative_change
-from egeria_al.monitoring.beds import REVIEW
 from egeria_al.monitoring.change import Change, ClassChange
 from egeria_al.monitoring.evidence import Evidence, Site
 from egeria_al.monitoring.hidden_ground import hidden_hectares
@@ -35,6 +34,7 @@ from egeria_al.monitoring.map_pair import (
 from egeria_al.monitoring.survey_map import SurveyMap, survey_map
 from egeria_al.monitoring.written import CHANGE, inputs_hash
 from egeria_al.store.alignment import GIVEN, MEASURED
+from egeria_al.store.edit_log import REVIEW
 from egeria_al.store.line_up import Offset, remaining_offset
 from egeria_al.store.surveys import survey_info
 from egeria_al.store.workspace import Workspace

@@ -106,7 +106,7 @@ class Evidence:
         area = next(iter(inputs.values())).area
         surveys = [Survey(each.images, each.edits) for each in inputs.values()]
         self._ground = Ground(workspace, surveys, [shapely.from_wkt(area)] if area else [])
-        self.points = {point.id: point for point in workspace.audits.points()}
+        self.points = workspace.audits.points_by_id()
         in_use = {survey: [only] if only else workspace.audits.in_use(survey) for survey in inputs}
         audits = {audit.id: audit for own in in_use.values() for audit in own if still_fits(workspace, audit.design)}
         records = {number: workspace.audits.places(number) for number in sorted(audits)}
@@ -278,7 +278,7 @@ class Evidence:
 
     def _answered_since(self, audit: AuditRecord, points: Array) -> list[int]:
         """Return those of an audit's points that were first answered after it had begun."""
-        firsts = self._memo.get("first answers", self.workspace.audits.first_answers)
+        firsts = self.workspace.audits.first_answers()
         answered = [(point, *firsts[point]) for point in points.tolist() if point in firsts]
         # Times are in whole seconds, so the order of the answers is looked at too.
         begun = min((number for point, number, _ in answered if self.points[point].audit == audit.id), default=np.inf)

@@ -116,7 +116,11 @@ def select_points(workspace: Workspace, path: Path, survey: str, options: FieldO
             f"It has {', '.join(workspace.classes.active.values())}. Map them with `values='OLD=NEW,OTHER=skip'`, "
             "where * stands for all the others."
         )
-    return Selection(stations, left_out, _notes(workspace, stations, used, len(names) - len(counting)))
+    return Selection(
+        stations,
+        left_out,
+        _notes(workspace, stations, used, len(names) - len(counting), (first, last) != (date.min, date.max)),
+    )
 
 
 def _read_positions(
@@ -156,8 +160,13 @@ def _wanted_days(path: Path, survey: str, days: list[date], season: Span | None,
     return season or (date.min, date.max)
 
 
-def _notes(workspace: Workspace, stations: list[Station], days: list[date | None], merged: int) -> list[str]:
-    """Return notes on how the rows and the dates were read. `merged` rows were further species at a station."""
+def _notes(
+    workspace: Workspace, stations: list[Station], days: list[date | None], merged: int, is_chosen: bool
+) -> list[str]:
+    """Return notes on how the rows and the dates were read. `merged` rows were further species at a station.
+
+    `is_chosen` says that the stations were chosen by their dates.
+    """
     target, notes = workspace.classes.names[workspace.target], []
     if merged:
         notes.append(f"A station with several rows is one point, of {target} if any of its rows has that.")
@@ -166,7 +175,7 @@ def _notes(workspace: Workspace, stations: list[Station], days: list[date | None
     if known := [day for day in days if day]:
         in_utc = " Times in UTC count by the local day." * any(IN_UTC.search(station.date) for station in stations)
         advice = " Cover changes in that time: choose with `first_date=` and `last_date=`."
-        advice *= max(known) - min(known) > 2 * ONE_SEASON
+        advice *= not is_chosen and max(known) - min(known) > ONE_SEASON
         notes.append(f"The points are dated {min(known)} to {max(known)}.{in_utc}{advice}")
     if unread := sum(bool(station.date) for station in stations) - len(known):
         notes.append(f"The dates of {counted(unread, 'point')} cannot be read in one way. Write them as 2027-06-30.")

@@ -2,10 +2,8 @@
 
 from egeria_al.core.names import abbreviate_list, counted
 from egeria_al.learning.status import Status
-from egeria_al.monitoring.evidence import Evidence
-from egeria_al.monitoring.next_step import CHANGE_OPTION, beds_to_review, previous_comparable_survey
-from egeria_al.monitoring.open_sites import latest_states
-from egeria_al.monitoring.verdicts import CANNOT_TELL, rounded_up
+from egeria_al.monitoring.next_step import CHANGE_OPTION, REVIEW_STEP, beds_to_review, previous_comparable_survey
+from egeria_al.monitoring.written import answers_hash
 from egeria_al.store.workspace import Workspace
 
 MOST_SITES_NAMED = 4
@@ -17,6 +15,7 @@ BY_COMMAND = {
     "change": "No answer is needed now. Write the beds again, since their files are out of date.",
     "report": "The audit has the answers that pay. Write the report.",
 }
+FOR_A_VERDICT = BEST + " on audit answers for the change since {}. Only they give a verdict."
 FINISHED = "Nothing waits for an expert until the next flight."
 
 
@@ -32,21 +31,31 @@ def next_hour(workspace: Workspace, status: Status) -> str:
         return (
             f"{BEST} on labels of {survey}. They improve the map at every site, and a better map needs fewer answers."
         )
-    if command == "change" and before and "--review" in status.next_step:
+    if before and status.next_step == REVIEW_STEP:
         beds = counted(beds_to_review(workspace, before, survey), "new bed")
         return f"{BEST} on the {beds} that nobody has confirmed, at one key each. A small bed is cheap to treat."
     if command == "audit":
         is_of_change = status.next_step[1:2] == CHANGE_OPTION
-        sentence = _on_answers(workspace, before if is_of_change else None, survey)
+        if before and is_of_change and workspace.audits.in_use(survey):
+            inputs = answers_hash(workspace, [before, survey])
+            sentence = str(
+                workspace.results.get(("advice", survey), inputs, lambda: _on_sites(workspace, before, survey))
+            )
+        elif before and is_of_change:
+            sentence = FOR_A_VERDICT.format(before)
+        else:
+            sentence = f"{BEST} on audit answers for {survey}. Only they give its areas an interval."
         is_poor = status.helps_more == "labels"
         return sentence + (" The map is poor, so about 30 more labels first would save answers." if is_poor else "")
     return BY_COMMAND.get(command, FINISHED)
 
 
-def _on_answers(workspace: Workspace, before: str | None, survey: str) -> str:
+def _on_sites(workspace: Workspace, before: str, survey: str) -> str:
     """Return advice on audit answers that names the sites whose verdicts are nearest."""
-    if before is None:
-        return f"{BEST} on audit answers for {survey}. Only they give its areas an interval."
+    from egeria_al.monitoring.evidence import Evidence
+    from egeria_al.monitoring.open_sites import latest_states
+    from egeria_al.monitoring.verdicts import CANNOT_TELL, rounded_up
+
     states = latest_states(Evidence.present(workspace, before, survey), before, survey)
     waiting = [state for state in states if state.verdict == CANNOT_TELL]
     if near := sorted((s for s in waiting if s.is_worth_more and s.more_answers), key=lambda s: s.more_answers or 0):
@@ -55,4 +64,4 @@ def _on_answers(workspace: Workspace, before: str | None, survey: str) -> str:
         return f"{BEST} on audit answers. Nearest to a verdict, with about the answers that each needs: {listed}."
     if states and not waiting:
         return f"{BEST} on the audit's unanswered places. Every site has a verdict, so they only narrow the intervals."
-    return f"{BEST} on audit answers for the change since {before}. Only they give a verdict."
+    return FOR_A_VERDICT.format(before)

@@ -9,13 +9,11 @@ from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.standing import standing_of
 from egeria_al.learning.status import labelling_status
 from egeria_al.learning.surveys import Surveys
-from egeria_al.monitoring.beds import REVIEW
-from egeria_al.monitoring.evidence import Evidence
-from egeria_al.monitoring.open_sites import needs_answers
-from egeria_al.monitoring.written import CHANGE, MAIN, MAP, REPORT, inputs_hash, outputs_of, renewal
+from egeria_al.monitoring.written import CHANGE, MAIN, MAP, REPORT, answers_hash, inputs_hash, outputs_of, renewal
+from egeria_al.store.edit_log import REVIEW
 from egeria_al.store.workspace import Workspace
 
-CHANGE_OPTION = ["--change"]
+CHANGE_OPTION, REVIEW_STEP = ["--change"], ["change", "--review"]
 
 
 def next_step(store: FeatureStore, survey: str | None, is_settled: bool | None = None) -> list[str]:
@@ -73,7 +71,7 @@ def reported_surveys(workspace: Workspace, survey: str) -> list[str]:
 
 def _renewal_options(store: FeatureStore, command: str, surveys: list[str]) -> list[str] | None:
     """Return the options with which a command brings its files up to date, or None if it has no outdated ones."""
-    for output in outputs_of(store.workspace, command, surveys) if Surveys(store).can_train else ():
+    for output in outputs_of(store.workspace, command, surveys) if Surveys.of(store).can_train else ():
         has_sites = command != MAP or "--patches" in output.arguments
         if output.inputs != inputs_hash(store, command, surveys, has_sites):
             return renewal(store.workspace, command, [output])
@@ -88,18 +86,23 @@ def _step_after_audit(
     Return None if no audit has begun that still fits the images.
     """
     workspace = store.workspace
-    own = Evidence.present(workspace, survey)
-    if not own.audits(survey):
+    if not workspace.audits.in_use(survey):
         return None
-    is_of_change = any(set(audit.design.surveys) == {before, survey} for audit in own.audits(survey))
-    if before and is_of_change and needs_answers(workspace, before, survey):
+    has_begun, change_needs_answers, is_waiting = workspace.results.get(
+        ("audit step", survey),
+        answers_hash(workspace, reported_surveys(workspace, survey)),
+        lambda: _audit_progress(workspace, survey, before),
+    )
+    if not has_begun:
+        return None
+    if change_needs_answers:
         return ["audit", *CHANGE_OPTION, *survey_option]
-    if own.waiting([survey]):
+    if is_waiting:
         return ["audit", *survey_option]
     if before and not workspace.audits.in_use(before):
         return ["audit", *CHANGE_OPTION, *survey_option]
     if before and not survey_option and beds_to_review(workspace, before, survey):
-        return ["change", "--review"]
+        return list(REVIEW_STEP)
     surveys = reported_surveys(workspace, survey)
     reports = outputs_of(workspace, REPORT, [survey])
     if not reports or {report.inputs for report in reports} != {inputs_hash(store, REPORT, surveys)}:
@@ -109,10 +112,21 @@ def _step_after_audit(
     return ["status"] if survey_option else ["add", "NEXT-FLIGHT", "--survey", "NAME"]
 
 
+def _audit_progress(workspace: Workspace, survey: str, before: str | None) -> tuple[bool, bool, bool]:
+    """Tell whether a survey has an audit that fits, whether its change needs answers, and whether a point lacks one."""
+    from egeria_al.monitoring.evidence import Evidence
+    from egeria_al.monitoring.open_sites import needs_answers
+
+    own = Evidence.present(workspace, survey)
+    is_of_change = any(set(audit.design.surveys) == {before, survey} for audit in own.audits(survey))
+    needs_more = bool(before and is_of_change and needs_answers(workspace, before, survey))
+    return bool(own.audits(survey)), needs_more, bool(own.audits(survey) and own.waiting([survey]))
+
+
 def _needs_labels(store: FeatureStore, survey: str, was_mapped: bool, is_settled: bool | None) -> bool:
     """Tell whether a survey needs more labels before it is mapped or audited."""
-    surveys = Surveys(store)
-    if not surveys.can_train or survey not in surveys.names:
+    surveys = Surveys.of(store)
+    if not surveys.has_map(survey):
         return True
     standing = standing_of(surveys, survey, store.workspace.zones)
     # A user who asked for a map thought that there were enough labels.

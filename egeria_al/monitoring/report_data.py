@@ -8,7 +8,6 @@ from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.geo.units import AreaUnit
 from egeria_al.geo.zones import Zones
 from egeria_al.learning.dataset import FeatureStore, return_freed_memory
-from egeria_al.learning.fit import one_thread
 from egeria_al.learning.status import Status, labelling_status
 from egeria_al.mapping.legend import Colour
 from egeria_al.mapping.summary import Cover
@@ -22,9 +21,10 @@ from egeria_al.monitoring.hidden_ground import hidden_notes
 from egeria_al.monitoring.intervals import Interval
 from egeria_al.monitoring.map_cache import RunOptions
 from egeria_al.monitoring.map_pair import MapPair
+from egeria_al.monitoring.map_status import cached_figures
 from egeria_al.monitoring.next_step import reported_surveys
-from egeria_al.monitoring.survey_map import SurveyMap, cached_figures, mapped_figures, survey_map
-from egeria_al.monitoring.written import REPORT, inputs_hash, note_written
+from egeria_al.monitoring.survey_map import SurveyMap, mapped_figures, survey_map
+from egeria_al.monitoring.written import REPORT, answers_hash, inputs_hash, note_written
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.workspace import Workspace
 
@@ -98,8 +98,7 @@ def gather_report_data(
     notes = [*(estimates.notes if estimates else [shortage or PARTLY_AUDITED]), *figures.notes()]
     notes += hidden_notes(workspace, chosen)
     return_freed_memory()
-    with one_thread():
-        status = labelling_status(store, survey, with_agreement=False)
+    status = labelling_status(store, survey, with_agreement=False)
     store.release()
     return ReportData(
         survey=survey,
@@ -191,11 +190,21 @@ def site_areas(
 ) -> list[SiteArea]:
     """Return a class's mapped and audited area in one survey: on the whole ground, then in each zone with imagery."""
     survey = chosen.records[0].survey
-    evidence = Evidence(workspace, {survey: chosen.inputs}, only)
+    parts: dict[str | None, dict[str, Cover]] = {None: whole}
+    parts |= {zone: covers for zone, covers in zones.items() if covers}
+    surveyed = {zone: sum(cover.hectares or 0 for cover in covers.values()) for zone, covers in parts.items()}
 
-    def area_of(zone: str | None, covers: dict[str, Cover]) -> SiteArea:
-        surveyed = sum(cover.hectares or 0 for cover in covers.values())
-        interval = audited_area(evidence, survey, chosen.site(zone, covers), code) if surveyed else None
-        return SiteArea(zone, survey, surveyed, covers[name].hectares or 0, interval, chosen.standing.is_checked(zone))
+    def audit() -> list[list[float] | None]:
+        evidence = Evidence(workspace, {survey: chosen.inputs}, only)
+        sites = (chosen.site(zone, covers) if surveyed[zone] else None for zone, covers in parts.items())
+        found = (site and audited_area(evidence, survey, site, code) for site in sites)
+        return [[interval.value, interval.low, interval.high] if interval else None for interval in found]
 
-    return [area_of(None, whole), *(area_of(zone, covers) for zone, covers in zones.items() if covers)]
+    sites = chosen.mosaic.zones and chosen.mosaic.zones.identity, chosen.mosaic.keeps_to_zones, list(surveyed.values())
+    inputs = answers_hash(workspace, [survey]), chosen.identity, sites, code, only and only.id
+    intervals = workspace.results.get(("audited areas", survey), inputs, audit)
+    is_checked = chosen.standing.is_checked
+    return [
+        SiteArea(zone, survey, surveyed[zone], covers[name].hectares or 0, ends and Interval(*ends), is_checked(zone))
+        for (zone, covers), ends in zip(parts.items(), intervals, strict=True)
+    ]

@@ -128,18 +128,13 @@ class MapRequest:
         """The path of the cover map, or None if none was requested."""
         return None if self.cover is None else self.path("-cover.tif")
 
-    def arguments(self, workspace: Workspace) -> list[str]:
-        """Return the options of `egeria map` that ask for the same files, without the folder and the survey."""
-        arguments = ["--patches", ",".join(self.formats)] if self.formats else []
-        sizes = {
-            "--min-patch": self.smallest,
-            "--simplify": self.simplify,
-            "--buffer": self.buffer,
-            "--cover": self.cover,
-        }
-        arguments += [word for flag, size in sizes.items() if size for word in (flag, f"{size:g}")]
+    def arguments(self, workspace: Workspace) -> dict[str, str]:
+        """Return the arguments that ask for the same files, without the folder, the survey and any defaults."""
+        arguments = {"patches": ",".join(self.formats)} if self.formats else {}
+        sizes = {"min_patch": self.smallest, "simplify": self.simplify, "buffer": self.buffer, "cover": self.cover}
+        arguments |= {name: f"{size:g}" for name, size in sizes.items() if size}
         if self.codes != (workspace.target,):
-            arguments += ["--patch-classes", ",".join(workspace.classes.names[code] for code in self.codes)]
+            arguments["patch_classes"] = ",".join(workspace.classes.names[code] for code in self.codes)
         return arguments
 
 
@@ -254,7 +249,7 @@ def _remove_cached_drafts(folder: Path, chosen: SurveyMap) -> None:
     ]
     seals = [path.with_suffix(CHECKSUM_SUFFIX) for path in image_maps]
     with suppress(OSError):  # a read-only project is still mapped
-        remove_drafts(folder, [*image_maps, *seals, *map(sidecar_of, image_maps), *folder.glob("*.json")])
+        remove_drafts(folder, [*image_maps, *seals, *map(sidecar_of, image_maps)])
 
 
 def _tags(workspace: Workspace, survey: str, chosen: SurveyMap) -> dict[str, str]:

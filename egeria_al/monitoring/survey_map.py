@@ -1,18 +1,13 @@
 """Selecting a survey's map and counting its areas. The model is an audit's, a given one, or the project's own."""
 
-import json
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
-from egeria_al.core.digest import digest
-from egeria_al.core.errors import ArgumentError, EgeriaError, InputError
-from egeria_al.core.files import atomic_write
+from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.groups import groups_of
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
@@ -21,7 +16,7 @@ from egeria_al.learning.carry_over import LABELS_TO_CHECK
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.standing import standing_of
 from egeria_al.learning.surveys import Surveys
-from egeria_al.learning.train import current_model, is_up_to_date, stored_model
+from egeria_al.learning.train import current_model, is_up_to_date
 from egeria_al.mapping.job import SUMMARY_TAG
 from egeria_al.mapping.mosaic import AreaCounts, Mosaic
 from egeria_al.mapping.summary import Cover, Standing, class_covers, parse_summary
@@ -30,7 +25,7 @@ from egeria_al.model.request import unfamiliar_remark
 from egeria_al.monitoring.audited_maps import MapInputs, audited_model
 from egeria_al.monitoring.evidence import Site
 from egeria_al.monitoring.ground import Positions, nearby_pixels
-from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic, maps_folder
+from egeria_al.monitoring.map_cache import RunOptions, cached_mosaic
 from egeria_al.store.audit_log import AuditRecord
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.edits import as_overlay, with_edited_classes
@@ -48,6 +43,7 @@ class SurveyMap:
     standing: Standing
     inputs: MapInputs
     identity: str  # a hash of the map's inputs; together with the model's id, it identifies the map
+    basis: str | None  # the survey's `Surveys.basis`, if the model is trained on its present labels
 
     @cached_property
     def doubt(self) -> str | None:
@@ -107,7 +103,7 @@ def survey_map(
             raise ArgumentError(f"Audit {audit.id} is of map {audit.model}, not {model.id}. Leave out `model=`.")
         inputs = MapInputs.sampled(audit.design, audit.design.map)
         zones = zones or zones_from_wkt(audit.design.zones)
-    elif not (model or Surveys(store).can_train):
+    elif not (model or Surveys.of(store).can_train):
         audit = next(reversed(workspace.audits.in_use(survey)), None)
     if audit:
         model = model or audited_model(workspace, audit)
@@ -122,7 +118,12 @@ def survey_map(
     recode[: len(codes)] = [workspace.classes.targets[code] for code in codes]
     records = [workspace.record(image_map.number) for image_map in maps.image_maps]
     standing = _assess_standing(store, survey, model, records, maps.zones)
-    return SurveyMap(model, records, maps, recode, standing, inputs, inputs.identity(workspace))
+    basis = (
+        Surveys.of(store).basis(survey)
+        if Surveys.of(store).has_map(survey) and is_up_to_date(store, model, survey)
+        else None
+    )
+    return SurveyMap(model, records, maps, recode, standing, inputs, inputs.identity(workspace), basis)
 
 
 def edited_mosaic(
@@ -141,33 +142,16 @@ def edited_mosaic(
 
 
 def count_areas(workspace: Workspace, chosen: SurveyMap) -> AreaCounts:
-    """Count the pixels and the area of each value in a map.
-
-    Unless zones limit the map, the totals are saved in the cache, so that `status` can show them without mapping.
-    """
-    counts = chosen.mosaic.tally()
-    if chosen.mosaic.bounding_zones is None:
-        mapped = chosen.covers(counts.whole, workspace.classes.active)
-        with suppress(EgeriaError), atomic_write(_figures_file(workspace, chosen.model, chosen.identity)) as draft:
-            draft.write_text(json.dumps({name: asdict(cover) for name, cover in mapped.items()}))
+    """Count the pixels and the area of each value in a map, once for each map and its zones."""
+    mosaic, survey = chosen.mosaic, chosen.records[0].survey
+    inputs = chosen.model.id, chosen.identity, chosen.recode.tolist(), mosaic.zones and mosaic.zones.identity
+    counts = AreaCounts.from_json(
+        workspace.results.get(("areas", survey), (inputs, mosaic.keeps_to_zones), lambda: mosaic.tally().to_json())
+    )
+    if chosen.basis and mosaic.bounding_zones is None:
+        mapped = {name: asdict(cover) for name, cover in chosen.covers(counts.whole, workspace.classes.active).items()}
+        workspace.results.put(("mapped", survey), (chosen.basis, chosen.identity), mapped)
     return counts
-
-
-def cached_figures(store: FeatureStore, survey: str) -> dict[str, Cover] | None:
-    """Return the saved class totals of a survey's current map, or None if that map has not been made and counted."""
-    workspace = store.workspace
-    model = stored_model(workspace)
-    if model is None or not is_up_to_date(store, model, survey):
-        return None
-    with suppress(OSError, ValueError, TypeError):
-        text = _figures_file(workspace, model, MapInputs.present(workspace, survey).identity(workspace)).read_text()
-        return {name: Cover(**cover) for name, cover in json.loads(text).items()}
-    return None
-
-
-def _figures_file(workspace: Workspace, model: Model, identity: str) -> Path:
-    """Return the path of the cache file that holds the class totals of a map."""
-    return maps_folder(workspace, model) / f"{digest(identity, workspace.classes.identity)}.json"
 
 
 def _assess_standing(
@@ -178,8 +162,8 @@ def _assess_standing(
     The model may be older than the survey's labels, or come from another project.
     """
     known = [model.find_known_image(record.header_hash, record.fingerprint) for record in records]
-    surveys = Surveys(store)
-    present = standing_of(surveys, survey, zones) if surveys.can_train and survey in surveys.names else None
+    surveys = Surveys.of(store)
+    present = standing_of(surveys, survey, zones) if surveys.has_map(survey) else None
     if model.version > 1 and all(known):
         if present and is_up_to_date(store, model, survey):
             return present

@@ -1,7 +1,7 @@
 """Recording which maps, beds and reports were written, so that a hint can name the command that renews them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ WRITTEN_FILE = "written.json"
 MAP, CHANGE, REPORT = "map", "change", "report"  # the commands
 MAIN = "-o"  # the option that names a command's main output
 USUAL_FOLDERS = {MAP: "maps", CHANGE: "change"}
-SITE_SETTINGS = ("zones", "zone_fields", "zone_group", "units")
+SITE_SETTINGS = ("zone_fields", "zone_group", "units")
 
 
 class Written(NamedTuple):
@@ -36,19 +36,25 @@ class Written(NamedTuple):
 
 def inputs_hash(store: FeatureStore, command: str, surveys: Sequence[str], has_sites: bool = True) -> str:
     """Return a hash of what a command's outputs on some surveys are made from. It changes when they go out of date."""
-    workspace, trained = store.workspace, Surveys(store)
+    workspace, trained = store.workspace, Surveys.of(store)
     settings = workspace.catalog.now.settings
     values: list[object] = [workspace.classes.identity, workspace.colours, workspace.target]
     for survey in surveys:
-        basis = trained.basis(survey) if trained.can_train and survey in trained.names else None
+        basis = trained.basis(survey) if trained.has_map(survey) else None
         values += [basis, MapInputs.present(workspace, survey).identity(workspace)]
-    values += [settings.get(name) for name in SITE_SETTINGS if has_sites]
+    if has_sites:
+        values += [workspace.zones and workspace.zones.identity, *map(settings.get, SITE_SETTINGS)]
     if command == REPORT:
         order = workspace.catalog.now.surveys
-        images = {record.id for name in order[: order.index(surveys[-1]) + 1] for record in workspace.records(name)}
-        answers = [(p.id, p.code) for p in workspace.audits.points() if p.is_answered and p.image in images]
-        values += [answers, workspace.steady_margins]
+        values += [answers_hash(workspace, surveys), workspace.audits.state(order[: order.index(surveys[0])])]
     return digest(*values)
+
+
+def answers_hash(workspace: Workspace, surveys: Sequence[str]) -> str:
+    """Return a hash of all that the audited figures of some surveys depend on. No model is part of that."""
+    ground = [(survey, MapInputs.present(workspace, survey).identity(workspace)) for survey in surveys]
+    settings = workspace.classes.identity, workspace.target, workspace.steady_margins
+    return digest(ground, workspace.audits.state(surveys), settings, workspace.zones and workspace.zones.identity)
 
 
 def note_written(
@@ -57,13 +63,14 @@ def note_written(
     surveys: Sequence[str],
     inputs: str,
     file: Path | None,
-    arguments: Sequence[str] = (),
+    arguments: Mapping[str, str] | None = None,
     option: str = MAIN,
     new_beds: int = 0,
 ) -> None:
     """Record that a command wrote a file. Only hints use the record, so a read-only project goes without.
 
-    `file` is None if `arguments` are not enough to write the same file again.
+    `arguments` are the command's other options, by their names in Python, as is an `option` other than `MAIN`.
+    `file` is None if they are not enough to write the same file again.
     """
     if workspace.is_read_only:
         return
@@ -72,7 +79,8 @@ def note_written(
         if file is not None:
             path, state = file.resolve(), size_and_mtime(file)
             name = (path.relative_to(workspace.folder) if path.is_relative_to(workspace.folder) else path).as_posix()
-        output = Written(inputs, option, name, state, str(workspace.folder), list(arguments), new_beds)
+        words = [word for key, text in (arguments or {}).items() for word in (_flag(key), text)]
+        output = Written(inputs, _flag(option), name, state, str(workspace.folder), words, new_beds)
         slot = option if option == MAIN or file is None else option + file.suffix
         record = _read(workspace)
         record.setdefault(_key(command, surveys), {})[slot] = output._asdict()
@@ -108,6 +116,11 @@ def _own_file(workspace: Workspace, output: Written) -> Path | None:
         return path
     is_unchanged = not path.exists() or size_and_mtime(path) == output.state
     return path if is_unchanged and output.project == str(workspace.folder) else None
+
+
+def _flag(name: str) -> str:
+    """Spell the name of an argument as the command's option."""
+    return name if name == MAIN else f"--{name.replace('_', '-')}"
 
 
 def _key(command: str, surveys: Sequence[str]) -> str:

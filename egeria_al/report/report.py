@@ -274,7 +274,7 @@ class Report:
             If the file cannot be written.
         """
         self._write_sites(Path(path), headline)
-        self._note_written(path, "--sites", headline)
+        self._note_written(path, "sites", headline)
 
     def _write_sites(self, path: Path, headline: str | None) -> None:
         """Write the table of sites, without recording that."""
@@ -347,7 +347,7 @@ class Report:
             If the file cannot be written.
         """
         write_csv(self._data, Path(path))
-        self._note_written(path, "--csv")
+        self._note_written(path, "csv")
 
     def write_picture(self, path: PathLike) -> None:
         """Write the imagery beside its map as a PNG, with a legend.

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -170,23 +170,44 @@ class PlaceRecord(NamedTuple):
     later: int | None = None  # the id of its point in the audit's survey
 
 
+def _as_record(number: int, survey: str, model: str, design: str, time: str) -> AuditRecord:
+    """Parse a row of the table of audits."""
+    return AuditRecord(number, survey, model, _parse_design(design, survey, model), time)
+
+
 class AuditLog:
     """The tables of a project's audits, their points and their answers."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._records: dict[tuple[object, ...], AuditRecord] = {}  # by their rows
         self.labeller: str | None = None
 
     def audits(self) -> list[AuditRecord]:
         """Return all audits, oldest first."""
-        rows = self._database.rows(
-            "SELECT audits.id, name, model, design, time FROM audits JOIN surveys ON survey = surveys.id"
-            " ORDER BY audits.id"
+
+        def read() -> list[AuditRecord]:
+            sql = "SELECT audits.id, name, model, design, time FROM audits JOIN surveys ON survey = surveys.id"
+            rows = self._database.rows(f"{sql} ORDER BY audits.id")
+            # A design with many sites is slow to parse, and every answer would otherwise have all parsed again.
+            self._records = {row: self._records.get(row) or _as_record(*row) for row in rows}
+            return list(self._records.values())
+
+        return list(self._database.remembered("audits", read))
+
+    def state(self, surveys: Sequence[str]) -> list[object]:
+        """Return plain values that change whenever one of these surveys gets an audit, a point or an answer."""
+        sql = (
+            "SELECT name, count(DISTINCT points.id), count(answers.id), max(answers.id) FROM points"
+            " JOIN images ON image = images.id JOIN surveys ON survey = surveys.id"
+            " LEFT JOIN answers ON point = points.id GROUP BY name"
         )
-        return [
-            AuditRecord(number, name, model, _parse_design(text, name, model), time)
-            for number, name, model, text, time in rows
-        ]
+        counts = self._database.remembered("state", lambda: {name: rest for name, *rest in self._database.rows(sql)})
+        places = self._database.remembered(
+            "places",
+            lambda: dict(self._database.rows("SELECT audit, count(*) + count(turn) FROM places GROUP BY audit")),
+        )
+        return [(counts.get(name), [(a.id, a.time, places.get(a.id)) for a in self.in_use(name)]) for name in surveys]
 
     def in_use(self, survey: str) -> list[AuditRecord]:
         """Return the audits that sampled a survey and whose answers on it were not set aside, oldest first."""
@@ -244,16 +265,23 @@ class AuditLog:
 
     def points(self, audit: int | None = None) -> list[PointRecord]:
         """Return the points that one audit drew first, or all points, with their latest answers."""
-        rows = self._database.rows(
+        return [point for point in self.points_by_id().values() if audit in (None, point.audit)]
+
+    def points_by_id(self) -> Mapping[int, PointRecord]:
+        """Return all points with their latest answers, by their numbers."""
+        sql = (
             "SELECT points.id, image, x, y, withdrawn, class, audit FROM points"
             " LEFT JOIN (SELECT max(id), point, withdrawn, class FROM answers GROUP BY point) ON point = points.id"
-            " WHERE audit = coalesce(?, audit) ORDER BY points.id",
-            audit,
+            " ORDER BY points.id"
         )
-        return [
-            PointRecord(number, image, x, y, withdrawn == 0, code, audit_id)
-            for number, image, x, y, withdrawn, code, audit_id in rows
-        ]
+
+        def read() -> dict[int, PointRecord]:
+            return {
+                number: PointRecord(number, image, x, y, withdrawn == 0, code, audit)
+                for number, image, x, y, withdrawn, code, audit in self._database.rows(sql)
+            }
+
+        return self._database.remembered("points", read)
 
     def labellers(self, audit: int) -> dict[str, int]:
         """Count how many of an audit's current answers each person gave."""
@@ -276,8 +304,8 @@ class AuditLog:
 
     def first_answers(self) -> dict[int, tuple[int, str]]:
         """Return the row number and the time of each point's first answer, by the point's id."""
-        rows = self._database.rows("SELECT point, min(id), time FROM answers GROUP BY point")
-        return {point: (number, time) for point, number, time in rows}
+        sql = "SELECT point, min(id), time FROM answers GROUP BY point"
+        return self._database.remembered(sql, lambda: {point: (n, time) for point, n, time in self._database.rows(sql)})
 
     def image_of(self, point: Point) -> int:
         """Return the id of a point's image. Raise `ArgumentError` if this project did not draw the point."""

@@ -5,7 +5,7 @@ import socket
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ import psutil
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError, ProjectError, ProjectLockedError, WaitingWarning, warn
+from egeria_al.core.memo import Memo
 from egeria_al.store.migrations import MIGRATIONS
 
 APPLICATION_ID = 0x45474552  # "EGER"
@@ -46,6 +47,7 @@ class Database:
 
     def __init__(self, path: Path, create: bool = False, read_only: bool = False) -> None:
         self.path, self._lock = path, threading.RLock()
+        self._memo, self._rollbacks = Memo(), 0
         with self._translate_errors():
             self._connection = sqlite3.connect(path, timeout=TRY_SECONDS, isolation_level=None, check_same_thread=False)
         for pragma in ("foreign_keys = ON", "synchronous = EXTRA", "fullfsync = ON"):
@@ -101,6 +103,15 @@ class Database:
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
+    def remembered(self, name: Hashable, read: Callable[[], Result]) -> Result:
+        """Return what `read` gives, and call it again only after some process has changed the database.
+
+        The result is shared, so callers must not change it.
+        """
+        with self._lock:
+            state = self.value("PRAGMA data_version"), self._connection.total_changes, self._rollbacks
+            return self._memo.get(name, read, state)
+
     def execute(self, sql: str, *values: object) -> int:
         """Run one statement. If it inserts a row, return the id of that row."""
         with self._lock, self._translate_errors():
@@ -129,6 +140,7 @@ class Database:
                 yield
                 self.execute("COMMIT")
             except BaseException:
+                self._rollbacks += 1
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
                 raise

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from egeria_al.store.database import Database
 
+REVIEW = "review of beds"  # the source of the edits that confirm or reject a bed
+
 
 class EditRecord(NamedTuple):
     """A stored hand edit: a polygon and the class that it sets on one survey's map."""
@@ -32,7 +34,7 @@ class EditLog:
     def numbered(self, numbers: Sequence[int]) -> list[EditRecord]:
         """Return the edits with these numbers, oldest first, even if they were removed."""
         wanted = set(numbers)
-        return [edit for edit in self._all(None) if edit.id in wanted]
+        return [edit for edit in self._all(None) if edit.id in wanted] if wanted else []
 
     def add(self, survey: str, code: int | None, outline: str, source: str, origin: str | None = None) -> int:
         """Store an edit and return its number."""
@@ -46,9 +48,9 @@ class EditLog:
 
     def _all(self, survey: str | None) -> list[EditRecord]:
         """Read the edits of one survey or of all surveys, oldest first, including the removed edits."""
-        rows = self._database.rows(
+        sql = (
             "SELECT edits.id, name, class, outline, source, time, removed, origin FROM edits"
-            " JOIN surveys ON survey = surveys.id WHERE name = coalesce(?, name) ORDER BY edits.id",
-            survey,
+            " JOIN surveys ON survey = surveys.id ORDER BY edits.id"
         )
-        return [EditRecord(*row) for row in rows]
+        edits = self._database.remembered("edits", lambda: [EditRecord(*row) for row in self._database.rows(sql)])
+        return [edit for edit in edits if survey in (None, edit.survey)]

@@ -34,6 +34,9 @@ from egeria_al.store.locate import is_drawn_on_files
 from egeria_al.store.workspace import Workspace
 
 NOT_SURVEYED = "not surveyed"
+# In degrees: corners within a millimetre of a straight side are dropped, and a side is cut every 200 m, within which it
+# bends by less than that in any other system.
+STRAIGHT, LONGEST_SIDE = 1e-8, 0.002
 
 # The tiles of a stroke are neighbours and look much alike. So only about the square root of their number are used
 # for training, and at most this many.
@@ -92,6 +95,7 @@ def import_edits(
     """
     features = [f"feature {number}" for number in range(1, len(source.shapes) + 1)]
     outlines = polygons_in_degrees(path, source, features)
+    outlines = shapely.segmentize(shapely.simplify(outlines, STRAIGHT), LONGEST_SIDE).tolist()
     if is_drawn_on_files(workspace, survey, path, aligned):
         moves = [(record.aligned(None).image, record.image) for record in workspace.records(survey)]
         outlines = _moved_outlines(np.array(outlines, object), moves).tolist()

@@ -23,8 +23,7 @@ from egeria_al.store.workspace import TileIndex, Workspace, tile_index
 KEPT_SETS = 8  # how many recent label sets `LabelResolver` keeps, to make an undo fast
 
 
-@dataclass(frozen=True)
-class TileAnswer:
+class TileAnswer(NamedTuple):
     """The answer that counts for a tile. `window` is the area that was answered, perhaps at another tile size."""
 
     image: int
@@ -94,11 +93,12 @@ def _add_answers(workspace: Workspace, start: LabelSet, answers: Iterable[tuple[
     merged_into = workspace.classes.targets
     resolved, trainable, counts = start.answers.copy(), start.trainable.copy(), start.counts.copy()
     superseded, set_aside = start.superseded, start.set_aside
-    removed = workspace.classes.removed
+    removed, records = workspace.classes.removed, workspace.catalog.now.records
     for (image, window), answer in answers:
         if image not in tile_sizes:
             continue
-        code, also = (None if old is None else merged_into[old] for old in (answer.code, answer.also))
+        code = None if answer.code is None else merged_into[answer.code]
+        also = None if answer.also is None else merged_into[answer.also]
         if code in removed:
             set_aside += 1
             continue
@@ -120,10 +120,11 @@ def _add_answers(workspace: Workspace, start: LabelSet, answers: Iterable[tuple[
             is_brushed=answer.is_brushed,
             is_spare=answer.is_spare,
             labeller=answer.labeller,
-            opinions=tuple((who, merged_into[old]) for who, old in answer.opinions if merged_into[old] not in removed),
+            opinions=answer.opinions
+            and tuple((who, merged_into[old]) for who, old in answer.opinions if merged_into[old] not in removed),
             is_settled=answer.is_settled,
         )
-        clouds = workspace.record(image).image.clouds
+        clouds = records[image].image.clouds
         is_hidden = clouds is not None and clouds.covers(window).mean() > 0.5
         if not (answer.is_spare or is_hidden or image in start.lost_images):
             trainable[tile] = resolved[tile]

@@ -161,18 +161,21 @@ def _measure_all(
 
 def remaining_offset(workspace: Workspace, before: str, after: str) -> Offset | None:
     """Return the median offset between two surveys as they now lie, or None if it cannot be measured."""
+    earlier, later = _usable(workspace, before), _usable(workspace, after)
 
-    def measure() -> Offset | None:
+    def measure() -> float | None:
         from egeria_al.imagery.offsets import typical_offset
 
-        earlier, later = _usable(workspace, before), _usable(workspace, after)
-        if not (earlier and later) or (metres := typical_offset(_as_flight(later), _as_flight(earlier))) is None:
-            return None
-        pixels = metres / (later[0].image.resolution or math.inf)
-        return Offset(metres, pixels, pixels / workspace.tiling(later[0]).size)
+        return typical_offset(_as_flight(later), _as_flight(earlier)) if earlier and later else None
 
-    basis = workspace.records(before), workspace.records(after), workspace.spec
-    return workspace.memo.get("offset", measure, basis)
+    inputs = [
+        [(r.fingerprint, workspace.tiling(r).key, r.image.georeference.identity) for r in side]
+        for side in (earlier, later)
+    ]
+    if (metres := workspace.results.get(("offset", before, after), inputs, measure)) is None:
+        return None
+    pixels = metres / (later[0].image.resolution or math.inf)
+    return Offset(metres, pixels, pixels / workspace.tiling(later[0]).size)
 
 
 def _usable(workspace: Workspace, survey: str) -> list[ImageRecord]:

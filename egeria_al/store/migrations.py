@@ -11,10 +11,8 @@ from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError, warn
 from egeria_al.core.names import abbreviate_list
 from egeria_al.imagery.bands import ALPHA, IGNORED
-from egeria_al.imagery.file_dates import read_date
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.options import ReadOptions
-from egeria_al.model.upgrade import explicit_options, format_1_band_names, parse_old_options
 
 NEW_UID = "lower(hex(randomblob(12)))"
 CLOCK = "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')"
@@ -29,6 +27,8 @@ def _append_only_triggers(table: str) -> list[str]:
 
 def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None:
     """Replace the version number of each image's reading rules with options that read it in the same way."""
+    from egeria_al.model.upgrade import explicit_options, parse_old_options
+
     rows = connection.execute("SELECT id, path, relative_path, reading, options FROM images ORDER BY removed, id")
     misread = []
     for number, path, relative_path, reading, text in rows.fetchall():
@@ -53,6 +53,8 @@ def _make_options_explicit(connection: sqlite3.Connection, folder: Path) -> None
 
 def _date_images(connection: sqlite3.Connection, folder: Path) -> None:
     """Store the date of each image whose file can be read. The order of the surveys stays as it is."""
+    from egeria_al.imagery.file_dates import read_date
+
     for number, path, relative_path in connection.execute("SELECT id, path, relative_path FROM images").fetchall():
         moved = folder / relative_path
         with suppress(EgeriaError, OSError):
@@ -83,6 +85,8 @@ def _band_names(image: Image, options: ReadOptions) -> tuple[str, ...] | None:
 
     Return None for an image with a palette or with several files, which needs no names.
     """
+    from egeria_al.model.upgrade import format_1_band_names
+
     if image.parts or image.has_palette:
         return None
     with suppress(EgeriaError):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from egeria_al.core.errors import EgeriaError, InputError, ProjectError
 from egeria_al.core.files import missing_file
-from egeria_al.imagery.discover import image_files, is_image_name
 from egeria_al.imagery.identity import has_content, header_hash, size_and_mtime
 from egeria_al.imagery.image import ExtraFile, Image, relative_name
 from egeria_al.store.catalog import ImageRecord
@@ -50,6 +49,8 @@ def _check_path_encoding(path: Path) -> None:
 
 def _follow_moved_images(workspace: Workspace) -> None:
     """Relink the images that moved with the project or were renamed in their folder. Warn about those still lost."""
+    from egeria_al.imagery.discover import image_files
+
     displaced = [record for record in workspace.records() if not _is_in_place(workspace, record)]
     expected = [path for record in displaced for path in (_path_from_project(workspace, record), record.image.path)]
     folders = dict.fromkeys(path.parent for path in expected if path.parent.is_dir())
@@ -90,6 +91,8 @@ def _has_outdated_relative_path(workspace: Workspace, record: ImageRecord) -> bo
 
 def _files_below(place: Path) -> Iterator[Path]:
     """Yield `place` itself if it is a file, or else every image file in the folder tree below it."""
+    from egeria_al.imagery.discover import is_image_name
+
     if not place.exists():
         raise missing_file(place, "file or folder")
     if place.is_file():

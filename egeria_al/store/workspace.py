@@ -1,5 +1,7 @@
 """An open project folder, which gives access to the database, the settings and each image's cached tiles."""
 
+from __future__ import annotations
+
 import getpass
 import os
 import shutil
@@ -7,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from egeria_al.core.errors import ArgumentError, EgeriaError, InputError, OutputExistsError, ProjectError, warn
 from egeria_al.core.files import atomic_write
@@ -21,19 +23,20 @@ from egeria_al.geo.georeference import are_placed
 from egeria_al.geo.outlines import Outlines
 from egeria_al.geo.units import HECTARES, AreaUnit, area_unit
 from egeria_al.geo.zones import Zones, area_from_wkt, zones_from_wkt
-from egeria_al.imagery.header import read_header
-from egeria_al.imagery.identity import sidecar_state, size_and_mtime
+from egeria_al.imagery.identity import sidecars, size_and_mtime
 from egeria_al.imagery.image import ExtraFile
 from egeria_al.imagery.options import ReadOptions
 from egeria_al.mapping.legend import Colour, class_colour, parse_colour
-from egeria_al.model.model import Model
 from egeria_al.model.spec import InputSpec
-from egeria_al.model.upgrade import explicit_options
 from egeria_al.store.audit_log import AuditLog
 from egeria_al.store.catalog import Catalog, Classes, ImageRecord, checked_name
 from egeria_al.store.database import Database
 from egeria_al.store.edit_log import EditLog
 from egeria_al.store.label_log import LabelLog, Place
+from egeria_al.store.results import Results
+
+if TYPE_CHECKING:
+    from egeria_al.model.model import Model
 
 DATABASE = "egeria.sqlite"
 MODEL = "egeria.model"
@@ -78,6 +81,7 @@ class Workspace:
         self.audits = AuditLog(self.database)
         self.edits = EditLog(self.database)
         self._caches: dict[tuple[object, ...], FeatureCache] = {}
+        self.results = Results(folder / CACHE / "results", read_only)
         self.memo = Memo()  # for small results only
         self._warned: set[str] = set()
         self._inherited: Inherited | None = None
@@ -122,6 +126,9 @@ class Workspace:
 
     def _default_options(self) -> ReadOptions:
         """Return the stored defaults, with any old way of reading that the upgrade kept for the project's images."""
+        from egeria_al.imagery.header import read_header
+        from egeria_al.model.upgrade import explicit_options
+
         usual = ReadOptions.from_json(self.catalog.now.settings["options"])
         for record in self.records():
             image, own = record.image, record.options
@@ -208,6 +215,8 @@ class Workspace:
         if codes is None:
             return None
         if self._inherited is None:
+            from egeria_al.model.model import Model
+
             path = self.folder / INHERITED_MODEL
             if not path.is_file():
                 raise ProjectError(
@@ -287,11 +296,13 @@ class Workspace:
 
         A missing file is no alteration, since what is stored about it still holds.
         """
+        from egeria_al.imagery.header import read_header
+
         image = record.image
         with suppress(OSError):
             if record.file.changed():
                 return self.problem(record)
-            if state := sidecar_state(image.path):
+            if state := list(map(size_and_mtime, sidecars(image.path))):
                 filed = self.memo.get(
                     ("georeference", record.id),
                     lambda: read_header(image.path, record.options, image.files).georeference,

@@ -13,7 +13,9 @@ from egeria_al.core.files import atomic_write
 from egeria_al.core.tiles import Array
 from egeria_al.learning.session_imagery import SurveyImagery
 
-NONE, USUAL, STRONG = LEVELS = ("off", "usual", "strong")
+NONE: str = "off"
+USUAL, STRONG = "usual", "strong"
+LEVELS = NONE, USUAL, STRONG
 # The darker half of a survey is assumed to be water. The brightness between these percentiles is stretched over the
 # range in `RANGES`.
 WATER = (1, 50)

@@ -19,9 +19,9 @@ OTHER_PROGRAMS = ("rio ", "gdal", "pip ")
 
 
 def library_texts():
-    """Yield every string of the library but its docstrings. `next_step` returns a command, so it names flags."""
+    """Yield every string of the library but its docstrings. The next step is a command, so it names flags."""
     for path in (ROOT / "egeria_al").rglob("*.py"):
-        if "cli" in path.parts or path.name == "next_step.py":
+        if "cli" in path.parts or path.name in ("next_step.py", "written.py"):
             continue
         tree = ast.parse(path.read_text("utf-8"))
         passed_over = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}

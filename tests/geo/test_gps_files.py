@@ -37,7 +37,7 @@ def test_many_patches_go_into_several_files_in_their_order(tmp_path):
     assert [name for own in names(roots, "wpt") for name in own] == [f"P{number:03d}" for number in range(1, 451)]
     with (tmp_path / "a-2.gpx").open("a") as file:
         file.write("<!-- the crew's -->")
-    with pytest.warns(EgeriaWarning, match="a-2.gpx: is out of date, but somebody has changed it"):
+    with pytest.warns(EgeriaWarning, match="a-2.gpx: is out of date, but may hold somebody's work"):
         assert len(write(path, [box] * 200)) == 1
     assert sorted(
         str(file.relative_to(tmp_path).as_posix()) for file in tmp_path.rglob("*.gpx") if ".egeria" not in str(file)

@@ -65,7 +65,7 @@ def test_every_form_joins_one_project(tmp_path):
         ("Green|Red|Red Edge|Near-Infrared|Thermal IR|DSM", "green red rededge nir thermal height"),
         ("red|green|blue|Green NDVI|turbidity", "red green blue greenndvi turbidity"),
         ("B1|B2|B3|B4|B5", "band1 band2 band3 band4 band5"),
-        ("Band 1|Band 2|Band 3|Band 4", "red green blue nir"),
+        ("Band 1|Band 2|Band 3|Band 4", "band1 band2 band3 band4"),
     ],
 )
 def test_band_names(tmp_path, described, expected):
@@ -130,14 +130,13 @@ def test_a_scale_offset_and_nodata_for_each_band(tmp_path):
         true_values(path, scale="1,5")
 
 
-@pytest.mark.parametrize(("nodata", "offset", "is_gap"), [(65535, 0, True), (0, -0.1, True), (0, 0, False)])
-def test_nodata_in_one_band(tmp_path, nodata, offset, is_gap):
+@pytest.mark.parametrize(("nodata", "offset"), [(65535, 0), (0, -0.1), (0, 0)])
+def test_nodata_in_one_band(tmp_path, nodata, offset):
     stored = counts(PIXELS, offset=offset)
     stored[4, :, 108:] = nodata
-    _, valid, image = true_values(stack(tmp_path / "a.tif", stored, scale=1e-4, offset=offset, nodata=nodata))
+    _, valid, _ = true_values(stack(tmp_path / "a.tif", stored, scale=1e-4, offset=offset, nodata=nodata))
     assert valid[:, :108].all()
-    assert valid[:, 108:].any() != is_gap
-    assert any("nir has the nodata value, 0, on 25%" in remark for remark in image.remarks) != is_gap
+    assert not valid[:, 108:].any()
 
 
 def test_a_collar_is_found_in_the_stored_light_alone(tmp_path):

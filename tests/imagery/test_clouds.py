@@ -8,7 +8,7 @@ import rasterio
 from rasterio.transform import from_origin
 from rasterio.vrt import WarpedVRT
 
-from egeria_al import ArgumentError, EgeriaWarning, InputError, Model, Project
+from egeria_al import ArgumentError, InputError, Model, Project
 from egeria_al.core.tiles import Window
 from egeria_al.imagery.clouds import Clouds, pack_blocks
 from egeria_al.imagery.discover import find_images
@@ -131,16 +131,18 @@ def test_a_mask_among_the_bands_is_no_feature_unless_the_image_was_stored_so(tmp
     project = taught(tmp_path / "p", image)
     assert set(project.images[0].bands) == set(BANDS)
     assert np.array_equal(project.train().classify(image).to_pixels() == 255, CLOUD)
-    stored = inspect_image(image, ReadOptions())
+    stored = inspect_image(image, ReadOptions(strict=False))
     assert "fmask" in stored.bands
-    assert stored.own_bands == inspected(image)[0].own_bands  # or a project's `bands=` would not reach later scenes
+    # Otherwise a project's `bands=` would not reach later scenes.
+    assert stored.own_bands == inspect_image(image, ReadOptions(strict=False).seeking_clouds()).own_bands
 
 
-def test_a_mask_of_another_name_is_not_applied(tmp_path):
+def test_a_mask_of_another_name_must_be_given_or_declined(tmp_path):
     write(tmp_path / "lake_september.tif", scene())
     mask(tmp_path / "lake_SCL.tif", CLOUD, 9, 6)
-    with pytest.warns(EgeriaWarning, match="lake_SCL.tif: .* is not applied"):
-        assert hides(tmp_path, False)
+    with pytest.raises(InputError, match=r"lake_SCL\.tif: may be the cloud mask of lake_september"):
+        hides(tmp_path, False)
+    assert hides(tmp_path, False, clouds="none")
 
 
 def test_imagery_of_a_place_called_scl_is_no_mask(tmp_path):

@@ -4,6 +4,7 @@ import math
 import sqlite3
 import warnings
 from contextlib import closing
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,7 +17,7 @@ from affine import Affine
 from hypothesis import given, settings, strategies as st
 from scipy import ndimage
 
-from egeria_al import EgeriaError, EgeriaWarning, OutputExistsError
+from egeria_al import EgeriaError, EgeriaWarning, OutputError, OutputExistsError
 from egeria_al.core.parallel import Workers
 from egeria_al.core.tiles import NO_DATA, Window
 from egeria_al.geo.georeference import Georeference, parse_crs
@@ -199,18 +200,19 @@ def test_a_buffer_is_in_metres_on_the_ground(grid):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "limit", "words"),
+    ("suffix", "limit", "expect", "words"),
     [
-        ("kml", "MAPS_FEATURES", "Google Maps"),
-        ("shp", "SHAPEFILE_TEXT_BYTES", "cuts text"),
-        ("shp", "SHAPEFILE_BYTES", "over 2 GB"),
+        ("kml", "MAPS_FEATURES", partial(pytest.warns, EgeriaWarning), "Google Maps"),
+        ("shp", "SHAPEFILE_TEXT_BYTES", partial(pytest.raises, OutputError), "would cut the text"),
+        ("shp", "SHAPEFILE_BYTES", partial(pytest.raises, OutputError), "over 2 GB"),
     ],
 )
-def test_a_limit_that_is_passed_is_named(tmp_path, project, monkeypatch, suffix, limit, words):
+def test_a_limit_that_is_passed_is_named(tmp_path, project, monkeypatch, suffix, limit, expect, words):
     project.map(tmp_path / "within", patches=suffix)
     monkeypatch.setattr(patch_files, limit, 0)
-    with pytest.warns(EgeriaWarning, match=f"patches.{suffix}: .*{words}"):
+    with expect(match=f"patches.{suffix}: .*{words}"):
         project.map(tmp_path / "beyond", patches=suffix)
+    assert not list((tmp_path / "beyond").glob("*.dbf"))
 
 
 def test_a_journal_left_by_qgis_does_not_corrupt_the_next_geopackage(tmp_path, image):

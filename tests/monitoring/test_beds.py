@@ -140,4 +140,6 @@ def test_status_says_where_the_next_hour_is_best_spent(tmp_path, project, egeria
     assert (status.next_step, "on the 1 new bed that nobody" in status.next_hour) == (["change", "--review"], True)
     assert "needs a terminal" in egeria("change", "--review", "--project", "p", status=1).err
     project.answer_bed(change.beds()[0])
+    assert "Write the beds again" in project.status().next_hour
+    project.change("june", "september").write(tmp_path / "change", min_patch=100)
     assert project.status().next_hour.endswith("Write the report.")

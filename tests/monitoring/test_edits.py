@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from egeria_al import EgeriaError, EgeriaWarning, OutputExistsError, Project, Report
+from egeria_al import EgeriaError, OutputExistsError, Project, Report
 from scenes import CLASSES, UTM_SCALE, expecting, geojson, read, ring, scene, write
 
 WATER, LAND, EGERIA = range(3)
@@ -59,12 +59,6 @@ def test_the_later_of_two_edits_counts_and_a_file_counts_once(tmp_path, project)
     assert (codes[10, 30], codes[25, 30], codes.shape) == (NO_DATA, LAND, (96, 144))
     project.import_edits(first)
     assert (len(project.edits), mapped(project, tmp_path)[25, 30]) == (2, NO_DATA)
-
-
-def test_a_redrawn_file_says_which_old_edits_still_count(tmp_path, project):
-    project.import_edits(drawing(tmp_path / "edits.geojson", ("land", IN_WATER)))
-    with pytest.warns(EgeriaWarning, match=r"remove_edits\(\[1\]\)"):
-        project.import_edits(drawing(tmp_path / "edits.geojson", ("land", (12, 10, 40, 30))))
 
 
 @expecting("No label yet for marina")

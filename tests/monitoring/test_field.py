@@ -110,7 +110,7 @@ def test_other_forms_of_field_points_give_the_same(tmp_path, project, rakes):
         ("water", "mud", "lacks: 'mud'"),
         ("2027-06-03", "03/06/2027", "line 4: '03/06/2027' is not a date that can be read in one way"),
         ("Longitude,Latitude", "Latitude,Longitude", "not swapped"),
-        ("Longitude,Latitude", "x,y", "give `crs=`"),
+        ("Longitude,Latitude", "y,x", "`crs=`"),
     ],
 )
 def test_field_points_that_could_be_misread_are_refused(project, rakes, old, new, words):

@@ -12,7 +12,7 @@ import rasterio
 from affine import Affine
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
-from egeria_al import EgeriaError, OutputExistsError, Project, Report
+from egeria_al import EgeriaError, EgeriaWarning, OutputExistsError, Project, Report
 from egeria_al.core.tiles import TileWindow
 from egeria_al.experiments.demo import sample_folder
 from egeria_al.experiments.expert import Expert
@@ -177,7 +177,7 @@ def test_a_stopped_run_keeps_the_images_that_it_finished(tmp_path, sample, monke
     assert 0 < len(painted) < 6
 
 
-@expecting("of an earlier map")
+@expecting("of an earlier map", "is out of date")
 def test_only_the_same_map_is_replaced_without_being_asked(tmp_path, project, image):
     result = project.map(tmp_path / "map", patches="geojson")
     assert project.map(tmp_path / "map", patches=["geojson", "kml"]).classes == result.classes
@@ -268,11 +268,11 @@ def test_classify_keeps_its_maps_and_polygons_to_the_zones(tmp_path, model, imag
     assert "its map is empty" in batch.images[1].remarks[-1]
     assert np.sum(read(batch.images[0].map) != NO_DATA) == 800
     assert pyogrio.raw.read(tmp_path / "maps" / "a-patches.gpkg", columns=["pixels"])[3][0].tolist() == [800]
-    for extras in ({}, {"patches": "gpkg"}):  # neither the map nor, later, its patches pass for those of the whole
-        with pytest.raises(OutputExistsError):
-            model.classify_all(image, tmp_path / "maps", **extras)
-        (whole,) = model.classify_all(image, tmp_path / "maps", overwrite=True, **extras).images
-        assert (whole.was_kept, whole.summary.valid_pixels) == (False, 96 * 144)
+    with pytest.raises(OutputExistsError):  # neither the map nor its patches pass for those of the whole
+        model.classify_all(image, tmp_path / "maps")
+    with pytest.warns(EgeriaWarning, match="removed these files of an earlier map: a-patches.gpkg"):
+        (whole,) = model.classify_all(image, tmp_path / "maps", overwrite=True).images
+    assert (whole.was_kept, whole.summary.valid_pixels) == (False, 96 * 144)
 
 
 @expecting("Outside the area of interest")

@@ -36,7 +36,7 @@ def test_a_new_map_takes_the_files_of_the_earlier_one_away(tmp_path, project):
         project.map(maps, overwrite=True)
     assert [name for name in names(maps) if ".qml" not in name] == ["outdated", "survey-1.tif", "survey-1.tif.aux.xml"]
     assert names(maps / "outdated") == ["survey-1-patches.gpkg"]
-    assert "survey-1-patches.gpx" in str(said[-1].message)
+    assert any("survey-1-patches.gpx" in str(warning.message) for warning in said)
 
 
 def test_classify_takes_an_earlier_models_patches_away_but_no_other_images_map(tmp_path, project, image):

@@ -55,7 +55,7 @@ def test_parameters_and_results_are_described(name):
     signature = inspect.signature(FUNCTIONS[name])
     assert listed(FUNCTIONS[name], "Parameters") == set(signature.parameters) - {"self"}
     described = NumpyDocString(inspect.getdoc(FUNCTIONS[name]))
-    assert bool(described["Returns"] or described["Yields"]) == (signature.return_annotation is not None)
+    assert bool(described["Returns"] or described["Yields"]) == (signature.return_annotation not in (None, "None"))
 
 
 @pytest.mark.parametrize("name", [name for name, thing in EXPORTED.items() if "__dataclass_fields__" in vars(thing)])

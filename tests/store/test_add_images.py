@@ -41,13 +41,12 @@ def test_a_new_pixel_size_rescales_a_finished_audit(tmp_path, before):
     assert (vars(estimates["egeria"].share), estimates.notes) == (pytest.approx(vars(share)), [])
 
 
-@expecting("georeferencing has changed")
 def test_new_georeferencing_is_noticed_and_ends_an_audit(tmp_path, egeria):
     image, world = write(tmp_path / "a.png", scene()), tmp_path / "a.pgw"
     world.write_text("0.5\n0\n0\n-0.5\n500000\n4200000\n")
     project = audited(taught(tmp_path / "p", image, crs="EPSG:32610"))
     world.write_text("1\n0\n0\n-1\n500000\n4200000\n")
-    assert "its georeferencing has changed" in egeria("report", "--json", "--project", "p").err
+    assert "its georeferencing has changed" in egeria("report", "--json", "--project", "p", status=1).err
     project.add([image])
     with pytest.raises(EgeriaError, match="its audit no longer fits"):
         project.estimate()

@@ -108,7 +108,7 @@ def test_a_label_is_stored_once_when_the_lock_goes(project, image, monkeypatch, 
     tile = project.tile_at(image, 32, 0)
     monkeypatch.setattr(database, "QUIET_SECONDS", 0)
     with another_program(project, *statements) as other:
-        monkeypatch.setattr(database, "warn", lambda message: other.rollback())
+        monkeypatch.setattr(database, "warn", lambda *notice: other.rollback())
         project.label(tile, "water")
         assert not other.in_transaction
     assert run_sql(project, "SELECT count(*) FROM labels") == [(13,)]
@@ -123,7 +123,7 @@ def test_a_long_write_of_our_own_is_waited_for(project, image, monkeypatch):
             has_begun.set()
             may_end.wait()
 
-    def on_notice(message):
+    def on_notice(*notice):
         may_end.set()
 
     monkeypatch.setattr(database, "QUIET_SECONDS", 0.6)

@@ -281,8 +281,8 @@ def test_mutated_files_give_a_result_or_our_own_error(tmp_path, blank, image, da
         )
         (tmp_path / "seed.txt").write_text(table("x,y,class", utm))
         Image.fromarray(layout()).save(tmp_path / "seed.png")
-        for whole in tmp_path.glob("seed.*"):  # or refusing everything would pass
-            result = blank.import_labels(whole, values="codes", image=image)
+        for whole in sorted(tmp_path.glob("seed.*")):  # or refusing everything would pass
+            result = blank.import_labels(whole, values="codes", image=image, overwrite=True)
             assert result.added or result.already_there
     suffix = data.draw(st.sampled_from([".csv", ".txt", ".geojson", ".geojson", ".gpkg", ".png"]))
     content = bytearray((tmp_path / f"seed{suffix}").read_bytes())

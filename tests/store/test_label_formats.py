@@ -237,9 +237,7 @@ def on_site(tmp_path):
 def test_the_images_own_local_system_in_another_spelling(tmp_path, on_site, name, crs, metres):
     path = dataset(tmp_path / name, [shapely.box(*np.array([28, 14, 44, 22]) / metres)], ["egeria"], crs)
     assert landed(on_site, path) == IN_BOX
-    for use in (on_site.set_area, on_site.set_zones, on_site.import_edits, on_site.check_field):
-        with pytest.raises(EgeriaError, match=r"local coordinate system .* for labels only"):
-            use(path)
+    assert on_site.import_edits(path)[0].hectares == pytest.approx(16 * 8e-4)
 
 
 @pytest.mark.parametrize(("name", "crs"), [("a.gpkg", SITE_GRID.replace("Site grid", "Quarry")), ("a.geojson", None)])
@@ -262,7 +260,7 @@ def test_files_that_hold_no_places_are_named_for_what_they_are(tmp_path, blank, 
         tmp_path / "cut.zip": "damaged or cut short",
         tmp_path / "cut.xls": "not a readable workbook",
         zipped(tmp_path / "lone.zip", {"a.shp": (tmp_path / "a.shp").read_bytes()}): r"\(a\.shp\).*\.shx and \.dbf",
-        zipped(tmp_path / "masks.zip", {"a.png": "mask"}): "unpack it and give their folder",
+        zipped(tmp_path / "masks.zip", {"a.png": "mask"}): "a.png: not a readable image",
         text_file(tmp_path / "link.kml", "<kml><NetworkLink/></kml>"): "only a link",
         text_file(tmp_path / "comma.kml", comma): "feature 1: its coordinates",
         text_file(tmp_path / "a.gpx", '<gpx><wpt lat="" lon="3"/></gpx>'): "not a position",
@@ -295,11 +293,5 @@ def test_a_turned_mask_is_noticed(tmp_path, turn, axes):
     Image.fromarray(truth).save(tmp_path / "a.png")
     assert landed(project, tmp_path / "a.png", values="codes")
     Image.fromarray(np.flip(truth, axes)).save(tmp_path / "a.png")
-    with pytest.warns(EgeriaWarning, match=f"a.png: seems to be {turn}"):
-        project.import_labels(tmp_path / "a.png", values="codes")
-
-
-def test_mirrored_stripes_fit_the_image_but_not_its_labels(tmp_path, project):
-    Image.fromarray(layout()[:, ::-1]).save(tmp_path / "a.png")
-    with pytest.warns(EgeriaWarning, match="mirrored, since it fits the project's labels"):
+    with pytest.raises(EgeriaError, match=f"a.png: seems to be {turn}"):
         project.import_labels(tmp_path / "a.png", values="codes")

@@ -61,7 +61,7 @@ def test_a_zip_of_masks_is_named_in_errors_and_unpacked_nowhere_else(tmp_path, f
 
 def test_a_mirrored_mask_is_refused_unless_the_user_insists(tmp_path, project):
     mask, before = save(tmp_path / "a.png", layout()[:, ::-1].copy()), project.labels
-    with pytest.raises(InputError, match="seems to be mirrored"):
+    with pytest.raises(InputError, match="mirrored, since it fits the project's labels"):
         project.import_labels(mask, values="codes")
     assert project.labels == before
     assert project.import_labels(mask, values="codes", aligned=True).added
