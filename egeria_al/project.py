@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 Images = PathLike | Iterable[PathLike]
 
 USUAL_RECIPE = "context"
-ONE_AUDIT = "An earlier audit has its own zones and model, and is not new. Give audit= by itself."
+ONE_AUDIT = "An earlier audit keeps its own sites and model. Give `audit=` without `zones=`, `model=` or `new=`."
 SOURCE = "python"  # recorded as the source of the labels and hand edits that are made through this class
 
 
@@ -127,7 +127,7 @@ class Project:
         date : date or str, optional
             When it was flown, as "2027-06-14", "2027-06" or "2027". By default the date in its name or its files.
         pruner : str, default="drep"
-            How committees are chosen: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
+            How the trees are pruned: "drep", "lvfd", another of `egeria_al.ensemble`, or "none".
         trees : int, optional
             The most trees that a class's committee has, from 2 to 100. The committees share their trees, so this also
             limits the whole model. By default 25, or 50 with more than three classes.
@@ -236,7 +236,7 @@ class Project:
         Returns
         -------
         Path or None
-            The nearest project's folder, or None if there is no project.
+            The nearest project's folder, or None if there is not a project.
         """
         return relink.find_project(Path(start).resolve())
 
@@ -303,7 +303,7 @@ class Project:
         Returns
         -------
         context manager
-            If its block raises an error, the area, the zones and the settings of `configure` are restored.
+            If its block raises an error, the area, the sites and the settings of `configure` are restored.
         """
         return self._workspace.catalog.changing()
 
@@ -378,7 +378,7 @@ class Project:
         trees, seed : int, optional
             As for `create`.
         target : str, optional
-            The class that the work is about. Patches, cover, reports and change show it first or by default.
+            The class of interest, such as the weed. Patches, cover, reports and change show it first or by default.
         colours : dict of str to str, optional
             For any classes, a colour such as "#d55e00" or "orange".
         units : {"hectares", "acres"}, optional
@@ -423,9 +423,7 @@ class Project:
             changes["survey_order"] = checked_order(workspace.catalog.now.surveys, order)
         if steady is not None:
             if len(steady) != 2 or not all(0 <= margin <= 1 for margin in steady):
-                raise ArgumentError(
-                    "`steady=` takes two shares from 0 to 1 (on the command line, to 100), as 25% and 3%."
-                )
+                raise ArgumentError("`steady=` takes two shares from 0 to 1, or on the command line from 0 to 100.")
             changes["steady"] = [float(margin) for margin in steady]
         if colours:
             chosen = {str(workspace.classes.code(name)): hex_colour(parse_colour(c)) for name, c in colours.items()}
@@ -462,7 +460,7 @@ class Project:
         return self._workspace.crs
 
     def _zones(self, zones: PathLike | Zones | None) -> Zones | None:
-        """Read the zones that a caller gave as a path."""
+        """Read the sites that a caller gave as a path."""
         return as_zones(zones, imagery_crs=self.crs)
 
     @property
@@ -520,7 +518,7 @@ class Project:
         Raises
         ------
         InputError
-            If the file cannot be read, or the zones miss all imagery.
+            If the file cannot be read, or the sites miss all imagery.
         ArgumentError
             If `group` cannot group the sites.
 
@@ -605,7 +603,7 @@ class Project:
     def align_survey(
         self, survey: str, align: str | Sequence[float] = "auto", *, progress: ProgressCallback = no_progress
     ) -> SurveyInfo:
-        """Line a survey up with the others. Its labels and hand edits move with it, and its files are not changed.
+        """Align a survey with the others. Its labels and hand edits move with it, and its files are not changed.
 
         Parameters
         ----------
@@ -830,7 +828,7 @@ class Project:
 
     @property
     def target(self) -> str:
-        """The class that the work is about. If none was set, it is egeria, or else the last class not named "other"."""
+        """The class of interest. If none was set, it is egeria, or else the last class not named "other"."""
         return self._workspace.classes.names[self._workspace.target]
 
     @property
@@ -1519,7 +1517,7 @@ class Project:
         return write_map(self._store, request, model, RunOptions(progress, jobs, scheduler), overwrite)
 
     def classify_all(self, images: Images, folder: PathLike, **options: Any) -> BatchResult:
-        """Write a map of each image, with the project's model, area of interest, zones, colours and hand edits.
+        """Write a map of each image, with the project's model, area of interest, sites, colours and hand edits.
 
         Parameters
         ----------
@@ -1716,10 +1714,10 @@ class Project:
         audit: int | None = None,
         progress: ProgressCallback = no_progress,
     ) -> list[Point]:
-        """Draw a stratified random sample of points from a survey's map. Every zone gets points of its own.
+        """Draw a stratified random sample of points from a survey's map. Every site gets points of its own.
 
         The same call resumes the audit, and a larger `n` extends it. Points that the survey has already count towards
-        `n`, whichever audit, map or zones they were drawn for.
+        `n`, whichever audit, map or sites they were drawn for.
 
         Parameters
         ----------
@@ -1730,14 +1728,14 @@ class Project:
         survey : str, optional
             By default the newest.
         zones : path or Zones, optional
-            Sample only inside these polygons. By default the project's own zones get points, and so does the ground
+            Sample only inside these polygons. By default the project's own sites get points, and so does the ground
             outside them.
         model : Model, optional
             Sample this model's map in place of the project's own.
         new : bool, default=False
             Draw an independent sample. The survey's earlier answers are set aside, and kept.
         audit : int, optional
-            Go on within the zones of the audit that has this number, and with its model if it was given one.
+            Go on within the sites of the audit that has this number, and with its model if it was given one.
         progress : callable, optional
             Called as `progress(done, total)` while the survey is mapped.
 
@@ -1751,7 +1749,7 @@ class Project:
         ProjectError
             If there is no model to map with.
         NoGroundError
-            If the zones miss the imagery.
+            If the sites miss the imagery.
 
         Examples
         --------
@@ -1883,10 +1881,10 @@ class Project:
         Parameters
         ----------
         n : int, optional
-            The total number of points: by default 200 (100 for an audit of change), or 50 for each zone if that is
-            more. Once there are points, it is their number, and more if the ground or the zones have changed since.
+            The total number of points: by default 200 (100 for an audit of change), or 50 for each site if that is
+            more. Once there are points, it is their number, and more if the ground or the sites have changed since.
         width : float, optional
-            Instead of `n`: the widest interval wanted in any zone, from end to end, as a fraction of the zone's area.
+            Instead of `n`: the widest interval wanted in any site, from end to end, as a fraction of the site's area.
         survey : str, optional
             By default the newest.
         before : str, optional
@@ -1909,7 +1907,7 @@ class Project:
         Examples
         --------
         >>> plan = Project.open("delta").plan_audit(width=0.1, zones="sample_images/zones.geojson")
-        >>> max(zone.share for zone in plan.zones.values()) <= 0.1
+        >>> max(site.share for site in plan.zones.values()) <= 0.1
         True
         """
         from egeria_al.monitoring.audits import plan_audit
@@ -2045,7 +2043,7 @@ class Project:
         """Estimate each class's area and accuracy, with 95% intervals, from all the audit answers on a survey.
 
         The areas do not depend on the map, and the accuracies are those of the present one. If audits sampled only some
-        zones, the figures are about those.
+        sites, the figures are about those.
 
         Parameters
         ----------
@@ -2058,7 +2056,7 @@ class Project:
         model : Model, optional
             Give the accuracy of this model's map.
         zone : str, optional
-            Give the figures of this one zone.
+            Give the figures of this one site.
 
         Returns
         -------
@@ -2068,7 +2066,7 @@ class Project:
         Raises
         ------
         ProjectError
-            If the survey has fewer than 20 answers, or the zone fewer than 5.
+            If the survey has fewer than 20 answers, or the site fewer than 5.
 
         Examples
         --------
@@ -2239,7 +2237,7 @@ class Project:
         model: Model | None = None,
         progress: ProgressCallback = no_progress,
     ) -> list[SiteArea]:
-        """Return a class's area in every survey, for the whole ground and for each zone, as a time series.
+        """Return a class's area in every survey, for the whole ground and for each site, as a time series.
 
         Parameters
         ----------

@@ -34,6 +34,8 @@ def answer_on_the_screen(arguments):
         terminal.wait_for_picture()
         terminal.press(" ")
         assert terminal.finish("q") == 0
+    if arguments[0] == "change":
+        return
     with Project.open(".") as project:
         expert = Expert(project, project.read_masks("../sample_images/masks"))
         if arguments[0] == "label":
@@ -59,29 +61,43 @@ def test_the_python_examples(checkout):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="pseudo-terminals need POSIX")
-def test_the_walkthrough_and_the_scripts(checkout, tmp_path, egeria, monkeypatch):
-    season = commands("walkthrough.md")
-    assert sum(program == "egeria" for program, *_ in season) == 10
-    for program, *arguments in (*season, *commands("scripts.md")):
+def test_the_guide_and_the_scripts(checkout, tmp_path, egeria, monkeypatch):
+    printed = ""
+    for program, *arguments in (*commands("guide.md"), *commands("scripts.md")):
         if program == "cd":
             monkeypatch.chdir(arguments[0])
         elif program == "mkdir":
             Path(arguments[0]).mkdir()
         elif program == "python":
-            subprocess.run([sys.executable, *arguments], check=True)
-        elif arguments[0] in ("label", "audit"):
+            printed += subprocess.check_output([sys.executable, *arguments], text=True)
+        elif arguments[0] in ("label", "audit", "change"):
             answer_on_the_screen(arguments)
+        elif arguments[0] in ("evidence", "pack"):
+            egeria(*arguments)
         else:
             assert "Next: egeria " in egeria(*arguments).err
     with (tmp_path / "delta" / "sites.csv").open(encoding="utf-8-sig") as sites:
-        assert {row["zone"]: row["verdict"] for row in csv.DictReader(sites)}["Flooded island"] == "fell"
-    for made in ("delta/maps/june-patches.gpx", "delta/september.html", "delta/fine.model", "next-year/egeria.sqlite"):
-        assert (tmp_path / made).exists()
+        assert {row["zone"]: row["verdict"] for row in csv.DictReader(sites)}["Island west"] == "fell"
+    assert "june to september, group treated: fell" in printed
+    for made in (
+        *("maps/june-patches.gpx", "change/september-beds.gpx", "september.html", "evidence.zip", "../delta.zip"),
+        *("results/september-evidence.zip", "fine.model", "../next-year/egeria.sqlite"),
+    ):
+        assert (tmp_path / "delta" / made).exists()
 
 
-def test_the_readme_gives_the_walkthroughs_commands():
+def test_the_readme_gives_commands_of_the_guide_in_their_order():
     listed = re.findall(r"^egeria (\w+)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
-    assert listed == [verb for program, verb, *_ in commands("walkthrough.md") if program == "egeria"]
+    guided = (verb for program, verb, *_ in commands("guide.md") if program == "egeria")
+    assert listed
+    assert all(verb in guided for verb in listed)
+
+
+def test_the_manual_shows_every_script_and_the_readme_lists_every_page():
+    shown = {Path(words[1]).name for words in commands("scripts.md") if words[0] == "python"}
+    assert shown == {script.name for script in (ROOT / "scripts").glob("*.py")} - {"start.py"}
+    listed = re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text("utf-8"))
+    assert set(listed) == {page.name for page in DOCS.glob("*.md")}
 
 
 def test_links_lead_somewhere():

@@ -8,4 +8,6 @@ IMPORT = re.compile(r"^\s*(?:from|import) (?!egeria_al).*\b_[a-z].*$", re.MULTIL
 
 
 def test_nothing_private_is_imported_from_a_library():
-    assert [line for path in (ROOT / "egeria_al").rglob("*.py") for line in IMPORT.findall(path.read_text())] == []
+    assert [
+        line for path in (ROOT / "egeria_al").rglob("*.py") for line in IMPORT.findall(path.read_text("utf-8"))
+    ] == []

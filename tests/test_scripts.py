@@ -26,7 +26,7 @@ def test_a_new_season_needs_the_model_and_not_the_old_images(tmp_path, project, 
     image.unlink()
     assert (season.labels, season.standings["2028"].kind, season.units) == ([], "unchecked", "acres")
     assert season.area.symmetric_difference(project.area).area < 1e-6 * project.area.area
-    assert list(season.zones.outlines) == ["zone 1"]
+    assert list(season.zones.outlines) == ["site 1"]
     assert np.mean(season.train().classify(moved).to_pixels() == layout()[:, ::-1]) > 0.95
 
 

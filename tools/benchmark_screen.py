@@ -35,12 +35,12 @@ def measure(folder, keys, size, graphics):
     with Terminal("label", "--project", folder, "--graphics", graphics, size=size) as terminal:
         terminal.wait_for_picture()
         first, process = time.perf_counter() - start, psutil.Process(terminal.process.pid)
-        terminal.wait(lambda: b"Knows answers up to" in terminal.output, "learner")
+        terminal.wait(lambda: b"Learned from" in terminal.output, "learner")
         ready, painted, learned, peak = time.perf_counter() - start, [], [], 0.0
         for _ in range(keys):
             terminal.idle(0.6)
             x, y = map(int, re.findall(rb"at (\d+), (\d+)", terminal.output)[-1])
-            wanted = f"Knows answers up to {last_number(rb'Knows answers up to ([0-9]+)', terminal) + 1}".encode()
+            wanted = f"Learned from {last_number(rb'Learned from ([0-9]+)', terminal) + 1}".encode()
             terminal.forget()
             painted.append(terminal.press(str(true_class(x, y) + 1)))
             pressed = time.perf_counter() - painted[-1]

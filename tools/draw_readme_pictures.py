@@ -81,7 +81,7 @@ if __name__ == "__main__":
         ) as terminal:
             terminal.wait_for_picture()
             terminal.press("-")
-            terminal.wait_for("Committees")
+            terminal.wait_for("Learned from")
             for key in "3u":
                 terminal.press(key)
             terminal.wait_for("the last 20")

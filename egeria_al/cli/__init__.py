@@ -18,6 +18,7 @@ from egeria_al.cli.help import InOrderOfWork
 from egeria_al.cli.images import add
 from egeria_al.cli.labels import label
 from egeria_al.cli.maps import classify, map_survey
+from egeria_al.cli.options import OPENED
 from egeria_al.cli.output import say
 from egeria_al.cli.projects import init, merge, pack, set_settings, status, train
 from egeria_al.cli.reports import change, evidence, field, report
@@ -90,7 +91,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), OPENED:
             warnings.simplefilter("default", EgeriaWarning)
             warnings.showwarning = _show_warning  # type: ignore[assignment]
             app(prog_name="egeria")

@@ -22,13 +22,13 @@ from egeria_al.cli.output import (
 )
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import refuse_existing
-from egeria_al.core.names import abbreviate_list
+from egeria_al.core.names import abbreviate_list, counted
 from egeria_al.terminal import has_terminal
 
 if TYPE_CHECKING:
     from egeria_al import AuditPlan, Point, PointPair, Project
 
-AUTO_GREETING = "Places go to the sites that have no verdict yet. The audit ends by itself; quit at any time."
+AUTO_GREETING = "New places go to sites without a verdict. You can quit at any time."
 MOST_SITES_NAMED = 4  # for each verdict, on the screen
 
 
@@ -36,19 +36,27 @@ def audit(
     points: Annotated[
         int | None,
         Option(
-            min=1, help="Points in all; more extend the audit. Default: 200, or 50 a zone; with --change, as needed."
+            min=1,
+            help="The total number of points. Raise it to extend the audit. Default: 200, or 50 for each site; "
+            "with --change, as many as needed.",
         ),
     ] = None,
     width: Annotated[
         float | None,
-        Option(min=0.1, max=100, help="Choose the points so that no zone's interval is wider than this percent of it."),
+        Option(
+            min=0.1,
+            max=100,
+            help="Draw enough points to make each site's interval this narrow, in percent of its area.",
+        ),
     ] = None,
-    only_plan: Annotated[bool, Option("--plan", help="Only say how wide the intervals should come out.")] = False,
+    only_plan: Annotated[bool, Option("--plan", help="Only estimate how wide the intervals will be.")] = False,
     of_change: Annotated[bool, Option("--change", help="Audit the change since the survey before.")] = False,
     since: o.Since = None,
     survey: o.Survey = None,
     project: o.Folder = None,
-    new: Annotated[bool, Option("--new", help="Draw an independent sample. Earlier answers are set aside.")] = False,
+    new: Annotated[
+        bool, Option("--new", help="Draw an independent sample. Earlier answers are kept, but no longer count.")
+    ] = False,
     export: Annotated[
         Path | None,
         Option(
@@ -64,7 +72,7 @@ def audit(
     answers: Annotated[Path | None, Option("--import", help="Read the answers from such a file.")] = None,
     layer: Annotated[str | None, Option(help="The layer or sheet of the answers, if there are several.")] = None,
     figures: Annotated[bool, Option("--figures", help="Only print the figures.")] = False,
-    zone: Annotated[str | None, Option(help="Only print the figures of this zone.")] = None,
+    zone: Annotated[str | None, Option(help="Only print the figures of this site.")] = None,
     only_list: Annotated[bool, Option("--list", help="Only list the project's audits.")] = False,
     number: o.AuditNumber = None,
     margin: o.Margin = 10,
@@ -132,7 +140,9 @@ def audit(
         done = [point for each in filter(None, (before, name)) for point in opened.audit_points(each)]
         opened.export_points(done, export)
         return (
-            show_json({"file": export, "points": len(done)}) if json else show(f"Wrote {len(done)} points to {export}.")
+            show_json({"file": export, "points": len(done)})
+            if json
+            else show(f"Wrote {counted(len(done), 'point')} to {export}.")
         )
     if (figures or json or zone) and not (export or only_plan):
         reason = f"with {'--figures' if figures else '--zone' if zone else '--json'}, which draws no points"
@@ -210,9 +220,7 @@ def _check_destination(export: Path | None, overwrite: bool) -> None:
         refuse_existing(export, overwrite)
         check_format(export, waypoints.WAYPOINT_FORMATS)
     elif not has_terminal():
-        raise ArgumentError(
-            "`egeria audit` needs a terminal to ask in. Without one, use --export, --import or --figures."
-        )
+        raise ArgumentError("`egeria audit` needs a terminal. Without one, use --export, --import or --figures.")
 
 
 def _flatten_points(pending: "Sequence[Point | PointPair]", only_later: bool = False) -> "list[Point]":
@@ -242,7 +250,7 @@ def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", p
         show(f"No point is waiting for an answer, so {path} holds none. --answered writes the answered ones.")
         return
     place = "each one's comment, or its name after the number," if is_for_a_boat else "the answer column"
-    show(f"Wrote {len(points)} points to {path}. Fill in {place} with a class, or ? for can't tell.")
+    show(f"Wrote {counted(len(points), 'point')} to {path}. Fill in {place} with a class, or ? for can't tell.")
     suggest(f"audit --import {quoted(path)}", project.folder)
 
 
@@ -253,13 +261,13 @@ def plan_sentence(plan: "AuditPlan", is_change: bool, units: str) -> str:
     count = f"{plan.whole.points} {'places' if is_change else 'points'}"
     if plan.zones:
         widest = max(zone.share for zone in plan.zones.values())
-        return f"{count} should give intervals up to about {widest:.0%} of a zone wide."
+        return f"{count} should give intervals up to about {widest:.0%} of a site wide."
     area = f" ({AreaText.in_units(units).with_symbol(plan.whole.hectares)})" if plan.whole.hectares else ""
     return f"{count} should give an interval about {plan.whole.share:.1%} of the area wide{area}."
 
 
 def show_plan(subject: Subject, plan: "AuditPlan", json: bool) -> None:
-    """Print the points and the expected width of the interval, for the whole ground and for each zone."""
+    """Print the points and the expected width of the interval, for the whole ground and for each site."""
     from egeria_al.report.wording import AreaText, percent
 
     if json:
@@ -299,5 +307,5 @@ def show_audits(project: "Project", json: bool) -> None:
     if json:
         show_json({"audits": [dict(zip(headings, row, strict=True)) for row in rows]})
         return
-    show_table(headings, rows, text_columns=5)
+    show_table([heading.replace("zones", "sites") for heading in headings], rows, text_columns=5)
     suggest(f"audit --audit {audits[-1].number} --figures" if audits else "audit", project.folder)

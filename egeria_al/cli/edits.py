@@ -25,16 +25,16 @@ app = Typer(
 def import_edits(
     file: Annotated[Path, Argument(help="Polygons, boxes or closed lines, from a GIS, a GPS unit or a table.")],
     survey: o.Survey = None,
-    name: Annotated[str | None, Option("--class", help="The class of them all, or 'not surveyed'.")] = None,
-    field: Annotated[str | None, Option(help="The field that holds each one's class, or 'not surveyed'.")] = None,
+    name: Annotated[str | None, Option("--class", help="One class for all the polygons, or 'not surveyed'.")] = None,
+    field: Annotated[str | None, Option(help="The field that holds each polygon's class, or 'not surveyed'.")] = None,
     layer: Annotated[str | None, Option(help="The layer or sheet to read, if there are several.")] = None,
     crs: Annotated[str | None, Option(help="The coordinate system, if the file names none, as EPSG:32610.")] = None,
-    as_labels: Annotated[bool, Option("--as-labels", help="Also learn from them.")] = False,
+    as_labels: Annotated[bool, Option("--as-labels", help="Also import the polygons as labels.")] = False,
     aligned: Aligned = None,
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
-    """Make polygons final on a survey's map.
+    """Correct a survey's map with polygons. Training never changes them.
 
     \b
     Example:
@@ -55,7 +55,7 @@ def import_edits(
 
 @app.command("list")
 def list_edits(
-    survey: Annotated[str | None, Option(help="Only this survey's.")] = None,
+    survey: Annotated[str | None, Option(help="List only the edits of this survey.")] = None,
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
@@ -74,7 +74,7 @@ def list_edits(
 
 @app.command()
 def remove(
-    numbers: Annotated[list[int], Argument(metavar="NUMBER...", help="As `egeria edits list` shows them.")],
+    numbers: Annotated[list[int], Argument(metavar="NUMBER...", help="The edits' numbers, from `egeria edits list`.")],
     project: o.Folder = None,
 ) -> None:
     """Take hand edits off the map.

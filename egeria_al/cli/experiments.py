@@ -30,7 +30,7 @@ def demo(
     folder = folder or first_free_name(Path("egeria-demo"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputExistsError(f"{folder}: is not empty. Name a new folder for the demo.")
-    say("The first run also compiles the kernels, which takes about half a minute.")
+    say("The first run takes about half a minute longer, because it compiles some code.")
     from egeria_al.experiments.demo import run_demo
 
     result = run_demo(folder, seed, say)
@@ -57,7 +57,7 @@ def simulate(
         str, Option(help="What mask values mean, as 0=water,255=egeria. 'codes': the classes from 0.")
     ] = "codes",
     strategies: Annotated[
-        str, Option("--strategies", help="To compare. Random sampling is always added.")
+        str, Option("--strategies", help="The strategies to compare. Random sampling is always added.")
     ] = "disagreement",
     pruners: Annotated[str, Option("--pruners", help="To compare.")] = "drep",
     labels: Annotated[str, Option(help="The numbers of labels at which the map is scored.")] = "25,50,100,200",
@@ -146,7 +146,7 @@ class Protocol(StrEnum):
 
 def compare(
     data: Annotated[list[Path], Argument(metavar="DATA...", help="CSV files, or project folders for their labels.")],
-    protocol: Annotated[Protocol, Option(help="Whose experiment to run.")] = Protocol.both,
+    protocol: Annotated[Protocol, Option(help="The paper whose experiment is run.")] = Protocol.both,
     runs: Annotated[int | None, Option(min=1, help="Default: 30 for drep; 5 of three folds each for lvfd.")] = None,
     target: o.Target = None,
     output: o.Plot = None,

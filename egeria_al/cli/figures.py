@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from egeria_al import Bed, Change, ClassChange, Cover, Estimate, Estimates, SiteArea
 
 
-MOST_NAMED = 10  # more zones than this are counted rather than named
+MOST_NAMED = 10  # more sites than this are counted rather than named
 MOST_BEDS = 5
 MOST_STRATA = 40  # more strata than this are not listed
 
@@ -34,14 +34,14 @@ def show_mapped(classes: dict[str, "Cover"], units: str) -> None:
 
 
 def show_zones(zones: dict[str, dict[str, "Cover"] | None], units: str) -> None:
-    """Print each class's mapped area in each zone that has imagery."""
+    """Print each class's mapped area in each site that has imagery."""
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)
     if met := {zone: covers for zone, covers in zones.items() if covers}:
         show()
         rows = [(zone, *(text(cover.hectares or 0) for cover in covers.values())) for zone, covers in met.items()]
-        show_table((f"zone, mapped {units}", *next(iter(met.values()))), rows)
+        show_table((f"site, mapped {units}", *next(iter(met.values()))), rows)
 
 
 def show_edited(edited: dict[str, float], not_surveyed: float, units: str) -> None:
@@ -53,12 +53,12 @@ def show_edited(edited: dict[str, float], not_surveyed: float, units: str) -> No
 
 
 def show_areas(estimates: "Estimates", units: str, target: str) -> None:
-    """Print each class's audited area and share with their intervals, and then those of the `target` in each zone."""
+    """Print each class's audited area and share with their intervals, and then those of the `target` in each site."""
     from egeria_al.report.wording import AreaText, percent, percent_range
 
     text = AreaText.in_units(units)
     zones = estimates.zones or []
-    scope = f"{len(zones)} zones of " if len(zones) > MOST_NAMED else f"zones {', '.join(zones)} of " if zones else ""
+    scope = f"{len(zones)} sites in " if len(zones) > MOST_NAMED else f"{', '.join(zones)} in " if zones else ""
     show(
         f"Audit of {scope}{estimates.survey}, map {estimates.model}: {estimates.points_answered} points, 95% intervals"
     )
@@ -98,7 +98,7 @@ def show_accuracy_and_strata(estimates: "Estimates", margin: float) -> None:
     )
     show(f"Overall accuracy: {percent_range(estimates.overall_accuracy)}\n")
     if len(estimates.strata) > MOST_STRATA:
-        show(f"The sample has {len(estimates.strata)} strata. --zone NAME shows those of one zone, and --json all.")
+        show(f"The sample has {len(estimates.strata)} strata. --zone NAME shows those of one site, and --json all.")
     else:
         _show_strata(estimates)
     for note in estimates.notes:
@@ -120,7 +120,7 @@ def _show_strata(estimates: "Estimates") -> None:
         )
         for s in estimates.strata
     ]
-    headings = ("zone", "mapped as", "doubt", "confidence", "weight", *estimates, "can't tell", "unanswered")
+    headings = ("site", "mapped as", "doubt", "confidence", "weight", *estimates, "can't tell", "unanswered")
     first = 0 if any(stratum.zones for stratum in estimates.strata) else 1
     show_table(headings[first:], [row[first:] for row in rows], text_columns=2 - first)
 
@@ -211,18 +211,18 @@ def show_course(areas: "list[SiteArea]", name: str, units: str) -> None:
         return f"{figure} ! {visit.caveat}" if visit.caveat else figure
 
     if len((course := course_table(areas)).surveys) >= FEWEST_SURVEYS:
-        show(f"\nThe course of {name}, in {units}:")
+        show(f"\nThe area of {name} in each survey, in {units}:")
         show_table(("ground", *course.surveys), [(z or WHOLE, *map(cell, row)) for z, row in course.sites.items()])
 
 
 def _changes_by_ground(result: "Change") -> list[tuple[str, dict[str, "ClassChange"]]]:
-    """Return the name and changes by class for the whole ground, each group and each zone that both surveys cover."""
+    """Return the name and changes by class for the whole ground, each group and each site that both surveys cover."""
     grounds = [*((f"({group})", classes) for group, classes in result.groups.items()), *result.zones.items()]
     return [(WHOLE, result.classes), *((name, classes) for name, classes in grounds if classes)]
 
 
 def _show_mapped_change(result: "Change", units: str) -> None:
-    """Print each class's mapped gain, loss and unchanged area, for the whole ground and for each zone."""
+    """Print each class's mapped gain, loss and unchanged area, for the whole ground and for each site."""
     from egeria_al.report.wording import AreaText
 
     text = AreaText.in_units(units)

@@ -22,6 +22,7 @@ from egeria_al.cli.output import (
 )
 from egeria_al.cli.surveys import Date, ask_order, can_ask
 from egeria_al.core.errors import EgeriaError, InputError, UnclearOrderError
+from egeria_al.core.names import counted
 
 if TYPE_CHECKING:
     from egeria_al import ImageInfo
@@ -68,7 +69,7 @@ def _band_role_remarks(image: "ImageInfo") -> list[str]:
 
 @app.command("list")
 def list_images(project: o.Folder = None, json: o.Json = False) -> None:
-    """Show the images and what each was taken to be.
+    """Show each image's bands, size and surveyed share.
 
     \b
     Example:
@@ -97,9 +98,9 @@ def reread(
     pixel_size: o.PixelSize = None,
     jobs: o.Jobs = None,
 ) -> None:
-    """Read all images anew, to name their bands or correct an earlier reading.
+    """Read all images again, to name their bands or correct other settings.
 
-    Every label stays. An audit of images that are now read in another way has to be drawn again.
+    Every label stays. So does every audit answer.
 
     \b
     Example:
@@ -109,7 +110,10 @@ def reread(
     with progress_bar("Describing tiles") as progress:
         changed = opened.reread(jobs=jobs, progress=progress, **o.reading_options(context))
     show_images(opened.images)
-    show(f"Now read in another way: {len(changed)} of {len(opened.images)} images. Labels: {len(opened.labels)}.")
+    show(
+        f"The reading changed for {len(changed)} of {counted(len(opened.images), 'image')}. "
+        f"The project has {counted(len(opened.labels), 'label')}."
+    )
     suggest_next(opened)
 
 
@@ -164,7 +168,10 @@ def add(
     ] = None,
     align: Annotated[
         str | None,
-        Option(metavar="auto|none|EAST,NORTH", help="Line it up with the other surveys (auto), or move it by metres."),
+        Option(
+            metavar="auto|none|EAST,NORTH",
+            help="Align it with the other surveys (auto), leave it (none), or move it by metres east and north.",
+        ),
     ] = None,
     project: o.Folder = None,
     bands: o.Bands = None,
@@ -182,7 +189,7 @@ def add(
     """Add images to a project.
 
     Give each flight or season its own survey, so that two years over the same ground are never added
-    together. Surveys are ordered by date, and a new one is lined up with the others. Adding an image again
+    together. Surveys are ordered by date, and a new one is aligned with the others. Adding an image again
     with other options changes how it is read.
 
     \b

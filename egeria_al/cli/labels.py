@@ -12,6 +12,7 @@ from egeria_al.cli.output import quoted, short_path, show, show_json, show_stand
 from egeria_al.cli.surveys import Aligned
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.files import refuse_existing
+from egeria_al.core.names import counted
 from egeria_al.terminal import has_terminal
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def export(
     refuse_existing(path, overwrite)
     opened = o.open_project(project)
     opened.export_labels(path)
-    show(f"Wrote {len(opened.labels)} labels to {path}")
+    show(f"Wrote {counted(len(opened.labels), 'label')} to {path}")
     suggest_next(opened)
 
 
@@ -168,7 +169,7 @@ def review(
         show_json({"labels": [dict(zip(("image", "class", "x", "y"), row, strict=True)) for row in rows]})
         return
     if not rows:
-        show("There is nothing to review: that takes labels of two classes that have not had a second look.")
+        show("There is nothing to review. A review needs labels of two classes that are not yet confirmed.")
         suggest("label", opened.folder)
         return
     said = ["; ".join(f"{who}: {name}" for who, name in label.opinions.items()) for label in doubtful]

@@ -24,7 +24,7 @@ from egeria_al.cli.output import (
     suggest_next,
 )
 from egeria_al.core.errors import ArgumentError, EgeriaError
-from egeria_al.core.names import abbreviate_list
+from egeria_al.core.names import abbreviate_list, counted
 
 if TYPE_CHECKING:
     from egeria_al import BatchResult, ImageResult, Project
@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 REPEATS = 2  # the same remark is printed for at most this many images
 MOST_IMAGES_NAMED = 3
 MOST_MAPS_LISTED = 12
-NO_STANDING = "mapped by a model of format 1, which does not allow for other light; `egeria train` makes one that does"
+NO_STANDING = (
+    "mapped by a model of format 1, which does not allow for different light; `egeria train` makes one that does"
+)
 
 
 def map_survey(
@@ -44,10 +46,16 @@ def map_survey(
     ] = None,
     patch_classes: Annotated[str | None, Option(help="The classes to make patches of. Default: the target.")] = None,
     min_patch: Annotated[float, Option(min=0, help="The smallest patch kept, in square metres.")] = 0,
-    simplify: Annotated[float, Option(min=0, metavar="METRES", help="How far outlines may stray from the pixels.")] = 0,
-    buffer: Annotated[float, Option(min=0, metavar="METRES", help="Widen each outline by this much.")] = 0,
+    simplify: Annotated[
+        float, Option(min=0, metavar="METRES", help="Simplify the outlines by at most this many metres.")
+    ] = 0,
+    buffer: Annotated[float, Option(min=0, metavar="METRES", help="Widen each outline by this many metres.")] = 0,
     cover: Annotated[
-        float | None, Option(metavar="METRES", help="Also write SURVEY-cover.tif: the target's percent in such cells.")
+        float | None,
+        Option(
+            metavar="METRES",
+            help="Also write SURVEY-cover.tif: the target's cover in percent, in cells of this many metres.",
+        ),
     ] = None,
     project: o.Folder = None,
     model: o.OtherModel = None,
@@ -97,7 +105,7 @@ def map_survey(
         show(note)
     show(f"Wrote {', '.join(str(path) for path in (result.map, result.cover) if path)}")
     if result.patches:
-        show(f"Wrote {result.patch_count:,} patches to {', '.join(map(str, result.patches))}")
+        show(f"Wrote {counted(result.patch_count or 0, 'patch')} to {', '.join(map(str, result.patches))}")
     if model:
         suggest(f"audit --survey {quoted(result.survey)} --model {quoted(model)}", opened.folder)
     else:
@@ -126,7 +134,7 @@ def classify(
     ] = 0,
     summary: Annotated[bool, Option("--summary", help="Also write summary.csv.")] = False,
     adapt: Annotated[
-        bool, Option("--adapt/--no-adapt", help="Match images in other light to the labelled light.")
+        bool, Option("--adapt/--no-adapt", help="Match images in different light to the labelled light.")
     ] = True,
     zones: o.ZoneFile = None,
     zone_field: o.ZoneField = None,
@@ -272,7 +280,7 @@ def _show_standings(batch: "BatchResult") -> None:
 
 
 def _show_batch(batch: "BatchResult", units: str) -> None:
-    """Print each class's pixels and area for each map, the total and each zone. Many maps are shown only in total."""
+    """Print each class's pixels and area for each map, the total and each site. Many maps are shown only in total."""
     from egeria_al.report.wording import AreaText, percent
 
     text = AreaText.in_units(units)
@@ -282,7 +290,7 @@ def _show_batch(batch: "BatchResult", units: str) -> None:
         parts = [("all images", batch.total)]
     elif batch.total and len(parts) > 1:
         parts.append(("all images", batch.total))
-    parts += [(f"zone {zone}", covers) for zone, covers in batch.zones.items() if covers]
+    parts += [(f"site {zone}", covers) for zone, covers in batch.zones.items() if covers]
     rows = []
     for title, covers in parts:
         total = sum(cover.pixels for cover in covers.values())

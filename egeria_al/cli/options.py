@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +17,8 @@ from egeria_al.core.files import first_free_name, refuse_existing
 if TYPE_CHECKING:
     from egeria_al import Model, Project, Tile, Zones
 
+
+OPENED = ExitStack()  # closes the projects when the command ends
 
 Pixel = Annotated[str | None, Option(metavar="X,Y", help="A pixel, counted from the top left.")]
 Image = Annotated[Path | None, Option(help="The image that the pixel is in, if there are several.")]
@@ -74,7 +77,7 @@ Graphics = Annotated[Drawing, Option(help="How to draw pictures.")]
 Plot = Annotated[Path | None, Option("-o", "--output", help="Where to write the plot: PNG, SVG or PDF.")]
 Classes = Annotated[str, Option(help="Class names, separated by commas.")]
 TileSize = Annotated[
-    str, Option(help="A tile's side in pixels (16) or metres (2.5m); auto goes finer for a small target.")
+    str, Option(help="A tile's side in pixels (16) or metres (2.5m); auto makes tiles smaller for a small target.")
 ]
 Target = Annotated[str | None, Option("--field", help="The CSV's class column. Default: class, label or target.")]
 Margin = Annotated[float, Option(min=0.1, max=100, help="The precision wanted, in percent of a class's area.")]
@@ -96,25 +99,33 @@ Since = Annotated[
 ]
 AuditNumber = Annotated[int | None, Option("--audit", min=1, help="An earlier audit, by its number in `audit --list`.")]
 
-ZoneFile = Annotated[Path | None, Option("--zones", help="Polygons to restrict the work to and give areas for.")]
-ZoneField = Annotated[str | None, Option(help="The field that names the zones.")]
-ZoneLayer = Annotated[str | None, Option(help="The layer that holds the zones.")]
+ZoneFile = Annotated[
+    Path | None,
+    Option("--zones", help="A file of sites to use in place of the project's. Ground outside them is left out."),
+]
+ZoneField = Annotated[str | None, Option(help="The field that names the sites.")]
+ZoneLayer = Annotated[str | None, Option(help="The layer that holds the sites.")]
 
 Bands = Annotated[
     str | None,
     Option(help="Name each band in the file's order, as blue,green,red,rededge,nir,thermal; 'skip' drops one."),
 ]
-Collar = Annotated[str | None, Option(help="Undeclared fill around and in the imagery: auto, none, black or white.")]
+Collar = Annotated[
+    str | None,
+    Option(help="The colour of empty areas that the file does not mark as no data: auto, none, black or white."),
+]
 Clouds = Annotated[
     str | None,
     Option(metavar="FILE", help="These images' cloud mask, as a raster or polygons; or none. Default: their maker's."),
 ]
 NoData = Annotated[str | None, Option(help="The value of unsurveyed pixels, or one for each band; or none, or auto.")]
-Scale = Annotated[str | None, Option(help="What stored values are multiplied by, as 0.0001; or one for each band.")]
-Offset = Annotated[str | None, Option(help="What is then added to them, as -0.1; or one for each band.")]
+Scale = Annotated[str | None, Option(help="The factor for stored values, such as 0.0001, or one factor for each band.")]
+Offset = Annotated[
+    str | None, Option(help="The number that is added after the scale, such as -0.1, or one for each band.")
+]
 WhiteLevel = Annotated[float | None, Option(help="The value of full brightness, as 4095 for 12 bits.")]
 Crs = Annotated[str | None, Option(help="The coordinate system of images that name none, as EPSG:32610.")]
-PixelSize = Annotated[float | None, Option(help="Metres a pixel, for images without georeferencing.")]
+PixelSize = Annotated[float | None, Option(help="The pixel size in metres, for images without georeferencing.")]
 
 
 def reading_options(context: typer.Context) -> dict[str, Any]:
@@ -141,7 +152,7 @@ def open_project(folder: Path | None, labeller: str | None = None) -> "Project":
     folder = folder or Project.find()
     if folder is None:
         raise ProjectError("There is no project here or above. Go to its folder, give --project, or use `egeria init`.")
-    project = Project.open(folder)
+    project = OPENED.enter_context(Project.open(folder))
     if labeller is not None:
         project.labeller = labeller
     return project
@@ -155,7 +166,7 @@ def load_model(path: Path | None) -> "Model | None":
 
 
 def load_zones(path: Path | None, layer: str | None, field: str | None, project: "Project | None") -> "Zones | None":
-    """Read the zones of --zones, or return None if none were given."""
+    """Read the sites of --zones, or return None if none were given."""
     if path is None:
         note_unused("without --zones", zone_layer=layer, zone_field=field)
         return None

@@ -33,13 +33,13 @@ MOST_ZONES_NAMED = 6
 
 ADVICE = {
     "labels": "More labels would help most, since a better map needs fewer answers.",
-    "answers": "The map is good enough to steer an audit, so more answers would help more than more labels.",
+    "answers": "The map is good enough, so audit answers will now help more than labels.",
 }
 
 
 def init(
     context: Context,
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where the project is to live.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder for the new project.")],
     images: o.Images,
     classes: Annotated[str, Option(help="Class names, separated by commas. With --from, any more that you need.")] = "",
     model: Annotated[
@@ -49,7 +49,7 @@ def init(
     tile_size: o.TileSize = "auto",
     survey: Annotated[str | None, Option(help="A name for this flight or season. Default: survey-1.")] = None,
     date: Date = None,
-    pruner: Annotated[str, Option(help="How committees are chosen: drep, lvfd, ... or none.")] = "drep",
+    pruner: Annotated[str, Option(help="How the trees are pruned: drep, lvfd, ... or none.")] = "drep",
     trees: Annotated[
         int | None, Option(help="The most trees for a class. Default: 25, or 50 for over 3 classes.")
     ] = None,
@@ -103,24 +103,30 @@ def init(
     metres = f" ({project.tile_metres:.3g} m)" if project.tile_metres else ""
     show(f"Tiles are {project.settings['tile_size']} pixels{metres}. Classes: {', '.join(project.classes)}.")
     if project.has_auto_tile_size:
-        show(f"They go finer if your mixed answers show that {project.target} is smaller than a tile.")
+        show(f"The tiles get smaller if your mixed labels show that {project.target} is smaller than a tile.")
     show_standings(project.standings)
     suggest_next(project)
 
 
 def set_settings(
-    target: Annotated[str | None, Option(metavar="CLASS", help="The class that the work is about.")] = None,
-    area: Annotated[Path | None, Option(help="Polygons to keep queries, maps, audits and areas to.")] = None,
+    target: Annotated[str | None, Option(metavar="CLASS", help="The class of interest, such as the weed.")] = None,
+    area: Annotated[
+        Path | None,
+        Option(help="The area of interest. Ground outside these polygons is not labelled, mapped or counted."),
+    ] = None,
     area_layer: Annotated[str | None, Option(help="The layer that holds the area.")] = None,
     no_area: Annotated[bool, Option("--no-area", help="Work on all the imagery again.")] = False,
-    zones: Annotated[Path | None, Option(help="Named sites, which each get figures of their own.")] = None,
+    zones: Annotated[
+        Path | None, Option(help="A file of sites: named polygons, which each get their own figures.")
+    ] = None,
     zone_field: o.ZoneField = None,
     zone_layer: o.ZoneLayer = None,
     group: Annotated[
-        str | None, Option(metavar="FIELD", help="The sites' field that groups them, as into treated and control.")
+        str | None,
+        Option(metavar="FIELD", help="The field that puts the sites into groups, such as treated and control."),
     ] = None,
-    no_group: Annotated[bool, Option("--no-group", help="Put the sites into no groups.")] = False,
-    no_zones: Annotated[bool, Option("--no-zones", help="Forget the zones.")] = False,
+    no_group: Annotated[bool, Option("--no-group", help="Remove the groups.")] = False,
+    no_zones: Annotated[bool, Option("--no-zones", help="Remove the sites.")] = False,
     crs: Annotated[str | None, Option(help="The coordinate system of polygons that name none, as EPSG:32610.")] = None,
     colour: Annotated[
         list[str] | None, Option("--colour", metavar="CLASS=COLOUR", help="As egeria=#d55e00 or egeria=red.")
@@ -135,7 +141,9 @@ def set_settings(
     steady: Annotated[
         tuple[float, float] | None,
         Option(
-            metavar="COVER SITE", help='The margin of "steady", in percent of either, whichever is more. At first 25 3.'
+            metavar="COVER SITE",
+            help="The margin of a steady site, in percent of its earlier cover and of its area. "
+            "The larger counts. Default: 25 3.",
         ),
     ] = None,
     project: o.Folder = None,
@@ -204,7 +212,7 @@ def set_settings(
 
 
 def work_settings(project: "Project") -> dict[str, Any]:
-    """Return the project's target, units, colours, area and zones as plain values for JSON."""
+    """Return the project's target, units, colours, area and sites as plain values for JSON."""
     return {
         "target": project.target,
         "units": project.units,
@@ -217,11 +225,11 @@ def work_settings(project: "Project") -> dict[str, Any]:
 
 
 def show_area_and_zones(project: "Project") -> None:
-    """Say whether the project has an area of interest, and name its zones."""
+    """Say whether the project has an area of interest, and name its sites."""
     if project.area is not None:
-        show("The work keeps to an area of interest.")
+        show("An area of interest is set.")
     if zones := project.zones:
-        show(f"Zones: {abbreviate_list(list(zones.outlines), MOST_ZONES_NAMED)}.")
+        show(f"Sites: {abbreviate_list(list(zones.outlines), MOST_ZONES_NAMED)}.")
     if zones and zones.groups:
         sizes = [f"{name} ({counted(len(sites), 'site')})" for name, sites in zones.groups.items()]
         show(f"Groups by {zones.group}: {abbreviate_list(sizes, MOST_ZONES_NAMED)}.")
@@ -253,27 +261,34 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
     show()
     show_table(("class", "labels"), [*state.labels.items(), ("(can't tell)", state.skips)])
     if state.superseded_labels:
-        show(f"{state.superseded_labels} more share a tile with a later label, and count again at a finer tile size.")
+        show(
+            f"Not used at this tile size: {counted(state.superseded_labels, 'label')} on tiles that have a later label."
+        )
     if state.waiting_labels:
-        show(f"{state.waiting_labels} more are on lost images, and train again when those are found.")
+        show(f"Not used until the images are found: {counted(state.waiting_labels, 'label')} on lost images.")
     if state.spare_labels:
-        show(f"{state.spare_labels} more are from strokes of the brush, of which a few each train.")
+        show(f"Kept, but not needed for training: {counted(state.spare_labels, 'label')} from brush strokes.")
     if state.set_aside_labels:
-        show(f"{state.set_aside_labels} more are of removed classes, and count again after `egeria classes add`.")
+        show(f"Not used until `egeria classes add`: {counted(state.set_aside_labels, 'label')} of removed classes.")
     if len(state.labellers) > 1 or state.seen_by_several:
         show(f"Labelled by {', '.join(f'{who} ({count})' for who, count in state.labellers.items())}.")
     if state.seen_by_several:
         show(
-            f"People agree on {state.agreed} of the {state.seen_by_several} tiles that more than one saw "
-            f"({state.agreed / state.seen_by_several:.0%}). {state.disputed} wait for review."
+            f"People agree on {state.agreed} of the {counted(state.seen_by_several, 'tile')} that several of them "
+            f"labelled "
+            f"({state.agreed / state.seen_by_several:.0%}). Still to review: {state.disputed}."
         )
     show()
     if state.changed_share is not None:
-        show(f"The last {state.recent_labels} labels of {state.survey} changed {state.changed_share:.1%} of its map.")
-    if state.label_agreement is not None:
-        show(f"Trees that did not see a label agree with {state.label_agreement:.0%} of them.")
         show(
-            "That is not an estimate of the map's accuracy: these tiles were chosen for being hard. An audit gives one."
+            f"The last {counted(state.recent_labels, 'label')} of {state.survey} changed "
+            f"{state.changed_share:.1%} of its map."
+        )
+    if state.label_agreement is not None:
+        show(f"In cross-validation, the model agrees with {state.label_agreement:.0%} of them.")
+        show(
+            "That is not the map's accuracy, because these tiles were chosen for being hard. "
+            "An audit measures the accuracy."
         )
     if state.helps_more:
         show(
@@ -322,7 +337,7 @@ def merge(
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
-    """Take in the labels, audits and hand edits of a copy. Nothing is taken twice.
+    """Add the labels, audits and hand edits of a copy of the project.
 
     \b
     Example:
@@ -334,25 +349,25 @@ def merge(
         show_json(asdict(merged))
         return
     show(
-        f"New here: {merged.labels} labels, {merged.edits} hand edits, "
-        f"{merged.audits} audits, {merged.answers} audit answers."
+        f"Added {counted(merged.labels, 'label')}, {counted(merged.edits, 'hand edit')}, "
+        f"{counted(merged.audits, 'audit')} and {counted(merged.answers, 'audit answer')}."
     )
     if merged.new_classes:
         show(f"New classes: {', '.join(merged.new_classes)}.")
     if merged.reopened:
-        show(f"{merged.reopened} audit points were answered differently, and their audits ask about them again.")
+        show(f"The copies disagree on {counted(merged.reopened, 'audit point')}. Run `egeria audit` to answer again.")
     if merged.disputed:
-        show(f"People disagree on {merged.disputed} tiles. The review offers those first.")
+        show(f"People disagree on {counted(merged.disputed, 'tile')}. Run `egeria labels review` to decide.")
     suggest("labels review" if merged.disputed else "audit --list" if merged.reopened else "status", opened.folder)
 
 
 def train(
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the model here.")] = None,
     project: o.Folder = None,
-    pruner: Annotated[str | None, Option(help="From now on: drep, lvfd, ... or none.")] = None,
-    trees: Annotated[int | None, Option(help="From now on: the most trees for a class, 2 to 100.")] = None,
-    recipe: Annotated[str | None, Option(help="From now on: context or tile-only.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="From now on: this seed.")] = None,
+    pruner: Annotated[str | None, Option(help="Change the project's pruner: drep, lvfd, ... or none.")] = None,
+    trees: Annotated[int | None, Option(help="Change the most trees for a class: 2 to 100.")] = None,
+    recipe: Annotated[str | None, Option(help="Change the project's features: context or tile-only.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Change the project's seed.")] = None,
     jobs: o.Jobs = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,

@@ -81,7 +81,8 @@ def change(
 ) -> None:
     """Say whether the target fell or grew, site by site, and find new beds.
 
-    Verdicts take `egeria audit --change`. With three surveys or more and none named, each site's course follows.
+    For verdicts, first run `egeria audit --change`.
+    With three surveys or more and none named, it also lists each site's area in every survey.
 
     \b
     Example:
@@ -94,8 +95,9 @@ def change(
     name = opened.find_class(headline or opened.target)
     if len(surveys) < 2:
         raise ProjectError(
-            "Change takes two surveys, and the project has one. Use `egeria add IMAGE --survey NAME`; "
-            "if the image is in the first by mistake, `egeria images remove` it before."
+            "A change needs two surveys, and the project has one. Add the later flight with "
+            "`egeria add IMAGE --survey NAME`. "
+            "If its images are in the first survey by mistake, first use `egeria images remove`."
         )
     outlines = o.load_zones(zones, zone_layer, zone_field, opened)
     after = opened.find_survey(after)
@@ -133,7 +135,7 @@ def _review_beds(
 ) -> None:
     """Show the unconfirmed beds of a change on the screen. `compare` measures that change."""
     if not has_terminal():
-        raise ArgumentError("--review needs a terminal to ask in. Without one, look at the beds in a GIS.")
+        raise ArgumentError("--review needs a terminal. Without one, look at the beds in a GIS.")
     from egeria_al import review_beds_in_terminal
 
     with progress_bar("Finding beds") as progress:
@@ -175,7 +177,7 @@ def report(
     ] = None,
     csv: Annotated[Path | None, Option(help="Also write the figures as CSV.")] = None,
     sites: Annotated[
-        list[Path] | None, Option(help="Also write the table of sites: .csv, or .gpkg with the zones. May be repeated.")
+        list[Path] | None, Option(help="Also write the table of sites: .csv, or .gpkg with the sites. May be repeated.")
     ] = None,
     survey: o.Survey = None,
     since: o.Since = None,
@@ -225,7 +227,10 @@ def report(
         if output.suffix.lower() not in (".html", ".htm"):
             warn(f"{output}: is HTML, whatever its name. End it in .html, and print it from a browser for a PDF.")
         if headline is None and subject.casefold() != "egeria" and not opened.has_target:
-            warn(f"The report leads with {subject}. --target chooses another, and `egeria set --target` for good.")
+            warn(
+                f"The report leads with {subject}. "
+                f"For another class, give --target, or store it with `egeria set --target`."
+            )
     if csv:
         figures.write_csv(csv)
     if json:
@@ -251,7 +256,7 @@ def report(
 
 
 def _show_report(figures: "Report", units: str, target: str) -> None:
-    """Print a report's audited areas, or else its mapped ones, and then its zones and hand edits."""
+    """Print a report's audited areas, or else its mapped ones, and then its sites and hand edits."""
     if figures.estimates:
         show_areas(figures.estimates, units, target)
     else:
@@ -272,7 +277,7 @@ def evidence(
     zone_layer: o.ZoneLayer = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Write a zip from which a regulator can check every figure.
+    """Write a zip file from which a regulator can check every figure.
 
     It has each sampled place with its answer, the sites, the figures, the method, the report, and a script that
     computes the figures again without this program.
@@ -296,7 +301,7 @@ def evidence(
 def field(
     file: Annotated[Path, Argument(help="Points with a class, from a GIS, a GPS unit or a spreadsheet.")],
     survey: o.Survey = None,
-    tolerance: Annotated[float, Option(metavar="METRES", help="How far off a position may be.")] = 3,
+    tolerance: Annotated[float, Option(metavar="METRES", help="The error that a position may have, in metres.")] = 3,
     first_date: Annotated[
         str | None, Option("--from", metavar="DATE", help="The first day to use: 2027-06-01.")
     ] = None,
@@ -360,12 +365,12 @@ def field(
 
 
 def _show_field_check(project: "Project", check: "FieldCheck") -> None:
-    """Print how well the map agrees with the field points, by class and zone, and list the points that disagree."""
+    """Print how well the map agrees with the field points, by class and site, and list the points that disagree."""
     from egeria_al.geo.writers import position_text
 
     show(
-        f"The map of {check.survey} agrees with {check.agreeing} of {len(check.points)} points within "
-        f"{check.tolerance:g} m, and with {check.agreeing_exactly} at their very positions.\n"
+        f"The map of {check.survey} agrees with {check.agreeing} of {counted(len(check.points), 'point')} within "
+        f"{check.tolerance:g} m, and with {check.agreeing_exactly} at their exact positions.\n"
     )
     rows = [(found, *(counts.get(name, 0) for name in project.classes)) for found, counts in check.table.items()]
     show_table(("found", *(f"mapped {name}" for name in project.classes)), rows)
@@ -373,12 +378,12 @@ def _show_field_check(project: "Project", check: "FieldCheck") -> None:
     if any(point.zone for point in failures):
         show()
         totals, wrong = (Counter(point.zone for point in points) for points in (check.points, failures))
-        rows = [(zone or "(no zone)", totals[zone], count) for zone, count in wrong.most_common(MOST_LISTED)]
-        show_table(("zone", "points", "that disagree"), rows)
+        rows = [(zone or "(no site)", totals[zone], count) for zone, count in wrong.most_common(MOST_LISTED)]
+        show_table(("site", "points", "that disagree"), rows)
     if failures:
         show()
         listed = [(p.origin, p.zone or "", p.found, p.mapped, position_text(p.lon, p.lat, check.crs)) for p in failures]
-        show_table(("disagrees", "zone", "found", "mapped", "position"), listed[:MOST_LISTED], text_columns=4)
+        show_table(("disagrees", "site", "found", "mapped", "position"), listed[:MOST_LISTED], text_columns=4)
     if len(failures) > MOST_LISTED:
         show(f"{len(failures) - MOST_LISTED} more disagree. -o FILE writes them all.")
     show()

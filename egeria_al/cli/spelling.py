@@ -88,7 +88,9 @@ def for_command_line(message: str) -> str:
 
 def shell_word(text: str) -> str:
     """Quote text so that this system's shell reads it as one word."""
-    return (f'"{text}"' if " " in text else text) if os.name == "nt" else shlex.quote(text)
+    if os.name != "nt":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.,:=+/\\-]+", text) else f'"{text}"'
 
 
 @contextmanager

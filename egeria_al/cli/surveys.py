@@ -22,8 +22,8 @@ Date = Annotated[
 Aligned = Annotated[
     bool | None,
     Option(
-        help="For a survey that was lined up: whether the places fit its maps (the default), or its own files. "
-        "For a mask: that it is the right way round."
+        help="Give --no-aligned if you drew on the image files of a survey that was then moved. "
+        "Give --aligned to accept a mask that seems flipped."
     ),
 ]
 
@@ -32,7 +32,7 @@ app = Typer(name="surveys", rich_markup_mode=None)
 
 @app.callback(invoke_without_command=True)
 def surveys(context: Context, project: o.Folder = None, json: o.Json = False) -> None:
-    """List, rename, date or line up the surveys.
+    """List, rename, date or align the surveys.
 
     \b
     Example:
@@ -58,7 +58,7 @@ def list_surveys(project: o.Folder = None, json: o.Json = False) -> None:
 @app.command()
 def rename(
     survey: Name,
-    name: Annotated[str, Argument(metavar="NAME", help="Its new name.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The survey's new name.")],
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
@@ -76,7 +76,12 @@ def rename(
 @app.command()
 def date(
     survey: Name,
-    date: Annotated[str, Argument(metavar="DATE", help="As 2027-06-14, 2027-06 or 2027; or auto, to forget yours.")],
+    date: Annotated[
+        str,
+        Argument(
+            metavar="DATE", help="As 2027-06-14, 2027-06 or 2027; or auto, to take the date from the name and files."
+        ),
+    ],
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
@@ -95,12 +100,16 @@ def date(
 def align(
     survey: Name,
     how: Annotated[
-        str, Argument(metavar="[auto|none|EAST,NORTH]", help="Measure its offset, undo its move, or move it by metres.")
+        str,
+        Argument(
+            metavar="[auto|none|EAST,NORTH]",
+            help="auto measures its offset, none undoes its move, and EAST,NORTH moves it by metres.",
+        ),
     ] = "auto",
     project: o.Folder = None,
     json: o.Json = False,
 ) -> None:
-    """Line a survey up with the others. Its files are not changed.
+    """Align a survey with the others. Its files are not changed.
 
     A survey that has audit answers cannot be moved.
 

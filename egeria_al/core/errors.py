@@ -47,7 +47,7 @@ class ProjectLockedError(ProjectError):
 
 
 class NoGroundError(ProjectError):
-    """No surveyed ground is left to measure: a survey misses the area or the zones, or two surveys do not overlap."""
+    """No surveyed ground is left to measure: a survey misses the area or the sites, or two surveys do not overlap."""
 
 
 class ClusterError(EgeriaError):

@@ -33,7 +33,7 @@ def check(subject: object, what: str, found: int, limit: int, fix: str) -> None:
     The message names `subject`, such as a file, says `what` was counted, and ends with the advice in `fix`.
     """
     if found > limit:
-        raise InputError(f"{subject}: {found:,} {what} is beyond the limit of {limit:,}. {fix}")
+        raise InputError(f"{subject}: {found:,} {what} is over the limit of {limit:,}. {fix}")
 
 
 def is_name(text: str) -> bool:

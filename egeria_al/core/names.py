@@ -32,5 +32,5 @@ def abbreviate_list(names: Sequence[object], most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Return a count with its noun in the singular or plural, such as "3 images"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun in the singular or plural, such as "1 image" or "3 patches"."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"

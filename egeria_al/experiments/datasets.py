@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from egeria_al.core.errors import InputError, warn
-from egeria_al.core.names import name_key, normalise_heading
+from egeria_al.core.names import counted, name_key, normalise_heading
 from egeria_al.core.tiles import Array
 from egeria_al.geo.tables import MISSING, Table, read_table
 
@@ -50,7 +50,7 @@ def load(path: Path, target: str | None = None) -> Dataset:
     column = table.find(headings)
     rows = [i for i, row in enumerate(table.rows) if column is not None and row[column] not in ("", "?")]
     if column is None or len(rows) < len(table.rows):
-        warn(f"{path}: {len(table.rows) - len(rows)} rows have no class and are left out.")
+        warn(f"{path}: left out {counted(len(table.rows) - len(rows), 'row')} without a class.")
     # The columns are sorted by heading, so that their order in the file does not change the results.
     others = sorted((i for i in range(len(table.headings)) if i != column), key=lambda i: name_key(table.headings[i]))
     features = [feature for i in others for feature in _encode_column(table, rows, i)]

@@ -46,7 +46,7 @@ def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> Demo:
     for flight, labels in FLIGHTS.items():
         if surveys[flight] not in project.surveys:
             project.add(imagery / flight, surveys[flight])
-            tell(f"{surveys[flight]}, in other light, is {project.standings[surveys[flight]]}.")
+            tell(f"{surveys[flight]}, in different light, is {project.standings[surveys[flight]]}.")
         tell(f"A simulated expert labels the {flight} flight, up to {labels} labels in all ...")
         truth = project.read_masks(imagery / "masks")
         expert = Expert(project, truth, seed)

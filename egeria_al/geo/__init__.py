@@ -1,1 +1,1 @@
-"""Geography: the georeferencing of pixel grids, reading and writing vector files and tables, and zones."""
+"""Geography: the georeferencing of pixel grids, reading and writing vector files and tables, and sites."""

@@ -140,7 +140,7 @@ def _read_position_column(table: Table) -> Pair | None:
         # If the table has other coordinates, "position" may mean the position along a transect.
         if order or all(table.find(other) is None for other in (headings.EASTING, headings.COLUMN, headings.X)):
             fix = "Write it as 38.04N 121.64W, or call the column 'lat lon' or 'lon lat' to say which comes first"
-            raise table.fault(found.index(None), column, f"is not a position that can be read in one way. {fix}")
+            raise table.fault(found.index(None), column, f"is not a clear position. {fix}")
     return None
 
 

@@ -378,7 +378,7 @@ def _transformer(source: str, target: str) -> Transformer:
         return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     except ProjError:
         names = f"{parse_crs(source).name} to {parse_crs(target).name}"
-        raise InputError(f"No way is known from {names}. Save both in one coordinate system.") from None
+        raise InputError(f"No transformation is known from {names}. Save both in one coordinate system.") from None
 
 
 def reproject(x: ArrayLike, y: ArrayLike, source: str | None, target: str | None) -> tuple[Array, Array]:

@@ -44,7 +44,7 @@ class Outlines:
         Yield the outline's index, the part of the window that its bounding box covers, and a mask of that part, which
         is true inside the outline.
         """
-        for index, outline, part in self._in_pixels(grid, window):
+        for index, outline, part in self.in_pixels(grid, window):
             corner = Affine.translation(part.col_off, part.row_off)
             yield index, part, geometry_mask([outline], (part.height, part.width), corner, invert=True)
 
@@ -58,18 +58,18 @@ class Outlines:
 
         Return None if no outline meets the window.
         """
-        if not (shapes := [(outline, values[index]) for index, outline, _ in self._in_pixels(grid, window)]):
+        if not (shapes := [(outline, values[index]) for index, outline, _ in self.in_pixels(grid, window)]):
             return None
         corner = Affine.translation(window.col_off, window.row_off)
         return np.asarray(rasterize(shapes, (window.height, window.width), transform=corner, dtype=values.dtype))
 
     def find_intersecting(self, grid: Georeference, window: Window) -> list[int]:
         """Return the indices of the outlines that intersect a window."""
-        return [index for index, _, _ in self._in_pixels(grid, window)]
+        return [index for index, _, _ in self.in_pixels(grid, window)]
 
     def span(self, grid: Georeference, window: Window) -> Window | None:
         """Return the part of a window that the outlines' bounding box covers, or None if no outline intersects it."""
-        parts = np.array([part for _, _, part in self._in_pixels(grid, window)])
+        parts = np.array([part for _, _, part in self.in_pixels(grid, window)])
         if len(parts) == 0:
             return None
         left, top = parts[:, :2].min(axis=0).tolist()
@@ -79,12 +79,12 @@ class Outlines:
     def contains_points(self, grid: Georeference, window: Window, x: Array, y: Array) -> Array:
         """Tell for each pixel position (x, y) whether it is inside any outline. All must lie within `window`."""
         inside = np.zeros(len(x), bool)
-        for _, outline, _ in self._in_pixels(grid, window):
+        for _, outline, _ in self.in_pixels(grid, window):
             shapely.prepare(outline)
             inside |= shapely.contains_xy(outline, x, y)
         return inside
 
-    def _in_pixels(self, grid: Georeference, window: Window) -> Iterator[tuple[int, Any, Window]]:
+    def in_pixels(self, grid: Georeference, window: Window) -> Iterator[tuple[int, Any, Window]]:
         """Yield the outlines that intersect a window, transformed to the grid's pixel coordinates.
 
         Each item holds the outline's index, the outline, and the part of the window that its bounding box covers. There

@@ -1,4 +1,4 @@
-"""Reading labels, zones, edits or field points from any supported file: a vector format, a table or an archive."""
+"""Reading labels, sites, edits or field points from any supported file: a vector format, a table or an archive."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -242,7 +242,7 @@ def _with_local_system(path: Path, layer: Layer, imagery_crs: str | None) -> Lay
     if not Georeference(crs=imagery_crs).has_local_system(layer.crs):
         theirs, own = (parse_crs(crs).name for crs in (layer.crs, imagery_crs))
         raise InputError(
-            f"{path}: no way is known from its coordinate system ({theirs!r}) to the imagery's ({own!r}). "
+            f"{path}: no transformation is known from its coordinate system ({theirs!r}) to the imagery's ({own!r}). "
             "If its numbers are the imagery's own, give `crs='map'`."
         )
     return layer
@@ -380,6 +380,6 @@ def _refuse_project(path: Path) -> None:
         return  # GDAL will say that it cannot be read
     if not has_layers:
         raise InputError(
-            f"{path}: is a database without map layers. If it is a project's, take in its work with "
+            f"{path}: is a database without map layers. If it is a project's, add its work with "
             "`Project.merge(FOLDER)`, or use `Project.export_labels` there and import that file."
         )

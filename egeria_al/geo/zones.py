@@ -35,8 +35,8 @@ FIXES = {
     LINES: "It is a line that does not end where it began: close it, or remove it.",
 }
 PIECES_A_SIDE = 64  # a straight side bends in another coordinate system, so it is reprojected in pieces
-JOINED = "; "  # between the values of a field, if the polygons of one zone differ in it
-SLIVER = 0.001  # an overlap below this fraction of the zones' area is ignored
+JOINED = "; "  # between the values of a field, if the polygons of one site differ in it
+SLIVER = 0.001  # an overlap below this fraction of the sites' area is ignored
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +48,12 @@ class Zones:
     Attributes
     ----------
     outlines : dict of str to shapely geometry
-        Each zone's outline, in longitude and latitude. Those of a local system lie at a stand-in place in the Pacific.
+        Each site's outline, in longitude and latitude. Those of a local system lie at a stand-in place in the Pacific.
     fields : dict of str to dict
-        For each field of the zones' file, the value of each zone that has one. If the polygons of one zone differ in
+        For each field of the sites' file, the value of each site that has one. If the polygons of one site differ in
         a field, its value is the list of theirs.
     group : str or None
-        The field that puts the zones into `groups`.
+        The field that puts the sites into `groups`.
     """
 
     outlines: dict[str, Any]
@@ -63,7 +63,7 @@ class Zones:
     def __post_init__(self) -> None:
         for name, outline in self.outlines.items():
             if not EARTH.covers(outline):
-                raise ArgumentError(f"Zone {name!r} is not on Earth. Give its outline in longitude and latitude.")
+                raise ArgumentError(f"Site {name!r} is not on Earth. Give its outline in longitude and latitude.")
         if self.group is None:
             return
         if not self.fields.get(self.group):
@@ -79,12 +79,12 @@ class Zones:
 
     @cached_property
     def identity(self) -> str:
-        """A hash of the zones' names and outlines."""
+        """A hash of the sites' names and outlines."""
         return digest(list(self.outlines), zone_outlines(self).identity)
 
     @property
     def groups(self) -> dict[str, list[str]]:
-        """The names of the zones in each group. A zone whose value is blank is in no group."""
+        """The names of the sites in each group. A site whose value is blank is in no group."""
         members: dict[str, list[str]] = {}
         spelling: dict[str, str] = {}
         for zone, value in self.fields[self.group].items() if self.group else ():
@@ -92,7 +92,7 @@ class Zones:
         return members
 
     def grouped_by(self, group: str | None) -> "Zones":
-        """Return the same zones in other groups.
+        """Return the same sites in other groups.
 
         Parameters
         ----------
@@ -102,12 +102,12 @@ class Zones:
         Returns
         -------
         Zones
-            The zones, with that `group`.
+            The sites, with that `group`.
 
         Raises
         ------
         ArgumentError
-            If no zone has a value in that field, or the polygons of one zone differ in it.
+            If no site has a value in that field, or the polygons of one site differ in it.
         """
         spellings = {normalise_heading(name): name for name in self.fields}
         is_exact = group is None or group in self.fields
@@ -115,7 +115,7 @@ class Zones:
 
     @property
     def overlap(self) -> bool:
-        """Whether some ground lies in two zones. Slivers along their common edges do not count."""
+        """Whether some ground lies in two sites. Slivers along their common edges do not count."""
         shapes = list(self.outlines.values())
         return bool(shapely.union_all(shapes).area < (1 - SLIVER) * sum(shape.area for shape in shapes))
 
@@ -130,7 +130,7 @@ class Zones:
         group: str | None = None,
         imagery_crs: str | None = None,
     ) -> "Zones":
-        """Read zones from a vector file. Polygons that share a name form one zone.
+        """Read sites from a vector file. Polygons that share a name form one site.
 
         Parameters
         ----------
@@ -139,25 +139,25 @@ class Zones:
         layer : str, optional
             The layer or sheet, if there are several.
         field : str, optional
-            The field that names the zones, if that is not clear.
+            The field that names the sites, if that is not clear.
         crs : str, optional
             The coordinate system, in place of the file's own.
         group : str, optional
-            The field that puts the zones into groups, such as treated and control.
+            The field that puts the sites into groups, such as treated and control.
         imagery_crs : str, optional
             The `Project.crs`. It is what `crs="map"` means, and if it is local, what a file without a system is in.
 
         Returns
         -------
         Zones
-            The zones, in the order of the file.
+            The sites, in the order of the file.
 
         Raises
         ------
         InputError
             If the file cannot be read, has no coordinate system, or holds other shapes than polygons.
         ArgumentError
-            If `crs` is not a coordinate system, or `group` cannot group the zones.
+            If `crs` is not a coordinate system, or `group` cannot group the sites.
 
         Examples
         --------
@@ -185,24 +185,24 @@ class Zones:
 
 
 def zone_outlines(zones: Zones) -> Outlines:
-    """Return the zones' polygons as `Outlines`, in the order of the zones."""
+    """Return the sites' polygons as `Outlines`, in the order of the sites."""
     return Outlines(zones.outlines.values())
 
 
 def as_zones(zones: PathLike | Zones | None, group: str | None = None, imagery_crs: str | None = None) -> Zones | None:
-    """Read zones from a path, or take them as they are. With `group`, group them by that field."""
+    """Read sites from a path, or take them as they are. With `group`, group them by that field."""
     if isinstance(zones, Zones):
         return zones.grouped_by(group or zones.group)
     return None if zones is None else Zones.read(zones, group=group, imagery_crs=imagery_crs)
 
 
 def zones_from_wkt(outlines: dict[str, str] | None) -> Zones | None:
-    """Rebuild zones from their stored form, which is WKT by name. Return None for None."""
+    """Rebuild sites from their stored form, which is WKT by name. Return None for None."""
     return None if outlines is None else Zones({name: shapely.from_wkt(text) for name, text in outlines.items()})
 
 
 def zones_to_wkt(zones: Zones) -> dict[str, str]:
-    """Return each zone's outline as WKT, by name, for storage."""
+    """Return each site's outline as WKT, by name, for storage."""
     return {name: to_wkt(outline) for name, outline in zones.outlines.items()}
 
 
@@ -226,7 +226,7 @@ def polygons_in_degrees(path: Path, source: Layer, names: list[str]) -> list[Any
     outlines = [_polygon_in_degrees(shape, source.crs) for shape in source.shapes]
     for outline, shape, name in zip(outlines, source.shapes, names, strict=True):
         if outline is None:
-            fix = FIXES.get(shapely.get_dimensions(shape), "Mend or remove it, or check the file's CRS.")
+            fix = FIXES.get(shapely.get_dimensions(shape), "Correct or remove it, or check the file's CRS.")
             raise InputError(f"{path}: {name!r} is not a polygon on Earth. {fix}")
     return outlines
 
@@ -247,19 +247,19 @@ def area_from_wkt(text: str | None) -> Outlines | None:
 
 
 def _zone_names(path: Path, source: Layer, field: str | None, group: str | None) -> list[str]:
-    """Return the zone name of each feature. A feature without a name is called "zone N", by its number in the file."""
+    """Return the site name of each feature. A feature without a name is called "zone N", by its number in the file."""
     values: list[Any] = [None] * len(source.shapes)
-    if group and not field:  # or else all the treated polygons could become one zone
+    if group and not field:  # or else all the treated polygons could become one site
         others = {k: column for k, column in source.fields.items() if normalise_heading(k) != normalise_heading(group)}
         source = replace(source, fields=others)
     if field or source.fields:
         values = source.fields[text_field(path, source, field, NAME_FIELDS)].tolist()
     names = [normalise_name(str(value)) if has_value(value) else "" for value in values]
-    return [name or f"zone {number}" for number, name in enumerate(names, 1)]
+    return [name or f"site {number}" for number, name in enumerate(names, 1)]
 
 
 def _values_by_zone(column: Array, rows: dict[str, list[int]]) -> dict[str, Any]:
-    """Return each zone's value in a column, as a number or text, or a list if its `rows` differ. Leave out blanks."""
+    """Return each site's value in a column, as a number or text, or a list if its `rows` differ. Leave out blanks."""
     found = {}
     for zone, own in rows.items():
         distinct: dict[str, Any] = {}

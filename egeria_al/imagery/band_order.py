@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egeria_al.core.errors import ArgumentError, InputError
+from egeria_al.core.names import counted
 from egeria_al.core.tiles import Array
 from egeria_al.imagery.band_values import BLUE_FIRST
 from egeria_al.imagery.bands import (
@@ -302,7 +303,8 @@ def _fit_names_to_files(files: Sequence[BandFile], own: list[str], names: list[s
         rest = [name for name in names if name != ALPHA and (name != "height" or name not in kept)]
         if len(rest) != kept.count(""):
             raise InputError(
-                f"{files[0].path}: has {len(own)} bands, but `bands=` names {len(names)} ({','.join(names)}). "
+                f"{files[0].path}: has {counted(len(own), 'band')}, but `bands=` names {len(names)} "
+                f"({','.join(names)}). "
                 "Name each, or give `bands='auto'`."
             )
         names = [name or rest.pop(0) for name in kept]

@@ -38,7 +38,7 @@ def refuse_shifted_bands(reader: Reader) -> None:
         with open_raster(image.path) as dataset:
             if len(matched) == image.light - 1 or not camera_band(dataset):
                 return
-        cause = "are a camera's own, and cannot be seen to line up"
+        cause = "come straight from a camera, and their alignment cannot be measured"
     raise InputError(
         f"{image.path}: its band files {cause}. Each lens of a multispectral camera sees other ground. "
         "Make a mosaic of the flight in a photogrammetry program, and add that."

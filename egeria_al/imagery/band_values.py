@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from egeria_al.core.errors import InputError
+from egeria_al.core.names import counted
 from egeria_al.core.tiles import Array
 from egeria_al.imagery.bands import LIGHT, Range, Role, role_of
 from egeria_al.imagery.file_names import band_in_name
@@ -249,7 +250,8 @@ def _option_for_band(name: str, text: str | None, band: StoredBand, count: int, 
         return given[0] if is_meant else None
     if given and len(given) != count:
         raise InputError(
-            f"{band.path}: has {count} bands besides alpha, but `{name}={text!r}` gives {len(given)} numbers. "
+            f"{band.path}: has {counted(count, 'band')} besides alpha, but `{name}={text!r}` gives {len(given)} "
+            f"numbers. "
             "Give one for all, or one for each, with a point before any decimals."
         )
     return given[band.place] if given else None

@@ -131,7 +131,7 @@ def _check_named(mask: Path, image: Path) -> None:
     days = [{date for date in dates_in_name(file) if date.day} for file in (mask, image)]
     if all(days) and not days[0] & days[1]:
         raise InputError(
-            f"{mask}: is by its name of another day than {image.name}. Give each scene its own mask, or rename it."
+            f"{mask}: has another date in its name than {image.name}. Give each scene its own mask, or rename it."
         )
 
 

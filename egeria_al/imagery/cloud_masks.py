@@ -88,7 +88,7 @@ def _mask_reader(mask: Path, image: Image, options: ReadOptions, opened: ExitSta
     grid = image.georeference
     if not (is_raster(mask) or mask in image.files):
         if grid.crs is None:
-            raise InputError(f"{image.path}: has no place on Earth, so {mask.name} cannot be laid over it. {FIX}.")
+            raise InputError(f"{image.path}: is not georeferenced, so {mask.name} cannot be laid over it. {FIX}.")
         return partial(_read_polygons(mask, grid.crs).inside, grid)
     dataset = opened.enter_context(open_raster(mask))
     read = partial(_read_hidden, mask, dataset, _bands_to_read(mask, dataset))

@@ -152,7 +152,7 @@ def _scan_folder(folder: Path, bands: Sequence[str], is_mask: Callable[[Path], b
     """
     try:
         if delivery := find_delivery(folder, bands):
-            names = _name_list([path.relative_to(folder) for path in delivery.imagery])
+            names = _name_list([path.relative_to(folder).as_posix() for path in delivery.imagery])
             others = [path.name for path in image_files(folder) if path not in delivery.imagery and not is_mask(path)]
             rest = f"{_name_list(others)} and any other" if others else "the rest"
             warn(f"{folder}: is output of {delivery.maker}. Took {names}, and left out {rest}.")

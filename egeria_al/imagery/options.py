@@ -57,7 +57,7 @@ class ReadOptions:
             parse_numbers("nodata", self.nodata, "a number, one for each band, 'none' or 'auto'")
         for name, text in (("scale", self.scale), ("offset", self.offset)):
             if not all(math.isfinite(number) and (number or name == "offset") for number in parse_numbers(name, text)):
-                raise ArgumentError(f"`{name}={text!r}` would wipe out the values. Give a number such as 0.0001.")
+                raise ArgumentError(f"`{name}={text!r}` would erase the values. Give a number such as 0.0001.")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ReadOptions":

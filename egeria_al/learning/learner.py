@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter
 from typing import Protocol
 
 import numpy as np
@@ -52,12 +51,9 @@ class Suggestions:
     """Tiles to ask about, and the state of the model that chose them."""
 
     places: list[Place]
-    action: int  # the latest action in the label log that the model has learned from
+    labels: int  # how many labels the model has learned from; 0 if there is no model yet
     guesses: dict[Place, Guess]
     shares: dict[int, float]  # each class's share of the survey, by class code
-    committees: dict[int, int]  # the size of each class's committee, by class code
-    trees: int
-    seconds: float
 
 
 class Learner(Protocol):
@@ -203,21 +199,17 @@ class ThreadedLearner:
         return codes
 
     def _suggestions(self, choose: Callable[[], list[Place]], shown: list[Place]) -> Suggestions:
-        """Call `choose` for the tiles, and add the model's predictions, its statistics and the time taken."""
-        start = perf_counter()
-        action = self._workspace.log.last_action
+        """Call `choose` for the tiles, and add the model's predictions and each class's share."""
+        counts = self._store.labels.counts
         places = choose()
         model = self._trainer.model
         if model is None:
-            return Suggestions(places, action, {}, {}, {}, 0, perf_counter() - start)
+            return Suggestions(places, 0, {}, {})
         return Suggestions(
             places=places,
-            action=action,
+            labels=counts.total() - counts[None],
             guesses=self._guesses(model, places + shown),
             shares=dict(zip(model.scorer.codes.tolist(), _class_shares(model).tolist(), strict=True)),
-            committees={code: len(trees) for code, trees in model.base.committees.items()},
-            trees=model.scorer.n_trees,
-            seconds=perf_counter() - start,
         )
 
     def _guesses(self, model: OnlineModel, places: list[Place]) -> dict[Place, Guess]:

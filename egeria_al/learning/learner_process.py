@@ -141,8 +141,10 @@ def _serve(folder: Path) -> None:
         os.nice(NICENESS)
     warnings.simplefilter("ignore")
     sys.setswitchinterval(SWITCH_SECONDS)
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not reach the replies
+    # On Windows, a library that is being loaded inspects stdin, and waits for ever if another thread is reading that.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     lock = threading.Lock()
 
     def reply(number: int, future: Future[Any]) -> None:
@@ -157,7 +159,7 @@ def _serve(folder: Path) -> None:
     learner = ThreadedLearner(folder)
     with suppress(EOFError):
         while True:
-            number, call = pickle.load(sys.stdin.buffer)
+            number, call = pickle.load(requests)
             call(learner).add_done_callback(partial(reply, number))
     os._exit(0)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from egeria_al.core.errors import EgeriaError
-from egeria_al.core.names import name_key
+from egeria_al.core.names import counted, name_key
 from egeria_al.core.tiles import Array, Point, PointPair, Tile, Window
 from egeria_al.features.joins import tile_grid
 from egeria_al.learning.learner import Guess, Learner, Suggestions
@@ -296,16 +296,16 @@ class Session:
                 take_back = partial(workspace.edits.remove, [edit_places(workspace, places, code, SOURCE)])
                 self._steps.append(Step(None, (), 0, take_back, "hand edit"))
                 name = NOT_SURVEYED if code is None else self.classes[code]
-                self._view.say(f"Stored: a hand edit of {len(places)} tiles as {name}")
+                self._view.say(f"Stored: a hand edit of {counted(len(places), 'tile')} as {name}")
             elif code is None:
-                self._view.say("A stroke takes a class. Esc puts the brush away.")
+                self._view.say("Press a class's key to label these tiles, or Esc to cancel.")
                 return False
             else:
                 action, count, kept = record_stroke(workspace, self._labels.current, places, code, SOURCE)
                 if action:
                     self._steps.append(Step(None, (), count, partial(workspace.log.undo, action), "stroke"))
-                others = f"; {kept} keep their own labels" if kept else ""
-                self._view.say(f"Stored: {count} tiles as {self.classes[code]}{others}")
+                others = f"; kept {counted(kept, 'earlier label')}" if kept else ""
+                self._view.say(f"Stored: {counted(count, 'tile')} as {self.classes[code]}{others}")
         except EgeriaError as error:
             self._view.say(f"NOT stored: {error}", is_warning=True)
             return False
@@ -419,7 +419,7 @@ class Session:
         if found is None:
             return False
         self.mode = Mode.LABEL  # the similar tiles replace what was left of a review
-        self._view.say(f"The next {found} tiles are the most like that one.")
+        self._view.say(f"Found {counted(found, 'similar tile')} to ask about next.")
         if at_once:
             self._advance()
         return True
@@ -520,7 +520,7 @@ class Session:
         """Return the message that says how a tile under review was labelled, and what to press."""
         if answer.is_disputed:
             said = ", ".join(f"{who} {self.classes[own]}" for who, own in answer.opinions)
-            return f"People disagree: {said}. Your key settles it."
+            return f"People disagree: {said}. Your answer decides."
         also = "" if answer.also is None else f" with some {self.classes[answer.also]}"
         return f"Labelled {self.classes[code]}{also}. Press its key to confirm, or another to correct."
 

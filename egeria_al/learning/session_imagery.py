@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import shapely
 
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.names import name_key
 from egeria_al.core.tiles import Array, TileWindow, Window
 from egeria_al.features.embedding import subsample
 from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, reproject
+from egeria_al.geo.outlines import Outlines
+from egeria_al.geo.zones import Zones, zone_outlines
 from egeria_al.imagery.bands import FALSE_COLOUR
 from egeria_al.imagery.image import Image
 from egeria_al.imagery.reader import open_image
@@ -129,6 +132,28 @@ class SurveyImagery:
         own = self.image(image)
         return own.georeference.resolution(own.width, own.height)
 
+    def site_at(self, place: Place) -> str | None:
+        """Return the name of the site that holds a place's centre, or None. Of several, return the smallest."""
+        zones, (image, window) = self._workspace.zones, place
+        if zones is None:
+            return None
+        names = list(zones.outlines)
+        found = self._site_outlines(zones).masks(self.image(image).georeference, Window(*window.centre, 1, 1))
+        inside = [names[index] for index, _, mask in found if mask.any()]
+        return min(inside, key=lambda name: zones.outlines[name].area, default=None)
+
+    def site_borders(self, image: int, window: Window) -> list[Array]:
+        """Return the borders of the sites that meet a window, each as rows of x and y in the image's pixels."""
+        if (zones := self._workspace.zones) is None:
+            return []
+        found = self._site_outlines(zones).in_pixels(self.image(image).georeference, window)
+        rings = shapely.get_rings(shapely.get_parts([outline for _, outline, _ in found]))
+        return [shapely.get_coordinates(ring) for ring in rings]
+
+    def _site_outlines(self, zones: Zones) -> Outlines:
+        """Return the sites with their spatial index, which is built once."""
+        return self._workspace.memo.get("site outlines", lambda: zone_outlines(zones), zones)
+
     def other_dates(self, place: Place) -> list[Place]:
         """Find the same ground in each other survey that covers it, latest survey first."""
         image, window = place
@@ -165,13 +190,13 @@ class SurveyImagery:
         return [places[i] for i in np.flatnonzero(is_inside)[valid > 0]]
 
     def find(self, text: str, image: int) -> Question:
-        """Find the tile that `text` names: a zone, a longitude and latitude, or a pixel of this image."""
+        """Find the tile that `text` names: a site, a longitude and latitude, or a pixel of this image."""
         zones = self._workspace.zones.outlines if self._workspace.zones else {}
         inside = [own.representative_point() for name, own in zones.items() if name_key(name) == name_key(text)]
         try:
             x, y = (inside[0].x, inside[0].y) if inside else map(float, text.replace(",", " ").split())
         except ValueError:
-            raise ArgumentError(f"{text!r} is neither a zone nor two numbers.") from None
+            raise ArgumentError(f"{text!r} is neither a site nor two numbers.") from None
         locator = Locator(self._workspace, self._survey)
         grid = self._workspace.record(image).image.georeference
         if grid.is_local:

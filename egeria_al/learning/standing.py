@@ -42,7 +42,7 @@ def standings(surveys: Surveys) -> dict[str, Standing]:
 def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
     """Return how far a survey's map rests on its own labels, as a whole and at each of the sites `zones`."""
     count, origin = surveys.label_count(survey), surveys.carried_from(survey)
-    state = f"carried over from {origin}" if origin else f"mapped from its own {count} labels"
+    state = f"carried over from {origin}" if origin else f"mapped from its own {counted(count, 'label')}"
     late = _late_images(surveys, survey)
     records = late or surveys.store.workspace.records(survey)
     if lacking := _missing_label_count(surveys, survey, records):
@@ -64,7 +64,7 @@ def standing_of(surveys: Surveys, survey: str, zones: Zones | None) -> Standing:
     if objection:
         step = f"label about {LATEST} more tiles of {survey}"
         return Standing("unchecked", count, f"{state} and unchecked, since {objection}", step)
-    return Standing("checked", count, f"{state} and checked by {count} labels", unchecked_sites=sites)
+    return Standing("checked", count, f"{state} and checked by {counted(count, 'label')}", unchecked_sites=sites)
 
 
 def _stored_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evidence:
@@ -105,12 +105,12 @@ def _weigh_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evide
     labels, held_out = held_out_scores(examples, carried, pool, scorer.codes, workspace.seed)
     objections = {
         f"too few labels lie where {name} is or was": now.lacks_answers_on_target(ground, np.sum(examples.y == target)),
-        "it often fails to foretell its labels, even where it is sure": is_often_wrong(
+        "its map often predicts the wrong class for its labels": is_often_wrong(
             target_shares(held_out, scorer.codes, target), examples.y[labels] == target
         ),
-        f"the latest labels moved much of its {name}": now.has_moved(ground, older),
-        f"too few labels bear out its large change in {name}": any(map(len, now.unconfirmed(ground))),
-        f"it is unsure of much of its {name}": now.is_unsure(ground),
+        f"the latest labels changed much of its {name}": now.has_moved(ground, older),
+        f"too few labels confirm its large change in {name}": any(map(len, now.unconfirmed(ground))),
+        f"its map is unsure of much of its {name}": now.is_unsure(ground),
     }
     return Evidence(next((text for text, holds in objections.items() if holds), None), sites)
 
@@ -118,7 +118,7 @@ def _weigh_evidence(surveys: Surveys, survey: str, zones: Zones | None) -> Evide
 def _late_images(surveys: Surveys, survey: str) -> list[ImageRecord]:
     """Return the images of the latest `add`, if the survey's other images have labels and these have too few.
 
-    They may be in other light than the rest.
+    They may be in different light than the rest.
     """
     records = surveys.store.workspace.records(survey)
     latest = max(record.added_after for record in records)

@@ -213,8 +213,8 @@ def _verdict(
         return False, f"Keep going: too early to tell before {ENOUGH_IN_ALL} labels."
     name = max(change, key=change.__getitem__)
     if change[name] > SETTLED:
-        return False, f"Keep going: the last {RECENT} labels moved {change[name]:.0%} of {name}."
-    remarks = [f"You can stop: the last {RECENT} labels moved under {SETTLED:.0%} of every class."]
+        return False, f"Keep going: the last {RECENT} labels changed {change[name]:.0%} of {name}."
+    remarks = [f"You can stop: the last {RECENT} labels changed under {SETTLED:.0%} of every class."]
     remarks += [f"The map is unchecked at {sites}, so audit there."] if sites else []
     remarks += [f"No example of {missing} turned up, so the map shows none."] if missing else []
     return True, " ".join(remarks)

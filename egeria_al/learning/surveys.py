@@ -139,7 +139,7 @@ class Surveys:
     def as_model(self, survey: str, fitted: FittedModel, with_mixture: bool = True) -> SurveyModel:
         """Complete a fitted model for mapping, with a colour table and a novelty detector. It has no standing yet.
 
-        `with_mixture` also adds the mixture with which images in other light are matched to this survey.
+        `with_mixture` also adds the mixture with which images in different light are matched to this survey.
         """
         pool = fitted.pool
         assert fitted.scorer.examples is not None

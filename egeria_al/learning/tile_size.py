@@ -84,11 +84,11 @@ def prepare_refinement(workspace: Workspace, labels: LabelSet, jobs: int | None 
     except (EgeriaError, OSError) as error:
         workspace.catalog.configure(**{AUTO_SETTING: False})
         raise ProjectError(
-            f"The target is finer than the tiles, but finer ones could not be made ({error}). "
+            f"The target is smaller than the tiles, but smaller ones could not be made ({error}). "
             "They stay as they are; `Project.configure(tile_size='auto')` tries again."
         ) from error
     reason = (
-        f"{workspace.classes.names[target]} was the lesser class in {lesser} of the {len(relevant)} tiles that had it"
+        f"{workspace.classes.names[target]} was the second class in {lesser} of the {len(relevant)} tiles that had it"
     )
     return Refinement(old, new, reason)
 

@@ -65,7 +65,7 @@ class Canvas:
         return self.windows
 
     def runs(self, window: Window) -> Runs:
-        """Return one block as runs of pixels, for tracing patches. They are cut at the borders of the zones."""
+        """Return one block as runs of pixels, for tracing patches. They are cut at the borders of the sites."""
         return runs_of(self.read(window, confidence=True), self.mosaic.zone_numbers(self.georeference, window))
 
     def class_tiles(self, workers: Workers, progress: ProgressCallback) -> Iterator[Tiles]:

@@ -43,7 +43,7 @@ def refuse_degrees(image: Path, formats: Sequence[str]) -> None:
     """Raise `ArgumentError` if a format holds only longitudes and latitudes, which this image does not have."""
     if wanted := [name for name in formats if name in ("kml", "gpx")]:
         raise ArgumentError(
-            f"{image}: is in a local coordinate system, and {wanted[0].upper()} needs a place on Earth. "
+            f"{image}: is in a local coordinate system, and {wanted[0].upper()} needs longitude and latitude. "
             "Choose gpkg, shp or geojson, or georeference the images."
         )
 
@@ -137,7 +137,7 @@ class MapExport:
         for path, source_hash in self.source_hashes.items():
             if path.exists() and not receipts.is_current(path, source_hash):
                 raise OutputExistsError(
-                    f"{path} exists, and is not of the present map with these options. "
+                    f"{path} exists, and was made from another map or with other options. "
                     "Pass `overwrite=True` to replace it, or choose another `folder=`."
                 )
 

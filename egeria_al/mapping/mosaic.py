@@ -116,7 +116,7 @@ class EditOverlay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AreaCounts:
-    """The `count_values` of a whole mosaic, of each zone, and of the pixels whose class was set by hand edits."""
+    """The `count_values` of a whole mosaic, of each site, and of the pixels whose class was set by hand edits."""
 
     whole: Array
     zones: dict[str, Array]
@@ -138,9 +138,9 @@ class AreaCounts:
 
 @dataclass(frozen=True, eq=False)
 class Mosaic:
-    """The image maps of one survey, with its zones and hand edits. Where images overlap, the first one counts.
+    """The image maps of one survey, with its sites and hand edits. Where images overlap, the first one counts.
 
-    Each zone gets figures of its own. With `keeps_to_zones`, ground outside all zones does not count.
+    Each site gets figures of its own. With `keeps_to_zones`, ground outside all sites does not count.
     """
 
     image_maps: list[ImageMap]
@@ -151,7 +151,7 @@ class Mosaic:
 
     def __post_init__(self) -> None:
         for image_map in self.image_maps if self.zones or self.edits else ():
-            require_georeference(image_map.image, image_map.georeference, "zones" if self.zones else "hand edits")
+            require_georeference(image_map.image, image_map.georeference, "sites" if self.zones else "hand edits")
 
     @property
     def has_area(self) -> bool:
@@ -165,7 +165,7 @@ class Mosaic:
 
     @property
     def bounding_zones(self) -> "Zones | None":
-        """The zones that the mosaic is limited to, or None if all its ground counts."""
+        """The sites that the mosaic is limited to, or None if all its ground counts."""
         return self.zones if self.keeps_to_zones else None
 
     def earlier_overlapping(self, index: int) -> list[ImageMap]:
@@ -215,19 +215,19 @@ class Mosaic:
         return planes
 
     def zone_masks(self, index: int, window: Window) -> Iterator[tuple[str, Window, Array]]:
-        """Yield each zone that meets a window of an image map: its name, the part that it spans, and its mask there."""
+        """Yield each site that meets a window of an image map: its name, the part that it spans, and its mask there."""
         for place, part, mask in self.numbered_zone_masks(index, window):
             yield self.zone_names[place], part, mask
 
     def numbered_zone_masks(self, index: int, window: Window) -> Iterator[tuple[int, Window, Array]]:
-        """Yield the same as `zone_masks`, but with each zone's index in `zone_names` instead of its name."""
+        """Yield the same as `zone_masks`, but with each site's index in `zone_names` instead of its name."""
         if self._zone_outlines:
             yield from self._zone_outlines.masks(self.image_maps[index].georeference, window)
 
     def zone_numbers(self, georeference: Georeference, window: Window) -> Array | None:
-        """Return each pixel's zone in a window of any grid, counted from 1, or 0. Return None if no zone meets it.
+        """Return each pixel's site in a window of any grid, counted from 1, or 0. Return None if no site meets it.
 
-        A pixel that lies in several zones gets the smallest.
+        A pixel that lies in several sites gets the smallest.
         """
         if not (outlines := self._zone_outlines) or not (masks := list(outlines.masks(georeference, window))):
             return None
@@ -265,7 +265,7 @@ class Mosaic:
         return list(self.zones.outlines) if self.zones else []
 
     def tally(self) -> AreaCounts:
-        """Count the pixels and square metres of each value: in the whole mosaic, in each zone, and under hand edits.
+        """Count the pixels and square metres of each value: in the whole mosaic, in each site, and under hand edits.
 
         Raises `NoGroundError` if no surveyed pixel counts.
         """
@@ -299,7 +299,8 @@ class Mosaic:
         """Return the error to raise when the mosaic has no surveyed pixel that counts."""
         if self.bounding_zones:
             return NoGroundError(
-                "The zones miss the surveyed imagery, so there is no area to give. Check their place and CRS."
+                "The sites lie outside the surveyed imagery, so there is no area to give. "
+                "Check their position and coordinate system."
             )
         return NoGroundError(
             "The survey holds no surveyed pixel, so there is no area to give. "
@@ -343,7 +344,7 @@ def read_tags(path: Path) -> dict[str, str]:
 def require_georeference(image: Path, georeference: Georeference, polygons: str) -> None:
     """Raise `InputError` if an image is not georeferenced. `polygons` names what was to be laid over it."""
     if georeference.crs is None:
-        raise InputError(f"{image}: has no place on Earth, so {polygons} cannot be laid over it. Georeference it.")
+        raise InputError(f"{image}: is not georeferenced, so {polygons} cannot be laid over it. Georeference it.")
 
 
 def masked(codes: Array, where: Array) -> Array:

@@ -35,7 +35,7 @@ SHAPEFILE_TEXT_BYTES, SHAPEFILE_BYTES = 254, 2**31
 # KML has no limits. These are the ones that Google documents for showing it on Google Maps.
 MAPS_FEATURES, MAPS_BYTES = 1000, 3_000_000
 FILL_OPACITY = 0x66
-# Google Earth's default balloon would treat the names of classes and zones as HTML. So this one leaves them out. They
+# Google Earth's default balloon would treat the names of classes and sites as HTML. So this one leaves them out. They
 # are in the placemark's name, which is plain text.
 BALLOON = "<BalloonStyle><text>Patch $[patch] at $[lat], $[lon]; confidence $[confidence]</text></BalloonStyle>"
 FEWER = "`min_patch=` leaves out small patches, and `simplify=` takes out corners."
@@ -266,7 +266,7 @@ def _features(layer: Layer) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _title(row: dict[str, Any], unit: AreaUnit) -> str:
-    """Return a patch's title: its name and class, its area, and its zone if it has one."""
+    """Return a patch's title: its name and class, its area, and its site if it has one."""
     area = np.format_float_positional(row[unit.name], precision=3, fractional=False, trim="-")
     what = " ".join(filter(None, [row["name"], row.get("kind"), row["class"]]))
     return ", ".join(filter(None, [what, f"{area} {unit.symbol}", row["zone"]]))

@@ -49,7 +49,7 @@ def painter_for(
     # Borders are placed by colour. The colours have changed with the light too, so the colour table is fitted again.
     scores = shift.memberships(rows) @ shift.mixture.scores
     return replace(
-        _unchecked_painter(model, survey, "with its other light matched"),
+        _unchecked_painter(model, survey, "with its light matched"),
         shift=shift,
         colours=ColourTable.fit(colours, scores.T, np.ones(len(rows))),
         adaptation=f"matched to {survey.name}, {evidence}",

@@ -89,7 +89,7 @@ class BatchResult:
     total : dict of str to Cover, or None
         Each class's total over all images. None if images overlap, since some ground would count twice.
     zones : dict
-        The same for each zone; None for a zone that misses the imagery.
+        The same for each site; None for a site that misses the imagery.
     """
 
     model: str
@@ -112,7 +112,7 @@ class BatchResult:
 
 
 class ProjectSettings(NamedTuple):
-    """The settings of a project that apply when its model maps a batch: area, zones, colours and hand edits."""
+    """The settings of a project that apply when its model maps a batch: area, sites, colours and hand edits."""
 
     area: "Outlines | None" = None
     zones: "Zones | None" = None
@@ -171,7 +171,7 @@ def classify_all(
     if summary and not (receipts.is_unchanged(folder / SUMMARY_FILE) and is_summary_of(folder / SUMMARY_FILE, batch)):
         refuse_existing(folder / SUMMARY_FILE, overwrite)
     if zones is project.zones and not all(header.georeference.crs for header in batch.headers.values()):
-        zones = None  # the caller did not ask for the project's zones, so they are no reason to refuse an image
+        zones = None  # the caller did not ask for the project's sites, so they are no reason to refuse an image
     check_polygons(batch, zones, area, area_name)
 
     report_image = on_image or (lambda result: None)
@@ -349,7 +349,7 @@ def _refuse_clashes(outputs: dict[Path, Outputs], inputs: list[Path]) -> None:
 
 
 def batch_mosaic(batch: Batch, zones: "Zones | None") -> Mosaic:
-    """Return the maps of the images that have not failed, as a mosaic. Raise if zones cannot be laid over them."""
+    """Return the maps of the images that have not failed, as a mosaic. Raise if sites cannot be laid over them."""
     failed = {result.image for result in batch.results if result.error}
     image_maps = [
         ImageMap(image, header.georeference, header.bounds, batch.outputs[image].classes)
@@ -361,7 +361,7 @@ def batch_mosaic(batch: Batch, zones: "Zones | None") -> Mosaic:
 
 
 def check_polygons(batch: Batch, zones: "Zones | None", area: "Outlines | None", what: str) -> None:
-    """Raise if the zones or the area cannot be laid over the images, or if the area misses them all.
+    """Raise if the sites or the area cannot be laid over the images, or if the area misses them all.
 
     This is called before any work is done. `what` names the area in the message.
     """
@@ -370,13 +370,13 @@ def check_polygons(batch: Batch, zones: "Zones | None", area: "Outlines | None",
         require_georeference(image_map.image, image_map.georeference, what)
     if area and image_maps and not any(area.span(image_map.georeference, image_map.bounds) for image_map in image_maps):
         raise NoGroundError(
-            f"Nothing would be mapped: {what} miss the imagery. Check their place and CRS, "
-            "or map the whole of it outside the project, with `model=FILE` and without `zones=`."
+            f"Nothing would be mapped: {what} lie outside the imagery. Check their position and coordinate system, "
+            "or map the whole images with `model=FILE` and without `zones=`."
         )
 
 
 def collect_results(batch: Batch, zones: "Zones | None") -> BatchResult:
-    """Collect a batch's results, with the totals over all images and in each zone. Warn of zones without imagery."""
+    """Collect a batch's results, with the totals over all images and in each site. Warn of sites without imagery."""
     maps = batch_mosaic(batch, zones)
     if not maps.image_maps:
         return BatchResult(batch.model.id, batch.results, None, {})
@@ -385,7 +385,7 @@ def collect_results(batch: Batch, zones: "Zones | None") -> BatchResult:
     for zone, tally in (maps.tally().zones if zones else {}).items():
         by_zone[zone] = class_covers(tally, batch.model.legend.names, has_area=True) if tally[0].any() else None
         if by_zone[zone] is None:
-            warn(f"Zone {zone} misses the surveyed imagery.")
+            warn(f"Site {zone} lies outside the surveyed imagery.")
     return BatchResult(batch.model.id, batch.results, total, by_zone)
 
 
@@ -393,7 +393,7 @@ def _total(batch: Batch, maps: Mosaic) -> dict[str, Cover] | None:
     """Add up each class over all images. If images overlap, warn and return None instead."""
     for index, image_map in enumerate(maps.image_maps):
         if overlapping := maps.earlier_overlapping(index):
-            counted = " In zones, the first image counts." if maps.zones else ""
+            counted = " In sites, the first image counts." if maps.zones else ""
             warn(
                 f"{overlapping[0].image.name} and {image_map.image.name} overlap, so the figures are per image: "
                 f"do not add them up. `Report` counts shared ground once.{counted}"
@@ -408,7 +408,7 @@ def _total(batch: Batch, maps: Mosaic) -> dict[str, Cover] | None:
 
 
 def write_summary(path: Path, batch: BatchResult) -> None:
-    """Write a CSV table with a row for each class in each image and zone, and a row for each image that failed."""
+    """Write a CSV table with a row for each class in each image and site, and a row for each image that failed."""
     parts = [(str(result.image), "", result.summary.classes) for result in batch.images if result.summary]
     parts += [("", zone, figures) for zone, figures in batch.zones.items() if figures]
     rows: list[tuple[object, ...]] = [

@@ -195,7 +195,7 @@ class Model(ModelArtifact):
         ArgumentError
             Before any work, if an argument cannot be used.
         NoGroundError
-            Before any work, if the zones miss all the images.
+            Before any work, if the sites miss all the images.
         ClusterError
             If the dask cluster cannot be used.
 

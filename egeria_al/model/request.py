@@ -167,7 +167,7 @@ def unfamiliar_remark(share: float) -> str | None:
     """Return a warning that this share of an image is unlike anything labelled, or None if the share is small."""
     if share < NOTABLY_UNFAMILIAR:
         return None
-    return f"{share:.0%} of it is unlike anything labelled, so its map is doubtful there until some of it is labelled"
+    return f"{share:.0%} of it is unlike anything labelled, so its map is unreliable there until some of it is labelled"
 
 
 def map_warnings(summary: Summary) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from egeria_al.core.errors import InputError, warn
-from egeria_al.core.names import abbreviate_list, name_key
+from egeria_al.core.names import abbreviate_list, counted, name_key
 from egeria_al.core.tiles import Point
 from egeria_al.geo import headings
 from egeria_al.geo.georeference import LONLAT, WGS84
@@ -202,7 +202,7 @@ def _waypoint_rows(source: Records, drawn: dict[int, PointRecord], meanings: Mea
         raise InputError(f"{path}: no name begins with a point's number. Export the points again.")
     if others:
         listed = abbreviate_list(others, 3)
-        warn(f"{path}: {len(others)} waypoints are not named after audit points, and are left out: {listed}.")
+        warn(f"{path}: left out {counted(len(others), 'waypoint')} without the number of an audit point: {listed}.")
     if completed:
         warn(f"{path}: answers in names that were cut short are read so: {', '.join(completed.values())}.")
 

@@ -46,7 +46,7 @@ class AuditPlan:
     whole : ExpectedWidth
         The width for all the sampled ground. Its `points` is the size of the audit.
     zones : dict of str to ExpectedWidth
-        The width for each zone that gets points of its own.
+        The width for each site that gets points of its own.
     """
 
     target: str
@@ -94,7 +94,7 @@ def plan_design(finest: SamplingDesign, points: int, name: str) -> AuditPlan:
 def points_for_width(plan_for: Callable[[int], AuditPlan], width: float, least: int) -> int:
     """Find the fewest points, from `least` up, with which no expected interval is wider than `width`.
 
-    That covers the interval of the whole ground and that of every zone. Raise if it takes more points than an audit may
+    That covers the interval of the whole ground and that of every site. Raise if it takes more points than an audit may
     have.
     """
     least = max(least, FEWEST_ANSWERS)

@@ -10,6 +10,7 @@ from egeria_al.core import limits
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError, ProjectError, warn
 from egeria_al.core.groups import groups_of
+from egeria_al.core.names import counted
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import Array, Point, PointPair
 from egeria_al.geo.georeference import LONLAT
@@ -59,7 +60,7 @@ class Audit:
     model : str
         The id of the model whose map it samples.
     zones : list of str, or None
-        The zones that it is limited to; None for the whole survey.
+        The sites that it is limited to; None for the whole survey.
     points, answered : int
         How many points it has, and how many of them have an answer, "can't tell" included. An audit of change has
         two for each place.
@@ -92,11 +93,11 @@ class AuditRequest:
 
     @classmethod
     def like(cls, workspace: Workspace, audit: AuditRecord, progress: ProgressCallback) -> "AuditRequest":
-        """Return the request that goes on with an audit's surveys and zones, and its model if that was given to it."""
+        """Return the request that goes on with an audit's surveys and sites, and its model if that was given to it."""
         design = audit.design
         if any(audit not in workspace.audits.in_use(survey) for survey in design.surveys):
             raise ProjectError(
-                f"The answers of audit {audit.id} were set aside, so it cannot go on. Leave out `audit=`."
+                f"The answers of audit {audit.id} no longer count, so it cannot go on. Leave out `audit=`."
             )
         model = audited_model(workspace, audit) if design.is_foreign else None
         return cls(design.surveys, zones_from_wkt(design.zones), model, False, progress)
@@ -372,12 +373,13 @@ def _earlier_pixels(workspace: Workspace, framed: FramedDesign, places: list[Can
 
 
 def _warn_of_poor_start(workspace: Workspace, request: AuditRequest, finest: SamplingDesign, total: int) -> None:
-    """Warn if the zones get too few points, or if the two flights are far out of line."""
+    """Warn if the sites get too few points, or if the two flights are far out of line."""
     if total < (needed := points_for_zones(finest)):
-        warn(f"{total} points are too few for each zone to get an interval of its own. `n={needed}` would.")
+        warn(f"With {counted(total, 'point')}, not every site gets an interval of its own. Give `n={needed}` for that.")
     if finest.earlier and (offset := remaining_offset(workspace, *request.surveys)) and offset.is_large:
         warn(
-            f"The flights lie about {offset.metres:.1f} m apart, so a place's two crosshairs show other ground. "
+            f"The flights lie about {offset.metres:.1f} m apart, so the two crosshairs of a place show different "
+            f"ground. "
             "That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
         )
 

@@ -93,7 +93,7 @@ class Change:
     classes : dict of str to ClassChange
         Each class's change on all that ground.
     zones : dict
-        The same for each zone; None for a zone that the surveys do not both cover.
+        The same for each site; None for a site that the surveys do not both cover.
     notes : list of str
         Remarks that should be read with the figures.
     standings : dict of str to Standing
@@ -103,17 +103,17 @@ class Change:
     offset_metres : float or None
         The offset that remains between the two flights after lining up; None if it cannot be measured in the imagery.
     zone_hectares : dict of str to float
-        The area that both surveys cover in each zone.
+        The area that both surveys cover in each site.
     zones_overlap : bool
-        Whether some ground lies in two zones, so that their figures add up to more than the whole.
+        Whether some ground lies in two sites, so that their figures add up to more than the whole.
     hidden_hectares : float
         The area that both surveys cover, but that a cloud mask hides on either date. It is in no other figure.
     zone_hidden_hectares : dict of str to float
-        The same for each zone.
+        The same for each site.
     places : int
         The number of places that audits have drawn on both dates. A larger `n` for `Project.audit_change` adds more.
     groups : dict
-        As `zones`, for each group of zones. Ground that lies in two of its zones counts once.
+        As `zones`, for each group of sites. Ground that lies in two of its sites counts once.
     group_hectares : dict of str to float
         The area that both surveys cover in each group.
     group_relative : dict
@@ -144,7 +144,7 @@ class Change:
     dates: tuple[str | None, str | None] = field(kw_only=True)
     _pair: MapPair = field(repr=False, compare=False)
     _workspace: Workspace = field(repr=False, compare=False)
-    _inputs: str | None = field(repr=False, compare=False)  # their hash, unless zones or a model were given
+    _inputs: str | None = field(repr=False, compare=False)  # their hash, unless sites or a model were given
     _beds: Memo = field(default_factory=Memo, repr=False, compare=False)
 
     def contrast(self, first: str, second: str, name: str | None = None) -> Interval | None:

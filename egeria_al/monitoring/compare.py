@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from egeria_al.core.errors import NoGroundError
-from egeria_al.core.names import abbreviate_list
+from egeria_al.core.names import abbreviate_list, counted
 from egeria_al.core.parallel import ProgressCallback, progress_stage
 from egeria_al.core.tiles import Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
@@ -40,7 +40,7 @@ from egeria_al.store.surveys import survey_info
 from egeria_al.store.workspace import Workspace
 
 UNFAMILIAR = "unfamiliar imagery"
-AUDITED_NOTE = "Audited changes have 95% intervals that hold however often you look, and use every answer that applies."
+AUDITED_NOTE = "Audited changes have 95% intervals that stay valid however often you look at them."
 MAPPED_NOTE = "Mapped figures count the maps' pixels: an error in either map, or a shift between them, shows as change."
 
 # A mapped change gets a note if its unsure part is over this share of the class's earlier area. An error of a fifth
@@ -175,8 +175,8 @@ def offset_warning(offset: Offset | None, target: str, sums: Array) -> str | Non
         return None
     return (
         f"The flights lie about {offset.metres:.1f} m apart. That alone shows up to {share:.0%} of the {target} as "
-        "lost and as much as gained, on the map and in an audit. The net change suffers only where a bed crosses a "
-        "site's border. `Project.align_survey` lines up a survey that has no audit answers yet."
+        "lost and as much as gained, on the map and in an audit. The net change is affected only where a bed crosses a "
+        "site's border. `Project.align_survey` moves a survey that has no audit answers yet."
     )
 
 
@@ -184,7 +184,10 @@ def offset_note(offset: Offset | None) -> str:
     """Return the note for an offset that is small or could not be measured."""
     if offset is None:
         return "The offset between the flights could not be measured: too little detail is the same on both dates."
-    return f"The flights line up to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close enough."
+    return (
+        f"The flights are aligned to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close "
+        f"enough."
+    )
 
 
 def alignment_notes(workspace: Workspace, *surveys: str, is_measured: bool) -> Iterator[str]:
@@ -206,7 +209,7 @@ def map_warnings(
     for survey, standing in standings.items():
         if not standing.is_checked():
             what = "the mapped figures, only the audited ones" if is_audited else "this change yet"
-            yield f"Do not report {what}: other light can pass for a loss or a gain. {survey} is {standing}."
+            yield f"Do not report {what}: different light can look like a loss or a gain. {survey} is {standing}."
         elif sites := [site for site in standing.unchecked_sites if site in unaudited]:
             yield (
                 f"Do not report the mapped change at {abbreviate_list(sites, MOST_ZONES_NAMED)} yet: {survey} is "
@@ -240,13 +243,13 @@ def missing_figure_notes(
     zones: dict[str, dict[str, ClassChange] | None],
     hidden: dict[str | None, float],
 ) -> Iterator[str]:
-    """Yield notes on ground that has no audited figures, and on zones that the surveys do not both cover."""
+    """Yield notes on ground that has no audited figures, and on sites that the surveys do not both cover."""
     lacking = sum(classes[target].audited_net is None for classes in (whole, *zones.values()) if classes)
     if lacking == 1 + sum(map(bool, zones.values())):
-        yield "No interval backs them, so there is no verdict. Audit the change to get one."
+        yield "They have no interval, so there is no verdict. Audit the change to get one."
     elif lacking:
         yield "Ground that has too few answers has no verdict. Audit the change to get more."
     missed = [name for name, figures in zones.items() if figures is None and not hidden[name]]
     yield from (f"Site {name} has no ground that both surveys cover." for name in missed[:MOST_ZONES_NAMED])
     if len(missed) > MOST_ZONES_NAMED:
-        yield f"Nor have {len(missed) - MOST_ZONES_NAMED} more sites."
+        yield f"The same is true of {counted(len(missed) - MOST_ZONES_NAMED, 'more site')}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from egeria_al.core.errors import ArgumentError, ProjectError
-from egeria_al.core.names import abbreviate_list, name_key
+from egeria_al.core.names import abbreviate_list, counted, name_key
 from egeria_al.core.parallel import no_progress
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
@@ -85,7 +85,7 @@ class Stratum:
     not_reached : int
         The number of points that come after the audit's last answered point.
     zones : list of str
-        The zones that contain it.
+        The sites that contain it.
     doubt : str
         The levels of doubt of its pixels, such as "0" or "1 to 2". A pixel gets one level for lying near the target's
         border, and one for a confidence under 75%. Empty for audits of format 1.
@@ -113,7 +113,7 @@ class Estimates(Mapping[str, Estimate]):
     model : str
         The id of the model whose map the accuracies and the mapped figures are about.
     zones : list of str, or None
-        The zones that the figures are about; None for the whole survey.
+        The sites that the figures are about; None for the whole survey.
     surveyed_hectares : float or None
         The area that the figures are about.
     classes : dict of str to Estimate
@@ -129,7 +129,7 @@ class Estimates(Mapping[str, Estimate]):
     points_answered : int
         The number of points that were answered with a class.
     by_zone : dict of str to Estimates
-        The estimates for each zone that has at least five answers.
+        The estimates for each site that has at least five answers.
     """
 
     survey: str
@@ -225,7 +225,7 @@ def estimate(
     audit: AuditRecord | None,
     zone: str | None,
 ) -> Estimates:
-    """Estimate a survey's areas and accuracies, or those of one zone. See `Project.estimate`."""
+    """Estimate a survey's areas and accuracies, or those of one site. See `Project.estimate`."""
     workspace = store.workspace
     if shortage := too_few_answers(Evidence(workspace, {survey: MapInputs.present(workspace, survey)}, audit), survey):
         raise ProjectError(shortage)
@@ -243,9 +243,9 @@ def estimate(
             else {name_key(name): own for name, own in by_zone.items()}.get(name_key(zone))
         ):
             return found
-    ground = survey if zone is None else f"Zone {zone} of {survey}"
+    ground = survey if zone is None else f"Site {zone} of {survey}"
     others = (
-        f" These zones have enough: {abbreviate_list(list(dict.fromkeys(names)), MOST_ZONES_NAMED)}." if names else ""
+        f" These sites have enough: {abbreviate_list(list(dict.fromkeys(names)), MOST_ZONES_NAMED)}." if names else ""
     )
     raise ProjectError(
         f"{ground} has too few answers on some of its ground.{others} `Project.plan_audit` says how many it needs."
@@ -270,7 +270,7 @@ def estimate_map(
     only: AuditRecord | None = None,
     with_zones: bool = True,
 ) -> tuple[Estimates | None, dict[str, Estimates]]:
-    """Estimate the areas on a map's ground and the map's accuracy: on the whole, and in each zone that has answers."""
+    """Estimate the areas on a map's ground and the map's accuracy: on the whole, and in each site that has answers."""
     survey = chosen.records[0].survey
     evidence = Evidence(workspace, {survey: chosen.inputs}, only)
     drawn = np.flatnonzero(evidence.is_drawn(survey))
@@ -287,7 +287,9 @@ def estimate_map(
         return None, by_zone
     notes = list(whole.notes)
     if lacking := len(found) - len(by_zone):
-        notes.append(f"{lacking} of the zones have too few answers so far, and no figures of their own.")
+        notes.append(
+            f"There are no figures yet for {counted(lacking, 'site')} with too few answers. Go on with the audit."
+        )
     if whole.surveyed_hectares is None:
         notes.append(
             "Not every image is georeferenced, so shares are of pixels and there are no hectares. "
@@ -299,7 +301,7 @@ def estimate_map(
 def _estimate_site(
     evidence: Evidence, chosen: SurveyMap, zone: str | None, covers: dict[str, Cover], classes: Array
 ) -> Estimates | None:
-    """Build the `Estimates` of one zone, or of all the map's ground. `classes` has the mapped class of each place."""
+    """Build the `Estimates` of one site, or of all the map's ground. `classes` has the mapped class of each place."""
     survey, site = chosen.records[0].survey, chosen.site(zone, covers)
     if (found := evidence.sample(site, survey)) is None:
         return None
@@ -393,6 +395,9 @@ def _notes_on_rare_classes(classes: dict[str, Estimate]) -> Iterator[str]:
     """Yield a note for each class that few or no points were answered with."""
     for name, figures in classes.items():
         if figures.points_met == 0:
-            yield f"No point met {name}, so it has an upper limit only: at most {figures.share.high:.1%} of the area."
+            yield (
+                f"No point was answered as {name}, so it has an upper limit only: at most {figures.share.high:.1%} of "
+                f"the area."
+            )
         elif figures.points_met < FEW_POINTS:
-            yield f"Only {figures.points_met} of the points met {name}: rely on its interval, not its estimate."
+            yield f"Only {figures.points_met} of the points had {name}. Rely on its interval, not its estimate."

@@ -69,7 +69,7 @@ class _Listed:
 
     @cached_property
     def parts(self) -> Array:
-        """A number for each stratum that is the same for those in the same zones."""
+        """A number for each stratum that is the same for those in the same sites."""
         numbers: dict[tuple[int, ...], int] = {}
         return np.array([numbers.setdefault(key.zones, len(numbers)) for key in self.audit.design.strata])
 
@@ -178,7 +178,7 @@ class Evidence:
             for order in self._orders(surveys)
             if (is_own := is_inside & (self._order_of == order)).any()
         }
-        # A stratum that has no place at the site may still reach into it, if others of the same zones do.
+        # A stratum that has no place at the site may still reach into it, if others of the same sites do.
         parts = [(stratum.audit.id, stratum.key.zones) for stratum in weighed.listed]
         met = {parts[index] for index in np.unique(weighed.strata[is_inside]).tolist()}
         chosen = np.flatnonzero([part in met for part in parts])
@@ -416,7 +416,7 @@ class Evidence:
         return np.asarray(densities.min(axis=0))
 
     def _outlines_of_parts(self, listed: _Listed) -> list[Any]:
-        """Return the polygon of each of an audit's `parts`, or None for its only one if it did not sample by zone."""
+        """Return the polygon of each of an audit's `parts`, or None for its only one if it did not sample by site."""
         design = listed.audit.design
 
         def find() -> list[Any]:
@@ -442,12 +442,12 @@ class Evidence:
         if count := np.sum(codes == CANNOT_TELL_CODE):
             yield f'"Can\'t tell" at {count} of the points: the intervals allow for these being any class.'
             if count > MANY_UNKNOWN * np.sum(codes >= 0):
-                yield "More points cannot make up for so many. Settle them from a boat or from sharper imagery."
+                yield "More points will not make up for so many. Answer them from a boat or from sharper imagery."
         if count := np.sum(is_reached & (codes == BLANK)):
-            yield f"Passed over and unanswered at {count} of the points: the intervals allow for these being any class."
+            yield f"There is no answer at {count} of the points: the intervals allow for these being any class."
         if count := np.sum(~is_reached & (codes == BLANK)):
             points = "1 point is" if count == 1 else f"{count} points are"
-            yield f"{points} still to answer. The intervals rest on the others."
+            yield f"{points} still to answer. The intervals use only the others."
         samples = [found.sample for survey in surveys if (found := self.sample(site, survey))]
         if (unseen := max((s.uncovered + s.empty_areas.sum() / s.area for s in samples), default=0)) >= 0.0005:
             yield f"{unseen:.1%} of the area has no answered point. The intervals allow for anything there."

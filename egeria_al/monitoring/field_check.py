@@ -12,6 +12,7 @@ import shapely
 
 from egeria_al.core.errors import InputError
 from egeria_al.core.files import PathLike
+from egeria_al.core.names import counted
 from egeria_al.core.parallel import ProgressCallback
 from egeria_al.core.tiles import NO_DATA, Window
 from egeria_al.geo.antimeridian import cut_at_antimeridian
@@ -40,7 +41,7 @@ class FieldPoint:
     date : str
         Its date as written in the file; empty if it has none.
     zone : str or None
-        The first zone that contains it.
+        The first site that contains it.
     found, mapped : str
         Its class in the field, and its class on the map at exactly that position. Where a rating says only that the
         target was not found, `found` is "no" and the target's name, and any other class agrees with that.
@@ -212,6 +213,7 @@ def _notes(points: list[FieldPoint], target: str) -> Iterator[str]:
     found = [point for point in points if point.found == target]
     if missed := sum(not point.agrees for point in found):
         yield (
-            f"The map misses {target} at {missed} of the {len(found)} points where it was found. If it is too deep to "
+            f"The map misses {target} at {missed} of the {counted(len(found), 'point')} where it was found. "
+            f"If it is too deep to "
             "see there, an audit on the screen misses it too, and its areas are too small."
         )

@@ -96,10 +96,7 @@ def select_points(workspace: Workspace, path: Path, survey: str, options: FieldO
             reason = NO_POSITION
         elif day is None and (options.first_date or options.last_date):
             if texts[row]:
-                raise InputError(
-                    f"{path}, {origin}: {texts[row][:40]!r} is not a date that can be read in one way. "
-                    "Write it as 2027-06-30."
-                )
+                raise InputError(f"{path}, {origin}: {texts[row][:40]!r} is not a clear date. Write it as 2027-06-30.")
             reason = NO_DATE
         elif day and not first <= day <= last:
             reason = OTHER_DATE
@@ -178,5 +175,5 @@ def _notes(
         advice *= not is_chosen and max(known) - min(known) > ONE_SEASON
         notes.append(f"The points are dated {min(known)} to {max(known)}.{in_utc}{advice}")
     if unread := sum(bool(station.date) for station in stations) - len(known):
-        notes.append(f"The dates of {counted(unread, 'point')} cannot be read in one way. Write them as 2027-06-30.")
+        notes.append(f"The dates of {counted(unread, 'point')} could not be read. Write them as 2027-06-30.")
     return notes

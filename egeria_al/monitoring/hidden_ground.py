@@ -51,7 +51,7 @@ def hidden_hectares(
 ) -> dict[str | None, float]:
     """Sum the hectares that only clouds keep out of a survey's map, or out of its change since `earlier`.
 
-    There is a sum for each zone, and one under the key None for the whole ground. `area` is the area of interest.
+    There is a sum for each site, and one under the key None for the whole ground. `area` is the area of interest.
     """
     mosaic = survey.mosaic
     totals: dict[str | None, float] = dict.fromkeys((None, *mosaic.zone_names), 0.0)
@@ -81,7 +81,7 @@ def hidden_hectares(
 
 
 def hidden_notes(workspace: Workspace, survey: SurveyMap) -> Iterator[str]:
-    """Yield notes on how much of a survey's ground clouds hide and in which zones, if its area is known."""
+    """Yield notes on how much of a survey's ground clouds hide and in which sites, if its area is known."""
     by_zone = hidden_hectares(survey, workspace.area)
     if (hidden := by_zone.pop(None)) > 0:
         unit = workspace.unit

@@ -23,7 +23,7 @@ from egeria_al.store.workspace import Workspace
 NEITHER, UNCHANGED, GAINED, LOST = range(4)
 CHANGE_COLOURS = {NEITHER: (222, 222, 222), UNCHANGED: (90, 90, 90), GAINED: (213, 94, 0), LOST: (0, 114, 178)}
 UNSURE_CHANGE_BELOW = 65  # A change is unsure where either map's confidence, in percent, is below this.
-# The areas that are counted for each class, on the whole ground and in each zone. "border" is the area that the
+# The areas that are counted for each class, on the whole ground and in each site. "border" is the area that the
 # class would seem to lose if the earlier map were shifted by one pixel across and one down.
 LAYERS = ("before", "after", "unchanged", "unsure loss", "unsure gain", "border")
 TOTAL, ZONE, GROUP = "total", "zone", "group"
@@ -81,7 +81,7 @@ class MapPair:
     def totals(self, progress: ProgressCallback) -> dict[Part, Array]:
         """Sum the hectares of each class in each of `LAYERS`, as arrays shaped (layers, class codes).
 
-        There is an array for the whole ground, for each zone and for each group.
+        There is an array for the whole ground, for each site and for each group.
         """
         later = self.later
         totals = {part: np.zeros((len(LAYERS), NO_DATA)) for part in self.parts}
@@ -98,7 +98,7 @@ class MapPair:
 
     @cached_property
     def parts(self) -> dict[Part, list[str]]:
-        """The whole ground, each zone and each group, with the zones that make them up."""
+        """The whole ground, each site and each group, with the sites that make them up."""
         zones = self.later.zones
         parts = {WHOLE: [], **{Part(ZONE, name): [name] for name in self.later.zone_names}}
         return parts | {Part(GROUP, name): sites for name, sites in (zones.groups if zones else {}).items()}
@@ -148,12 +148,12 @@ def check_comparable(workspace: Workspace, before: str, after: str) -> None:
     for record in (*workspace.records(before), *workspace.records(after)):
         if not (record.image.georeference.on_earth or workspace.is_placed(record.survey)):
             raise NoGroundError(
-                f"{record.image.path}: has no place on Earth, so it cannot be compared. Georeference it, "
+                f"{record.image.path}: is not georeferenced, so it cannot be compared. Georeference it, "
                 "or audit each survey and compare the shares in their reports."
             )
 
 
 def no_shared_ground_error(before: str, after: str, has_zones: bool) -> NoGroundError:
     """Build the error for two surveys that have no surveyed ground in common."""
-    where = " inside the zones" if has_zones else ""
+    where = " inside the sites" if has_zones else ""
     return NoGroundError(f"{before} and {after} share no surveyed ground{where}, so there is no change to give.")

@@ -9,14 +9,14 @@ from egeria_al.store.workspace import Workspace
 MOST_SITES_NAMED = 4
 BEST = "The next hour is best spent"
 BY_COMMAND = {
-    "labels": f"{BEST} on the labels that people disagree about, since every map rests on them.",
+    "labels": f"{BEST} on the labels that people disagree about, since every map depends on them.",
     "images": f"{BEST} on the images, since some cannot be used as they are.",
     "map": "No answer is needed now. Write the map, which takes no more of your time.",
     "change": "No answer is needed now. Write the beds again, since their files are out of date.",
-    "report": "The audit has the answers that pay. Write the report.",
+    "report": "The audit has enough answers. Write the report.",
 }
 FOR_A_VERDICT = BEST + " on audit answers for the change since {}. Only they give a verdict."
-FINISHED = "Nothing waits for an expert until the next flight."
+FINISHED = "There is nothing more to answer until the next flight."
 
 
 def next_hour(workspace: Workspace, status: Status) -> str:
@@ -61,7 +61,9 @@ def _on_sites(workspace: Workspace, before: str, survey: str) -> str:
     if near := sorted((s for s in waiting if s.is_worth_more and s.more_answers), key=lambda s: s.more_answers or 0):
         sites = [f"{state.name or 'all the ground'} ({rounded_up(state.more_answers or 0):,})" for state in near]
         listed = abbreviate_list(sites, MOST_SITES_NAMED)
-        return f"{BEST} on audit answers. Nearest to a verdict, with about the answers that each needs: {listed}."
+        return (
+            f"{BEST} on audit answers. These sites are nearest to a verdict (with the answers still needed): {listed}."
+        )
     if states and not waiting:
         return f"{BEST} on the audit's unanswered places. Every site has a verdict, so they only narrow the intervals."
     return FOR_A_VERDICT.format(before)

@@ -40,11 +40,11 @@ class ReportData:
     map: SurveyMap
     mapped: dict[str, Cover]
     mapped_shares: dict[str, float]
-    zones: dict[str, dict[str, Cover] | None]  # None for a zone that misses the imagery
+    zones: dict[str, dict[str, Cover] | None]  # None for a site that misses the imagery
     edited: dict[str, float]  # hectares of each class
     not_surveyed_hectares: float
     estimates: Estimates | None
-    zone_estimates: dict[str, Estimates]  # zones can have estimates while the whole ground has none
+    zone_estimates: dict[str, Estimates]  # sites can have estimates while the whole ground has none
     only_audit: AuditRecord | None
     status: Status
     notes: list[str]
@@ -61,11 +61,11 @@ class ReportData:
         return self.store.workspace
 
     def change_since(self, before: str, progress: ProgressCallback) -> tuple[Change, MapPair]:
-        """Compare an earlier survey with this one, with the same zones and model."""
+        """Compare an earlier survey with this one, with the same sites and model."""
         return compare_surveys(self.store, before, self.survey, self.given_zones, self.given_model, progress)
 
     def course(self, surveys: list[str], code: int, progress: ProgressCallback) -> list["SiteArea"]:
-        """Return a class's area at each site in each of these surveys, with the same zones and model."""
+        """Return a class's area at each site in each of these surveys, with the same sites and model."""
         return course(self.store, surveys, code, self.given_zones, self.given_model, progress)
 
     def note_written(self, file: Path | None, option: str) -> None:
@@ -160,7 +160,7 @@ def course(
     model: Model | None,
     progress: ProgressCallback,
 ) -> list[SiteArea]:
-    """Return a class's area on the whole ground and in each zone, survey by survey.
+    """Return a class's area on the whole ground and in each site, survey by survey.
 
     A survey is left out if it is not georeferenced, or has no imagery on the ground that counts.
     """
@@ -188,7 +188,7 @@ def site_areas(
     code: int,
     only: AuditRecord | None = None,
 ) -> list[SiteArea]:
-    """Return a class's mapped and audited area in one survey: on the whole ground, then in each zone with imagery."""
+    """Return a class's mapped and audited area in one survey: on the whole ground, then in each site with imagery."""
     survey = chosen.records[0].survey
     parts: dict[str | None, dict[str, Cover]] = {None: whole}
     parts |= {zone: covers for zone, covers in zones.items() if covers}

@@ -28,13 +28,13 @@ from egeria_al.store.audit_log import SampledMap, SamplingDesign, StratumKey
 from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import Workspace
 
-# The usual sizes: points in an audit of areas, places in an audit of change, and either of them for each zone.
+# The usual sizes: points in an audit of areas, places in an audit of change, and either of them for each site.
 USUAL_POINTS, USUAL_PLACES, USUAL_PER_ZONE = 200, 100, 50
-FEWEST_POINTS_PER_ZONE = 10  # With fewer points per zone than this, the zones are sampled together.
+FEWEST_POINTS_PER_ZONE = 10  # With fewer points per site than this, the sites are sampled together.
 # The lowest error rates that the allocation assumes. That for change is higher, because ground that is mapped as
 # unchanged can hide both a gain and a loss, and either map may be poor.
 LEAST_ERROR_RATE, LEAST_ERROR_RATE_OF_CHANGE = 0.04, 0.08
-# The most places that are looked at to find those of a zone's rarest stratum: this many, or this many for each wanted.
+# The most places that are looked at to find those of a site's rarest stratum: this many, or this many for each wanted.
 MOST_CANDIDATES, CANDIDATES_A_PLACE = 200_000, 100
 PLACES_A_PIXEL = 3  # by this time almost every pixel has had a place
 FINGERPRINT_DIGITS = 16
@@ -42,7 +42,7 @@ MAPPING_PROGRESS = 0.8  # the share of the progress bar that making the maps tak
 
 
 class Cell(NamedTuple):
-    """The pixels that share their zones, mapped value and level of doubt. A stratum is one or more such cells."""
+    """The pixels that share their sites, mapped value and level of doubt. A stratum is one or more such cells."""
 
     zones: tuple[int, ...]
     mapped: int
@@ -219,9 +219,9 @@ class SamplingFrame:
         return numbers, cell_of, len(memberships) * (unsampled + 1) * LEVELS
 
     def _number_zone_sets(self, index: int, window: Window) -> tuple[Array, list[tuple[int, ...]]]:
-        """Number each pixel of a window by the set of zones that contain it, since zones may overlap.
+        """Number each pixel of a window by the set of sites that contain it, since sites may overlap.
 
-        Return the numbers, and the zone indexes that each number stands for.
+        Return the numbers, and the site indexes that each number stands for.
         """
         parts = np.zeros((window.height, window.width), np.int32)
         memberships: list[tuple[int, ...]] = [()]
@@ -312,7 +312,7 @@ def frame_present_maps(
 
 
 def usable_project_zones(workspace: Workspace, survey: str) -> Zones | None:
-    """Return the project's zones, or None if it has none or an image of the survey is not georeferenced."""
+    """Return the project's sites, or None if it has none or an image of the survey is not georeferenced."""
     return workspace.zones if workspace.is_placed(survey) else None
 
 
@@ -326,13 +326,13 @@ def design_for_points(finest: SamplingDesign, points: int) -> SamplingDesign:
 
 
 def usual_points(design: SamplingDesign) -> int:
-    """Return the usual size of an audit, which grows with the number of zones."""
+    """Return the usual size of an audit, which grows with the number of sites."""
     zones = len({zone for key in design.strata for zone in key.zones})
     return min(max(USUAL_PLACES if design.earlier else USUAL_POINTS, USUAL_PER_ZONE * zones), limits.AUDIT_POINTS)
 
 
 def points_for_zones(finest: SamplingDesign) -> int:
-    """Return the smallest sample size at which each zone gets points of its own."""
+    """Return the smallest sample size at which each site gets points of its own."""
     return FEWEST_POINTS_PER_ZONE * len({zone for key in finest.strata for zone in key.zones})
 
 
@@ -350,7 +350,7 @@ def strata_of(design: SamplingDesign, target: int | None) -> Strata:
 def _build_frame(
     workspace: Workspace, design: SamplingDesign, maps: list[Mosaic], progress: ProgressCallback
 ) -> FramedDesign:
-    """Lay a design's zones over its maps, measure the sampling frame, and return all three together."""
+    """Lay a design's sites over its maps, measure the sampling frame, and return all three together."""
     zones = zones_from_wkt(design.outlines or None)
     maps = [*maps[:-1], replace(maps[-1], zones=zones, keeps_to_zones=design.keeps_to_zones)]
     is_target = [_is_target(sampled, design.target) for sampled in design.maps]

@@ -12,7 +12,7 @@ from egeria_al.core.tiles import Array
 from egeria_al.store.audit_log import StratumKey
 
 FEWEST_POINTS = 2  # the usual minimum of points in a stratum
-# A stratum that is less than this share of its zone needs only one point.
+# A stratum that is less than this share of its site needs only one point.
 SLIVER_SHARE = 0.01
 # A level of doubt that would get fewer points than this is merged with its neighbour.
 POINTS_PER_STRATUM = 8
@@ -20,8 +20,8 @@ POINTS_PER_STRATUM = 8
 # `CLASS_POINTS`. A class that covers less than `RARE_SHARE` of the map gets half of that, because the interval of
 # its area depends more on the points outside it.
 CLASS_PART, CLASS_POINTS, RARE_SHARE = 1 / 8, 30, 0.01
-# If some ground lies outside all zones, the whole survey also gets points. It has the weight of this share of the
-# number of zones, and at least that of one zone.
+# If some ground lies outside all sites, the whole survey also gets points. It has the weight of this share of the
+# number of sites, and at least that of one site.
 WHOLE_PART = 0.25
 # Each bound of an area depends on the points of one side (see `Strata`). The weights are multiplied by the
 # side's area to this power, so the smaller side gets more points than its area alone would give it.
@@ -53,11 +53,11 @@ class Strata:
 
     @cached_property
     def zones(self) -> dict[int, Array]:
-        """The indexes of the strata in each zone, by the zone's index."""
+        """The indexes of the strata in each site, by the site's index."""
         return strata_of_zones(self.keys, self.areas)
 
     def without_zones(self) -> Self:
-        """Return the strata with those that differ only in their zones merged."""
+        """Return the strata with those that differ only in their sites merged."""
         return self._merge_by_key([key._replace(zones=()) for key in self.keys])
 
     def coarsened(self, points: int) -> Self:
@@ -118,7 +118,7 @@ class Strata:
 
     @cached_property
     def _allocation_weights(self) -> Array:
-        """The relative number of points for each stratum: Neyman allocation in each zone, with all zones equal."""
+        """The relative number of points for each stratum: Neyman allocation in each site, with all sites equal."""
         rates = np.maximum(self.errors, self.least_error_rate)
         spreads = self.areas * np.sqrt(rates * (1 - rates))
         domains = [(strata, 1.0) for strata in self.zones.values()]
@@ -133,7 +133,7 @@ class Strata:
 
     @cached_property
     def _is_sliver(self) -> Array:
-        """Whether each stratum is less than `SLIVER_SHARE` of its smallest zone, or of the whole if it is in none."""
+        """Whether each stratum is less than `SLIVER_SHARE` of its smallest site, or of the whole if it is in none."""
         smallest = np.full(len(self.keys), self.areas.sum())
         for strata in self.zones.values():
             smallest[strata] = np.minimum(smallest[strata], self.areas[strata].sum())
@@ -149,7 +149,7 @@ class Strata:
 
 
 def strata_of_zones(keys: list[StratumKey], areas: Array | list[float]) -> dict[int, Array]:
-    """Return the indexes of the strata in each zone, by the zone's index. Strata without area are left out."""
+    """Return the indexes of the strata in each site, by the site's index. Strata without area are left out."""
     found = defaultdict(list)
     for index, key in enumerate(keys):
         for zone in key.zones if areas[index] > 0 else ():

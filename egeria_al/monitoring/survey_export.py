@@ -59,7 +59,7 @@ class MapResult:
     classes : dict of str to Cover
         Each class's pixels and hectares, with ground that several images cover counted once.
     zones : dict
-        The same for each of the project's zones; None for one that misses the imagery.
+        The same for each of the project's sites; None for one that misses the imagery.
     edited : dict of str to float
         The hectares that hand edits set to each class.
     not_surveyed_hectares : float
@@ -196,7 +196,8 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
             refuse_degrees(record.image.path, request.formats)
         if not (record.image.georeference.on_earth or workspace.is_placed(request.survey)):
             raise InputError(
-                f"{record.image.path}: has no place on Earth, and no coordinate system that it shares with the others, "
+                f"{record.image.path}: is not georeferenced, and has no coordinate system that it shares with the "
+                f"others, "
                 f"so it cannot be part of one map of {request.survey}. "
                 "Georeference it, or make a map of each image with `Project.classify_all`."
             )
@@ -267,7 +268,7 @@ def _notes(canvas: Canvas, model: Model) -> list[str]:
     notes = []
     if canvas.resampled:
         notes.append(
-            f"{canvas.resampled} of {len(canvas.covered)} images lie on another grid than the map's. "
+            f"The map's grid differs from that of {canvas.resampled} of the {len(canvas.covered)} images. "
             "Their classes were moved to its nearest pixels, and their areas are counted on their own."
         )
     if model.version == 1 and len(canvas.covered) > 1:

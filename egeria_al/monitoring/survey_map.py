@@ -9,6 +9,7 @@ import shapely
 
 from egeria_al.core.errors import ArgumentError, InputError
 from egeria_al.core.groups import groups_of
+from egeria_al.core.names import counted
 from egeria_al.core.tiles import NO_DATA, Array
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
 from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, area_from_wkt, zones_from_wkt
@@ -66,7 +67,7 @@ class SurveyMap:
         return codes
 
     def site(self, zone: str | None, covers: dict[str, Cover]) -> Site:
-        """Return one of the map's zones, or with None all of its ground, as a `Site` whose area is that of `covers`."""
+        """Return one of the map's sites, or with None all of its ground, as a `Site` whose area is that of `covers`."""
         amounts = (c.pixels if c.hectares is None else c.hectares * SQUARE_METRES_A_HECTARE for c in covers.values())
         return Site(site_outline(self.mosaic, zone), sum(amounts))
 
@@ -77,7 +78,7 @@ class SurveyMap:
 
 
 def site_outline(mosaic: Mosaic, zone: str | None) -> Any:
-    """Return the polygon of one of a mosaic's zones. With None, return that of the zones that limit it, if any do."""
+    """Return the polygon of one of a mosaic's sites. With None, return that of the sites that limit it, if any do."""
     if zone is not None and mosaic.zones:
         return mosaic.zones.outlines[zone]
     return mosaic.bounding_zones and shapely.union_all(list(mosaic.bounding_zones.outlines.values()))
@@ -94,7 +95,7 @@ def survey_map(
     """Return a survey's map, made by `model` or else by the project's own, and limited to `zones` if they are given.
 
     With `audit`, it is the map exactly as that audit sampled it. A project that cannot train uses the model of the
-    survey's latest audit. The project's own zones only divide the figures.
+    survey's latest audit. The project's own sites only divide the figures.
     """
     workspace = store.workspace
     inputs = MapInputs.present(workspace, survey)
@@ -142,7 +143,7 @@ def edited_mosaic(
 
 
 def count_areas(workspace: Workspace, chosen: SurveyMap) -> AreaCounts:
-    """Count the pixels and the area of each value in a map, once for each map and its zones."""
+    """Count the pixels and the area of each value in a map, once for each map and its sites."""
     mosaic, survey = chosen.mosaic, chosen.records[0].survey
     inputs = chosen.model.id, chosen.identity, chosen.recode.tolist(), mosaic.zones and mosaic.zones.identity
     counts = AreaCounts.from_json(
@@ -179,7 +180,9 @@ def _assess_standing(
     if model.version == 1 and present and is_up_to_date(store, model, survey):
         if present.next_step:
             return present
-        return Standing("own labels", present.labels, f"mapped from its own {present.labels} labels and any others")
+        return Standing(
+            "own labels", present.labels, f"mapped from its own {counted(present.labels, 'label')} and any others"
+        )
     step = f"label about {LABELS_TO_CHECK} tiles of {survey}, and map it with the project's own model"
     return Standing("unchecked", 0, f"carried over from model {model.id} and unchecked", step)
 
@@ -206,19 +209,19 @@ class MappedFigures:
     doubt: str | None
 
     def notes(self) -> list[str]:
-        """Return notes on unfamiliar imagery, overlapping images and zones that miss the imagery."""
+        """Return notes on unfamiliar imagery, overlapping images and sites that miss the imagery."""
         notes = [self.doubt] if self.doubt else []
         if self.overlaps:
-            notes.append("Some images overlap. Ground that several cover counts once, by the first.")
+            notes.append("Some images overlap. Shared ground counts once, and is taken from the first image.")
         missed = [zone for zone, figures in self.zones.items() if figures is None]
-        notes += [f"Zone {zone} misses the surveyed imagery." for zone in missed[:MOST_ZONES_NAMED]]
+        notes += [f"Site {zone} lies outside the surveyed imagery." for zone in missed[:MOST_ZONES_NAMED]]
         if len(missed) > MOST_ZONES_NAMED:
-            notes.append(f"So do {len(missed) - MOST_ZONES_NAMED} more zones.")
+            notes.append(f"The same is true of {counted(len(missed) - MOST_ZONES_NAMED, 'more site')}.")
         return notes
 
 
 def mapped_figures(workspace: Workspace, chosen: SurveyMap) -> MappedFigures:
-    """Count the area of each class on a survey's map: in total, in each zone, and under hand edits."""
+    """Count the area of each class on a survey's map: in total, in each site, and under hand edits."""
     names = workspace.classes.active
     counts = count_areas(workspace, chosen)
     edited = chosen.covers(counts.edited, names)

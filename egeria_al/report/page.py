@@ -90,7 +90,7 @@ def write_html(
         unit=figures.unit,
         edits=area.of_edits(figures.edited, figures.not_surveyed_hectares),
         panels=panels(workspace, figures.map),
-        notes=[wording.with_sites(note) for note in contents.notes if not (change and note in change.warnings)],
+        notes=[note for note in contents.notes if not (change and note in change.warnings)],
         sites=contents.sites,
         site_areas={site.zone: site for site in contents.sites},
         leading_areas=summary.leading_areas(contents.sites),

@@ -108,7 +108,7 @@ def _make_panel(workspace: Workspace, survey: SurveyMap, title: str, layers: Arr
 
 
 def _mosaic_panel(workspace: Workspace, survey: SurveyMap, image_maps: list[ImageMap]) -> Panel:
-    """Draw georeferenced images as one north-up panel, with the zones outlined."""
+    """Draw georeferenced images as one north-up panel, with the sites outlined."""
     view = View.of_images(image_maps)
     title = image_maps[0].image.name if len(image_maps) == 1 else f"{len(image_maps)} images joined"
     panel = _make_panel(workspace, survey, title, view_layers(workspace, survey, view), view.metres_wide)

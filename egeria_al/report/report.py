@@ -40,7 +40,7 @@ class Report:
     survey : str, optional
         The survey to report on; by default the newest.
     zones : path or Zones, optional
-        Limit the report to these polygons, and give mapped hectares for each. Without them, the project's own zones
+        Limit the report to these polygons, and give mapped hectares for each. Without them, the project's own sites
         get figures, but do not limit the report.
     model : Model, optional
         Report on this model's map in place of the project's own.
@@ -64,7 +64,7 @@ class Report:
     ProjectError
         If there is no model to map with.
     NoGroundError
-        If the zones miss the imagery.
+        If the sites miss the imagery.
 
     Examples
     --------
@@ -125,7 +125,7 @@ class Report:
 
     @property
     def zones(self) -> dict[str, dict[str, Cover] | None]:
-        """Each class's pixels and hectares in each zone, as in `mapped`; None for a zone that misses the imagery."""
+        """Each class's pixels and hectares in each site, as in `mapped`; None for a site that misses the imagery."""
         return self._data.zones
 
     @property
@@ -260,7 +260,7 @@ class Report:
         Parameters
         ----------
         path : path
-            A .csv file, or a .gpkg or .geojson file to include the zones' outlines. An existing file is replaced.
+            A .csv file, or a .gpkg or .geojson file to include the sites' outlines. An existing file is replaced.
         headline : str, optional
             The class; by default the project's `target`.
 
@@ -269,7 +269,7 @@ class Report:
         ArgumentError
             If the suffix or the class is unknown.
         ProjectError
-            If the survey is not georeferenced, or the format needs outlines and there are no zones.
+            If the survey is not georeferenced, or the format needs outlines and there are no sites.
         OutputError
             If the file cannot be written.
         """
@@ -295,7 +295,7 @@ class Report:
         )
 
     def write_evidence(self, path: PathLike, headline: str | None = None, *, preface: str = "") -> None:
-        """Write a zip from which somebody else can check the audited figures, as `egeria evidence` does.
+        """Write a zip file from which somebody else can check the audited figures, as `egeria evidence` does.
 
         It holds every sampled place with its weight and answer, the sites, the figures, the method, this report, and a
         script that computes the figures again without this package.

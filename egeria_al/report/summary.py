@@ -85,11 +85,14 @@ def boat_advice(sites: list[ChangedSite], name: str, text: AreaText) -> Iterator
     if controls:
         titles = [site.title for site in controls if site.change.verdict == GREW]
         growth = f" Of these, {name} grew at {abbreviate_list(titles, MOST_LEFT)}." if titles else ""
-        yield f"Not to the {controls[0].group} sites, since treating them would end the comparison.{growth}"
+        yield (
+            f"Do not send the boat to the {controls[0].group} sites, since treating them would end the "
+            f"comparison.{growth}"
+        )
 
 
 def leading_areas(areas: list[SiteArea]) -> list[SiteArea]:
-    """Choose the zones for the first page: all of them if they fit, or else those with the most of the class."""
+    """Choose the sites for the first page: all of them if they fit, or else those with the most of the class."""
     zones = [area for area in areas if area.zone is not None]
     if len(zones) > SITES_ON_THE_PAGE:
         zones.sort(key=lambda area: -(area.audited.value if area.audited else area.mapped))
@@ -134,8 +137,8 @@ def not_yet_known(
             f"{s.title} ({f'{rounded_up(n):,}' if (n := s.change.more_answers) else 'out of reach'})" for s in undecided
         ]
         yield (
-            f"Whether {name} fell or grew at {counted(len(undecided), 'site')}. These need about so many more audit "
-            f"answers: {abbreviate_list(needs, MOST_NAMED)}."
+            f"Whether {name} fell or grew at {counted(len(undecided), 'site')}. "
+            f"They need about this many more audit answers: {abbreviate_list(needs, MOST_NAMED)}."
         )
     if partial := sum(site.is_partial for site in sites):
         yield f"What happened in the parts of {counted(partial, 'site')} that were not seen on both dates."
@@ -148,7 +151,7 @@ def not_yet_known(
     if unconfirmed := sum(not bed.is_confirmed for bed in new_beds):
         yield f"Whether the new beds are real. Not confirmed so far: {unconfirmed:,} of {len(new_beds):,}."
     if change.offset_metres is None:
-        yield "It could not be measured whether the two flights line up."
+        yield "It could not be measured whether the two flights are aligned."
     yield field_statement(name, field)
     luck = (
         " Of sites where nothing changed, up to 1 in 20 is called fell or grew by chance." if len(audited) > 1 else ""
@@ -165,7 +168,8 @@ def field_statement(name: str, field: FieldCheck | None) -> str:
     found = [point for point in field.points if point.found == name]
     missed = f" It misses {name} at {sum(not p.agrees for p in found)} of the {len(found)} where that was found."
     return (
-        f"The map of {field.survey} agrees with {field.agreeing} of {len(field.points)} points from the field, "
+        f"The map of {field.survey} agrees with {field.agreeing} of {counted(len(field.points), 'point')} from "
+        f"the field, "
         f"within {field.tolerance:g} m.{missed if found else ''}"
     )
 

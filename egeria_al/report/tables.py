@@ -36,7 +36,7 @@ AUDITED_FIGURES = ("hectares", "share", "users_accuracy", "producers_accuracy")
 
 
 def change_rows(change: Change, name: str) -> Iterator[Row]:
-    """Yield the table of sites for the change in the class `name`: the total, each zone, and then each group."""
+    """Yield the table of sites for the change in the class `name`: the total, each site, and then each group."""
 
     def row(zone: str | None, figures: ClassChange, hectares: float) -> Row:
         net, before = figures.audited_net, figures.audited_before
@@ -77,7 +77,7 @@ def change_rows(change: Change, name: str) -> Iterator[Row]:
 
 
 def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator[Row]:
-    """Yield the table of sites for the area of the class `name`: first the total, then a row for each zone."""
+    """Yield the table of sites for the area of the class `name`: first the total, then a row for each site."""
     by_zone = {area.zone: area for area in areas}
     for zone in (None, *(zones.outlines if zones else ())):
         if (area := by_zone.get(zone)) is None:
@@ -95,10 +95,10 @@ def area_rows(areas: list[SiteArea], zones: Zones | None, name: str) -> Iterator
 
 
 def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit, crs: str) -> None:
-    """Write the table of sites as CSV, or with the zones' outlines as a GIS layer.
+    """Write the table of sites as CSV, or with the sites' outlines as a GIS layer.
 
-    The first row must be the total. It defines the columns. A GIS layer has only the rows of zones. If `unit` is not
-    hectares, each column of hectares is repeated in that unit. The zones' own fields come last.
+    The first row must be the total. It defines the columns. A GIS layer has only the rows of sites. If `unit` is not
+    hectares, each column of hectares is repeated in that unit. The sites' own fields come last.
     """
     check_format(path)
     columns = {heading: [row.get(heading) for row in rows] for heading in rows[0]}
@@ -114,7 +114,7 @@ def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit
         return
     if zones is None:
         raise ProjectError(
-            f"{path}: there are no zones to join the figures to. Use `Project.set_zones(FILE)`, or a .csv."
+            f"{path}: there are no sites to join the figures to. Use `Project.set_zones(FILE)`, or a .csv."
         )
     is_zone = [row["scope"] == ZONE for row in rows]
     fields = {
@@ -128,7 +128,7 @@ def write_sites(path: Path, rows: list[Row], zones: Zones | None, unit: AreaUnit
 
 
 def own_fields(zones: Zones, names: list[str], taken: Iterable[str]) -> dict[str, list[Any]]:
-    """Return a column for each field of the zones' file. A heading that is `taken` gets `site_` in front."""
+    """Return a column for each field of the sites' file. A heading that is `taken` gets `site_` in front."""
     columns, used = {}, {heading.casefold() for heading in (*taken, *RESERVED)}
     for heading, values in zones.fields.items():
         while heading.casefold() in used:
@@ -143,12 +143,12 @@ def own_fields(zones: Zones, names: list[str], taken: Iterable[str]) -> dict[str
 
 
 def _site_columns(zone: str | None, name: str) -> Row:
-    """Return the first columns of a row: its scope, zone and class. A `zone` of None means the total."""
+    """Return the first columns of a row: its scope, site and class. A `zone` of None means the total."""
     return {"scope": TOTAL if zone is None else ZONE, "zone": zone or "", "class": name}
 
 
 def _unsurveyed_row(zone: str | None, name: str) -> Row:
-    """Return the row for a zone that has no surveyed ground."""
+    """Return the row for a site that has no surveyed ground."""
     return _site_columns(zone, name) | {"remark": NO_GROUND}
 
 
@@ -179,7 +179,7 @@ def report_json(figures: ReportData, margin: float) -> dict[str, Any]:
 
 
 def write_csv(figures: ReportData, path: Path) -> None:
-    """Write one survey's figures as CSV, one figure in each row: the totals, then the zones, then the remarks."""
+    """Write one survey's figures as CSV, one figure in each row: the totals, then the sites, then the remarks."""
     rows = (
         (figures.survey, figures.map.model.id, *converted, scope)
         for scope, own in ((TOTAL, _total_rows(figures)), (ZONE, _zone_rows(figures)), (TOTAL, _remark_rows(figures)))
@@ -214,7 +214,7 @@ def _total_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
 
 
 def _zone_rows(figures: ReportData) -> Iterator[tuple[object, ...]]:
-    """Yield the CSV rows for the zones: all the audited figures, then the mapped ones."""
+    """Yield the CSV rows for the sites: all the audited figures, then the mapped ones."""
     for zone, estimates in figures.zone_estimates.items():
         yield from _audited_rows(zone, estimates)
     for zone, covers in figures.zones.items():

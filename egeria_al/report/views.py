@@ -26,7 +26,7 @@ LARGE_BYTES = 350_000  # the most that its JPEG may take
 SPARSE = 0.1
 MARGIN = 0.04  # around sites, as a share of their longer side
 NARROWEST = 0.25  # a view of sites is at least this share as high as it is wide, and the other way round
-MANY_ZONES = 30  # more zones than this get thin outlines
+MANY_ZONES = 30  # more sites than this get thin outlines
 OPAQUE = 128  # the least alpha of a pixel that is shown
 QUALITIES = (85, 70, 55)  # of JPEG; a picture that is still too large is then made smaller
 

@@ -1,7 +1,6 @@
 """Formatting figures and verdicts as text, for the report and the command line."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
 NOT_AUDITED = "not audited"
 NO_CAUSE = "This describes these sites. It does not prove that a treatment was the cause."
 MOST_CONTRASTS = 6
-# This finds the word "zone" in the notes that other commands also print. It matches only their fixed openings, so that
-# a name or an option with that word stays as it is.
-ZONE_IN_A_NOTE = re.compile(
-    r"^Zone(?= .* misses the \w+ imagery\.$)"
-    r"|^(So do \d+ more |\d+ of the )zone(?=s)"
-)
 
 
 @dataclass(frozen=True)
@@ -85,11 +78,6 @@ def percent_range(interval: Interval | None) -> str:
         if interval is None
         else f"{percent(interval.value)} ({percent(interval.low)} to {percent(interval.high)})"
     )
-
-
-def with_sites(note: str) -> str:
-    """Replace "zone" with "site" in a note, since that is the HTML report's word."""
-    return ZONE_IN_A_NOTE.sub(lambda found: f"{found[1]}site" if found[1] else "Site", note)
 
 
 def whole_percent_range(interval: Interval) -> str:

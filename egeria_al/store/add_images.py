@@ -172,7 +172,7 @@ class NewImages:
         if align is not None and len(loose) < len(inspected):
             warn(
                 "`align=` does not move images that are in the project already, or that have audit answers. "
-                "`Project.align_survey` lines up a stored survey."
+                "`Project.align_survey` moves a stored survey."
             )
         if added and workspace.least_model_format < 2:
             workspace.catalog.configure(least_model_format=2)

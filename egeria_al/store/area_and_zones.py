@@ -1,4 +1,4 @@
-"""Checking the area of interest and the zones against the imagery, and storing them in the project."""
+"""Checking the area of interest and the sites against the imagery, and storing them in the project."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from egeria_al.geo.zones import MOST_ZONES_NAMED, Zones, read_area, to_wkt, zone
 from egeria_al.mapping.mosaic import require_georeference
 from egeria_al.store.workspace import Workspace
 
-NOTABLE_SHARE = 0.01  # Warn if at least this share of a zone lies outside the area of interest.
+NOTABLE_SHARE = 0.01  # Warn if at least this share of a site lies outside the area of interest.
 
 
 def area_geometry(workspace: Workspace) -> Any:
@@ -33,17 +33,22 @@ def set_area(workspace: Workspace, path: Path | None, layer: str | None, crs: st
         require_georeference(record.image.path, record.image.georeference, "an area of interest")
     intersecting = _intersecting_surveys(workspace, Outlines([outline]))
     if not intersecting:
-        raise InputError(f"{path}: its polygons miss all the imagery. Check their place and coordinate system.")
+        raise InputError(
+            f"{path}: its polygons lie outside all the imagery. Check their position and coordinate system."
+        )
     if missed := [survey for survey in workspace.catalog.now.surveys if survey not in intersecting]:
-        warn(f"{path}: misses the imagery of {', '.join(missed)}, which cannot be mapped while this is the area.")
+        warn(f"{path}: lies outside the imagery of {', '.join(missed)}, which cannot be mapped while this is the area.")
     workspace.catalog.configure(area=to_wkt(outline))
     _warn_of_zones_outside_area(workspace)
 
 
 def set_zones(workspace: Workspace, zones: Zones | None) -> None:
-    """Store the project's zones, or remove them if `zones` is None. Raise if they miss all the imagery."""
+    """Store the project's sites, or remove them if `zones` is None. Raise if they miss all the imagery."""
     if zones is not None and not _intersecting_surveys(workspace, zone_outlines(zones)):
-        raise InputError("The zones miss all the imagery. Check their place and CRS, and that the images have one.")
+        raise InputError(
+            "The sites lie outside all the imagery. "
+            "Check their position and coordinate system, and that the images have one."
+        )
     workspace.catalog.configure(
         zones=zones and zones_to_wkt(zones), zone_fields=zones and zones.fields, zone_group=zones and zones.group
     )
@@ -51,7 +56,7 @@ def set_zones(workspace: Workspace, zones: Zones | None) -> None:
 
 
 def _warn_of_zones_outside_area(workspace: Workspace) -> None:
-    """Warn about the zones that lie partly or wholly outside the area of interest."""
+    """Warn about the sites that lie partly or wholly outside the area of interest."""
     area, zones = area_geometry(workspace), workspace.zones
     if area is None or zones is None:
         return

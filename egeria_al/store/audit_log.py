@@ -20,9 +20,9 @@ FIRST_NUMBERS = range(100_001, 1_000_000, 1000)
 
 
 class StratumKey(NamedTuple):
-    """The zones, mapped value and levels of doubt that define a stratum. It is stored as a list, in this order."""
+    """The sites, mapped value and levels of doubt that define a stratum. It is stored as a list, in this order."""
 
-    zones: tuple[int, ...]  # the indexes of all the zones that contain the stratum
+    zones: tuple[int, ...]  # the indexes of all the sites that contain the stratum
     mapped: int  # the map's value; for two dates, 3 if it was the target, plus 1 if it is now
     first: int  # the lowest and the highest level of doubt in the stratum
     last: int
@@ -63,8 +63,8 @@ class SamplingDesign:
     earlier: SampledMap | None  # for an audit of change
     area: str | None  # the area of interest, as WKT
     is_foreign: bool  # whether the caller gave a model to use in place of the project's own
-    outlines: dict[str, str]  # each zone's outline, as WKT in longitude and latitude
-    keeps_to_zones: bool  # whether only the ground inside the zones was sampled
+    outlines: dict[str, str]  # each site's outline, as WKT in longitude and latitude
+    keeps_to_zones: bool  # whether only the ground inside the sites was sampled
     target: int | None  # the project's code of the class that the strata were formed for; None in format 1
     reach: int  # a pixel within this many pixels of the target's border counts as near it
     cuts: list[int]  # format 1 only: the confidence thresholds that separate its levels
@@ -77,7 +77,7 @@ class SamplingDesign:
 
     @property
     def zones(self) -> dict[str, str] | None:
-        """The outlines of the zones that limit this audit, or None if it samples the whole survey."""
+        """The outlines of the sites that limit this audit, or None if it samples the whole survey."""
         return self.outlines if self.keeps_to_zones else None
 
     @property
@@ -123,7 +123,7 @@ class SamplingDesign:
         )
 
 
-@lru_cache(maxsize=256)  # a design never changes, and one with many zones takes long to parse
+@lru_cache(maxsize=256)  # a design never changes, and one with many sites takes long to parse
 def _parse_design(text: str, survey: str, model: str) -> SamplingDesign:
     """Parse the stored JSON of a sampling design, in the current format or in format 1."""
     stored = json.loads(text)

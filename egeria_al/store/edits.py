@@ -105,7 +105,7 @@ def import_edits(
     if not on_imagery:
         raise InputError(f"{path}: no polygon meets the imagery of {survey}. Check its coordinates, and `survey=`.")
     if missed := len(outlines) - len(on_imagery):
-        warn(f"{path}: {missed} of its {len(outlines)} polygons miss the imagery of {survey}, and change nothing yet.")
+        warn(f"{path}: has {counted(missed, 'polygon')} outside the imagery of {survey}. Edits change nothing there.")
     drawn = list(dict.fromkeys(zip(codes, map(to_wkt, outlines), strict=True)))
     with workspace.database.transaction():
         present = workspace.edits.present(survey)
@@ -189,7 +189,7 @@ def label_from_edits(workspace: Workspace, path: Path, survey: str, numbers: lis
         except EgeriaError as error:
             raise type(error)(str(error).replace(str(drawn), str(path))) from error
     for reason, features in imported.left_out.items():
-        warn(f"{path}: {len(features)} of its polygons gave no label, or not everywhere: {reason}.")
+        warn(f"{path}: {counted(len(features), 'polygon')} gave no label, or not everywhere: {reason}.")
 
 
 def _storable(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from egeria_al.core.errors import InputError, warn
 from egeria_al.core.files import PathLike
-from egeria_al.core.names import name_key, normalise_heading
+from egeria_al.core.names import counted, name_key, normalise_heading
 from egeria_al.core.tiles import Window
 from egeria_al.geo import headings
 from egeria_al.geo.datasets import SHAPEFILE, is_geodatabase
@@ -149,7 +149,7 @@ def _no_labels_error(
         advice = f"Here {_tile_size_advice(workspace, options)}"
     elif set(left_out) == {NO_CLASS}:
         advice = "Fill in the classes, or name their column with `field=`"
-    return InputError(f"{path}: no label landed ({reasons}). {advice}.")
+    return InputError(f"{path}: no label could be imported ({reasons}). {advice}.")
 
 
 def _tile_size_advice(workspace: Workspace, options: ImportOptions) -> str:
@@ -317,9 +317,10 @@ def export_labels(workspace: Workspace, path: Path) -> None:
         rows.append(row)
     write_rows(path, "labels", HEADINGS, rows)
     if resolved.set_aside:
-        warn(f"{path}: leaves out {resolved.set_aside} labels of removed classes. They stay in the project.")
+        warn(f"{path}: leaves out {counted(resolved.set_aside, 'label')} of removed classes. They stay in the project.")
     if resolved.superseded:
         warn(
-            f"{path}: leaves out {resolved.superseded} labels that share a tile with a later one at this tile size. "
+            f"{path}: leaves out {counted(resolved.superseded, 'label')} on tiles that have a later label at this "
+            f"tile size. "
             "They stay in the project, and count again at the size that they were given at."
         )

@@ -215,7 +215,8 @@ def remove_class(workspace: Workspace, name: str) -> None:
         code = workspace.classes.code(name)
         if obstacle := _reason_to_keep_class(workspace, code):
             raise ProjectError(
-                f"{name!r} cannot be removed, since {obstacle}. `Project.merge_classes` makes it another."
+                f"{name!r} cannot be removed, since {obstacle}. "
+                f"Merge it into another class with `Project.merge_classes`."
             )
         workspace.catalog.remove_class(code)
 
@@ -233,7 +234,7 @@ def _reason_to_keep_class(workspace: Workspace, code: int) -> str | None:
             return f"hand edit {edit.id} marks it"
     for audit in workspace.audits.audits():
         if merged_codes & {point.code for point in workspace.audits.points(audit.id)}:
-            return f"the figures of audit {audit.id} rest on it"
+            return f"audit {audit.id} uses it"
     return None
 
 

@@ -54,7 +54,7 @@ def checked_align(given: str | Sequence[float]) -> Align:
         east = north = math.nan
     if not math.hypot(east, north) <= MOST_GIVEN_METRES:
         raise ArgumentError(
-            f"{given!r} is no way to line a survey up. Give auto, none, or the metres by which to move it east and "
+            f"{given!r} is not an alignment. Give auto, none, or the metres by which to move it east and "
             f"north, as -3,1.5, up to {MOST_GIVEN_METRES} m."
         )
     return east, north
@@ -94,7 +94,7 @@ def _refuse_answered(workspace: Workspace, records: list[ImageRecord]) -> None:
     if answered_images(workspace) & {record.id for record in records}:
         raise ProjectError(
             f"{records[0].survey} has audit answers, which would no longer fit if it moved, so it stays where it is. "
-            "Line up a survey that has none, or start another project and bring the labels with "
+            "Align a survey that has none, or start another project and bring the labels with "
             "`Project.export_labels` and `Project.import_labels`."
         )
 
@@ -110,9 +110,7 @@ def lined_up(
         found = {record.fingerprint: Alignment(OFF) for record in placed}
     elif not isinstance(align, str):
         if unplaced := [record for record in records if not record.image.georeference.crs]:
-            raise InputError(
-                f"{unplaced[0].image.path}: has no place on Earth, so it cannot be moved. Georeference it."
-            )
+            raise InputError(f"{unplaced[0].image.path}: is not georeferenced, so it cannot be moved. Georeference it.")
         for group in _mosaics(placed):
             grid = group[0].image.georeference
             given = Alignment(GIVEN, _rounded_shift(grid, np.array(align) / _metres_a_unit(grid), 0), metres=align)

@@ -226,7 +226,7 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
     The database is changed in one transaction, and the other project is only read.
     """
     if not (folder / DATABASE).is_file():
-        raise ProjectError(f"{folder}: is no project. Name the folder that holds {DATABASE}.")
+        raise ProjectError(f"{folder}: is not a project. Name the folder that holds {DATABASE}.")
     other = Workspace(folder, read_only=True)
     with closing(other.database), workspace.catalog.changing():
         _refuse_other_alignment(workspace, other)
@@ -242,7 +242,10 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
                 with atomic_write(copy) as draft:
                     shutil.copyfile(model, draft)
     if aside := sorted(_audits_set_aside(workspace) - were_aside):
-        warn(f"A copy began a new sample, so the answers of audits {abbreviate_list(aside, 10)} are set aside.")
+        warn(
+            f"A copy began a new sample, so the answers of these audits are kept, but no longer count: "
+            f"{abbreviate_list(aside, 10)}."
+        )
     disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
     new_classes = [name for name in workspace.classes.active.values() if name not in known]
     return Merged(labels, audits, answers, edits, new_classes, disputed, reopened)
@@ -265,8 +268,8 @@ def _refuse_other_alignment(workspace: Workspace, other: Workspace) -> None:
             own = ours.get(theirs.fingerprint)
             if own and own.is_filed_like(theirs) and own.image.georeference != theirs.image.georeference:
                 raise InputError(
-                    f"{other.folder}: has hand edits or audits of {survey}, which is lined up differently there. "
-                    "Line it up alike in both with `Project.align_survey`, and merge again. Nothing was merged."
+                    f"{other.folder}: has hand edits or audits of {survey}, which is aligned differently there. "
+                    f"Align it alike in both with `Project.align_survey`, and merge again. Nothing was merged."
                 )
 
 

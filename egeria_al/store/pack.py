@@ -92,7 +92,7 @@ def _vrt_sources(path: Path) -> list[Path]:
     if any(source.get("relativeToVRT") != "1" for source in sources):
         raise InputError(
             f"{path}: names a source by its full path, which another machine would not have. Build the VRT again in "
-            "the folder of its sources, and take it in with `Project.add`."
+            "the folder of its sources, and add it with `Project.add`."
         )
     return [path.parent / (source.text or "") for source in sources]
 

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from egeria_al.core.errors import InputError
+from egeria_al.core.names import counted
 from egeria_al.core.tiles import Array, Window
 from egeria_al.geo import headings
 from egeria_al.geo.antimeridian import ANTIMERIDIAN_JUMP, FULL_CIRCLE, join_across_antimeridian
@@ -138,8 +139,9 @@ class Placement:
             swapped = _count_hits(self._place_in_system(y, x, system))
             if swapped > hits and (2 * hits < swapped or swapped == np.isfinite(x + y).sum()):
                 raise InputError(
-                    f"{self.source.table.path}: {swapped} points fit the imagery with their two coordinates swapped, "
-                    f"but only {hits} as written. Swap the columns' names: x and longitude run across."
+                    f"{self.source.table.path}: the imagery holds {counted(swapped, 'point')} if the two "
+                    f"coordinates are swapped, but only {hits} as they are written. "
+                    f"Swap the columns' names: x and longitude run across."
                 )
         return places
 
@@ -242,7 +244,7 @@ class Placement:
         systems = (label_shapes.crs, gridded[0].image.georeference.crs)
         theirs, own = (repr(parse_crs(crs).name) if crs else "none" for crs in systems)
         raise InputError(
-            f"{path}: no way is known from its coordinate system ({theirs}) to the imagery's ({own}). "
+            f"{path}: no transformation is known from its coordinate system ({theirs}) to the imagery's ({own}). "
             "If its numbers are the imagery's own, give `crs='map'`."
         )
 

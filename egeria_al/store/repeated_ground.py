@@ -52,7 +52,7 @@ def may_join(new: Sequence[ImageRecord], old: Sequence[ImageRecord], survey: str
             for other, mask in own.over(record):
                 if mask.mean() > DATED_SHARE and _is_same_date(record.dating, other.dating) is False:
                     raise InputError(
-                        f"{record.image.path}: is of {record.dating}, and {other.image.path.name} shows the same "
+                        f"{record.image.path}: is dated {record.dating}, and {other.image.path.name} shows the same "
                         f"ground on {other.dating}. Give each flight by itself, with its own `survey=NAME`. "
                         "If they are one flight, give them all with one `survey=NAME`."
                     )
@@ -69,7 +69,7 @@ def may_join(new: Sequence[ImageRecord], old: Sequence[ImageRecord], survey: str
         if is_same_date is False or not (is_next_frame or _is_same_mosaic(record, other, mask)):
             if is_same_date is None and np.mean([own.share_of(each) > DATED_SHARE for each in old]) < REPEATED_SHARE:
                 return False
-            when = "" if is_same_date is None else f", and is of another date ({record.dating})"
+            when = "" if is_same_date is None else f", and has another date ({record.dating})"
             raise InputError(
                 f"{record.image.path}: covers ground that {survey} has already{when}. Nothing was added. If it is "
                 f"another flight, give it a survey of its own with `survey=NAME`. If not, give `survey={survey!r}`."

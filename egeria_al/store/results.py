@@ -11,7 +11,7 @@ from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
 from egeria_al.core.files import atomic_write
 
-KEPT = 4  # results in each slot, since commands may be given other zones or models in turn
+KEPT = 4  # results in each slot, since commands may be given other sites or models in turn
 
 
 class Results:

@@ -94,10 +94,10 @@ def _describe_alignment(info: SurveyInfo, alignments: set[Alignment]) -> Iterato
     elif info.alignment == GIVEN:
         yield f"{info.name} was moved {move}, as you asked."
     elif info.alignment == IN_LINE:
-        yield f"{info.name} lines up with {others}, and was not moved."
+        yield f"{info.name} is aligned with {others} already, and was not moved."
     elif info.alignment == MEASURED:
         drift = f", and in places by up to {info.drift_metres:.2f} m more or less," if info.drift_metres >= 0.01 else ""
-        yield f"{info.name} was moved {move}{drift} to line up with {others}."
+        yield f"{info.name} was moved {move}{drift} to align it with {others}."
     if errors := [alignment.error_metres for alignment in alignments if alignment.error_metres is not None]:
         matched, tried = sum(a.matched for a in alignments), sum(a.tried for a in alignments)
         worst = max(alignment.worst_metres for alignment in alignments)

@@ -282,8 +282,8 @@ class Workspace:
             missing = error.filename if error.filename in map(str, record.image.files) else record.image.path
             return f"{missing}: is missing. Say where it is now with `Project.relink(FOLDER)`."
         return (
-            f"{path}: was replaced or edited. Point at the old one with `Project.relink(FOLDER)`, or take "
-            "this one in with `Project.add`, which carries the labels over if the pixels are the same."
+            f"{path}: was replaced or edited. Point at the old one with `Project.relink(FOLDER)`, or add this one "
+            f"with `Project.add`, which carries the labels over if the pixels are the same."
         )
 
     def require_file(self, record: ImageRecord) -> None:
@@ -311,7 +311,7 @@ class Workspace:
                 if filed != image.georeference.as_filed:
                     return (
                         f"{image.path}: its georeferencing has changed. "
-                        "Take the new one in with `Project.add`, which keeps the image's labels."
+                        "Add the image again with `Project.add`, which keeps the image's labels."
                     )
         return None
 

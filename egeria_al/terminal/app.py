@@ -125,7 +125,7 @@ class LabelApp(MapKeys):
             answer()
         elif verdict is Verdict.UNSEEN:
             if self.subject or self.session.mode is not Mode.AUDIT:
-                self.say("That key came before the tile was on the screen, and was not taken.", is_warning=True)
+                self.say("That key came before the tile was on the screen. Press it again.", is_warning=True)
         else:
             for _ in range(take_back):
                 self._undo_step()

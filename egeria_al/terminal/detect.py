@@ -79,12 +79,13 @@ def _half_block_graphics() -> Graphics:
     term = os.environ.get("TERM", "")
     is_relayed = "TMUX" in os.environ or "STY" in os.environ or term.startswith(("screen", "tmux"))
     is_true = os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit") or "WT_SESSION" in os.environ
-    if is_true or any(name in term for name in TRUE_COLOUR_TERMS):
+    # Every console of Windows 10 and later has 24-bit colour, and none says so.
+    if is_true or sys.platform == "win32" or any(name in term for name in TRUE_COLOUR_TERMS):
         return Graphics(colours=TRUE_COLOUR, is_relayed=is_relayed)
     colours = 256 if "256" in term else 16
     is_apple = os.environ.get("TERM_PROGRAM") == "Apple_Terminal"  # it has no true colour, whatever COLORTERM says
     advice = "use another terminal" if is_apple else "set COLORTERM=truecolor"
-    warning = f"Only {colours} colours: too few to judge by. Press o for a PNG, or {advice}."
+    warning = f"Only {colours} colours here. Press o for a PNG, or {advice}."
     return Graphics(colours=colours, warning=warning, is_relayed=is_relayed)
 
 

@@ -385,11 +385,15 @@ class Display(App[None]):
         return self.session.mode if self.map is None else "edit" if self.map.makes_edits else "map"
 
     def _update_heading(self) -> None:
-        """Update the heading with the mode, survey, image, position and scale bars."""
+        """Update the heading with the mode, survey, site or else image, position and scale bars."""
         subject, imagery = self.subject, self.session.imagery
         lines = []
         if subject:
-            lines = [imagery.image(subject.image).path.name, "at {}, {}".format(*subject.window.centre)]
+            site = imagery.site_at(subject.place)
+            lines = [
+                f"Site: {site}" if site else imagery.image(subject.image).path.name,
+                "at {}, {}".format(*subject.window.centre),
+            ]
         if subject and self.frame and self._frame_subject == subject:
             lines.append(f"{'Bars' if len(self.frame.bars) > 1 else 'Bar'}: {', '.join(self.frame.bars)}")
             if len(self.frame.dates) > 1 and not subject.dates:

@@ -11,7 +11,7 @@ import shapely
 from PIL import Image as Picture, ImageDraw, ImageFont
 
 from egeria_al.core.tiles import CELLS, NO_DATA, Array, Window
-from egeria_al.geo.georeference import LONLAT
+from egeria_al.geo.georeference import LONLAT, Georeference
 from egeria_al.geo.units import length_text, round_length
 from egeria_al.learning.session_imagery import Question, SurveyImagery
 from egeria_al.mapping import pictures
@@ -20,6 +20,7 @@ from egeria_al.store.label_log import Place
 from egeria_al.terminal.contrast import NONE, survey_contrast
 
 BACKGROUND, MARK, OTHER_MARK = (18, 18, 18), (255, 255, 0), (255, 255, 255)
+SITE_BORDER = (0, 255, 255)
 HALO = (0, 0, 0)  # the outline around a mark, so that it also shows on sun glint
 # Yellow hardly shows where red and green exceed `BRIGHT`. This is checked within `NEAR` pixels of a mark.
 BRIGHT, NEAR = 185, 4
@@ -30,6 +31,7 @@ MOST_PIXELS_READ = 6_000_000  # a larger view is drawn from the cached cell colo
 Size = tuple[int, int]
 
 ZOOM_STEP = 2.0
+SURROUNDINGS = 1  # the index of the panel after the detail
 # How many tiles span a panel's shorter side before zooming: in the detail panel, and in the surroundings panel. The
 # coarse values are for half blocks, which have few pixels.
 COARSE_TILES, FINE_TILES = (1.75, 8.0), (3.0, 14.0)
@@ -69,6 +71,11 @@ class View:
         left, top = round(col * across), round(row * down)
         return left, top, max(round((col + width) * across) - 1, left), max(round((row + height) * down) - 1, top)
 
+    def line(self, points: Array) -> list[float]:
+        """Convert rows of x and y in the image's pixels to drawn pixels, as the flat list that Pillow takes."""
+        scale = np.divide((self.width, self.height), self.window[2:])
+        return list(((points - self.window[:2]) * scale).ravel())
+
     def pixel(self, across: float, down: float) -> tuple[int, int]:
         """Return the image's pixel at these fractions of the view's width and height."""
         window = self.window
@@ -91,11 +98,9 @@ def backdrop(imagery: SurveyImagery, view: View, look: DisplayOptions) -> Array:
     return np.asarray(Picture.fromarray(adjusted(rgba)).resize(size, Picture.Resampling.BICUBIC))
 
 
-def question_picture(
-    imagery: SurveyImagery, view: View, look: DisplayOptions, window: Window, is_point: bool, colour: Colour = MARK
-) -> Array:
+def question_picture(rgba: Array, view: View, window: Window, is_point: bool, colour: Colour = MARK) -> Array:
     """Draw a view as RGB, with an outline around the tile at `window`, or a crosshair if it is a point."""
-    picture, pen = _picture_and_pen(backdrop(imagery, view, look))
+    picture, pen = _picture_and_pen(rgba)
     left, top, right, bottom = view.box(window)
     near = np.asarray(picture)[max(top - NEAR, 0) : max(bottom + NEAR, 1), max(left - NEAR, 0) : max(right + NEAR, 1)]
     # Half blocks have few pixels, so there a mark gets a halo only if the background is too bright to see it.
@@ -104,13 +109,22 @@ def question_picture(
     return np.asarray(picture)
 
 
-def bed_picture(imagery: SurveyImagery, view: View, look: DisplayOptions, outline: Any) -> Array:
+def bed_picture(rgba: Array, view: View, grid: Georeference, outline: Any) -> Array:
     """Draw a view as RGB, with the outline of polygons in longitude and latitude."""
-    picture, pen = _picture_and_pen(backdrop(imagery, view, look))
-    grid, scale = imagery.image(view.image).georeference, np.divide((view.width, view.height), view.window[2:])
+    picture, pen = _picture_and_pen(rgba)
     for ring in shapely.get_rings(shapely.get_parts(outline)):
-        line = (grid.ring_to_pixels(shapely.get_coordinates(ring), LONLAT) - view.window[:2]) * scale
-        pen.line(line.ravel().tolist(), MARK, _line_width(view))
+        pen.line(view.line(grid.ring_to_pixels(shapely.get_coordinates(ring), LONLAT)), MARK, _line_width(view))
+    return np.asarray(picture)
+
+
+def with_site_borders(imagery: SurveyImagery, view: View, rgba: Array) -> Array:
+    """Return the RGBA picture of a view with a thin line along the border of each site."""
+    if not (borders := imagery.site_borders(view.image, view.window)):
+        return rgba
+    picture = Picture.fromarray(rgba)
+    pen = ImageDraw.Draw(picture)
+    for border in borders:
+        pen.line(view.line(border), SITE_BORDER)
     return np.asarray(picture)
 
 
@@ -267,10 +281,13 @@ def question_montage(
                 image, window.centre, scale * (imagery.pixel_metres(last_image) or 1) / (metres or 1), (width, height)
             )
             colour = MARK if (image, window) in question.asked else OTHER_MARK
+            rgba = backdrop(imagery, panel_view, look)
+            if panel == SURROUNDINGS:  # in the detail, a border would hide what is asked about
+                rgba = with_site_borders(imagery, panel_view, rgba)
             if question.outline is None:
-                picture = question_picture(imagery, panel_view, look, window, question.point is not None, colour)
+                picture = question_picture(rgba, panel_view, window, question.point is not None, colour)
             else:
-                picture = bed_picture(imagery, panel_view, look, question.outline)
+                picture = bed_picture(rgba, panel_view, imagery.image(image).georeference, question.outline)
             if image == question.image:
                 picture, bar = with_scale_bar(picture, panel_view, metres)
                 view = panel_view

@@ -131,7 +131,7 @@ class Frames:
         if look is None:
             finer = self._imagery.overview(view.image, view.window, 4 * view.width, 4 * view.height)
             return np.asarray(Picture.fromarray(finer).reduce(4))
-        return drawing.backdrop(self._imagery, view, look)
+        return drawing.with_site_borders(self._imagery, view, drawing.backdrop(self._imagery, view, look))
 
 
 def open_as_png(

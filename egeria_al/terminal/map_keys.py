@@ -48,10 +48,10 @@ class MapKeys(Display):
 
     def action_jump(self) -> None:
         """Prompt for a place to go to."""
-        self.ask("Go to a zone, a longitude and latitude, or a pixel; then Enter.", self._jump)
+        self.ask("Go to a site, a longitude and latitude, or a pixel; then Enter.", self._jump)
 
     def _jump(self, text: str, time: float) -> None:
-        """Move the cursor to the zone, longitude and latitude, or pixel that the user typed."""
+        """Move the cursor to the site, longitude and latitude, or pixel that the user typed."""
         try:
             if self.map:
                 cursor = self.session.imagery.find(text, self.map.cursor.image)
@@ -80,7 +80,9 @@ class MapKeys(Display):
         if self.map:
             self._set_map_view(replace(self.map, makes_edits=not self.map.makes_edits))
             is_on = self.map.makes_edits
-            self.say("Keys now make hand edits: final on this map, and not learned." if is_on else "Keys now label.")
+            self.say(
+                "Keys now make hand edits. They change this map, not the model." if is_on else "Keys now give labels."
+            )
 
     def action_put_away(self) -> None:
         """Clear the brush and the selection. If there is neither, close the map."""
@@ -107,7 +109,7 @@ class MapKeys(Display):
         self._set_map_view(map_view)
         if map_view:
             count = len(map_view.marked)
-            self.say(f"{count} tiles. Press their class's key; Esc lets go of them." if count > 1 else "")
+            self.say(f"{count} tiles. Press their class's key; Esc cancels." if count > 1 else "")
 
     # The mouse
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from egeria_al.core.names import counted
 from egeria_al.mapping.legend import Colour, hex_colour
 
 if TYPE_CHECKING:
@@ -34,14 +35,14 @@ HELP = """\
 1 2 3 ...|the class that covers most of it
 shift 1, F1|before that: it has some of class 1
 , 1|the same, on any keyboard
-space|can't tell; fewer like it follow
+space|can't tell; fewer such tiles follow
 u|undo, as many steps as you like
 n|name a class, new or old
 + -|zoom in and out
 c f|contrast; near-infrared colours
 d|the same ground on another date
 o|open this view as a PNG
-g l|the model's guess; more like this
+g l|the model's guess; similar tiles
 r|review disagreements and doubts
 m|the map; there, label any tile:
 arrows j|move (shift: faster); go to a place
@@ -156,19 +157,13 @@ def heading(mode: str, survey: str, where: str) -> Text:
 
 
 def progress(batch: "Suggestions | None", status: "Status | None") -> Text:
-    """Return the side panel's text while labelling: whether to stop, and the state of the model."""
-    text = Text(status.verdict if status else "", "#87d787" if status and status.is_settled else "")
+    """Return the side panel's text while labelling: whether to stop, and how many labels the model has."""
+    text = Text(f"{status.verdict}\n" if status else "", "#87d787" if status and status.is_settled else "")
     if batch is None:
-        return text.append("The learner is starting.", "dim")
-    if not batch.trees:
-        return text.append("\nExploring unlike tiles.", "dim")
-    sizes = sorted(batch.committees.values())
-    committees = " ".join(map(str, batch.committees.values())) if len(sizes) <= 4 else f"of {sizes[0]} to {sizes[-1]}"
-    return text.append(
-        f"\nCommittees {committees}\n{batch.trees} trees, "
-        f"retrain {batch.seconds:.2f} s\nKnows answers up to {batch.action}",
-        "dim",
-    )
+        return text.append("The model is starting.", "dim")
+    if not batch.labels:
+        return text.append("Looking for new classes.", "dim")
+    return text.append(f"Learned from {counted(batch.labels, 'label')}.", "dim")
 
 
 def audit_progress(left: int) -> Text:
@@ -198,7 +193,7 @@ def pair_progress(left: int, surveys: Sequence[str], is_asked: Sequence[bool], l
 def outcome(is_working: bool, error: str, verdicts: str) -> tuple[Text, str]:
     """Return what takes the picture's place when an audit has no question: a headline, and the text under it."""
     if is_working:
-        return Text("Working out the verdicts, and where more answers would help ...\n", "bold"), ""
+        return Text("Computing the verdicts, and where more answers would help ...\n", "bold"), ""
     if error:
         return Text("The check failed. Every answer is stored.\n", "bold #ff8787"), error
     return Text("The audit is finished.\n", "bold"), verdicts

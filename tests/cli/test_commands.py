@@ -11,7 +11,6 @@ import typer
 from PIL import Image
 
 from egeria_al.cli import app
-from pseudo_terminal import EGERIA
 from scenes import UTM_SCALE, read, scene, write
 
 
@@ -120,7 +119,20 @@ def heed_ctrl_c():
 def test_ctrl_c_and_kill_9_then_the_same_command(tmp_path, image, model, model_file):
     large = write(tmp_path / "large.tif", np.tile(scene(), (1, 45, 85)), tiled=True)
     command, out = (
-        [EGERIA, "classify", image, large, "--model", model_file, "-o", tmp_path / "out", "--jobs", "1"],
+        [
+            sys.executable,
+            "-m",
+            "egeria_al",
+            "classify",
+            image,
+            large,
+            "--model",
+            model_file,
+            "-o",
+            tmp_path / "out",
+            "--jobs",
+            "1",
+        ],
         tmp_path / "out",
     )
     for number, pattern, status in ((signal.SIGINT, ".*/*/*.tiles", 130), (signal.SIGKILL, ".*/*/[0-9]*.npz", -9)):
@@ -140,7 +152,7 @@ def test_the_demo(tmp_path, egeria):
     assert "egeria label --project egeria-demo" in result.err
     assert "simulated expert" in (tmp_path / "egeria-demo" / "report.html").read_text("utf-8")
     assert Image.open(tmp_path / "egeria-demo" / "image-and-map.png").width > 2000
-    assert "not an estimate of the map's accuracy" in egeria("status", "--project", "egeria-demo").out
+    assert "not the map's accuracy" in egeria("status", "--project", "egeria-demo").out
     assert "not empty" in egeria("demo", "egeria-demo", status=1).err
 
 

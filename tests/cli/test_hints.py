@@ -1,4 +1,5 @@
 import csv
+import os
 import shlex
 
 import pytest
@@ -8,7 +9,7 @@ from scenes import expecting, scene, write
 
 def hint(result):
     (line,) = (line for line in result.err.splitlines() if line.startswith("Next: egeria "))
-    return shlex.split(line)[2:]
+    return shlex.split(line.replace(os.sep, "/"))[2:]
 
 
 def test_classify_leads_to_an_audit_of_those_images(tmp_path, egeria, project, image):

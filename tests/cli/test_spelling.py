@@ -1,6 +1,7 @@
 """The library speaks Python, and the command line rewrites that as its own flags and commands."""
 
 import ast
+import os
 import re
 from operator import attrgetter
 
@@ -78,7 +79,7 @@ def test_each_flag_exists():
     ],
 )
 def test_messages_are_rewritten(message, expected):
-    assert for_command_line(message) == expected
+    assert for_command_line(message) == (expected.replace("'", '"') if os.name == "nt" else expected)
 
 
 @pytest.mark.parametrize(("option", "flag"), [("--zones", "--zone-layer"), ("--area", "--area-layer")])

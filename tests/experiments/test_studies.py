@@ -36,7 +36,7 @@ def test_outcomes():
     ] == ["win", "tie", "tie", "loss"]
 
 
-@expecting("like names or notes", "rows have no class")
+@expecting("like names or notes", "1 row without a class")
 def test_text_columns_and_empty_cells(tmp_path):
     (tmp_path / "d.csv").write_text(
         "Sites\n\nid,size,hue,Class\n"

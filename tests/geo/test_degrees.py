@@ -82,7 +82,7 @@ def test_three_decimals_of_a_degree_are_not_thousands(tmp_path):
     [
         ("class,lat,lon\nweed,121 38.5 W,38 02.2 N", "line 2, column 'lon'.*not a longitude"),
         ("class,lat,lon\nweed,38 72.2 N,121 38.5 W", "line 2, column 'lat'.*not a latitude"),
-        ("class;position\nweed;38.04, 21.64", "read in one way"),
+        ("class;position\nweed;38.04, 21.64", "not a clear position"),
     ],
 )
 def test_doubtful_positions_are_refused(tmp_path, text, words):

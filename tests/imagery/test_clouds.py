@@ -187,7 +187,7 @@ def test_masks_on_other_grids(tmp_path):
         (lambda folder: write(folder / "m.tif", scene()), "has 3 bands"),
         (lambda folder: mask(folder / "m.tif", transform=from_origin(6e5, 42e5, 1, 1)), "does not lie on"),
         (lambda folder: mask(folder / "m.png", CLOUD.T), "does not lie on"),
-        (lambda folder: mask(folder / "m_2027-06-02.tif"), "of another day"),
+        (lambda folder: mask(folder / "m_2027-06-02.tif"), "has another date"),
         (lambda folder: geojson(folder / "m.geojson", ({}, "Polygon", [ring(900, 0, 990, 90)])), "do not lie on"),
     ],
 )

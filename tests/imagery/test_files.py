@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,7 +83,10 @@ def test_any_size(tmp_path, model, shape):
 
 @expecting("overlap, so the figures")
 def test_names(tmp_path, egeria, model_file):
-    folder, names = tmp_path / "flight [1] #é", ["A.TIF", "b c.tiff", "d#?!%20.JPG", "[red]河.png"]
+    folder, names = (
+        tmp_path / "flight [1] #é",
+        ["A.TIF", "b c.tiff", f"d#{'' if os.name == 'nt' else '?'}!%20.JPG", "[red]河.png"],
+    )
     for name in names:
         shutil.move(write(tmp_path / f"x.{name.rpartition('.')[2]}", scene()), tmp_path / "moving")
         folder.mkdir(exist_ok=True)
@@ -107,7 +111,11 @@ def test_same_names_are_kept_apart(tmp_path, egeria, model_file):
         for code, name in enumerate(["x/a.tif", "y/a.tif", "y/a.png"])
     ]
     maps = egeria("classify", "x", "y", "--model", model_file, "-o", "out", "--json").json["images"]
-    assert {entry["image"]: read(entry["map"]).max() for entry in maps} == {"x/a.tif": 0, "y/a.tif": 1, "y/a.png": 2}
+    assert {Path(entry["image"]).as_posix(): read(entry["map"]).max() for entry in maps} == {
+        "x/a.tif": 0,
+        "y/a.tif": 1,
+        "y/a.png": 2,
+    }
     project = Project.create(tmp_path / "p", paths, CLASSES)
     (tmp_path / "l.csv").write_text("image,col,row,class\na.tif,1,1,land\n")
     with pytest.raises(EgeriaError, match=r"fits .*x.a\.tif and .*y.a\.tif"):
@@ -168,7 +176,7 @@ def test_adding_an_image_again_keeps_its_overrides(tmp_path, project):
     assert project.add([plain]) == []
 
 
-@pytest.mark.parametrize(("size", "bands", "cause"), [(500_000, 1, "pixels is beyond"), (8, 65, "bands is beyond")])
+@pytest.mark.parametrize(("size", "bands", "cause"), [(500_000, 1, "pixels is over"), (8, 65, "bands is over")])
 def test_limits(tmp_path, size, bands, cause):
     listed = "".join(f'<VRTRasterBand dataType="Byte" band="{band + 1}"/>' for band in range(bands))
     (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="{size}" rasterYSize="{size}">{listed}</VRTDataset>')
@@ -176,12 +184,14 @@ def test_limits(tmp_path, size, bands, cause):
         Project.create(tmp_path / "p", [tmp_path / "a.vrt"], CLASSES)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="file names are always Unicode on Windows")
 def test_a_name_that_is_not_unicode_is_blamed_and_not_the_image(tmp_path, image):
     path = image.rename(image.with_name(os.fsdecode(b"ba\xf1o.tif")))
     with pytest.raises(EgeriaError, match="Rename it"):
         Project.create(tmp_path / "p", path, CLASSES)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="file names do not depend on the locale on Windows")
 def test_a_locale_that_cannot_write_an_images_name(tmp_path):
     Project.create(tmp_path / "p", write(tmp_path / "baño.tif", scene()), CLASSES).close()
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

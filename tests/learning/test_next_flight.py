@@ -1,4 +1,4 @@
-"""A later flight in other light, on small synthetic scenes: unlabelled, added, and after a few labels."""
+"""A later flight in different light, on small synthetic scenes: unlabelled, added, and after a few labels."""
 
 import csv
 import json
@@ -338,7 +338,7 @@ def test_careless_labels_check_nothing(tmp_path, slough):
     careless.label_until(len(project.labels) + 40)
     change = project.change("june", "september")
     assert change.classes["weed"].warning == "september unchecked"
-    assert "fails to foretell its labels" in change.warnings[0]
+    assert "predicts the wrong class for its labels" in change.warnings[0]
 
 
 # Starting from a model

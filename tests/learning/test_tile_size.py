@@ -13,7 +13,7 @@ from egeria_al.learning.learner import ThreadedLearner
 from scenes import CLASSES, expecting, layout, paint, write
 
 SIDE = 256
-NEWS = "Tiles are now 8 pixels, and every label is kept: egeria was the lesser class in"
+NEWS = "Tiles are now 8 pixels, and every label is kept: egeria was the second class in"
 
 
 def specks():
@@ -116,7 +116,7 @@ def test_the_learner_goes_finer_behind_the_screen(tmp_path, image):
 
 
 def test_the_command_and_python_default_to_auto(egeria, tmp_path, image):
-    assert "They go finer" in egeria("init", "a", image, "--classes", ",".join(CLASSES)).out
+    assert "The tiles get smaller" in egeria("init", "a", image, "--classes", ",".join(CLASSES)).out
     assert Project.open(tmp_path / "a").has_auto_tile_size
     assert Project.create(tmp_path / "b", [image], CLASSES).has_auto_tile_size
 

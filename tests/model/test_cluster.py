@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from affine import Affine
 
-from pseudo_terminal import EGERIA
 from scenes import UTM, expecting, read, scene, write
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
@@ -28,7 +27,7 @@ def test_a_cluster_that_loses_a_worker_makes_the_same_map(tmp_path, image, model
         try:
             wait_until(lambda: len(cluster.scheduler.workers) == 2)
             arguments = ["classify", "large.tif", image, "--model", model_file, "-o", "out", "--scheduler", address]
-            command = subprocess.Popen([EGERIA, *arguments], cwd=tmp_path)
+            command = subprocess.Popen([sys.executable, "-m", "egeria_al", *arguments], cwd=tmp_path)
             workers.append(command)
             wait_until(lambda: all(worker.processing for worker in list(cluster.scheduler.workers.values())))
             workers[0].kill()

@@ -61,7 +61,7 @@ def test_only_a_new_audit_sets_answers_aside_and_it_keeps_them(project):
     answer_all(project, second)
     assert len({(p.x, p.y) for p in first} & {(p.x, p.y) for p in second}) <= 1
     assert (project.estimate().points_answered, project.estimate(audit=1).points_answered) == (30, 40)
-    with pytest.raises(EgeriaError, match="answers of audit 1 were set aside"):
+    with pytest.raises(EgeriaError, match="answers of audit 1 no longer count"):
         project.audit(50, audit=1)
 
 
@@ -78,7 +78,7 @@ def test_what_cannot_be_said_is_said_plainly(project):
     project.answer(points[0], None)
     estimates = project.estimate()
     notes, never = " ".join(estimates.notes), estimates["hyacinth"]
-    for words in ('"Can\'t tell" at 1 of', "unanswered at 1 of", "No point met hyacinth"):
+    for words in ('"Can\'t tell" at 1 of', "no answer at 1 of", "No point was answered as hyacinth"):
         assert words in notes
     assert (never.share.low, never.share.high > 0.03, never.producers_accuracy, estimates.more_points("hyacinth")) == (
         0,
@@ -132,7 +132,7 @@ def test_a_check_from_a_boat_without_one_training_label(tmp_path, image, model_f
     assert egeria("report", "--json").json["audit"] == figures
 
 
-@expecting("misses the surveyed imagery")
+@expecting("lies outside the surveyed imagery")
 def test_zones(tmp_path, project, egeria, image, model_file):
     sites = [
         ({"name": name}, "Polygon", [ring(*box)])
@@ -150,7 +150,7 @@ def test_zones(tmp_path, project, egeria, image, model_file):
         by_zone = result.json["mapped_zones"]
         assert (by_zone["Far"], sum(cover["pixels"] for cover in by_zone["Bay"].values())) == (None, bay)
         assert by_zone["Bay"]["water"]["hectares"] == pytest.approx(bay / 2 * PIXEL, rel=0.05)
-    with pytest.raises(EgeriaError, match="zones miss"):
+    with pytest.raises(EgeriaError, match="sites lie outside"):
         project.audit(30, zones=geojson(tmp_path / "far.geojson", sites[1]))
 
 
@@ -279,7 +279,7 @@ def test_zones_are_never_dropped_in_silence(tmp_path, project):
     answer_all(project, project.audit(30))
     zones = geojson(tmp_path / "z.geojson", ({"name": "Bay"}, "Polygon", [ring(24, 0, 72, 40)]))
     for call in (project.estimate, project.audit):
-        with pytest.raises(EgeriaError, match="Give audit= by itself"):
+        with pytest.raises(EgeriaError, match="keeps its own sites and model"):
             call(audit=1, zones=zones)
     with pytest.raises(EgeriaError, match="longitude and latitude"):
         Zones({"Bay": shapely.box(500_000, 4_199_000, 500_050, 4_200_000)})

@@ -131,7 +131,7 @@ def test_one_key_a_bed_on_the_screen(project):
 def test_status_says_where_the_next_hour_is_best_spent(tmp_path, project, egeria):
     assert "best spent on labels of september" in egeria("status", "--project", "p").out
     answer_pairs(project, project.audit_change("june", "september", 40))
-    assert "on audit answers. Nearest to a verdict" in project.status().next_hour
+    assert "on audit answers. These sites are nearest to a verdict" in project.status().next_hour
     while pairs := project.audit_change("june", "september", "auto"):
         answer_pairs(project, pairs)
     change = project.change("june", "september")

@@ -108,7 +108,7 @@ def test_other_forms_of_field_points_give_the_same(tmp_path, project, rakes):
     ("old", "new", "words"),
     [
         ("water", "mud", "lacks: 'mud'"),
-        ("2027-06-03", "03/06/2027", "line 4: '03/06/2027' is not a date that can be read in one way"),
+        ("2027-06-03", "03/06/2027", "line 4: '03/06/2027' is not a clear date"),
         ("Longitude,Latitude", "Latitude,Longitude", "not swapped"),
         ("Longitude,Latitude", "y,x", "`crs=`"),
     ],
@@ -122,7 +122,7 @@ def test_field_points_that_could_be_misread_are_refused(project, rakes, old, new
 def test_the_command(tmp_path, project, rakes, egeria):
     options = ("--values", "EGDE=egeria", "--project", project.folder)
     said = egeria("field", rakes, "-o", "compared.csv", "--report", "r.html", *options).out
-    assert "agrees with 3 of 4 points within 3 m, and with 2 at their very positions" in said
+    assert "agrees with 3 of 4 points within 3 m, and with 2 at their exact positions" in said
     rows = list(csv.DictReader((tmp_path / "compared.csv").read_text("utf-8-sig").splitlines()))
     assert [row["agrees"] for row in rows] == list("1101")
     assert "It misses egeria at 1 of the 3" in (tmp_path / "r.html").read_text("utf-8")

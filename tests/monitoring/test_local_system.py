@@ -69,7 +69,7 @@ def test_a_season_in_a_local_system(tmp_path, crs):
 
 def test_what_does_not_share_the_system_is_refused(tmp_path):
     project = taught(tmp_path / "p", flight(tmp_path / "a.tif", scene()))
-    with pytest.raises(ArgumentError, match="GPX needs a place on Earth"):
+    with pytest.raises(ArgumentError, match="GPX needs longitude and latitude"):
         project.map(tmp_path / "maps", patches="gpx")
     other = boxes(tmp_path / "b.gpkg", SITE_GRID.replace("Pond", "Mine"), "name", a=(1000, 1956, 1072, 2000))
     with pytest.raises(InputError, match="'Mine grid'"):

@@ -107,7 +107,7 @@ def test_overlapping_ground_counts_once_by_the_first_image(tmp_path, project):
     assert np.array_equal(codes == NO_DATA, expected == NO_DATA)
     assert np.mean(codes == expected) > 0.95
     assert [cover.pixels for cover in result.classes.values()] == np.bincount(codes.ravel())[:3].tolist()
-    assert "counts once, by the first" in result.notes[0]
+    assert "counts once, and is taken from the first" in result.notes[0]
 
 
 @expecting("of its own pixels")
@@ -130,7 +130,7 @@ def test_a_file_on_another_grid_lands_in_its_place(tmp_path, project, crs, finer
         row, col = dataset.index(*grid * (0.5, 0.5))
     assert np.mean(codes[row : row + 64, col : col + 144] == layout(64, 144)) > 0.9
     assert sum(hectares(result.classes).values()) == pytest.approx(160 * 144 * PIXEL_HECTARES, rel=0.01)
-    assert "1 of 2 images lie on another grid" in result.notes[-1]
+    assert "grid differs from that of 1 of the 2 images" in result.notes[-1]
 
 
 def test_sites_far_apart_cost_nothing_for_the_ground_between(tmp_path, project, monkeypatch):
@@ -152,7 +152,7 @@ def test_sites_far_apart_cost_nothing_for_the_ground_between(tmp_path, project, 
 
 def test_images_without_a_place_are_sent_to_classify(tmp_path):
     project = taught(tmp_path / "project", write(tmp_path / "a.png", scene()))
-    with pytest.raises(EgeriaError, match=r"a\.png: has no place on Earth.*classify_all"):
+    with pytest.raises(EgeriaError, match=r"a\.png: is not georeferenced.*classify_all"):
         project.map(tmp_path / "map")
     assert not (tmp_path / "map").exists()
 
@@ -253,7 +253,7 @@ def test_a_small_area_of_a_large_survey_has_tiles_to_ask_and_the_same_model(tmp_
 def test_an_area_that_misses_the_imagery_is_refused_and_the_old_one_stays(tmp_path, project):
     project.set_area(polygons(tmp_path / "area.geojson", a=(0, 0, 50, 50)))
     area = project.area
-    with pytest.raises(EgeriaError, match=r"far\.geojson: its polygons miss all the imagery"):
+    with pytest.raises(EgeriaError, match=r"far\.geojson: its polygons lie outside all the imagery"):
         project.set_area(polygons(tmp_path / "far.geojson", a=(900, 900, 950, 950)))
     assert project.area == area
 
@@ -315,7 +315,7 @@ def test_a_report_covers_images_that_came_after_the_audit(tmp_path, project):
     report = Report(project, zones=zones)
     assert [sum(cover.pixels for cover in covers.values()) for covers in report.zones.values()] == [2000, 2000]
     assert (report.estimates, "only part of this ground" in " ".join(report.notes)) == (None, True)
-    assert "Zone east misses the surveyed imagery." in Report(project, zones=zones, audit=1).notes
+    assert "Zone east lies outside the surveyed imagery." in Report(project, zones=zones, audit=1).notes
 
 
 def test_the_figures_follow_a_smaller_area(tmp_path, project):

@@ -38,7 +38,7 @@ def test_every_zone_gets_points_and_an_interval_and_the_total_is_of_all_the_grou
         assert own.surveyed_hectares == pytest.approx((right - left) * (bottom - top) * PIXEL)
         assert holds(own["egeria"].hectares, np.sum(LATER[top:bottom, left:right] == 2))
         assert own["egeria"] == whole.by_zone[name]["egeria"]
-    with pytest.raises(EgeriaError, match="These zones have enough: treated, spreading, untouched"):
+    with pytest.raises(EgeriaError, match="These sites have enough: treated, spreading, untouched"):
         flights.estimate(zone="elsewhere")
 
 
@@ -52,7 +52,7 @@ def test_ground_in_two_zones_counts_in_each_and_once_in_the_total(tmp_path, flig
 
 
 def test_too_few_points_for_the_zones_still_audit_the_whole(flights):
-    with pytest.warns(EgeriaWarning, match="`n=30` would"):
+    with pytest.warns(EgeriaWarning, match="Give `n=30` for that"):
         answer_points(flights, flights.audit(25))
     assert (flights.estimate().points_answered, any(row.zones for row in flights.estimate().strata)) == (25, False)
     assert len(flights.audit(40)) == 15
@@ -404,14 +404,14 @@ def test_an_audit_gives_up_on_a_site_that_cannot_be_seen_and_on_a_tiny_one(tmp_p
     assert 60 <= len(unseen) < 120
 
 
-@expecting("are set aside")
+@expecting("no longer count")
 def test_a_merge_sets_the_same_answers_aside_in_both_copies(tmp_path, flights):
     answer_points(flights, flights.audit(60))
     theirs = flights.copy(tmp_path / "theirs")
     answer_points(flights, flights.audit(50, new=True))
     theirs.set_zones(None)
     answer_points(theirs, theirs.audit(100))
-    with pytest.warns(EgeriaWarning, match="answers of audits 3 are set aside"):
+    with pytest.warns(EgeriaWarning, match="answers of no longer count: 3"):
         flights.merge(theirs.folder)
     theirs.merge(flights.folder)
     assert (flights.estimate().points_answered, theirs.estimate().points_answered) == (50, 50)

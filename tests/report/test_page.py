@@ -9,7 +9,7 @@ from browser import needs_chromium, probe
 from egeria_al import Report, Standing
 from egeria_al.geo.readers import read_layer
 from egeria_al.monitoring.compare import map_warnings
-from egeria_al.report.wording import AreaText, with_sites
+from egeria_al.report.wording import AreaText
 from scenes import expecting, geojson, ring, scene, taught, write
 from seasons import SITES, answer_pairs, sites_file, two_flights
 
@@ -188,7 +188,7 @@ def test_a_manager_reads_each_thing_once_and_in_plain_words(tmp_path):
     report = Report(project)
     page, text = words_of(report, tmp_path), AreaText.in_units("hectares")
     assert not re.search("[Zz]one|Keep going|committee|Map: ", page)
-    assert "Site far misses the surveyed imagery." in page
+    assert "Site far lies outside the surveyed imagery." in page
     assert report.change.warnings
     assert {page.count(line) for line in (*report.change.warnings, *report.change.notes)} == {1}
     site = report.change.zones["spreading"]["egeria"]
@@ -219,19 +219,6 @@ def test_a_hand_edit_is_named_beside_the_picture_of_change(tmp_path):
     assert words_of(Report(project), tmp_path).count("has hand edits") == 1
     figure = re.search('<figure class="change">.*?</figure>', (tmp_path / "report.html").read_text("utf-8"), re.DOTALL)
     assert "The map of june has hand edits (1)." in figure[0]
-
-
-@pytest.mark.parametrize(
-    ("note", "shown"),
-    [
-        ("Zone Zone 4 misses the audited imagery.", "Site Zone 4 misses the audited imagery."),
-        ("So do 3 more zones.", "So do 3 more sites."),
-        ("2 of the zones have under 5 answers so far", "2 of the sites have under 5 answers so far"),
-        ("Zone 4 has no audit. Use `egeria audit --zones`.", "Zone 4 has no audit. Use `egeria audit --zones`."),
-    ],
-)
-def test_notes_say_site_but_leave_names_and_options(note, shown):
-    assert with_sites(note) == shown
 
 
 def test_an_unchecked_site_gets_a_warning_only_without_an_audit(tmp_path):

@@ -75,7 +75,7 @@ def test_the_first_page_answers_a_managers_questions(tmp_path, audited):
         "does not prove",
         "N001 in site 4",
         "Sites that grew, with what they have now: 4. open",
-        "Not to the control sites",
+        "Do not send the boat to the control sites",
         "Not confirmed so far: 1 of 1",
     ):
         assert words in first

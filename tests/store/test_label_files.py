@@ -120,7 +120,7 @@ def test_points_that_do_not_land(tmp_path):
         "without a position": ["line 7"],
         "without a class": ["line 8"],
     }
-    with pytest.raises(EgeriaError, match=r"no label landed \(1 outside"):
+    with pytest.raises(EgeriaError, match=r"no label could be imported \(1 outside"):
         load(project, "col,row,class\n900,900,land")
 
 

@@ -104,7 +104,7 @@ def test_the_offset_is_reported(tmp_path, project):
     info = project.survey_info[1]
     assert (info.alignment, info.lined_up_with, info.unmeasured) == ("measured", ["first"], [])
     assert info.offset_metres == pytest.approx((6, 3.5), abs=0.01)
-    assert info.remark.startswith("later was moved 6.00 m east and 3.50 m north to line up with first.")
+    assert info.remark.startswith("later was moved 6.00 m east and 3.50 m north to align it with first.")
 
 
 def test_another_coordinate_system_and_pixel_size(tmp_path, project):
@@ -289,7 +289,7 @@ def test_edits_are_not_merged_from_a_copy_that_lies_elsewhere(tmp_path, project)
     copy = project.copy(tmp_path / "copy")
     copy.align_survey("later", "none")
     copy.edit_tiles([copy.tile_at(image, 40, 40)], "land")
-    with pytest.raises(InputError, match="lined up differently"):
+    with pytest.raises(InputError, match="aligned differently"):
         project.merge(copy.folder)
     copy.align_survey("later")
     assert project.merge(copy.folder).edits == 1

@@ -59,7 +59,9 @@ def test_disagreements_go_to_review_until_someone_settles_them(ana, ben, egeria)
         label(project, 24, 24, "water")
         label(project, 24, 72, name)
     assert "People disagree on 1 tiles" in egeria("merge", ben.folder, "--project", ana.folder).out
-    assert "agree on 1 of the 2 tiles that more than one saw (50%)" in egeria("status", "--project", ana.folder).out
+    assert (
+        "agree on 1 of the 2 tiles that several of them labelled (50%)" in egeria("status", "--project", ana.folder).out
+    )
     (first,) = ana.review(1)
     assert first.opinions == {"ana": "water", "ben": "egeria"}
     ana.label(first.tile, "water")

@@ -99,6 +99,6 @@ def test_a_removed_class_keeps_its_labels_for_its_return(tmp_path, project, imag
 def test_a_class_that_figures_rest_on_is_not_removed(project):
     project.add_class("mud")
     project.answer(project.audit(30)[0], "land")
-    with pytest.raises(EgeriaError, match="audit 1 rest on it"):
+    with pytest.raises(EgeriaError, match="audit 1 uses it"):
         project.remove_class("land")
     project.remove_class("mud")

@@ -102,7 +102,7 @@ def test_a_removed_image_takes_its_labels_along_and_brings_them_back(tmp_path, p
         ({"classes": ["a"]}, "two or more"),
         ({"classes": ["a", "A "]}, "two or more"),
         ({"classes": ["a", "b\x1b[31m"]}, "printable"),
-        ({"classes": list(map(str, range(101)))}, "beyond the limit"),
+        ({"classes": list(map(str, range(101)))}, "over the limit"),
         ({"tile_size": 3}, "from 4"),
         ({"tile_size": "big"}, "not a size"),
         ({"pruner": "x"}, "no pruner"),

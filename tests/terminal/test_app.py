@@ -49,7 +49,7 @@ def test_a_key_before_the_picture_labels_nothing(project, monkeypatch):
 
     async def story(person, app):
         await person.pilot.press("1")
-        assert (len(project.labels), "not taken" in person.reads("message")) == (12, True)
+        assert (len(project.labels), "Press it again" in person.reads("message")) == (12, True)
 
     drive(project, story)
 
@@ -68,7 +68,7 @@ def test_a_class_added_on_the_spot(project):
 def test_the_guess_is_hidden_until_asked_for_and_progress_is_shown(project):
     async def story(person, app):
         await person.until(
-            lambda: "Committees" in person.reads("progress") and "Keep going" in person.reads("progress")
+            lambda: "Learned from" in person.reads("progress") and "Keep going" in person.reads("progress")
         )
         assert person.reads("message") == ""
         assert "33%" in person.reads("classes")
@@ -155,7 +155,8 @@ def test_the_tile_is_outlined_not_covered(project, image):
     session = Session(project._workspace, None)
     question = session.question_of(project.tile_at(image, 70, 40))
     view = drawing.View.around(question.image, question.window.centre, 1, (48, 48))
-    picture = drawing.question_picture(session.imagery, view, drawing.DisplayOptions(), question.window, is_point=False)
+    rgba = drawing.backdrop(session.imagery, view, drawing.DisplayOptions())
+    picture = drawing.question_picture(rgba, view, question.window, is_point=False)
     assert np.array_equal(picture[16:32, 16:32], scene()[:, 32:48, 64:80].transpose(1, 2, 0))
     assert (picture[15, 15:33] == drawing.MARK).all()
 

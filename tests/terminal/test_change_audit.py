@@ -115,7 +115,7 @@ def test_a_change_is_not_taken_for_a_place_that_was_not_seen(project, pairs):
         await person.looks()
         app.guard.picture_pending()
         await person.pilot.press("x")
-        assert (stored(project, pairs[0]), "not taken" in person.reads("message")) == ([(OPEN, OPEN)], True)
+        assert (stored(project, pairs[0]), "Press it again" in person.reads("message")) == ([(OPEN, OPEN)], True)
 
     drive(project, story, mode=Mode.AUDIT, first=pairs[:1])
 
@@ -194,7 +194,7 @@ def test_keys_work_while_the_check_holds_the_database_and_quitting_waits_for_it(
         await pilot.press("1")
         await asyncio.to_thread(is_busy.wait)
         await pilot.resize_terminal(90, 30)
-        log.append("Working" in str(pilot.app.query_one("#outcome").content))
+        log.append("Computing" in str(pilot.app.query_one("#outcome").content))
         await pilot.press("2", "u", "q")
 
     def run(app):

@@ -94,7 +94,7 @@ def in_patch(project):
 @pytest.mark.parametrize("way", ["drag", "brush", "patch"])
 def test_a_wrong_patch_of_100_tiles_is_corrected_and_one_undo_takes_it_back(wrong_patch, way):
     with labelling(wrong_patch, "--pixel", "328,200") as terminal:
-        terminal.wait_for("Committees")
+        terminal.wait_for("Learned from")
         terminal.press("m")
         if way == "drag":
             terminal.drag((28, 9), (45, 17))
@@ -118,8 +118,9 @@ def test_going_to_a_zone_and_making_a_hand_edit_there(tmp_path):
     project = two_flights(tmp_path)
     with labelling(project, "--survey", "june") as terminal:
         terminal.press("m")
-        send(terminal, "j", "Go to a zone")
+        send(terminal, "j", "Go to a site")
         send(terminal, "untouched\r", "at 120, 72")
+        terminal.wait_for("Site: untouched")
         for key in "eb ":
             terminal.press(key)
         terminal.wait_for("a hand edit of 9 tiles as not surveyed")
@@ -148,7 +149,7 @@ def test_a_disagreement_is_shown_and_settled(project, image):
     project.labeller = "ben"
     project.label(project.tile_at(image, 8, 8), "land")
     with Terminal("labels", "review", "--labeller", "ana", "--project", project.folder) as terminal:
-        terminal.wait_for("ben land. Your key settles it")
+        terminal.wait_for("ben land. Your answer decides")
         terminal.idle(0.5)
         terminal.press("1")
     assert (project.status().disputed, project.status().seen_by_several, project.labels[-1].name) == (0, 1, "water")

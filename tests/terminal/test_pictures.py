@@ -7,7 +7,7 @@ from rich.color import Color, ColorSystem
 from egeria_al.learning.session import Session
 from egeria_al.mapping.legend import class_colour
 from egeria_al.terminal.contrast import STRONG, USUAL, Contrast
-from egeria_al.terminal.drawing import HALO, MARK, DisplayOptions, question_montage
+from egeria_al.terminal.drawing import HALO, MARK, SITE_BORDER, DisplayOptions, question_montage
 from egeria_al.terminal.graphics import half_blocks, with_palette
 from scenes import scene, taught, write
 from seasons import sites_file
@@ -60,3 +60,13 @@ def test_with_16_colours_a_class_is_drawn_as_in_the_legend(code):
     colour = class_colour(code)
     (legend,) = Color.from_rgb(*colour).downgrade(ColorSystem.STANDARD).get_ansi_codes()
     assert half_blocks(np.array([[colour]] * 2, np.uint8), 16)[0].startswith(f"\x1b[{legend};")
+
+
+def test_a_tile_has_the_name_of_its_smallest_site_and_the_border_is_only_in_the_surroundings(tmp_path, project):
+    project.set_zones(sites_file(tmp_path, {"lake": (0, 0, 100, 96), "bay": (40, 20, 74, 60)}))
+    session = Session(project._workspace, None)
+    questions = [session.question_of(project.tile_at("a.tif", x, 40)) for x in (70, 20, 130)]
+    assert [session.imagery.site_at(question.place) for question in questions] == ["bay", "lake", None]
+    rgb = question_montage(session.imagery, questions[0], (400, 200), 0, DisplayOptions()).rgb
+    columns = np.flatnonzero((rgb == SITE_BORDER).all(axis=2).any(axis=0))
+    assert columns.min() > 220

@@ -40,7 +40,7 @@ def test_label_quit_reopen(tmp_path, image):
         assert (lines[0][:53], "q quit" in lines[23]) == ("▀" * 53, True)
         terminal.resize(120, 40)
         terminal.wait(lambda: terminal.text.splitlines()[37].startswith("▀" * 90), "larger picture")
-        terminal.wait_for("Committees")
+        terminal.wait_for("Learned from")
         assert terminal.finish("q") == 0
     assert [label.name for label in Project.open(project.folder).labels] == [*names, names[1]]
     with labelling(project) as terminal:
@@ -90,7 +90,7 @@ def test_a_killed_learner_is_shown_and_comes_back(project):
         terminal.wait_for("Learning failed")
         time.sleep(0.2)
         terminal.press("1")
-        terminal.wait_for("Knows answers up to 13")
+        terminal.wait_for("Learned from 13 labels")
 
 
 def test_kitty_is_detected_and_gets_real_pixels(project):
