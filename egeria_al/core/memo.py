@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 class Memo:
     """A cache of results by key, which is safe to share between threads.
 
-    With `most_bytes`, the results must be arrays, and the least recently used are dropped to stay within that size.
+    With `most_bytes`, the results must have `nbytes`, and the least recently used are dropped to stay within that size.
     """
 
     def __init__(self, most_bytes: int | None = None) -> None:

@@ -18,6 +18,7 @@ from zlib_ng.zlib_ng import crc32
 
 from egeria_al.core.errors import InputError
 from egeria_al.core.files import atomic_write, exists_on_any_drive
+from egeria_al.core.memo import Result
 from egeria_al.core.parallel import ProgressStep, Workers
 from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
 from egeria_al.features.describe import TileFeatures, compute_features, with_context
@@ -49,8 +50,8 @@ class Neighbours(Protocol):
         This image is always included.
         """
 
-    def kept(self, key: Hashable, make: Callable[[], Array]) -> Array:
-        """Return an array about this image that its neighbours will need again. Call `make` if it is not cached."""
+    def kept(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """Return arrays about this image that its neighbours will need again. Call `make` if it is not cached."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,22 +5,24 @@ same cost whether it has two neighbours or a thousand.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 from affine import Affine
 
-from egeria_al.core.memo import Memo
+from egeria_al.core.compiled import kernel
+from egeria_al.core.memo import Memo, Result
 from egeria_al.core.tiles import CELLS, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import TileFeatures
 from egeria_al.geo.georeference import Footprints, Georeference
 
 PIECE = 64  # tiles across one piece of the common grid
-KEPT_BYTES = 32 << 20
+KEPT_BYTES = 96 << 20
 SPARE_TILES = 16  # added to a recipe's reach, because borders and feathering need margins too
 
 
@@ -99,10 +101,11 @@ class _Survey:
         rows, cols = np.nonzero(planes[0] == 0)
         x, y = _scale_grid(self.common_grid, 1 / parts).from_grid(grid, *_centres(window, cols, rows))
         is_placed = np.isfinite(x) & np.isfinite(y)
-        rows, cols = rows[is_placed], cols[is_placed]
-        (across, x), (down, y) = (np.divmod(np.floor(side[is_placed]).astype(int), PIECE * parts) for side in (x, y))
-        for col, row, members in _group_by_position(across, down):
-            planes[:, rows[members], cols[members]] = self._piece(col, row, parts, planes)[:, y[members], x[members]]
+        if not is_placed.all():
+            rows, cols, x, y = (values[is_placed] for values in (rows, cols, x, y))
+        x, y, side = np.floor(x).astype(np.int64), np.floor(y).astype(np.int64), PIECE * parts
+        for col, row in product(_pieces_along(x, side), _pieces_along(y, side)):
+            _copy_from_piece(self._piece(col, row, parts, planes), col * side, row * side, x, y, planes, cols, rows)
 
     def _piece(self, col: int, row: int, parts: int, like: Array) -> Array:
         """Return one piece of the common grid, with the planes and data type of `like`. Build it unless cached."""
@@ -174,7 +177,7 @@ class _SurveyNeighbours:
         images = [replace(survey.caches[place], neighbours=_SurveyNeighbours(survey, place)) for place in places]
         return images, places.index(self.place)
 
-    def kept(self, key: Hashable, make: Callable[[], Array]) -> Array:
+    def kept(self, key: Hashable, make: Callable[[], Result]) -> Result:
         return self.survey.memo.get((key, self.place), make)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -202,9 +205,19 @@ def _centres(window: Window, cols: Array, rows: Array) -> tuple[Array, Array]:
     return cols + window.col_off + 0.5, rows + window.row_off + 0.5
 
 
-def _group_by_position(cols: Array, rows: Array) -> Iterator[tuple[int, int, Array]]:
-    """Yield each distinct pair of column and row, with the indices at which it occurs."""
-    for row in np.unique(rows).tolist():
-        in_row = np.flatnonzero(rows == row)
-        for col in np.unique(cols[in_row]).tolist():
-            yield col, row, in_row[cols[in_row] == col]
+def _pieces_along(positions: Array, side: int) -> range:
+    """Return the indices of the pieces, each `side` wide, from the lowest of these positions to the highest."""
+    return range(positions.min() // side, positions.max() // side + 1) if len(positions) else range(0)
+
+
+@kernel
+def _copy_from_piece(
+    piece: Array, left: int, top: int, x: Array, y: Array, out: Array, cols: Array, rows: Array
+) -> None:
+    """Copy a piece's values at `x`, `y` to `cols`, `rows` of `out`. Skip the positions outside the piece."""
+    side = piece.shape[1]
+    inside = np.flatnonzero((x >= left) & (x < left + side) & (y >= top) & (y < top + side))
+    for plane in range(len(piece)):
+        source, target = piece[plane], out[plane]
+        for i in inside:
+            target[rows[i], cols[i]] = source[y[i] - top, x[i] - left]

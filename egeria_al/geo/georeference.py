@@ -173,8 +173,10 @@ class Georeference:
 
     def _pixel_edges(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Return the Earth-centred vectors, in metres, across and down the pixels centred at these positions."""
-        place = self.without_drift._to_geocentric
-        return place(x + 0.5, y) - place(x - 0.5, y), place(x, y + 0.5) - place(x, y - 0.5)
+        x, y = np.broadcast_arrays(x, y)
+        across, down = [x + 0.5, x - 0.5, x, x], [y, y, y + 0.5, y - 0.5]
+        right, left, below, above = self.without_drift._to_geocentric(np.array(across), np.array(down))
+        return right - left, below - above
 
     def from_grid(self, other: "Georeference", x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         """Convert pixel positions in another grid to pixel positions in this one."""

@@ -17,9 +17,11 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import numpy as np
 import rasterio
+from affine import Affine
 from zlib_ng import zlib_ng as zlib
 
 from egeria_al.core.files import atomic_write
@@ -29,8 +31,9 @@ from egeria_al.geo.georeference import Georeference
 from egeria_al.imagery.reader import MAP_TAG
 from egeria_al.mapping.legend import Legend
 
-# The tags that are copied from GDAL: GeoTIFF's six, then GDAL's metadata and no-data value.
-GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
+# The tags that are copied from GDAL: GeoTIFF's six, then GDAL's no-data value.
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
+ORIGIN_AT = {33922: [3, 4], 34264: [3, 7]}  # where the tie point and the transformation matrix hold the origin
 
 # A TIFF has an index entry for every tile, even an empty one. So a raster uses the first tile side here that gives it
 # no more than the stated number of tiles.
@@ -47,7 +50,8 @@ LEADER = TRAILER = 4  # bytes before and after each tile
 ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
 DTYPES = {SHORT: "<u2", LONG: "<u4", LONG8: "<u8"}
 SUBFILE, WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, SAMPLES, COLOURS = 254, 256, 257, 258, 259, 262, 277, 320
-TILE_WIDTH, TILE_HEIGHT, TILE_OFFSETS, TILE_BYTES, GDAL_NODATA = 322, 323, 324, 325, 42113
+TILE_WIDTH, TILE_HEIGHT, TILE_OFFSETS, TILE_BYTES = 322, 323, 324, 325
+GDAL_METADATA, GDAL_NODATA = 42112, 42113
 DEFLATE, GREY, PALETTE = 8, 1, 3
 
 Tiles = dict[tuple[int, int, int], bytes]  # compressed TIFF tiles by level, row and column
@@ -140,14 +144,17 @@ class Raster:
     description: str
     tags: Mapping[str, str]
 
-    def write(self, path: Path, blocks: Iterable[Tiles]) -> None:
-        """Write the raster from results of `compress_block`, in any order. Blocks that are left out hold no data."""
+    def write(self, path: Path, blocks: Iterable[Tiles], durable: bool = True) -> None:
+        """Write the raster from results of `compress_block`, in any order. Blocks that are left out hold no data.
+
+        `durable` is as for `atomic_write`.
+        """
         geo_tags, keeps_crs = _geo_tags(self.georeference, self.description, self._tags())
         sidecar, needs_sidecar = sidecar_of(path), bool(self.legend.names) or not keeps_crs
         # Both files are written under temporary names. The sidecar gets its real name only after the map does.
         with (
             atomic_write(sidecar, durable=False) if needs_sidecar else nullcontext() as names,
-            atomic_write(path) as draft,
+            atomic_write(path, durable) as draft,
             SpooledTemporaryFile(SPOOLED_BYTES, dir=str(draft.parent)) as spool,
         ):
             levels = _spool_levels(blocks, self.bounds, spool)
@@ -190,21 +197,45 @@ def sidecar_of(raster: Path) -> Path:
 
 
 def _geo_tags(georeference: Georeference, description: str, tags: dict[str, str]) -> tuple[list[_Tag], bool]:
-    """Return the TIFF tags that GDAL writes for this georeference and metadata, and whether they preserve the CRS."""
+    """Return the TIFF tags for this georeference and metadata, and whether they preserve the CRS.
+
+    Asking GDAL takes longer than writing a small map. So it is asked once for each kind of grid, and the origin is then
+    put into its answer.
+    """
+    affine = georeference.affine if georeference.transform else None
+    template, keeps_crs = _grid_tags(georeference.crs, affine and Affine(affine.a, affine.b, 1, affine.d, affine.e, 1))
+    found = [_metadata_tag(description, tags)]
+    for tag in template:
+        if affine and tag.code in ORIGIN_AT:
+            values = np.frombuffer(tag.data, "<f8").copy()
+            values[ORIGIN_AT[tag.code]] = affine.c, affine.f
+            tag = tag._replace(data=values.tobytes())
+        found.append(tag)
+    return found, keeps_crs
+
+
+@lru_cache(maxsize=16)
+def _grid_tags(crs: str | None, transform: Affine | None) -> tuple[list[_Tag], bool]:
+    """Return the TIFF tags that GDAL writes for a grid, and whether they preserve the CRS."""
     import tifffile
 
-    place = {
-        "transform": georeference.affine if georeference.transform else None,
-        "crs": georeference.crs and _gdal_crs(georeference.crs),
-    }
+    place = {"transform": transform, "crs": crs and rasterio.crs.CRS.from_wkt(crs)}
     with rasterio.Env(GDAL_PAM_ENABLED="NO"), rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", 1, 1, 1, dtype="uint8", nodata=NO_DATA, **place) as template:
-            template.update_tags(**tags)
-            template.set_band_description(1, description)
+        memory.open("GTiff", 1, 1, 1, dtype="uint8", nodata=NO_DATA, **place).close()
         with memory.open() as template:
-            keeps_crs = georeference.crs is None or template.crs == place["crs"]
+            keeps_crs = crs is None or template.crs == place["crs"]
         with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
             return [_copy_tag(tag) for tag in tiff.pages.first.tags if tag.code in GEO_TAGS], keeps_crs
+
+
+def _metadata_tag(description: str, tags: dict[str, str]) -> _Tag:
+    """Return GDAL's tag for a raster's metadata and its band's description."""
+    root = ElementTree.Element("GDALMetadata")
+    for name, value in tags.items():
+        ElementTree.SubElement(root, "Item", name=name).text = escape(value)  # GDAL escapes each value twice
+    ElementTree.SubElement(root, "Item", name="DESCRIPTION", sample="0", role="description").text = escape(description)
+    data = ElementTree.tostring(root, "unicode").encode() + b"\0"
+    return _Tag(GDAL_METADATA, ASCII, len(data), data)
 
 
 def _copy_tag(tag: Any) -> _Tag:
@@ -213,12 +244,6 @@ def _copy_tag(tag: Any) -> _Tag:
     if kind == ASCII:
         data = data.rstrip(b"\0") + b"\0"
     return _Tag(code, kind, len(data) if kind == ASCII else count, data)
-
-
-@lru_cache(maxsize=16)
-def _gdal_crs(text: str) -> Any:
-    """Parse WKT as a rasterio CRS."""
-    return rasterio.crs.CRS.from_wkt(text)
 
 
 def _spool_levels(blocks: Iterable[Tiles], bounds: Window, spool: IO[bytes]) -> list[Level]:

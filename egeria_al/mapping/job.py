@@ -119,10 +119,10 @@ class MapJob:
         """Yield the compressed blocks of the class map. They were compressed as they were painted."""
         return self._tiles("classes")
 
-    def write_confidence(self, path: Path) -> None:
+    def write_confidence(self, path: Path, durable: bool = True) -> None:
         """Write the winning class's score, in percent, as a GeoTIFF."""
         raster = Raster(self.bounds, self.georeference, Legend({}, self.legend.model), "confidence, percent", {})
-        raster.write(path, self._tiles("confidence"))
+        raster.write(path, self._tiles("confidence"), durable)
 
     def _tiles(self, layer: str) -> Iterator[Tiles]:
         """Yield each part's compressed TIFF tiles of one layer, "classes" or "confidence"."""

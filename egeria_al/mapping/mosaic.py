@@ -17,6 +17,7 @@ from egeria_al.core.errors import InputError, NoGroundError
 from egeria_al.core.tiles import NO_DATA, Array, Window
 from egeria_al.geo.georeference import LONLAT, Footprints, Georeference, are_placed
 from egeria_al.imagery.reader import open_raster
+from egeria_al.mapping.geotiff_reader import read_window
 from egeria_al.mapping.resample import resample
 from egeria_al.mapping.summary import count_values
 
@@ -45,8 +46,7 @@ class ImageMap:
         """Read a window as planes (1 or 2, height, width): the class values, then the confidence if that is wanted."""
         planes = _empty_planes(window, confidence)
         for plane, path in zip(planes, self._paths, strict=False):
-            with open_raster(path, pixels_only=True) as dataset:
-                dataset.read(1, window=rasterio.windows.Window(*window), out=plane)
+            read_window(path, window, plane)
         return planes
 
     def tags(self) -> dict[str, str]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egeria_al.core.compiled import kernel
 from egeria_al.core.tiles import CELLS, NO_DATA, Array, TileWindow, Window
 from egeria_al.features.cache import FeatureCache
 from egeria_al.features.describe import HALF_VALID, blur
@@ -40,6 +41,20 @@ class Painted(NamedTuple):
     unfamiliar: int
 
 
+class _Scored(NamedTuple):
+    """The class scores of a window of tiles, their cells' colours, and the test for unfamiliar tiles."""
+
+    tiles: TileWindow
+    scores: Array
+    colours: Array
+    is_tested: Array
+    is_unfamiliar: Array
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self[1:])
+
+
 @dataclass(frozen=True, eq=False)
 class Painter:
     """The parts of a model that are needed to make a map.
@@ -62,32 +77,53 @@ class Painter:
         Unsurveyed pixels get `NO_DATA`. A sample of the window's tiles is also tested for being unfamiliar.
         """
         tiling = cache.tiling
-        tiles = tiling.tiles_of(window).grown(borders.MARGIN)
-        features = cache.features(tiles, self.shift)
-        description = cache.read_with_neighbours(tiles, with_features=False)
-        scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
-        sample = features[:, _novelty_sample_mask(cache, window, tiles) & (description.valid_fraction > HALF_VALID)]
-        del features  # frees memory, which the smaller planes can then reuse
+        scored = self._scored(cache, tiling.tiles_of(window).grown(borders.MARGIN))
         planes = np.empty((2 if confidence else 1, window.height, window.width), np.uint8)
         for strip in window.split(window.width, STRIP_TILES * tiling.size):
             around = tiling.tiles_of(strip).grown(borders.MARGIN)
-            inside = around.relative_to(tiles)
-            colours = description.colours[:, *inside.scaled(CELLS).slices]
-            cells = borders.cell_scores(scores[:, *inside.slices], colours, self.colours, self.border_weights)
+            cells = self._sharpened(scored, around)
             feather(cells, cache, around.scaled(CELLS).grown(-1), self._cell_scores)
             rows = strip.relative_to(window).slices[0]
             borders.paint(cells, around, tiling.size, strip, self.codes, planes[:, rows])
         if (valid := cache.valid(window)) is not None:
             np.copyto(planes, NO_DATA, where=~valid)
-        return Painted(planes, sample.shape[1], int(self.is_unfamiliar(sample).sum()))
+        is_tested = _novelty_sample_mask(cache, window, scored.tiles) & scored.is_tested
+        return Painted(planes, int(is_tested.sum()), int(scored.is_unfamiliar[is_tested].sum()))
+
+    def _scored(self, cache: FeatureCache, tiles: TileWindow) -> _Scored:
+        """Score at least these tiles. A small frame is scored once, for its own map and for those of its neighbours."""
+        whole = TileWindow(*_shared_cells(cache).covering(CELLS)).grown(borders.MARGIN)
+        if (
+            cache.neighbours is None
+            or cache.neighbours.is_aligned
+            or not _is_small(cache)
+            or tiles.clipped(whole) != tiles
+        ):
+            return self._score_tiles(cache, tiles)
+        return cache.neighbours.kept(self._score_tiles, lambda: self._score_tiles(cache, whole))
+
+    def _score_tiles(self, cache: FeatureCache, tiles: TileWindow) -> _Scored:
+        """Score a window of tiles, and test a sample of them for being unfamiliar."""
+        features = cache.features(tiles, self.shift)
+        description = cache.read_with_neighbours(tiles, with_features=False)
+        scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
+        is_tested = _novelty_sample_mask(cache, cache.tiling.image.bounds, tiles) & (
+            description.valid_fraction > HALF_VALID
+        )
+        is_unfamiliar = np.zeros_like(is_tested)
+        is_unfamiliar[is_tested] = self.is_unfamiliar(features[:, is_tested])
+        return _Scored(tiles, scores, description.colours, is_tested, is_unfamiliar)
+
+    def _sharpened(self, scored: _Scored, tiles: TileWindow) -> Array:
+        """Return the class scores of the cells of some of the scored tiles, without the outermost cells."""
+        inside = tiles.relative_to(scored.tiles)
+        colours = scored.colours[:, *inside.scaled(CELLS).slices]
+        return borders.cell_scores(scored.scores[:, *inside.slices], colours, self.colours, self.border_weights)
 
     def _cell_scores(self, cache: FeatureCache, cells: Window) -> Array:
         """Return the class scores of a window of an image's cells, before feathering."""
         tiles = TileWindow(*cells.covering(CELLS)).grown(borders.MARGIN)
-        features = cache.features(tiles, self.shift)
-        scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
-        colours = cache.read_with_neighbours(tiles, with_features=False).colours
-        sharpened = borders.cell_scores(scores, colours, self.colours, self.border_weights)
+        sharpened = self._sharpened(self._scored(cache, tiles), tiles)
         return sharpened[:, *cells.relative_to(tiles.scaled(CELLS).grown(-1)).slices]
 
     def tile_codes(self, features: Array) -> Array:
@@ -144,14 +180,24 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
     scores += moves
 
 
+def _is_small(cache: FeatureCache) -> bool:
+    """Tell whether an image is a small frame."""
+    return max(cache.tiling.grid[2:]) <= SMALL_FRAME
+
+
+def _shared_cells(cache: FeatureCache) -> Window:
+    """Return the cells, in and around an image, whose scores its neighbours may need."""
+    return cache.tiling.grid.scaled(CELLS).grown(2 * FEATHER)
+
+
 def _compute_planes(planes_of: CellScores, cache: FeatureCache, cells: Window) -> Array:
     """Return `planes_of(cache, cells)`, from a cached result for the whole image if that is a small frame.
 
     For a small frame, the context costs more than the frame's own tiles. So its planes are computed once, and all its
     neighbours use them.
     """
-    whole = cache.tiling.grid.scaled(CELLS).grown(2 * FEATHER)
-    if cache.neighbours is None or max(cache.tiling.grid[2:]) > SMALL_FRAME or cells.clipped(whole) != cells:
+    whole = _shared_cells(cache)
+    if cache.neighbours is None or not _is_small(cache) or cells.clipped(whole) != cells:
         return planes_of(cache, cells)
     planes = cache.neighbours.kept(planes_of, lambda: np.ascontiguousarray(planes_of(cache, whole)))
     return planes[:, *cells.relative_to(whole).slices]
@@ -170,11 +216,21 @@ def _feather_weights(cache: FeatureCache, cells: Window) -> Array:
 
 def _sample_bilinear(planes_of: CellScores, cache: FeatureCache, x: Array, y: Array) -> Array:
     """Interpolate the planes that `planes_of` computes, bilinearly, at positions `x` and `y` counted in cells."""
-    (cols, across), (rows, down) = (np.divmod(side - 0.5, 1) for side in (x, y))
-    cells = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 2, int(np.ptp(rows)) + 2)
-    planes = _compute_planes(planes_of, cache, cells)
-    cols, rows = (cols - cells.col_off).astype(int), (rows - cells.row_off).astype(int)
-    upper, lower = (
-        planes[:, r, cols] + across * (planes[:, r, cols + 1] - planes[:, r, cols]) for r in (rows, rows + 1)
-    )
-    return np.asarray(upper + down * (lower - upper))
+    left, top, right, bottom = (math.floor(end - 0.5) for end in (x.min(), y.min(), x.max(), y.max()))
+    planes = _compute_planes(planes_of, cache, Window(left, top, right - left + 2, bottom - top + 2))
+    return _interpolate(planes, left, top, x, y)
+
+
+@kernel
+def _interpolate(planes: Array, left: int, top: int, x: Array, y: Array) -> Array:
+    """Interpolate planes that begin at the cell `left`, `top`. The result is shaped (planes, positions)."""
+    values = np.empty((len(planes), len(x)))
+    for i in range(len(x)):
+        col, row = math.floor(x[i] - 0.5), math.floor(y[i] - 0.5)
+        across, down = x[i] - 0.5 - col, y[i] - 0.5 - row
+        col, row = col - left, row - top
+        for k in range(len(planes)):
+            upper = planes[k, row, col] + across * (planes[k, row, col + 1] - planes[k, row, col])
+            lower = planes[k, row + 1, col] + across * (planes[k, row + 1, col + 1] - planes[k, row + 1, col])
+            values[k, i] = upper + down * (lower - upper)
+    return values

@@ -36,6 +36,7 @@ from egeria_al.store.catalog import ImageRecord
 from egeria_al.store.workspace import AUDITED_MODELS, CACHE, Workspace
 
 LEASE_PREFIX = ".in-use-"  # the prefix of the lock files that mark a model's maps as in use
+LAYOUT_VERSION = 2  # in the name of each cached map, so that a file in an earlier layout is never read
 CHECKSUM_SUFFIX = ".checksum"
 # An image with fewer pixels spends most of its time in Python code, so threads would only wait for each other.
 TINY_IMAGE_PIXELS = 200_000
@@ -63,12 +64,12 @@ class _ImageMapJob:
             job = MapJob(self.cache, self.painter, self.legend, image_map.confidence is not None, folder, self.area)
             summary = job.paint(workers, advance)
             if image_map.confidence:
-                job.write_confidence(image_map.confidence)
+                job.write_confidence(image_map.confidence, durable=False)
                 _write_checksum(image_map.confidence)
             if not _has_valid_checksum(image_map.classes):  # never rewrite an intact map: others may be reading it
                 tags = summary_tags(summary) | {TOTALS_TAG: json.dumps(job.sum_over_parts("totals").tolist())}
                 raster = Raster(job.bounds, job.georeference, self.legend, "class", tags)
-                raster.write(image_map.classes, job.class_tiles(workers, no_progress))
+                raster.write(image_map.classes, job.class_tiles(workers, no_progress), durable=False)
                 _write_checksum(image_map.classes)
             shutil.rmtree(parts, ignore_errors=True)
 
@@ -112,7 +113,7 @@ def cached_mosaic(
         if area:
             require_georeference(image.path, image.georeference, "the area of interest")
         if area is None or area.span(image.georeference, image.bounds):
-            name = digest(*identity, *context)
+            name = digest(LAYOUT_VERSION, *identity, *context)
             paths = folder / f"{name}.tif", folder / f"{name}-confidence.tif" if run_options.with_confidence else None
             image_maps[index] = ImageMap(image.path, image.georeference, image.bounds, *paths, number=record.id)
     if not image_maps:

@@ -315,7 +315,7 @@ def test_a_report_covers_images_that_came_after_the_audit(tmp_path, project):
     report = Report(project, zones=zones)
     assert [sum(cover.pixels for cover in covers.values()) for covers in report.zones.values()] == [2000, 2000]
     assert (report.estimates, "only part of this ground" in " ".join(report.notes)) == (None, True)
-    assert "Zone east lies outside the surveyed imagery." in Report(project, zones=zones, audit=1).notes
+    assert "Site east lies outside the surveyed imagery." in Report(project, zones=zones, audit=1).notes
 
 
 def test_the_figures_follow_a_smaller_area(tmp_path, project):
