@@ -217,7 +217,10 @@ def _copy_from_piece(
     """Copy a piece's values at `x`, `y` to `cols`, `rows` of `out`. Skip the positions outside the piece."""
     side = piece.shape[1]
     inside = np.flatnonzero((x >= left) & (x < left + side) & (y >= top) & (y < top + side))
+    # Unsigned indices need no test for negative ones.
+    taken = ((y[inside] - top) * side + x[inside] - left).astype(np.uint64)
+    given = (rows[inside] * out.shape[2] + cols[inside]).astype(np.uint64)
     for plane in range(len(piece)):
-        source, target = piece[plane], out[plane]
-        for i in inside:
-            target[rows[i], cols[i]] = source[y[i] - top, x[i] - left]
+        source, target = piece[plane].reshape(-1), out[plane].reshape(-1)
+        for i in range(len(taken)):
+            target[given[i]] = source[taken[i]]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import shapely
 from affine import Affine
-from rasterio.features import geometry_mask, rasterize
+from rasterio.features import rasterize
 from shapely.affinity import translate
 
 from egeria_al.core.digest import LENGTH
@@ -45,8 +45,7 @@ class Outlines:
         is true inside the outline.
         """
         for index, outline, part in self.in_pixels(grid, window):
-            corner = Affine.translation(part.col_off, part.row_off)
-            yield index, part, geometry_mask([outline], (part.height, part.width), corner, invert=True)
+            yield index, part, polygon_mask(outline, part)
 
     def inside(self, grid: Georeference, window: Window) -> Array:
         """Return a mask of the window's pixels that are inside any outline."""
@@ -118,6 +117,28 @@ class Outlines:
             part = Window(left, top, right - left + 1, bottom - top + 1).clipped(window)
             if part.width and part.height:
                 yield int(indices[row]), outlines[row], part
+
+
+def polygon_mask(outline: Any, window: Window) -> Array:
+    """Return a mask of the window's pixels whose centres lie inside valid polygons, which are given in pixels.
+
+    This is GDAL's rule. But each call of GDAL takes about a millisecond, which was a tenth of the time to map
+    thousands of small frames.
+    """
+    corners, rings = shapely.get_coordinates(
+        shapely.get_rings(shapely.get_parts(shapely.get_parts(outline))), return_index=True
+    )
+    x, y = (corners - np.add(window[:2], 0.5)).T  # pixel centres now lie at whole numbers
+    starts = np.flatnonzero(rings[1:] == rings[:-1])  # each edge runs from such a corner to the next
+    top, bottom = np.sort(np.ceil([y[starts], y[starts + 1]]).clip(0, window.height).astype(int), axis=0)
+    # Find where each edge crosses each row of centres. Along a row, the crossings lead in and out by turns.
+    counts = bottom - top
+    edge = np.repeat(starts, counts)
+    rows = np.arange(len(edge)) + np.repeat(top - (np.cumsum(counts) - counts), counts)
+    crossings = x[edge] + (rows - y[edge]) * (x[edge + 1] - x[edge]) / (y[edge + 1] - y[edge])
+    turns = np.sort(rows * window.width + (np.floor(crossings) + 1).clip(0, window.width).astype(int))
+    lengths = np.diff(turns, prepend=0, append=window.width * window.height)
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(window.height, window.width)
 
 
 def _drift_step(grid: Georeference) -> float:

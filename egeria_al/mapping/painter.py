@@ -167,14 +167,15 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
         x, y = tile_grid(other, CELLS).from_grid(grid, cols + cells.col_off + 0.5, rows + cells.row_off + 0.5)
         weight = unclaimed[rows, cols] * _sample_bilinear(_feather_weights, other, x, y)[0] if len(x) else x
         unclaimed[rows, cols] = np.maximum(unclaimed[rows, cols] - weight, 0)
-        weights.append([values[weight > 0] for values in (rows, cols, x, y, weight)])
+        has_weight = np.flatnonzero(weight > 0)
+        weights.append([values[has_weight] for values in (rows, cols, x, y, weight)])
 
     is_shown = np.zeros(unclaimed.shape, bool)
     is_shown[*weights[own_place][:2]] = True
     moves = np.zeros_like(scores)
     for other, has_same_tiles, weighted in zip(images, is_aligned, weights, strict=True):
-        rows, cols, x, y, weight = (values[is_shown[*weighted[:2]]] for values in weighted)
-        if len(rows) and not has_same_tiles:
+        if not has_same_tiles and len(shown := np.flatnonzero(is_shown[*weighted[:2]])):
+            rows, cols, x, y, weight = (values[shown] for values in weighted)
             share = weight / np.maximum(1 - unclaimed[rows, cols], weight)
             moves[:, rows, cols] += share * (_sample_bilinear(scores_of, other, x, y) - scores[:, rows, cols])
     scores += moves

@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from affine import Affine
 from hypothesis import given, strategies as st
 from pyproj import CRS
+from rasterio.features import geometry_mask
 from scipy.ndimage import map_coordinates
 
 from egeria_al.core.tiles import NO_DATA, Window
 from egeria_al.features.joins import _copy_from_piece
 from egeria_al.geo.georeference import Georeference
+from egeria_al.geo.outlines import polygon_mask
 from egeria_al.mapping import geotiff
 from egeria_al.mapping.geotiff_reader import read_window
 from egeria_al.mapping.legend import Legend
@@ -63,3 +66,17 @@ def test_a_map_reads_as_in_gdal(tmp_path, monkeypatch, is_big, size, transform):
         out = np.full((window.height, window.width), NO_DATA, np.uint8)
         read_window(tmp_path / "a.tif", window, out)
         np.testing.assert_array_equal(out, expected[window.relative_to(bounds.grown(300)).slices])
+
+
+@given(seeds)
+def test_a_polygons_mask_is_gdals(seed):
+    rng, window = np.random.default_rng(seed), Window(-5, 7, 40, 30)
+    tangled = shapely.Polygon(rng.uniform(-20, 60, (12, 2)))
+    outline = shapely.make_valid(tangled, method="structure") - shapely.Point(rng.uniform(5, 30, 2)).buffer(4)
+    expected = geometry_mask([outline], (30, 40), Affine.translation(-5, 7), invert=True)
+    np.testing.assert_array_equal(polygon_mask(outline, window), expected)
+
+
+def test_neighbours_whose_border_runs_through_centres_share_no_pixel_and_leave_none():
+    quarters = [shapely.box(x, y, x + 9, y + 9) for x in (-4.5, 4.5) for y in (-4.5, 4.5)]
+    assert (sum(polygon_mask(quarter, Window(0, 0, 8, 8)) for quarter in quarters) == 1).all()
