@@ -236,7 +236,7 @@ class Project:
         Returns
         -------
         Path or None
-            The nearest project's folder, or None if there is not a project.
+            The nearest project's folder, or None if there is none.
         """
         return relink.find_project(Path(start).resolve())
 

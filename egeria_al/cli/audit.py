@@ -231,7 +231,7 @@ def _flatten_points(pending: "Sequence[Point | PointPair]", only_later: bool = F
         (each,) if isinstance(each, Point) else [p for p in each.unanswered if p == each.after or not only_later]
         for each in pending
     )
-    return [point for pair in pairs for point in pair]
+    return list(dict.fromkeys(point for pair in pairs for point in pair))  # two places can share one date's pixel
 
 
 def _export_points(project: "Project", pending: "Sequence[Point | PointPair]", path: Path, json: bool) -> None:

@@ -91,7 +91,7 @@ def show_accuracy_and_strata(estimates: "Estimates", margin: float) -> None:
                 name,
                 percent_range(e.users_accuracy),
                 percent_range(e.producers_accuracy),
-                "out of reach" if more[name] is None else more[name],
+                "too many" if more[name] is None else more[name],
             )
             for name, e in estimates.items()
         ],

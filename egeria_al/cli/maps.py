@@ -196,7 +196,7 @@ def classify(
     elif mapped := [result.image for result in batch.images if result.summary]:
         _show_batch(batch, opened.units if opened else "hectares")
         _show_standings(batch)
-        show(f"These are mapped figures, without an interval. The maps are in {output}")
+        show(f"These are mapped figures, without an interval. The maps are in the folder {output}")
         if opened and opened.area is not None:
             show("They keep to the project's area of interest. With --model FILE, whole images are mapped.")
         if opened and (survey := _unchecked_survey(opened, mapped)):

@@ -33,7 +33,7 @@ MOST_ZONES_NAMED = 6
 
 ADVICE = {
     "labels": "More labels would help most, since a better map needs fewer answers.",
-    "answers": "The map is good enough, so audit answers will now help more than labels.",
+    "answers": "The map is good enough, so it needs no more labels.",
 }
 
 
@@ -205,7 +205,10 @@ def set_settings(
     if order:
         show(f"Surveys, oldest first: {', '.join(opened.surveys)}.")
     of_cover, of_site = opened.steady_margins
-    show(f"A site is steady within {100 * of_cover:g}% of its earlier cover or {100 * of_site:g}% of its area.")
+    show(
+        f'A site is "steady" if its change is surely under {100 * of_cover:g}% of its earlier cover, '
+        f"or under {100 * of_site:g}% of its area."
+    )
     show_area_and_zones(opened)
     show_table(("class", "colour"), list(opened.colours.items()), text_columns=2)
     suggest_next(opened)

@@ -124,7 +124,7 @@ def change(
     _show_hidden(result, opened.units)
     show_course(course, name, opened.units)
     show_beds(beds, opened.units)
-    show(f"The maps of the change in {name} are in {output}")
+    show(f"The maps of the change in {name} are in the folder {output}")
     if bed_files:
         show(f"The beds are in {abbreviate_list(bed_files, MOST_FILES_NAMED)}")
     suggest(next_after_change(opened, result, name, zones), opened.folder)
@@ -135,7 +135,7 @@ def _review_beds(
 ) -> None:
     """Show the unconfirmed beds of a change on the screen. `compare` measures that change."""
     if not has_terminal():
-        raise ArgumentError("--review needs a terminal. Without one, look at the beds in a GIS.")
+        raise ArgumentError("--review needs a terminal. Leave it out, and look at the files of beds in a GIS.")
     from egeria_al import review_beds_in_terminal
 
     with progress_bar("Finding beds") as progress:

@@ -61,9 +61,14 @@ class Zones:
     group: str | None = None
 
     def __post_init__(self) -> None:
-        for name, outline in self.outlines.items():
+        # Where the parts of an invalid outline overlap, pixels would count as outside it.
+        outlines = {
+            name: each if shapely.is_valid(each) else valid_polygon(each) for name, each in self.outlines.items()
+        }
+        object.__setattr__(self, "outlines", outlines)
+        for name, outline in outlines.items():
             if not EARTH.covers(outline):
-                raise ArgumentError(f"Site {name!r} is not on Earth. Give its outline in longitude and latitude.")
+                raise ArgumentError(f"Site {name!r} is not an area on Earth. Give a polygon in longitude and latitude.")
         if self.group is None:
             return
         if not self.fields.get(self.group):
@@ -247,7 +252,7 @@ def area_from_wkt(text: str | None) -> Outlines | None:
 
 
 def _zone_names(path: Path, source: Layer, field: str | None, group: str | None) -> list[str]:
-    """Return the site name of each feature. A feature without a name is called "zone N", by its number in the file."""
+    """Return the site name of each feature. A feature without a name is called "site N", by its number in the file."""
     values: list[Any] = [None] * len(source.shapes)
     if group and not field:  # or else all the treated polygons could become one site
         others = {k: column for k, column in source.fields.items() if normalise_heading(k) != normalise_heading(group)}

@@ -89,7 +89,7 @@ def _build_georeference(
 def _is_placeholder(georeference: Georeference, width: int, height: int) -> bool:
     """Tell whether a georeference is the placeholder that programs write for a mosaic made without GPS.
 
-    Such a mosaic lies near 0, 0. In UTM that is outside the site, and in degrees it is open sea.
+    Such a mosaic lies near 0, 0. In UTM that is outside the zone, and in degrees it is open sea.
     """
     crs = parse_crs(georeference.crs)
     if not georeference.on_earth:

@@ -1,7 +1,8 @@
 """Read the pixels of a map that `geotiff` wrote.
 
 GDAL takes a millisecond to open a file. A survey of thousands of small frames opens each map many times, and spent a
-quarter of its time on that. These files all have one layout, so a window can be read directly.
+quarter of its time on that. These files all have one layout, so a window can be read directly. Other TIFFs cannot be
+read here: callers first check, by a checksum or a receipt, that the file is still as it was written.
 """
 
 import struct

@@ -72,7 +72,7 @@ def export_points(workspace: Workspace, points: Iterable[Point], path: Path) -> 
     The mapped class is left out, so that it cannot influence the answers.
     """
     check_format(path, WAYPOINT_FORMATS)
-    with_records = [(point, workspace.record(workspace.audits.image_of(point))) for point in points]
+    with_records = [(point, workspace.record(workspace.audits.image_of(point))) for point in dict.fromkeys(points)]
     classes = workspace.classes
     answers = {p.id: _answer_text(classes, p.code) for p in workspace.audits.points() if p.is_answered}
     if path.suffix.lower() not in WAYPOINT_FORMATS:

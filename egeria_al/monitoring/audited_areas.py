@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from egeria_al.geo.georeference import SQUARE_METRES_A_HECTARE
-from egeria_al.monitoring.evidence import BLANK, Evidence, Site, SiteSample
+from egeria_al.monitoring.evidence import BLANK, CANNOT_TELL_CODE, Evidence, Site, SiteSample
 from egeria_al.monitoring.intervals import Interval, part_of_sum
 from egeria_al.monitoring.samples import Variable, difference, ratio, share
 from egeria_al.monitoring.verdicts import CANNOT_TELL, answers_to_settle, verdict_of
@@ -22,6 +22,7 @@ class AuditedChange:
     steady_margin: float
     answers: int
     more_answers: int | None
+    cannot_tell: int
     audited_gain: Interval | None = None
     audited_loss: Interval | None = None
     audited_gone: Interval | None = None
@@ -49,7 +50,8 @@ def audited_changes(
     hectares = site.area / SQUARE_METRES_A_HECTARE
     of_cover, of_site = evidence.workspace.steady_margins
     is_inside = evidence.is_inside(site.outline)
-    answers = sum(int(np.sum(evidence.codes[survey][is_inside] > BLANK)) for survey in (before, after))
+    given = np.concatenate([evidence.codes[survey][is_inside] for survey in (before, after)])
+    answers = int(np.sum(given > BLANK))
     changes = {}
     for code in codes:
         was, now = evidence.is_class(old, before, code), evidence.is_class(new, after, code)
@@ -64,6 +66,7 @@ def audited_changes(
             margin * hectares,
             answers,
             answers_to_settle(net, margin, answers) if verdict == CANNOT_TELL else None,
+            int(np.sum(given == CANNOT_TELL_CODE)),
             *(_gain_loss_and_gone(evidence, paired, before, after, code, hectares) if paired else ()),
         )
     return changes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from egeria_al.core.digest import digest
+from egeria_al.core.digest import digest, json_digest
 from egeria_al.core.errors import ArgumentError, EgeriaError, ProjectError
 from egeria_al.core.tiles import Array
 from egeria_al.store.audit_log import AuditRecord, Reading, SampledMap, SamplingDesign
@@ -38,8 +38,16 @@ class MapInputs(NamedTuple):
         return cls(sampled.images, design.area, sampled.edits)
 
     def identity(self, workspace: Workspace) -> str:
-        """Return a hash of these inputs and of how the images are read and georeferenced now."""
-        return digest(*self, [tuple(reading) for reading in current_readings(workspace, self.images)])
+        """Return a hash of what these inputs hold, and of how the images are read and georeferenced now.
+
+        Their numbers alone would not do, since a database that is restored from a backup gives them out again.
+        """
+        return digest(
+            [(image, workspace.record(image).fingerprint) for image in self.images],
+            [tuple(reading) for reading in current_readings(workspace, self.images)],
+            self.area,
+            json_digest([(edit.code, edit.outline) for edit in workspace.edits.numbered(self.edits)]),
+        )
 
 
 def current_readings(workspace: Workspace, images: list[int]) -> list[Reading]:

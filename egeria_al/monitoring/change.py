@@ -59,6 +59,8 @@ class ClassChange:
         The share of the class's earlier area that is gone, from 0 to 1, whatever has grown elsewhere.
     steady_margin : float or None
         How near to zero the whole of `audited_net` must lie for the verdict "steady".
+    cannot_tell : int
+        How many of the `answers` are "can't tell". They widen the intervals, however many more answers follow.
     """
 
     gained: float
@@ -76,6 +78,7 @@ class ClassChange:
     more_answers: int | None = None
     audited_gone: Interval | None = None
     steady_margin: float | None = None
+    cannot_tell: int = 0
 
 
 @dataclass(frozen=True)

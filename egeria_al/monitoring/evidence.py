@@ -28,7 +28,6 @@ CANNOT_TELL_CODE, BLANK, NOT_DRAWN = -1, -2, -3  # used in place of a class code
 NO_POINT, NO_STRATUM = 0, -1
 FEWEST_ANSWERS, FEWEST_AT_A_SITE = 20, 5  # what a date, and each site on it, need before they have estimates
 MOST_UNCOVERED = 0.1  # ground has no estimates if a larger share of it lies outside every audit
-MANY_UNKNOWN = 0.1  # a note is added if "can't tell" answers are more than this share of the others
 
 
 class Site(NamedTuple):
@@ -440,9 +439,10 @@ class Evidence:
         codes = np.concatenate([self.codes[survey][is_inside] for survey in surveys])
         is_reached = np.concatenate([self.is_reached(survey)[is_inside] for survey in surveys])
         if count := np.sum(codes == CANNOT_TELL_CODE):
-            yield f'"Can\'t tell" at {count} of the points: the intervals allow for these being any class.'
-            if count > MANY_UNKNOWN * np.sum(codes >= 0):
-                yield "More points will not make up for so many. Answer them from a boat or from sharper imagery."
+            yield (
+                f'"Can\'t tell" at {count} of the points: the intervals allow for these being any class. '
+                "More points do not make up for that. Only a class for these, as from a boat or sharper imagery, does."
+            )
         if count := np.sum(is_reached & (codes == BLANK)):
             yield f"There is no answer at {count} of the points: the intervals allow for these being any class."
         if count := np.sum(~is_reached & (codes == BLANK)):

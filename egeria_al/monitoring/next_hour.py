@@ -13,7 +13,7 @@ BY_COMMAND = {
     "images": f"{BEST} on the images, since some cannot be used as they are.",
     "map": "No answer is needed now. Write the map, which takes no more of your time.",
     "change": "No answer is needed now. Write the beds again, since their files are out of date.",
-    "report": "The audit has enough answers. Write the report.",
+    "report": "More audit answers would add little. Write the report.",
 }
 FOR_A_VERDICT = BEST + " on audit answers for the change since {}. Only they give a verdict."
 FINISHED = "There is nothing more to answer until the next flight."

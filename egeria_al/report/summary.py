@@ -42,9 +42,14 @@ class ChangedSite(NamedTuple):
         return self.covered < MOSTLY_COVERED
 
     @property
+    def short_name(self) -> str:
+        """The site's name, shortened if it is long."""
+        return self.name if len(self.name) <= LONGEST_NAME else f"{self.name[:LONGEST_NAME]}…"
+
+    @property
     def title(self) -> str:
-        """The site's number and its name, shortened if it is long."""
-        return f"{self.number}. {self.name if len(self.name) <= LONGEST_NAME else self.name[:LONGEST_NAME] + '…'}"
+        """The site's number on the map, and its short name. In a sentence the number would read as a rank."""
+        return f"{self.number}. {self.short_name}"
 
 
 def changed_sites(change: Change, name: str, zones: Zones | None) -> list[ChangedSite]:
@@ -75,7 +80,9 @@ def boat_advice(sites: list[ChangedSite], name: str, text: AreaText) -> Iterator
 
     def amounts(chosen: list[ChangedSite]) -> list[str]:
         chosen = sorted(chosen, key=left, reverse=True)
-        return [f"{s.title} ({'' if s.change.audited_after else 'mapped '}{text.with_symbol(left(s))})" for s in chosen]
+        return [
+            f"{s.short_name} ({'' if s.change.audited_after else 'mapped '}{text.with_symbol(left(s))})" for s in chosen
+        ]
 
     if grown := [site for site in sites if site.change.verdict == GREW]:
         yield f"Sites that grew, with what they have now: {abbreviate_list(amounts(grown), MOST_LEFT)}."
@@ -83,7 +90,7 @@ def boat_advice(sites: list[ChangedSite], name: str, text: AreaText) -> Iterator
         which = "other sites" if grown else "sites"
         yield f"The {which} with most {name} left: {', '.join(amounts(others)[:MOST_LEFT])}."
     if controls:
-        titles = [site.title for site in controls if site.change.verdict == GREW]
+        titles = [site.short_name for site in controls if site.change.verdict == GREW]
         growth = f" Of these, {name} grew at {abbreviate_list(titles, MOST_LEFT)}." if titles else ""
         yield (
             f"Do not send the boat to the {controls[0].group} sites, since treating them would end the "
@@ -133,12 +140,8 @@ def not_yet_known(
     audited = [site for site in sites if site.change.audited_net]
     if undecided := [site for site in audited if site.change.verdict == CANNOT_TELL]:
         undecided.sort(key=lambda site: site.change.more_answers or math.inf)
-        needs = [
-            f"{s.title} ({f'{rounded_up(n):,}' if (n := s.change.more_answers) else 'out of reach'})" for s in undecided
-        ]
-        yield (
-            f"Whether {name} fell or grew at {counted(len(undecided), 'site')}. "
-            f"They need about this many more audit answers: {abbreviate_list(needs, MOST_NAMED)}."
+        yield " ".join(
+            [f"Whether {name} fell or grew at {counted(len(undecided), 'site')}.", *_what_would_settle(undecided)]
         )
     if partial := sum(site.is_partial for site in sites):
         yield f"What happened in the parts of {counted(partial, 'site')} that were not seen on both dates."
@@ -157,6 +160,16 @@ def not_yet_known(
         " Of sites where nothing changed, up to 1 in 20 is called fell or grew by chance." if len(audited) > 1 else ""
     )
     yield f"The audit shows whether the cover changed, not why.{luck}"
+
+
+def _what_would_settle(undecided: list[ChangedSite]) -> Iterator[str]:
+    """Yield sentences on the answers that some sites need for a verdict, and on those for which none would do."""
+    if needs := [f"about {rounded_up(n):,} at {s.short_name}" for s in undecided if (n := s.change.more_answers)]:
+        yield f"More audit answers should settle it: {abbreviate_list(needs, MOST_NAMED)}."
+    if stuck := [site for site in undecided if not site.change.more_answers]:
+        yield f"More answers are unlikely to settle it at {abbreviate_list([s.short_name for s in stuck], MOST_NAMED)}."
+    if any(site.change.cannot_tell for site in stuck):
+        yield 'The points there that were answered "can\'t tell" need a class first.'
 
 
 def field_statement(name: str, field: FieldCheck | None) -> str:

@@ -93,9 +93,11 @@ def what_it_takes(change: "ClassChange", text: AreaText) -> str:
         return ""
     if change.audited_net is None:
         return NOT_AUDITED
-    if change.more_answers is None:
-        return "no verdict in sight"
-    return f"about {rounded_up(change.more_answers):,} more answers"
+    if change.more_answers is not None:
+        return f"about {rounded_up(change.more_answers):,} more answers"
+    if change.cannot_tell:
+        return f'no verdict in sight, with {counted(change.cannot_tell, "answer")} of "can\'t tell"'
+    return "no verdict in sight"
 
 
 def answer_sentence(change: "Change", name: str, text: AreaText) -> str:

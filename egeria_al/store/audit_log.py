@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from egeria_al.core.digest import digest
 from egeria_al.core.errors import ArgumentError
 from egeria_al.core.tiles import Point
 from egeria_al.store.database import Database
@@ -196,18 +197,26 @@ class AuditLog:
         return list(self._database.remembered("audits", read))
 
     def state(self, surveys: Sequence[str]) -> list[object]:
-        """Return plain values that change whenever one of these surveys gets an audit, a point or an answer."""
+        """Return plain values that change whenever these surveys' audits, points or answers do.
+
+        Counts would not do, since a restored backup can reach the same counts with other answers.
+        """
         sql = (
-            "SELECT name, count(DISTINCT points.id), count(answers.id), max(answers.id) FROM points"
+            "SELECT name, group_concat(json_array(points.id, x, y, withdrawn, class, labeller)) FROM points"
             " JOIN images ON image = images.id JOIN surveys ON survey = surveys.id"
             " LEFT JOIN answers ON point = points.id GROUP BY name"
         )
-        counts = self._database.remembered("state", lambda: {name: rest for name, *rest in self._database.rows(sql)})
+        answers = self._database.remembered(
+            "state", lambda: {name: digest(rows) for name, rows in self._database.rows(sql)}
+        )
         places = self._database.remembered(
             "places",
             lambda: dict(self._database.rows("SELECT audit, count(*) + count(turn) FROM places GROUP BY audit")),
         )
-        return [(counts.get(name), [(a.id, a.time, places.get(a.id)) for a in self.in_use(name)]) for name in surveys]
+        return [
+            (answers.get(name), [(a.id, a.time, a.design.order, places.get(a.id)) for a in self.in_use(name)])
+            for name in surveys
+        ]
 
     def in_use(self, survey: str) -> list[AuditRecord]:
         """Return the audits that sampled a survey and whose answers on it were not set aside, oldest first."""

@@ -96,8 +96,8 @@ def _describe_alignment(info: SurveyInfo, alignments: set[Alignment]) -> Iterato
     elif info.alignment == IN_LINE:
         yield f"{info.name} is aligned with {others} already, and was not moved."
     elif info.alignment == MEASURED:
-        drift = f", and in places by up to {info.drift_metres:.2f} m more or less," if info.drift_metres >= 0.01 else ""
-        yield f"{info.name} was moved {move}{drift} to align it with {others}."
+        drift = f" Across the flight, the move varies by up to {info.drift_metres:.2f} m."
+        yield f"{info.name} was moved {move} to align it with {others}.{drift if info.drift_metres >= 0.01 else ''}"
     if errors := [alignment.error_metres for alignment in alignments if alignment.error_metres is not None]:
         matched, tried = sum(a.matched for a in alignments), sum(a.tried for a in alignments)
         worst = max(alignment.worst_metres for alignment in alignments)

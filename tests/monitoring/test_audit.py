@@ -254,7 +254,8 @@ def test_status_says_from_the_maps_accuracy_what_would_help(project, egeria, tru
     answer_all(project, project.audit(60), truth)
     status, egeria_figures = project.status(), project.estimate()["egeria"]
     assert (status.helps_more, status.users_accuracy) == (helps, egeria_figures.users_accuracy.value)
-    assert f"ore {helps} would help" in " ".join(egeria("status", "--project", project.folder).out.split())
+    advice = {"answers": "needs no more labels", "labels": "More labels would help"}[helps]
+    assert advice in " ".join(egeria("status", "--project", project.folder).out.split())
 
 
 def test_maps_in_use_are_not_cleared_away(tmp_path, project, image):

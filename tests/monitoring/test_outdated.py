@@ -139,3 +139,33 @@ def test_a_survey_of_the_longest_name_gets_all_its_files(tmp_path, project):
     project.rename_survey("survey-1", "湖" * 80)
     result = project.map(tmp_path / "maps", patches=["gpx", "shp"], cover=8)
     assert all(path.is_file() for path in (result.map, result.cover, *result.patches))
+
+
+def restored(folder, backup):
+    shutil.copy(backup, folder / "egeria.sqlite")
+    return Project.open(folder)
+
+
+def test_another_edit_after_a_backup_was_restored_gives_its_own_figures(tmp_path, project):
+    project.close()
+    backup, cleared = shutil.copy(project.folder / "egeria.sqlite", tmp_path / "backup"), []
+    for rows in (48, 24):
+        with restored(project.folder, backup) as again:
+            again.import_edits(clear(tmp_path / "e.geojson", (96, 0, 144, rows)))
+            result = again.map(tmp_path / "maps", overwrite=True)
+            with rasterio.open(result.map) as written:
+                assert result.classes["egeria"].pixels == (written.read(1) == 2).sum()
+            cleared.append(again.status().mapped["egeria"].pixels)
+    assert cleared[1] - cleared[0] == pytest.approx(24 * 48, rel=0.05)
+
+
+def test_other_answers_after_a_backup_was_restored_give_their_own_figures(tmp_path, project):
+    points = project.audit(40)
+    project.close()
+    backup, right = shutil.copy(project.folder / "egeria.sqlite", tmp_path / "backup"), []
+    for name in ("egeria", "water"):
+        with restored(project.folder, backup) as again:
+            for point in points:
+                again.answer(point, "egeria" if point == points[0] else name)
+            right.append(again.status().users_accuracy)
+    assert (right[0], right[1] < 0.2) == (pytest.approx(1), True)

@@ -6,10 +6,11 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+import shapely
 from rasterio.transform import from_origin
 from scipy.ndimage import gaussian_filter
 
-from egeria_al import EgeriaError, EgeriaWarning, Project, Report
+from egeria_al import EgeriaError, EgeriaWarning, Project, Report, Zones
 from scenes import CLASSES, UTM, UTM_SCALE, expecting, layout, paint, taught, write
 from seasons import LATER, SITES, answer_pairs, answer_points, sites_file, two_flights
 
@@ -226,7 +227,10 @@ def test_the_margin_of_steady_can_be_set_and_is_stated(flights, egeria):
     answer_pairs(flights, flights.audit_change("june", "september", 160))
     shown = " ".join(egeria("change", "--project", "p").out.split())
     assert "untouched steady: within 0.0144 ha of no change" in shown
-    assert "within 2% of its earlier cover or 1% of its area" in egeria("set", "--steady", 2, 1, "--project", "p").out
+    assert (
+        "under 2% of its earlier cover, or under 1% of its area"
+        in egeria("set", "--steady", 2, 1, "--project", "p").out
+    )
     assert flights.change("june", "september").zones["untouched"]["egeria"].verdict == "cannot tell yet"
     assert "takes two shares" in egeria("set", "--steady", 200, 1, "--project", "p", status=1).err
 
@@ -411,7 +415,7 @@ def test_a_merge_sets_the_same_answers_aside_in_both_copies(tmp_path, flights):
     answer_points(flights, flights.audit(50, new=True))
     theirs.set_zones(None)
     answer_points(theirs, theirs.audit(100))
-    with pytest.warns(EgeriaWarning, match="answers of no longer count: 3"):
+    with pytest.warns(EgeriaWarning, match="no longer count: 3"):
         flights.merge(theirs.folder)
     theirs.merge(flights.folder)
     assert (flights.estimate().points_answered, theirs.estimate().points_answered) == (50, 50)
@@ -424,3 +428,31 @@ def test_much_ground_outside_the_sites_gets_the_places_of_a_site(tmp_path, fligh
     )
     whole = flights.change("june", "september").classes["egeria"]
     assert whole.answers - sites["treated"].answers >= 120
+
+
+def test_cant_tell_answers_that_block_a_verdict_are_named_and_can_be_answered_later(tmp_path, flights, egeria):
+    pairs = flights.audit_change("june", "september", 120)
+    answer_pairs(flights, pairs)
+    left, top, right, bottom = SITES["untouched"]
+    hidden = [pair.after for pair in pairs if left <= pair.after.x < right and top <= pair.after.y < bottom][::2]
+    for point in hidden:
+        flights.answer(point, None)
+    site = flights.change("june", "september").zones["untouched"]["egeria"]
+    assert (site.verdict, site.more_answers, site.cannot_tell) == ("cannot tell yet", None, len(hidden))
+    assert f"""{len(hidden)} answers of "can't tell\"""" in egeria("change", "--project", flights.folder).out
+    Report(flights).write_html(tmp_path / "report.html")
+    assert "unlikely to settle it at untouched. The points there" in (tmp_path / "report.html").read_text("utf-8")
+    answer_points(flights, hidden)
+    assert flights.change("june", "september").zones["untouched"]["egeria"].verdict == "steady"
+
+
+def test_a_site_whose_parts_overlap_keeps_the_ground_that_they_share(tmp_path, flights):
+    parts = Zones.read(sites_file(tmp_path, {"west": (0, 0, 60, 48), "east": (30, 0, 90, 48)})).outlines.values()
+    flights.set_zones(Zones({"both": shapely.MultiPolygon(list(parts))}))
+    assert flights.change("june", "september").zone_hectares["both"] == pytest.approx(90 * 48 * PIXEL)
+
+
+def test_a_point_that_is_given_twice_is_exported_once(tmp_path, flights):
+    points = flights.audit(60)
+    flights.export_points([*points, points[0]], tmp_path / "points.csv")
+    assert len((tmp_path / "points.csv").read_text("utf-8").splitlines()) == 1 + 60

@@ -92,10 +92,11 @@ def test_further_points_join_its_audit(folder):
     assert max(widths) < 1.25 * (then["egeria"].share.high - then["egeria"].share.low) > 1.25 * widths[-1]
 
 
-def test_the_cache_keeps_its_names(folder, egeria):
+def test_the_cached_features_keep_their_names_and_maps_of_the_old_layout_are_never_read(folder, egeria):
     egeria("report", "--survey", "june", "--json", "--project", folder)
     assert sorted(path.name for path in folder.glob("cache/tiles/*")) == EXPECTED["cached tiles"]
-    assert sorted(path.name for path in folder.glob("cache/maps/*/*.tif")) == EXPECTED["cached maps"]
+    maps = {path.name for path in folder.glob("cache/maps/*/*.tif")}
+    assert (len(maps), maps & set(EXPECTED["cached maps"])) == (len(EXPECTED["cached maps"]), set())
 
 
 def test_a_merged_class_and_an_unfinished_audit(tmp_path):

@@ -40,7 +40,7 @@ def test_the_report_in_a_browser(tmp_path, audited, egeria):
     )
     seen = probe(tmp_path, PROBE)
     assert (seen["requests"], set(seen["links"]), seen["bold"], seen["pictures"]) == ([], {"data"}, 0, [1400, 1400])
-    for words in (f"ha of {NAME}", "<i>june", "<b>Bay", "95% interval", "20 m", "No interval backs"):
+    for words in (f"ha of {NAME}", "<i>june", "<b>Bay", "95% interval", "20 m", "Mapped figures have no interval"):
         assert words in seen["text"]
 
 

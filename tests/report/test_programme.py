@@ -74,7 +74,7 @@ def test_the_first_page_answers_a_managers_questions(tmp_path, audited):
         "-50% at the treated sites and by 0% at the control sites",
         "does not prove",
         "N001 in site 4",
-        "Sites that grew, with what they have now: 4. open",
+        "Sites that grew, with what they have now: open",
         "Do not send the boat to the control sites",
         "Not confirmed so far: 1 of 1",
     ):

@@ -58,7 +58,7 @@ def test_disagreements_go_to_review_until_someone_settles_them(ana, ben, egeria)
     for project, name in ((ana, "water"), (ben, "egeria")):
         label(project, 24, 24, "water")
         label(project, 24, 72, name)
-    assert "People disagree on 1 tiles" in egeria("merge", ben.folder, "--project", ana.folder).out
+    assert "People disagree on 1 tile." in egeria("merge", ben.folder, "--project", ana.folder).out
     assert (
         "agree on 1 of the 2 tiles that several of them labelled (50%)" in egeria("status", "--project", ana.folder).out
     )
