@@ -15,7 +15,7 @@ from benchmark_survey import CLASSES, CRS, METRES, NORTH, WEST, draw_frames, dra
 from egeria_al import Project
 
 SIDE, TILE = 1024, 16
-LABELS, PLACES, EDITS = 1250, 625, 250  # for each survey; a place takes an answer on two dates
+LABELS, PLACES, EDITS = 2500, 1250, 250  # for each survey; a place takes an answer on two dates
 
 
 def draw_edits(path, rng):
@@ -35,7 +35,7 @@ def draw_edits(path, rng):
 
 def build(folder, surveys, sites):
     """Each survey gets random labels, hand edits and an audit of its change, all from a simulated expert."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     rng, project, masks = np.random.default_rng(0), None, {}
     for number in range(surveys):
         name = f"{2027 + number // 2}-{6 + number % 2 * 3:02}"

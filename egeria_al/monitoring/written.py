@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
-from egeria_al.core.files import atomic_write
+from egeria_al.core.files import atomic_write, remove_drafts
 from egeria_al.imagery.identity import size_and_mtime
 from egeria_al.learning.dataset import FeatureStore
 from egeria_al.learning.surveys import Surveys
@@ -75,6 +75,7 @@ def note_written(
     if workspace.is_read_only:
         return
     with suppress(EgeriaError, OSError), atomic_write(workspace.folder / WRITTEN_FILE, durable=False) as draft:
+        remove_drafts(workspace.folder, [workspace.folder / WRITTEN_FILE])
         name, state = None, ""
         if file is not None:
             path, state = file.resolve(), size_and_mtime(file)

@@ -9,7 +9,7 @@ from typing import Any
 from egeria_al import __version__
 from egeria_al.core.digest import digest
 from egeria_al.core.errors import EgeriaError
-from egeria_al.core.files import atomic_write
+from egeria_al.core.files import atomic_write, remove_drafts
 
 KEPT = 4  # results in each slot, since commands may be given other sites or models in turn
 
@@ -42,7 +42,8 @@ class Results:
         if key not in kept or kept[key] != result:
             self._unwritten[path] = kept = dict([*kept.items(), (key, result)][-KEPT:])
             if not self._is_read_only:
-                with suppress(EgeriaError):
+                with suppress(EgeriaError, OSError):
+                    remove_drafts(self._folder, [path])
                     with atomic_write(path, durable=False) as draft:
                         draft.write_text(json.dumps({"results": kept, "checksum": _checksum(kept)}))
                     self._unwritten.pop(path, None)

@@ -11,6 +11,7 @@ from rasterio.transform import from_origin
 
 from egeria_al import EgeriaWarning, InputError, Project, Report
 from egeria_al.core.files import atomic_write, remove_drafts
+from egeria_al.store.results import Results
 from scenes import expecting, geojson, ring, scene, taught, write
 from seasons import SITES, answer_pairs, sites_file, two_flights
 
@@ -103,6 +104,17 @@ def test_only_the_drafts_of_a_process_that_has_ended_are_removed(tmp_path):
         remove_drafts(tmp_path, [path])
         assert not left.exists()
     assert path.read_text() == "whole"
+
+
+def test_the_draft_of_a_kept_result_that_a_killed_run_left_is_removed(tmp_path):
+    script = (
+        "import os, pathlib, sys; from egeria_al.store.results import Results;"
+        "sys.addaudithook(lambda event, _: event == 'os.rename' and os._exit(0));"
+        "Results(pathlib.Path(sys.argv[1]), False).put('slot', 'inputs', 1)"
+    )
+    subprocess.run([sys.executable, "-B", "-c", script, tmp_path], check=True)
+    (left,) = tmp_path.glob(".*")
+    assert (Results(tmp_path, False).get("slot", "inputs", lambda: 2), left.exists()) == (2, False)
 
 
 def test_a_file_that_is_imported_again_replaces_its_own_edits_only(tmp_path, project):
