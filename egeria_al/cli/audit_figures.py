@@ -74,7 +74,7 @@ def show_audited_change(subject: Subject, json: bool) -> None:
         # Further places are shared equally among the sites that have no verdict.
         places = math.ceil(min(more) / 2) * sum(site.verdict.startswith("cannot tell") for site in sites)
         show(
-            f"More answers are unlikely to give a verdict soon. "
+            "More answers are unlikely to give a verdict soon. "
             f"To try all the same: egeria {subject.command(result.places + places)}"
         )
     suggest(next_after_change(project, result, project.target, subject.zone_file), project.folder)

@@ -59,7 +59,7 @@ def simulate(
     strategies: Annotated[
         str, Option("--strategies", help="The strategies to compare. Random sampling is always added.")
     ] = "disagreement",
-    pruners: Annotated[str, Option("--pruners", help="To compare.")] = "drep",
+    pruners: Annotated[str, Option("--pruners", help="The pruners to compare.")] = "drep",
     labels: Annotated[str, Option(help="The numbers of labels at which the map is scored.")] = "25,50,100,200",
     trees: Annotated[
         str, Option(help="The budgets at which each pruner is scored, beside random members.")

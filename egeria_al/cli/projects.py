@@ -278,8 +278,7 @@ def status(project: o.Folder = None, survey: o.Survey = None, json: o.Json = Fal
     if state.seen_by_several:
         show(
             f"People agree on {state.agreed} of the {counted(state.seen_by_several, 'tile')} that several of them "
-            f"labelled "
-            f"({state.agreed / state.seen_by_several:.0%}). Still to review: {state.disputed}."
+            f"labelled ({state.agreed / state.seen_by_several:.0%}). Still to review: {state.disputed}."
         )
     show()
     if state.changed_share is not None:
@@ -368,7 +367,7 @@ def train(
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the model here.")] = None,
     project: o.Folder = None,
     pruner: Annotated[str | None, Option(help="Change the project's pruner: drep, lvfd, ... or none.")] = None,
-    trees: Annotated[int | None, Option(help="Change the most trees for a class: 2 to 100.")] = None,
+    trees: Annotated[int | None, Option(help="Change the limit on trees for each class: 2 to 100.")] = None,
     recipe: Annotated[str | None, Option(help="Change the project's features: context or tile-only.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Change the project's seed.")] = None,
     jobs: o.Jobs = None,

@@ -177,7 +177,7 @@ def report(
     ] = None,
     csv: Annotated[Path | None, Option(help="Also write the figures as CSV.")] = None,
     sites: Annotated[
-        list[Path] | None, Option(help="Also write the table of sites: .csv, or .gpkg with the sites. May be repeated.")
+        list[Path] | None, Option(help="Also write the table of sites: .csv, or .gpkg with outlines. May be repeated.")
     ] = None,
     survey: o.Survey = None,
     since: o.Since = None,
@@ -229,7 +229,7 @@ def report(
         if headline is None and subject.casefold() != "egeria" and not opened.has_target:
             warn(
                 f"The report leads with {subject}. "
-                f"For another class, give --target, or store it with `egeria set --target`."
+                "For another class, give --target, or store it with `egeria set --target`."
             )
     if csv:
         figures.write_csv(csv)

@@ -122,8 +122,7 @@ class Outlines:
 def polygon_mask(outline: Any, window: Window) -> Array:
     """Return a mask of the window's pixels whose centres lie inside valid polygons, which are given in pixels.
 
-    This is GDAL's rule. But each call of GDAL takes about a millisecond, which was a tenth of the time to map
-    thousands of small frames.
+    GDAL follows the same rule, but takes about a millisecond a call. That is too slow for thousands of small frames.
     """
     corners, rings = shapely.get_coordinates(
         shapely.get_rings(shapely.get_parts(shapely.get_parts(outline))), return_index=True

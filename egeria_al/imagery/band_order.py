@@ -304,8 +304,7 @@ def _fit_names_to_files(files: Sequence[BandFile], own: list[str], names: list[s
         if len(rest) != kept.count(""):
             raise InputError(
                 f"{files[0].path}: has {counted(len(own), 'band')}, but `bands=` names {len(names)} "
-                f"({','.join(names)}). "
-                "Name each, or give `bands='auto'`."
+                f"({','.join(names)}). Name each, or give `bands='auto'`."
             )
         names = [name or rest.pop(0) for name in kept]
     return names

@@ -251,8 +251,7 @@ def _option_for_band(name: str, text: str | None, band: StoredBand, count: int, 
     if given and len(given) != count:
         raise InputError(
             f"{band.path}: has {counted(count, 'band')} besides alpha, but `{name}={text!r}` gives {len(given)} "
-            f"numbers. "
-            "Give one for all, or one for each, with a point before any decimals."
+            "numbers. Give one for all, or one for each, with a point before any decimals."
         )
     return given[band.place] if given else None
 

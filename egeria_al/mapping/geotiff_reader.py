@@ -1,8 +1,8 @@
 """Read the pixels of a map that `geotiff` wrote.
 
-GDAL takes a millisecond to open a file. A survey of thousands of small frames opens each map many times, and spent a
-quarter of its time on that. These files all have one layout, so a window can be read directly. Other TIFFs cannot be
-read here: callers first check, by a checksum or a receipt, that the file is still as it was written.
+GDAL takes a millisecond to open a file, and a survey of thousands of small frames opens each map many times. These
+files all have one layout, so a window can be read directly. Other TIFFs cannot be read here: callers first check, by a
+checksum or a receipt, that the file is still as it was written.
 """
 
 import struct
@@ -25,8 +25,10 @@ def read_window(path: Path, window: Window, out: Array) -> None:
         width, height, side = (_read_values(file, tags, code, 0, 1)[0] for code in (WIDTH, HEIGHT, TILE_WIDTH))
         bounds = Window(0, 0, width, height)
         wanted = window.clipped(bounds)
+        if not (wanted.width and wanted.height):
+            return
         tiles, across = wanted.covering(side), bounds.covering(side).width
-        for row in range(tiles.row_off, tiles.row_off + tiles.height) if wanted.width and wanted.height else ():
+        for row in range(tiles.row_off, tiles.row_off + tiles.height):
             first = row * across + tiles.col_off
             offsets, sizes = (_read_values(file, tags, code, first, tiles.width) for code in (TILE_OFFSETS, TILE_BYTES))
             for col, (offset, size) in enumerate(zip(offsets, sizes, strict=True), tiles.col_off):

@@ -93,12 +93,7 @@ class Painter:
     def _scored(self, cache: FeatureCache, tiles: TileWindow) -> _Scored:
         """Score at least these tiles. A small frame is scored once, for its own map and for those of its neighbours."""
         whole = TileWindow(*_shared_cells(cache).covering(CELLS)).grown(borders.MARGIN)
-        if (
-            cache.neighbours is None
-            or cache.neighbours.is_aligned
-            or not _is_small(cache)
-            or tiles.clipped(whole) != tiles
-        ):
+        if cache.neighbours is None or cache.neighbours.is_aligned or not _is_part_of_small_frame(cache, tiles, whole):
             return self._score_tiles(cache, tiles)
         return cache.neighbours.kept(self._score_tiles, lambda: self._score_tiles(cache, whole))
 
@@ -107,9 +102,8 @@ class Painter:
         features = cache.features(tiles, self.shift)
         description = cache.read_with_neighbours(tiles, with_features=False)
         scores = self.score(features.reshape(len(features), -1)).reshape(-1, tiles.height, tiles.width)
-        is_tested = _novelty_sample_mask(cache, cache.tiling.image.bounds, tiles) & (
-            description.valid_fraction > HALF_VALID
-        )
+        is_surveyed = description.valid_fraction > HALF_VALID
+        is_tested = is_surveyed & _novelty_sample_mask(cache, cache.tiling.image.bounds, tiles)
         is_unfamiliar = np.zeros_like(is_tested)
         is_unfamiliar[is_tested] = self.is_unfamiliar(features[:, is_tested])
         return _Scored(tiles, scores, description.colours, is_tested, is_unfamiliar)
@@ -181,9 +175,9 @@ def feather(scores: Array, cache: FeatureCache, cells: Window, scores_of: CellSc
     scores += moves
 
 
-def _is_small(cache: FeatureCache) -> bool:
-    """Tell whether an image is a small frame."""
-    return max(cache.tiling.grid[2:]) <= SMALL_FRAME
+def _is_part_of_small_frame(cache: FeatureCache, part: Window, whole: Window) -> bool:
+    """Tell whether an image is a small frame, and `part` can be cut from a result that is kept for `whole`."""
+    return max(cache.tiling.grid[2:]) <= SMALL_FRAME and part.clipped(whole) == part
 
 
 def _shared_cells(cache: FeatureCache) -> Window:
@@ -198,7 +192,7 @@ def _compute_planes(planes_of: CellScores, cache: FeatureCache, cells: Window) -
     neighbours use them.
     """
     whole = _shared_cells(cache)
-    if cache.neighbours is None or not _is_small(cache) or cells.clipped(whole) != cells:
+    if cache.neighbours is None or not _is_part_of_small_frame(cache, cells, whole):
         return planes_of(cache, cells)
     planes = cache.neighbours.kept(planes_of, lambda: np.ascontiguousarray(planes_of(cache, whole)))
     return planes[:, *cells.relative_to(whole).slices]

@@ -51,7 +51,7 @@ def audited_changes(
     of_cover, of_site = evidence.workspace.steady_margins
     is_inside = evidence.is_inside(site.outline)
     given = np.concatenate([evidence.codes[survey][is_inside] for survey in (before, after)])
-    answers = int(np.sum(given > BLANK))
+    answers, cannot_tell = int(np.sum(given > BLANK)), int(np.sum(given == CANNOT_TELL_CODE))
     changes = {}
     for code in codes:
         was, now = evidence.is_class(old, before, code), evidence.is_class(new, after, code)
@@ -66,7 +66,7 @@ def audited_changes(
             margin * hectares,
             answers,
             answers_to_settle(net, margin, answers) if verdict == CANNOT_TELL else None,
-            int(np.sum(given == CANNOT_TELL_CODE)),
+            cannot_tell,
             *(_gain_loss_and_gone(evidence, paired, before, after, code, hectares) if paired else ()),
         )
     return changes

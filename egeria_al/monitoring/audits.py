@@ -379,8 +379,7 @@ def _warn_of_poor_start(workspace: Workspace, request: AuditRequest, finest: Sam
     if finest.earlier and (offset := remaining_offset(workspace, *request.surveys)) and offset.is_large:
         warn(
             f"The flights lie about {offset.metres:.1f} m apart, so the two crosshairs of a place show different "
-            f"ground. "
-            "That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
+            "ground. That adds to both gain and loss. Answer for each crosshair, or first use `Project.align_survey`."
         )
 
 

@@ -184,10 +184,8 @@ def offset_note(offset: Offset | None) -> str:
     """Return the note for an offset that is small or could not be measured."""
     if offset is None:
         return "The offset between the flights could not be measured: too little detail is the same on both dates."
-    return (
-        f"The flights are aligned to within about {math.ceil(10 * offset.metres + 0.1) / 10:g} m, which is close "
-        f"enough."
-    )
+    metres = math.ceil(10 * offset.metres + 0.1) / 10
+    return f"The flights are aligned to within about {metres:g} m, which is close enough."
 
 
 def alignment_notes(workspace: Workspace, *surveys: str, is_measured: bool) -> Iterator[str]:

@@ -396,8 +396,8 @@ def _notes_on_rare_classes(classes: dict[str, Estimate]) -> Iterator[str]:
     for name, figures in classes.items():
         if figures.points_met == 0:
             yield (
-                f"No point was answered as {name}, so it has an upper limit only: at most {figures.share.high:.1%} of "
-                f"the area."
+                f"No point was answered as {name}, so it has an upper limit only: "
+                f"at most {figures.share.high:.1%} of the area."
             )
         elif figures.points_met < FEW_POINTS:
             yield f"Only {figures.points_met} of the points had {name}. Rely on its interval, not its estimate."

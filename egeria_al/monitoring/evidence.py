@@ -441,7 +441,7 @@ class Evidence:
         if count := np.sum(codes == CANNOT_TELL_CODE):
             yield (
                 f'"Can\'t tell" at {count} of the points: the intervals allow for these being any class. '
-                "More points do not make up for that. Only a class for these, as from a boat or sharper imagery, does."
+                "More points will not help with that. Answer these from a boat or from sharper imagery."
             )
         if count := np.sum(is_reached & (codes == BLANK)):
             yield f"There is no answer at {count} of the points: the intervals allow for these being any class."

@@ -214,6 +214,5 @@ def _notes(points: list[FieldPoint], target: str) -> Iterator[str]:
     if missed := sum(not point.agrees for point in found):
         yield (
             f"The map misses {target} at {missed} of the {counted(len(found), 'point')} where it was found. "
-            f"If it is too deep to "
-            "see there, an audit on the screen misses it too, and its areas are too small."
+            "If it is too deep to see there, an audit on the screen misses it too, and its areas are too small."
         )

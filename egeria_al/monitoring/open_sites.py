@@ -27,7 +27,7 @@ MOSTLY = 0.75
 class SiteState(NamedTuple):
     """The verdict on the target's change at a site, or on all the ground if `zone` is None."""
 
-    zone: int | None  # the index of the site among the sites
+    zone: int | None  # the site's index in the project's list
     name: str | None
     verdict: str
     places: int

@@ -197,8 +197,7 @@ def _check_images(workspace: Workspace, request: MapRequest) -> None:
         if not (record.image.georeference.on_earth or workspace.is_placed(request.survey)):
             raise InputError(
                 f"{record.image.path}: is not georeferenced, and has no coordinate system that it shares with the "
-                f"others, "
-                f"so it cannot be part of one map of {request.survey}. "
+                f"others, so it cannot be part of one map of {request.survey}. "
                 "Georeference it, or make a map of each image with `Project.classify_all`."
             )
     written = [path for path in (request.path(".tif"), request.cover_path) if path]

@@ -182,8 +182,7 @@ def field_statement(name: str, field: FieldCheck | None) -> str:
     missed = f" It misses {name} at {sum(not p.agrees for p in found)} of the {len(found)} where that was found."
     return (
         f"The map of {field.survey} agrees with {field.agreeing} of {counted(len(field.points), 'point')} from "
-        f"the field, "
-        f"within {field.tolerance:g} m.{missed if found else ''}"
+        f"the field, within {field.tolerance:g} m.{missed if found else ''}"
     )
 
 

@@ -321,6 +321,5 @@ def export_labels(workspace: Workspace, path: Path) -> None:
     if resolved.superseded:
         warn(
             f"{path}: leaves out {counted(resolved.superseded, 'label')} on tiles that have a later label at this "
-            f"tile size. "
-            "They stay in the project, and count again at the size that they were given at."
+            "tile size. They stay in the project, and count again at the size that they were given at."
         )

@@ -216,7 +216,7 @@ def remove_class(workspace: Workspace, name: str) -> None:
         if obstacle := _reason_to_keep_class(workspace, code):
             raise ProjectError(
                 f"{name!r} cannot be removed, since {obstacle}. "
-                f"Merge it into another class with `Project.merge_classes`."
+                "Merge it into another class with `Project.merge_classes`."
             )
         workspace.catalog.remove_class(code)
 

@@ -122,7 +122,7 @@ def is_drawn_on_files(workspace: Workspace, survey: str, path: Path, aligned: bo
             if metres and metres >= (record.image.resolution or 0) * workspace.tiling(record).size / 2:
                 warn(
                     f"{path}: is taken to fit the maps of {survey}, which was moved by about {metres:.1f} m to "
-                    f"align it. If it was drawn on that survey's own image files, take it back and import it with "
+                    "align it. If it was drawn on that survey's own image files, take it back and import it with "
                     "`aligned=False`. `aligned=True` leaves out this note."
                 )
                 break

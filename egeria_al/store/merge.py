@@ -243,7 +243,7 @@ def merge_projects(workspace: Workspace, folder: Path) -> Merged:
                     shutil.copyfile(model, draft)
     if aside := sorted(_audits_set_aside(workspace) - were_aside):
         warn(
-            f"A copy began a new sample, so the answers of these audits are kept, but no longer count: "
+            "A copy began a new sample, so the answers of these audits are kept, but no longer count: "
             f"{abbreviate_list(aside, 10)}."
         )
     disputed = sum(label.is_disputed for label in resolve_labels(workspace).labels)
@@ -269,7 +269,7 @@ def _refuse_other_alignment(workspace: Workspace, other: Workspace) -> None:
             if own and own.is_filed_like(theirs) and own.image.georeference != theirs.image.georeference:
                 raise InputError(
                     f"{other.folder}: has hand edits or audits of {survey}, which is aligned differently there. "
-                    f"Align it alike in both with `Project.align_survey`, and merge again. Nothing was merged."
+                    "Align it the same way in both with `Project.align_survey`, and merge again. Nothing was merged."
                 )
 
 

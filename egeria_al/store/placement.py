@@ -141,7 +141,7 @@ class Placement:
                 raise InputError(
                     f"{self.source.table.path}: the imagery holds {counted(swapped, 'point')} if the two "
                     f"coordinates are swapped, but only {hits} as they are written. "
-                    f"Swap the columns' names: x and longitude run across."
+                    "Swap the columns' names: x and longitude run across."
                 )
         return places
 

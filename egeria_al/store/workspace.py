@@ -283,7 +283,7 @@ class Workspace:
             return f"{missing}: is missing. Say where it is now with `Project.relink(FOLDER)`."
         return (
             f"{path}: was replaced or edited. Point at the old one with `Project.relink(FOLDER)`, or add this one "
-            f"with `Project.add`, which carries the labels over if the pixels are the same."
+            "with `Project.add`, which carries the labels over if the pixels are the same."
         )
 
     def require_file(self, record: ImageRecord) -> None:
